@@ -1,0 +1,66 @@
+"""Checks of the scalar arguments that many entry points share."""
+
+import math
+import numbers
+from typing import TypeAlias
+
+import numpy as np
+
+Seed: TypeAlias = int | np.integer | np.random.SeedSequence | np.random.Generator | None
+
+
+def check_count(value: object, name: str, minimum: int = 1, maximum: int = 2**62) -> int:
+    """Return `value` as an int, if it is a whole number within the limits."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, got {value!r}")
+    count = int(value)
+    if count < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, got {count}")
+    if count > maximum:
+        raise ValueError(f"{name} must be at most {maximum:,}, got {count:,}")
+    return count
+
+
+def check_number(value: object, name: str, minimum: float = -math.inf) -> float:
+    """Return `value` as a float, if it is finite and at least `minimum`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, got {value!r}")
+    number = float(value)
+    if not math.isfinite(number):
+        raise ValueError(f"{name} must be finite, got {number}")
+    if number < minimum:
+        raise ValueError(f"{name} must be at least {minimum:g}, got {number:g}")
+    return number
+
+
+def check_beta(beta: object) -> float:
+    """Return an inverse temperature as a float."""
+    return check_number(beta, "beta", minimum=0.0)
+
+
+def check_threads(threads: object) -> int | None:
+    """Return a limit on threads; None stands for all that Numba may use."""
+    return None if threads is None else check_count(threads, "threads")
+
+
+def resolve_seed(seed: Seed) -> int:
+    """Reduce any kind of seed to the integer that repeats the run.
+
+    An int stands for itself, None draws fresh entropy, and a Generator is advanced.
+    """
+    if seed is None:
+        seed = np.random.SeedSequence()
+    if isinstance(seed, np.random.SeedSequence):
+        return int.from_bytes(seed.generate_state(4).astype("<u4").tobytes(), "little")
+    if isinstance(seed, np.random.Generator):
+        return int.from_bytes(seed.bytes(16), "little")
+    if isinstance(seed, bool) or not isinstance(seed, numbers.Integral):
+        raise TypeError(f"seed must be None, an int, a SeedSequence or a Generator, got {seed!r}")
+    if seed < 0:
+        raise ValueError(f"seed must not be negative, got {seed}")
+    return int(seed)
+
+
+def derive_seed(seed: int, purpose: str) -> int:
+    """Return the seed of one part of a run, independent of `seed` and of the other parts."""
+    return resolve_seed(np.random.SeedSequence(seed, spawn_key=tuple(purpose.encode())))

@@ -1,0 +1,1 @@
+"""All Numba code. Kernels trust their arguments: the layers above check them."""

@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """The folder of public data; tests that ask for it skip where there is none."""
+    folder = os.environ.get("FASTGIBBS_DATA")
+    if not folder:
+        pytest.skip("FASTGIBBS_DATA is not set")
+    return Path(folder)
