@@ -1,0 +1,15 @@
+"""Reading and writing: our own formats, and other people's."""
+
+from fastgibbs._io.codecs import (
+    model_from_arrays,
+    model_to_arrays,
+    snapshot_from_arrays,
+    snapshot_to_arrays,
+)
+
+__all__ = [
+    "model_from_arrays",
+    "model_to_arrays",
+    "snapshot_from_arrays",
+    "snapshot_to_arrays",
+]
