@@ -1,0 +1,29 @@
+"""The models: parameters, energies, and the checks of states and data."""
+
+from fastgibbs._models.base import Model, check_model, low_value, parameters
+from fastgibbs._models.data import data_blocks
+from fastgibbs._models.dbn import DBN
+from fastgibbs._models.pairwise import BoltzmannMachine, Ising
+from fastgibbs._models.rbm import RBM
+from fastgibbs._models.results import BoltzmannGradient, IsingGradient, Likelihood, RBMGradient
+from fastgibbs._models.states import from_bits, pack, to_bits, unpack
+
+__all__ = [
+    "DBN",
+    "RBM",
+    "BoltzmannGradient",
+    "BoltzmannMachine",
+    "Ising",
+    "IsingGradient",
+    "Likelihood",
+    "Model",
+    "RBMGradient",
+    "check_model",
+    "data_blocks",
+    "from_bits",
+    "low_value",
+    "pack",
+    "parameters",
+    "to_bits",
+    "unpack",
+]

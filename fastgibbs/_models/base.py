@@ -1,0 +1,88 @@
+"""What the three kinds of energy model have in common."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastgibbs._models.data import map_rows
+
+if TYPE_CHECKING:
+    from fastgibbs._models.pairwise import BoltzmannMachine, Ising
+
+
+class Model(ABC):
+    """A distribution ``p(x) = exp(-beta E(x)) / Z`` over binary units."""
+
+    __slots__ = ()
+    _low: ClassVar[int] = 0
+    _keywords: ClassVar[tuple[str, ...]]
+
+    @property
+    @abstractmethod
+    def n_units(self) -> int:
+        """The number of units, hidden ones included."""
+
+    def energy(self, states: ArrayLike) -> np.ndarray:
+        """Return the energy of each state.
+
+        Parameters
+        ----------
+        states : array_like, shape (..., n_units)
+            States in the model's own values, visible units first.
+
+        Returns
+        -------
+        ndarray of float64, shape (...)
+
+        Examples
+        --------
+        >>> import fastgibbs as fg
+        >>> fg.Ising([[0, 1], [1, 0]]).energy([[1, 1], [1, -1]])
+        array([-1.,  1.])
+        """
+        return map_rows(self._energy, states, "states", low=self._low, width=self.n_units)
+
+    @abstractmethod
+    def _energy(self, states: np.ndarray) -> np.ndarray:
+        """Return the energies of checked float64 states of shape (n, n_units)."""
+
+    @abstractmethod
+    def to_boltzmann(self) -> BoltzmannMachine:
+        """Return the `BoltzmannMachine` that gives every state the same energy."""
+
+    @abstractmethod
+    def to_ising(self) -> Ising:
+        """Return the `Ising` model that gives every state the same energy, with -1 for 0."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Through the constructor, because unpickled arrays would be writable.
+        return _rebuild, (type(self), parameters(self))
+
+
+def _rebuild(kind: type[Model], keywords: dict[str, Any]) -> Model:
+    return kind(**keywords)
+
+
+def check_model(model: object) -> Model:
+    """Return `model`, if it is one that has an energy."""
+    if not isinstance(model, Model):
+        hint = "; pass one of its .rbms, or use its .generate" if hasattr(model, "rbms") else ""
+        raise TypeError(
+            "model must be an RBM, a BoltzmannMachine or an Ising model, "
+            f"got {type(model).__name__}{hint}"
+        )
+    return model
+
+
+def low_value(model: Model) -> int:
+    """Return the value of a unit that is off: 0, or -1 for spins."""
+    return model._low
+
+
+def parameters(model: Model) -> dict[str, Any]:
+    """Return the keywords with which ``type(model)`` rebuilds the model."""
+    return {name: getattr(model, name) for name in model._keywords}

@@ -1,0 +1,128 @@
+"""Checks of users' rows of states or data, a block at a time, so that nothing is copied whole."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastgibbs._models.arrays import as_numbers
+
+_BLOCK_ENTRIES = 2**18
+
+
+def check_values(array: np.ndarray, name: str, low: int, probabilities: bool = False) -> bool:
+    """Raise unless every entry is allowed, and tell whether all of them are `low` or 1."""
+    allowed = (array == low) | (array == 1)
+    if allowed.all():
+        return True
+    if probabilities and low == 0:
+        allowed = (array >= 0) & (array <= 1)
+        if allowed.all():
+            return False
+        expected = "0 and 1, or probabilities between them"
+    else:
+        expected = "0 and 1" if low == 0 else "-1 and +1"
+    found = array[~allowed][0]
+    fix = _fix(float(found), name, low, probabilities)
+    raise ValueError(f"{name} must hold only {expected}, found {found}; {fix}")
+
+
+def _fix(found: float, name: str, low: int, probabilities: bool) -> str:
+    if not np.isfinite(found):
+        return "drop or fill in missing values (NaN) and infinities"
+    if low == -1:
+        if found == 0:
+            return f"convert 0/1 values to spins with np.where({name}, 1, -1)"
+        return f"choose a threshold and pass np.where({name} > threshold, 1, -1)"
+    if found < 0:
+        return f"convert -1/+1 values with {name} > 0"
+    if found < 1:
+        return f"probabilities have no meaning here, so sample them or threshold with {name} > 0.5"
+    scale = f"scale grey levels with {name} / 255, or " if probabilities else ""
+    return f"{scale}apply a threshold, such as {name} > 127 for grey levels"
+
+
+def check_width(shape: tuple[int, ...], name: str, width: int) -> None:
+    """Raise unless the last axis has one entry for each of `width` units."""
+    if shape[-1:] != (width,):
+        raise ValueError(
+            f"{name} must have {width} values along its last axis, one for each unit, "
+            f"got shape {shape}"
+        )
+
+
+def _as_table(data: Any, name: str) -> Any:
+    """Return something with a shape, whose rows can be sliced."""
+    if sparse.issparse(data):
+        return data.tocsr() if data.ndim == 2 else data.toarray()
+    return data if len(getattr(data, "shape", ())) == 2 else as_numbers(data, name)
+
+
+def _slices(table: Any, name: str) -> Iterator[np.ndarray]:
+    n_rows, width = table.shape
+    step = max(1, _BLOCK_ENTRIES // width)
+    rows = getattr(table, "iloc", table)
+    for start in range(0, max(n_rows, 1), step):
+        block = rows[start : start + step]
+        yield as_numbers(block.toarray() if sparse.issparse(block) else block, name)
+
+
+def data_blocks(
+    data: Any,
+    *,
+    low: int,
+    width: int | None = None,
+    probabilities: bool = False,
+    name: str = "data",
+) -> Iterator[np.ndarray]:
+    """Return the rows of a table as checked, C-ordered blocks of at most about 1 MB.
+
+    A block is bool, true where a unit is on, or float32 if `probabilities` allows values between
+    0 and 1 and the block has some. The shape is checked at once, and values as they are read.
+    """
+    table = _as_table(data, name)
+    shape = tuple(table.shape)
+    if len(shape) != 2:
+        raise ValueError(
+            f"{name} must be 2-D, with a row for each example, got shape {shape}; "
+            "use reshape(n_rows, -1)"
+        )
+    if 0 in shape:
+        raise ValueError(f"{name} is empty, with shape {shape}; it needs a row and a column")
+    if width is not None and shape[1] != width:
+        raise ValueError(
+            f"{name} must have {width} columns, one for each visible unit, got shape {shape}"
+        )
+    return (
+        np.ascontiguousarray(block > 0)
+        if check_values(block, name, low, probabilities)
+        else np.array(block, dtype=np.float32, order="C")
+        for block in _slices(table, name)
+    )
+
+
+def map_rows(
+    function: Callable[[np.ndarray], np.ndarray],
+    data: Any,
+    name: str,
+    *,
+    low: int,
+    width: int,
+    probabilities: bool = False,
+) -> np.ndarray:
+    """Apply a function of float64 (n, width) blocks to checked input of shape (..., width)."""
+    table = _as_table(data, name)
+    shape = tuple(table.shape)
+    check_width(shape, name, width)
+    if len(shape) != 2:
+        table = table.reshape(-1, width)
+    result, done = np.empty(0), 0
+    for block in _slices(table, name):
+        check_values(block, name, low, probabilities)
+        values = function(np.ascontiguousarray(block, dtype=np.float64))
+        if not done:
+            result = np.empty((table.shape[0], *values.shape[1:]))
+        result[done : done + len(values)] = values
+        done += len(values)
+    return result.reshape(shape[:-1] + result.shape[1:])[()]

@@ -1,0 +1,222 @@
+"""Models on any graph: one quadratic energy, over 0/1 units or over spins."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from fastgibbs._checks import check_count, check_number
+from fastgibbs._models.arrays import Matrix, as_numbers, freeze, own_symmetric, own_vector, product
+from fastgibbs._models.base import Model
+from fastgibbs._models.lattice import check_shape, lattice_couplings
+
+
+class Pairwise(Model):
+    """The energy ``-x'Mx/2 - a'x + offset``, for a checked matrix M that nobody else holds."""
+
+    __slots__ = ("__weakref__", "_matrix", "_offset", "_vector")
+
+    def __init__(self, matrix: Matrix, vector: ArrayLike | None, offset: float) -> None:
+        self._matrix = matrix
+        self._vector = own_vector(vector, self._keywords[1], matrix.shape[0])
+        self._offset = check_number(offset, "offset")
+
+    @property
+    def n_units(self) -> int:
+        return len(self._vector)
+
+    @property
+    def offset(self) -> float:
+        """The constant in the energy."""
+        return self._offset
+
+    def _shared_matrix(self) -> Matrix:
+        # Assigning to a new entry of a sparse matrix replaces its arrays, read-only or not.
+        # So users get a wrapper of their own around ours.
+        return copy.copy(self._matrix) if sparse.issparse(self._matrix) else self._matrix
+
+    def _energy(self, states: np.ndarray) -> np.ndarray:
+        half_fields = product(states, self._matrix) / 2 + self._vector
+        return self._offset - np.multiply(half_fields, states, order="C").sum(axis=1)
+
+    def _storage(self) -> str:
+        return f"{self._matrix.nnz // 2} edges" if sparse.issparse(self._matrix) else "dense"
+
+
+class BoltzmannMachine(Pairwise):
+    """A Boltzmann machine on 0/1 units: ``E(x) = -x'Wx/2 - b'x + offset``.
+
+    The model is immutable and keeps read-only float64 copies of its parameters.
+
+    Parameters
+    ----------
+    weights : array_like or sparse matrix, shape (n_units, n_units)
+        W, symmetric with a zero diagonal. A positive weight makes two units agree. The stored
+        entries of a sparse matrix, zeros included, are the model's graph.
+    bias : array_like, shape (n_units,), optional
+        b, zero by default.
+    n_hidden : int, default 0
+        How many of the last units are hidden, that is, absent from data.
+    offset : float, default 0
+        A constant in the energy.
+
+    Examples
+    --------
+    >>> import fastgibbs as fg
+    >>> model = fg.BoltzmannMachine([[0, -2], [-2, 0]], [3, -1])
+    >>> model.energy([[0, 0], [1, 0], [0, 1], [1, 1]])
+    array([ 0., -3.,  1.,  0.])
+    """
+
+    __slots__ = ("_n_hidden",)
+    _keywords = ("weights", "bias", "n_hidden", "offset")
+
+    def __init__(
+        self,
+        weights: ArrayLike | Matrix,
+        bias: ArrayLike | None = None,
+        *,
+        n_hidden: int = 0,
+        offset: float = 0.0,
+    ) -> None:
+        super().__init__(own_symmetric(weights, "weights"), bias, offset)
+        self._n_hidden = check_count(n_hidden, "n_hidden", 0, self.n_units - 1)
+
+    @property
+    def weights(self) -> Matrix:
+        """W, as an ndarray or a `scipy.sparse.csr_array`."""
+        return self._shared_matrix()
+
+    @property
+    def bias(self) -> np.ndarray:
+        """b, of shape (n_units,)."""
+        return self._vector
+
+    @property
+    def n_visible(self) -> int:
+        """The number of visible units, which come first in a state."""
+        return self.n_units - self._n_hidden
+
+    @property
+    def n_hidden(self) -> int:
+        """The number of hidden units."""
+        return self._n_hidden
+
+    def to_boltzmann(self) -> BoltzmannMachine:
+        return self
+
+    def to_ising(self) -> Ising:
+        # Substitute x = (s + 1) / 2.
+        row_sums = self._matrix.sum(axis=1)
+        offset = self._offset - row_sums.sum() / 8 - self._vector.sum() / 2
+        return Ising(self._matrix / 4, self._vector / 2 + row_sums / 4, offset=offset)
+
+    def __repr__(self) -> str:
+        return (
+            f"BoltzmannMachine(n_visible={self.n_visible}, n_hidden={self.n_hidden}, "
+            f"{self._storage()})"
+        )
+
+
+class Ising(Pairwise):
+    """An Ising model on -1/+1 spins: ``E(s) = -s'Js/2 - h's + offset``.
+
+    The model is immutable and keeps read-only float64 copies of its parameters.
+
+    Parameters
+    ----------
+    couplings : array_like or sparse matrix, shape (n_units, n_units)
+        J, symmetric with a zero diagonal. A positive coupling makes two spins agree. The stored
+        entries of a sparse matrix, zeros included, are the model's graph.
+    field : array_like, shape (n_units,), optional
+        h, zero by default.
+    offset : float, default 0
+        A constant in the energy.
+
+    Examples
+    --------
+    >>> import fastgibbs as fg
+    >>> model = fg.Ising([[0, 1], [1, 0]], field=[0.5, 0])
+    >>> model.energy([[1, 1], [-1, -1], [1, -1]])
+    array([-1.5, -0.5,  0.5])
+    """
+
+    __slots__ = ()
+    _low = -1
+    _keywords = ("couplings", "field", "offset")
+
+    def __init__(
+        self, couplings: ArrayLike | Matrix, field: ArrayLike | None = None, *, offset: float = 0.0
+    ) -> None:
+        super().__init__(own_symmetric(couplings, "couplings"), field, offset)
+
+    @classmethod
+    def lattice(
+        cls,
+        shape: int | Sequence[int],
+        coupling: float = 1.0,
+        field: ArrayLike = 0.0,
+        *,
+        periodic: bool = True,
+    ) -> Ising:
+        """Build a sparse model that couples nearest neighbours on a grid of any dimension.
+
+        Parameters
+        ----------
+        shape : int or sequence of int
+            The sides. Sites are numbered in C order, so ``state.reshape(shape)`` is the grid.
+        coupling : float, default 1
+            The coupling of each bond.
+        field : float or array_like, default 0
+            One field for all sites, or one for each, flat or in the grid's shape.
+        periodic : bool, default True
+            Whether the last site along each axis is bonded to the first. Along a side of 2 that
+            is a second bond between the same sites, which doubles their coupling. A side of 1
+            has no bonds.
+
+        Returns
+        -------
+        Ising
+
+        Examples
+        --------
+        >>> import fastgibbs as fg
+        >>> fg.Ising.lattice((4, 4))
+        Ising(n_units=16, 32 edges)
+        """
+        sides = check_shape(shape)
+        if not isinstance(periodic, bool | np.bool_):
+            raise TypeError(f"periodic must be True or False, got {periodic!r}")
+        fields = as_numbers(field, "field")
+        matrix = lattice_couplings(sides, check_number(coupling, "coupling"), bool(periodic))
+        # The matrix is right by construction, and checking it would triple the memory.
+        model = cls.__new__(cls)
+        flat = fields.ravel() if fields.shape == sides else fields
+        Pairwise.__init__(model, freeze(matrix), flat, 0.0)
+        return model
+
+    @property
+    def couplings(self) -> Matrix:
+        """J, as an ndarray or a `scipy.sparse.csr_array`."""
+        return self._shared_matrix()
+
+    @property
+    def field(self) -> np.ndarray:
+        """h, of shape (n_units,)."""
+        return self._vector
+
+    def to_boltzmann(self) -> BoltzmannMachine:
+        # Substitute s = 2 x - 1.
+        row_sums = self._matrix.sum(axis=1)
+        offset = self._offset - row_sums.sum() / 2 + self._vector.sum()
+        return BoltzmannMachine(self._matrix * 4, 2 * (self._vector - row_sums), offset=offset)
+
+    def to_ising(self) -> Ising:
+        return self
+
+    def __repr__(self) -> str:
+        return f"Ising(n_units={self.n_units}, {self._storage()})"

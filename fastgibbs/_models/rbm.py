@@ -1,0 +1,170 @@
+"""The restricted Boltzmann machine."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastgibbs._models.arrays import own_matrix, own_vector, product
+from fastgibbs._models.base import Model
+from fastgibbs._models.data import map_rows
+from fastgibbs._models.pairwise import BoltzmannMachine, Ising
+
+
+class RBM(Model):
+    """A restricted Boltzmann machine on 0/1 units: ``E(v, h) = -v'Wh - b'v - c'h``.
+
+    The model is immutable and keeps read-only float64 copies of its parameters.
+    A state lists the visible units, then the hidden ones.
+
+    Parameters
+    ----------
+    weights : array_like, shape (n_visible, n_hidden)
+        W. A positive weight makes two units agree.
+    visible_bias : array_like, shape (n_visible,), optional
+        b, zero by default.
+    hidden_bias : array_like, shape (n_hidden,), optional
+        c, zero by default.
+
+    Examples
+    --------
+    >>> import fastgibbs as fg
+    >>> rbm = fg.RBM([[2.0], [-1.0]], hidden_bias=[0.5])
+    >>> rbm
+    RBM(n_visible=2, n_hidden=1)
+    >>> float(rbm.energy([1, 0, 1]))
+    -2.5
+    """
+
+    __slots__ = ("__weakref__", "_hidden_bias", "_visible_bias", "_weights")
+    _keywords = ("weights", "visible_bias", "hidden_bias")
+
+    def __init__(
+        self,
+        weights: ArrayLike,
+        visible_bias: ArrayLike | None = None,
+        hidden_bias: ArrayLike | None = None,
+    ) -> None:
+        self._weights = own_matrix(weights, "weights", "(n_visible, n_hidden)")
+        self._visible_bias = own_vector(visible_bias, "visible_bias", self.n_visible)
+        self._hidden_bias = own_vector(hidden_bias, "hidden_bias", self.n_hidden)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """W, of shape (n_visible, n_hidden)."""
+        return self._weights
+
+    @property
+    def visible_bias(self) -> np.ndarray:
+        """b, of shape (n_visible,)."""
+        return self._visible_bias
+
+    @property
+    def hidden_bias(self) -> np.ndarray:
+        """c, of shape (n_hidden,)."""
+        return self._hidden_bias
+
+    @property
+    def n_visible(self) -> int:
+        """The number of visible units."""
+        return self._weights.shape[0]
+
+    @property
+    def n_hidden(self) -> int:
+        """The number of hidden units."""
+        return self._weights.shape[1]
+
+    @property
+    def n_units(self) -> int:
+        return self.n_visible + self.n_hidden
+
+    def free_energy(self, v: ArrayLike) -> np.ndarray:
+        """Return ``F(v) = -log sum_h exp(-E(v, h))``, so that ``p(v) = exp(-F(v)) / Z``.
+
+        Parameters
+        ----------
+        v : array_like or sparse matrix, shape (..., n_visible)
+            Visible states, 0 or 1.
+
+        Returns
+        -------
+        ndarray of float64, shape (...)
+
+        Examples
+        --------
+        >>> import fastgibbs as fg
+        >>> fg.RBM([[1000.0]]).free_energy([[1]])
+        array([-1000.])
+        """
+        return map_rows(self._free_energy, v, "v", low=0, width=self.n_visible)
+
+    def hidden_probabilities(self, v: ArrayLike) -> np.ndarray:
+        """Return the probability that each hidden unit is on, ``sigmoid(W'v + c)``.
+
+        Parameters
+        ----------
+        v : array_like or sparse matrix, shape (..., n_visible)
+            Visible values. Those between 0 and 1 are used as they are.
+
+        Returns
+        -------
+        ndarray of float64, shape (..., n_hidden)
+
+        Examples
+        --------
+        >>> import fastgibbs as fg
+        >>> fg.RBM([[2.0, 0.0]]).hidden_probabilities([1]).round(3)
+        array([0.881, 0.5  ])
+        """
+        upward = partial(activation, self._weights, self._hidden_bias)
+        return map_rows(upward, v, "v", low=0, width=self.n_visible, probabilities=True)
+
+    def visible_probabilities(self, h: ArrayLike) -> np.ndarray:
+        """Return the probability that each visible unit is on, ``sigmoid(Wh + b)``.
+
+        Parameters
+        ----------
+        h : array_like or sparse matrix, shape (..., n_hidden)
+            Hidden values. Those between 0 and 1 are used as they are.
+
+        Returns
+        -------
+        ndarray of float64, shape (..., n_visible)
+
+        Examples
+        --------
+        >>> import fastgibbs as fg
+        >>> fg.RBM([[2.0, 0.0]]).visible_probabilities([1, 1]).round(3)
+        array([0.881])
+        """
+        downward = partial(activation, np.ascontiguousarray(self._weights.T), self._visible_bias)
+        return map_rows(downward, h, "h", low=0, width=self.n_hidden, probabilities=True)
+
+    def to_boltzmann(self) -> BoltzmannMachine:
+        weights = np.zeros((self.n_units, self.n_units))
+        weights[: self.n_visible, self.n_visible :] = self._weights
+        weights[self.n_visible :, : self.n_visible] = self._weights.T
+        bias = np.concatenate([self._visible_bias, self._hidden_bias])
+        return BoltzmannMachine(weights, bias, n_hidden=self.n_hidden)
+
+    def to_ising(self) -> Ising:
+        return self.to_boltzmann().to_ising()
+
+    def _energy(self, states: np.ndarray) -> np.ndarray:
+        v, h = states[:, : self.n_visible], states[:, self.n_visible :]
+        fields = product(v, self._weights) + self._hidden_bias
+        return 0.0 - (fields * h).sum(axis=1) - (v * self._visible_bias).sum(axis=1)
+
+    def _free_energy(self, v: np.ndarray) -> np.ndarray:
+        fields = product(v, self._weights) + self._hidden_bias
+        return -np.logaddexp(0.0, fields).sum(axis=1) - (v * self._visible_bias).sum(axis=1)
+
+    def __repr__(self) -> str:
+        return f"RBM(n_visible={self.n_visible}, n_hidden={self.n_hidden})"
+
+
+def activation(weights: np.ndarray, bias: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return the probabilities of one layer, given rows of the other."""
+    from scipy.special import expit
+
+    return expit(product(rows, weights) + bias)

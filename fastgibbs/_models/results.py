@@ -1,0 +1,65 @@
+"""Results that exact and sampled computations share."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fastgibbs._models.arrays import Matrix
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Likelihood:
+    """The log-likelihood of data under a model, in nats.
+
+    Attributes
+    ----------
+    value : float
+        The mean over the rows.
+    per_row : ndarray, shape (n_rows,)
+        The log-probability of each row.
+    stderr : float
+        The Monte Carlo standard error of `value`; 0 if it is exact.
+    conservative : float
+        An estimate that tends to err on the low side; `value` itself if that is exact.
+    method : {"exact", "ais"}
+        How it was computed.
+    """
+
+    value: float
+    per_row: np.ndarray = field(repr=False)
+    stderr: float
+    conservative: float
+    method: str
+
+
+@dataclass(frozen=True, eq=False)
+class RBMGradient:
+    """The gradient of the mean log-likelihood in each parameter of an `RBM`."""
+
+    weights: np.ndarray
+    visible_bias: np.ndarray
+    hidden_bias: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class BoltzmannGradient:
+    """The gradient of the mean log-likelihood in each parameter of a `BoltzmannMachine`.
+
+    ``weights[i, j]`` is the derivative in the one weight that [i, j] and [j, i] share,
+    ``E_data[x_i x_j] - E_model[x_i x_j]``. For a sparse model it is sparse, on the same graph.
+    """
+
+    weights: Matrix
+    bias: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class IsingGradient:
+    """The gradient of the mean log-likelihood in each parameter of an `Ising` model.
+
+    ``couplings[i, j]`` is the derivative in the one coupling that [i, j] and [j, i] share,
+    ``E_data[s_i s_j] - E_model[s_i s_j]``. For a sparse model it is sparse, on the same graph.
+    """
+
+    couplings: Matrix
+    field: np.ndarray
