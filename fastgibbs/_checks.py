@@ -35,7 +35,10 @@ def check_number(value: object, name: str, minimum: float = -math.inf) -> float:
 
 def check_beta(beta: object) -> float:
     """Return an inverse temperature as a float."""
-    return check_number(beta, "beta", minimum=0.0)
+    number = check_number(beta, "beta", minimum=0.0)
+    if number > 1e30:  # kernels hold it in float32
+        raise ValueError(f"beta must be at most 1e30, got {number:g}")
+    return number
 
 
 def check_threads(threads: object) -> int | None:

@@ -1,0 +1,25 @@
+"""Running chains: the public `Chains`, and the parts that drivers use without its checks."""
+
+from fastgibbs._chains.chains import Chains, chains_from, ensemble_of, snapshot_of
+from fastgibbs._chains.checks import check_snapshot, start
+from fastgibbs._chains.engine import Engine
+from fastgibbs._chains.ensemble import Ensemble, PrecisionWarning
+from fastgibbs._chains.resume import resume
+from fastgibbs._chains.selection import kernel_names, packed_energy
+from fastgibbs._chains.snapshot import Snapshot
+
+__all__ = [
+    "Chains",
+    "Engine",
+    "Ensemble",
+    "PrecisionWarning",
+    "Snapshot",
+    "chains_from",
+    "check_snapshot",
+    "ensemble_of",
+    "kernel_names",
+    "packed_energy",
+    "resume",
+    "snapshot_of",
+    "start",
+]

@@ -1,0 +1,205 @@
+"""The public face of running chains."""
+
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastgibbs._chains.checks import MAX_STEPS, pack_clamp, pack_states, start
+from fastgibbs._chains.ensemble import Ensemble
+from fastgibbs._chains.resume import resume
+from fastgibbs._chains.selection import packed_energy
+from fastgibbs._chains.snapshot import Snapshot
+from fastgibbs._checks import Seed, check_beta, check_count, check_threads
+from fastgibbs._models import RBM, Model, check_model, unpack
+from fastgibbs._samplers import RandomScan, Sampler
+
+
+class Chains:
+    """Markov chains that the caller advances, for use inside another loop.
+
+    `model`, `beta`, `states` and `clamp` may be assigned to; the random streams go on. The bits
+    depend on the seed alone, not on `threads` or on how the sweeps are cut into calls.
+
+    Parameters
+    ----------
+    model : RBM, BoltzmannMachine or Ising
+    n_chains : int
+    sampler : sampler, optional
+        `BlockGibbs` for RBMs and sparse models by default, and `SystematicScan` for dense ones.
+    beta : float, default 1
+        The inverse temperature.
+    init : array_like, shape (n_units,) or (n_chains, n_units), optional
+        Where the chains start, uniformly random by default. For an RBM the visible part is
+        enough: h is then drawn given v.
+    clamp : array_like of bool, shape (n_units,) or (n_chains, n_units), optional
+        The units that stay at their `init` values.
+    seed : int, SeedSequence or Generator, optional
+    threads : int, optional
+        A limit on threads; by default all that Numba may use.
+
+    Examples
+    --------
+    >>> import fastgibbs as fg
+    >>> chains = fg.Chains(fg.RBM([[1.0, -1.0]]), 8, seed=0)
+    >>> chains.advance(100)
+    >>> chains.model = fg.RBM([[2.0, -1.0]])
+    >>> chains.advance(5)
+    >>> chains.sweeps_done, chains.states.shape
+    (105, (8, 3))
+    """
+
+    __slots__ = ("__weakref__", "_ensemble", "_lock")
+
+    def __init__(
+        self,
+        model: Model,
+        n_chains: int,
+        *,
+        sampler: Sampler | None = None,
+        beta: float = 1.0,
+        init: ArrayLike | None = None,
+        clamp: ArrayLike | None = None,
+        seed: Seed = None,
+        threads: int | None = None,
+    ) -> None:
+        threads = check_threads(threads)
+        first = start(
+            model, n_chains, sampler=sampler, beta=beta, init=init, clamp=clamp, seed=seed
+        )
+        self.__setstate__((first, threads))
+
+    def advance(self, n_sweeps: int) -> None:
+        """Run every chain for `n_sweeps` sweeps. After Ctrl-C the chains can go on."""
+        limit = (MAX_STEPS - self._ensemble.steps_done) // self.model.n_units
+        n_sweeps = check_count(n_sweeps, "n_sweeps", 0, limit)
+        with self._lock:
+            self._ensemble.advance(n_sweeps)
+
+    def step(self, n: int) -> None:
+        """Take `n` single steps of a random scan in every chain; ``n_units`` make a sweep."""
+        if not isinstance(self.sampler, RandomScan):
+            raise ValueError(
+                f"step needs sampler=RandomScan(); {type(self.sampler).__name__} moves in whole "
+                "sweeps, so use advance"
+            )
+        n = check_count(n, "n", 0, MAX_STEPS - self._ensemble.steps_done)
+        with self._lock:
+            self._ensemble.step(n)
+
+    @property
+    def n_chains(self) -> int:
+        """The number of chains."""
+        return self._ensemble.n_chains
+
+    @property
+    def sampler(self) -> Sampler:
+        """The sampler that runs, with its defaults filled in."""
+        return self._ensemble.sampler
+
+    @property
+    def seed(self) -> int:
+        """The seed that repeats these chains."""
+        return self._ensemble.seed
+
+    @property
+    def sweeps_done(self) -> int:
+        """The number of whole sweeps so far."""
+        return self._ensemble.steps_done // self.model.n_units
+
+    @property
+    def packed(self) -> np.ndarray:
+        """A copy of the states at one bit a unit, (chain, byte) uint8, lowest bit first."""
+        with self._lock:
+            return self._ensemble.packed()
+
+    @property
+    def energy(self) -> np.ndarray:
+        """The energy of each chain's state."""
+        return packed_energy(self.model, self.packed, self._ensemble.threads)
+
+    @property
+    def states(self) -> np.ndarray:
+        """A copy of the states, (chain, unit) int8. Assign anything that `init` takes."""
+        return unpack(self.model, self.packed)
+
+    @states.setter
+    def states(self, states: ArrayLike) -> None:
+        with self._lock:
+            e = self._ensemble
+            e.set_packed(
+                pack_states(e.model, states, "states", e.n_chains, e.beta, e.seed, e.steps_done)
+            )
+
+    @property
+    def model(self) -> Model:
+        """The model. Assign one of the same class and size to change the parameters."""
+        return self._ensemble.model
+
+    @model.setter
+    def model(self, model: Model) -> None:
+        if _kind(check_model(model)) != _kind(self.model):
+            raise ValueError(
+                f"the new model must have the class and size of {self.model}, got {model}; "
+                "start new Chains for it"
+            )
+        with self._lock:
+            self._ensemble.set_model(model)
+
+    @property
+    def beta(self) -> float:
+        """The inverse temperature."""
+        return self._ensemble.beta
+
+    @beta.setter
+    def beta(self, beta: float) -> None:
+        with self._lock:
+            self._ensemble.set_beta(check_beta(beta))
+
+    @property
+    def clamp(self) -> np.ndarray | None:
+        """A copy of the (chain, unit) mask of units that keep their present values, or None."""
+        mask = self._ensemble.clamp
+        return None if mask is None else unpack(self.model, mask) > 0
+
+    @clamp.setter
+    def clamp(self, clamp: ArrayLike | None) -> None:
+        mask = None if clamp is None else pack_clamp(self.model, clamp, self.n_chains)
+        with self._lock:
+            self._ensemble.set_clamp(mask)
+
+    def __getstate__(self) -> tuple[Snapshot, int | None]:
+        return snapshot_of(self), self._ensemble.threads
+
+    def __setstate__(self, state: tuple[Snapshot, int | None]) -> None:
+        self._ensemble = resume(*state)
+        self._lock = threading.Lock()  # kernels release the GIL, and trust their cached sums
+
+    def __repr__(self) -> str:
+        return (
+            f"Chains({self.model}, n_chains={self.n_chains}, sampler={self.sampler}, "
+            f"beta={self.beta:g}, sweeps_done={self.sweeps_done})"
+        )
+
+
+def _kind(model: Model) -> tuple[Any, ...]:
+    return type(model), model.weights.shape if isinstance(model, RBM) else model.n_units
+
+
+def ensemble_of(chains: Chains) -> Ensemble:
+    """Return the workhorse of public chains."""
+    return chains._ensemble
+
+
+def snapshot_of(chains: Chains) -> Snapshot:
+    """Return public chains as plain data."""
+    with chains._lock:
+        return chains._ensemble.snapshot()
+
+
+def chains_from(snapshot: Snapshot, threads: int | None = None) -> Chains:
+    """Return public chains that go on from a snapshot."""
+    chains = Chains.__new__(Chains)
+    chains.__setstate__((snapshot, threads))
+    return chains

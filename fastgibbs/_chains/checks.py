@@ -1,0 +1,125 @@
+"""From a user's arguments, or a file's arrays, to chains that a kernel can trust."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastgibbs._chains.rbm_engine import RBMEngine
+from fastgibbs._chains.snapshot import Snapshot
+from fastgibbs._checks import Seed, check_beta, check_count, derive_seed, resolve_seed
+from fastgibbs._kernels.rng import make_source
+from fastgibbs._models import RBM, Model, check_model, pack, to_bits
+from fastgibbs._models.arrays import as_numbers
+from fastgibbs._samplers import BlockGibbs, RandomScan, resolve_sampler
+
+MAX_CHAIN_UNITS = 2**34  # chains times units, each padded to 64
+MAX_STEPS = 2**62
+
+
+def start(
+    model: object,
+    n_chains: int,
+    *,
+    sampler: object = None,
+    beta: float = 1.0,
+    init: Any = None,
+    clamp: Any = None,
+    seed: Seed = None,
+) -> Snapshot:
+    """Check the arguments of a run, and return its chains before their first step."""
+    model = check_model(model)
+    n_chains = check_count(n_chains, "n_chains")
+    if max(n_chains, 64) * max(model.n_units, 64) > MAX_CHAIN_UNITS:
+        raise ValueError(
+            f"{n_chains:,} chains of {model.n_units:,} units pass the limit of "
+            f"{MAX_CHAIN_UNITS:,} units in all; run fewer chains at a time"
+        )
+    sampler, beta = resolve_sampler(model, sampler), check_beta(beta)
+    arrays = {} if clamp is None else {"clamp": pack_clamp(model, clamp, n_chains)}
+    seed = resolve_seed(seed)
+    if init is not None:
+        arrays["packed"] = pack_states(model, init, "init", n_chains, beta, seed, 0)
+    elif clamp is not None and arrays["clamp"].any():
+        raise ValueError("clamp holds units at their init values, so pass init too")
+    else:
+        rng = np.random.default_rng(derive_seed(seed, "init"))
+        every_unit = pack(np.ones(model.n_units, bool))
+        arrays["packed"] = rng.integers(0, 256, (n_chains, len(every_unit)), np.uint8) & every_unit
+    return Snapshot(model, sampler, beta, seed, 0, arrays, first=0, total=n_chains)
+
+
+def _is_visible_part(model: Model, array: Any, name: str, n_chains: int) -> bool:
+    """Check the shape of states or of a mask, and tell whether it leaves an RBM's h out."""
+    shape = array.shape
+    widths = (model.n_units, model.n_visible) if isinstance(model, RBM) else (model.n_units,)
+    if (
+        len(shape) not in (1, 2)
+        or shape[-1] not in widths
+        or shape[:-1] not in ((), (1,), (n_chains,))
+    ):
+        visible = f", or {widths[1]} for the visible units alone" if len(widths) > 1 else ""
+        raise ValueError(
+            f"{name} must be one row, or one for each of the {n_chains} chains, "
+            f"of {model.n_units} units{visible}; got shape {shape}"
+        )
+    return shape[-1] != model.n_units
+
+
+def _for_each_chain(model: Model, bits: np.ndarray, n_chains: int) -> np.ndarray:
+    """Pack one row or one a chain; missing units at the end are off."""
+    rows = pack(bits)
+    packed = np.zeros((n_chains, -(-model.n_units // 8)), np.uint8)
+    packed[:, : rows.shape[-1]] = rows
+    return packed
+
+
+def pack_clamp(model: Model, clamp: Any, n_chains: int) -> np.ndarray:
+    """Check a mask of clamped units, and return it packed, a row for each chain."""
+    mask = np.asarray(clamp)
+    if mask.dtype != bool:
+        raise TypeError(
+            f"clamp must be a boolean mask, got {mask.dtype}; "
+            "for a list of units use np.isin(np.arange(n_units), units)"
+        )
+    _is_visible_part(model, mask, "clamp", n_chains)
+    return _for_each_chain(model, mask, n_chains)
+
+
+def pack_states(
+    model: Model, states: Any, name: str, n_chains: int, beta: float, seed: int, steps_done: int
+) -> np.ndarray:
+    """Check states and pack them, a row for each chain. Given only an RBM's v, draw its h."""
+    states = states if sparse.issparse(states) else as_numbers(states, name)
+    visible_part = _is_visible_part(model, states, name, n_chains)
+    packed = _for_each_chain(model, to_bits(model, states, name, states.shape[-1]), n_chains)
+    if not visible_part:
+        return packed
+    assert isinstance(model, RBM)
+    engine = RBMEngine(model, BlockGibbs(), n_chains, make_source(derive_seed(seed, "h")), 1)
+    engine.load(packed)
+    engine.hold(_for_each_chain(model, np.ones(model.n_visible, bool), 1))
+    engine.set_betas(beta)
+    return engine.record(steps_done, 1, 1)[:, 0]
+
+
+def check_snapshot(snapshot: Snapshot) -> Snapshot:
+    """Return a snapshot that was read from a file, if its parts fit each other."""
+    model, arrays = snapshot.model, snapshot.arrays
+    if "packed" not in arrays or not set(arrays) <= {"packed", "clamp"}:
+        raise ValueError(f"chains cannot be made of the arrays {sorted(arrays)}")
+    padding = ~pack(np.ones(model.n_units, bool))
+    for name, array in arrays.items():
+        expected = (*arrays["packed"].shape[:1], len(padding))
+        if array.dtype != np.uint8 or array.ndim != 2 or array.shape != expected or not array.size:
+            raise ValueError(f"{name} is not a uint8 array of {len(padding)} bytes a chain")
+        if (array & padding).any():
+            raise ValueError(f"{name} has bits beyond the model's {model.n_units} units")
+    last = snapshot.first + snapshot.n_chains
+    if last > snapshot.total or snapshot.first % snapshot.group_size:
+        raise ValueError(
+            f"chains {snapshot.first} to {last} are no part of a run of {snapshot.total}"
+        )
+    if snapshot.steps_done % model.n_units and not isinstance(snapshot.sampler, RandomScan):
+        raise ValueError("only a random scan can stop inside a sweep")
+    return snapshot

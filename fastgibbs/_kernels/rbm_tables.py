@@ -1,0 +1,162 @@
+"""An RBM's weights as the kernels hold them.
+
+Units come in panels of 64, one word of state. The float32 weights have the shape
+(hidden panel, visible unit, 64), so that one panel's weights are contiguous and stay in cache
+while all chains pass over them. Each layer also has a coarse int16 copy of the weights that lead
+into it, scaled for each unit so that any four of them add up without overflow.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastgibbs._kernels.bits import aligned_zeros, n_words
+from fastgibbs._kernels.jit import helper, inline
+from fastgibbs._kernels.threads import Parallel
+from fastgibbs._kernels.vectors import (
+    absolute,
+    convert,
+    fma,
+    interleave,
+    lane_max,
+    load,
+    maximum,
+    reinterpret,
+    splat,
+    stack,
+    store,
+)
+
+_LEVELS = 8191  # a coarse weight lies within plus or minus this
+_TINY = 1e-30  # stands for the largest weight of a unit that has none
+_ROUNDER = 1.5 * 2**23
+
+
+class Layer(NamedTuple):
+    """What it takes to draw one layer given the other. Its field is `base + beta (W x + bias)`."""
+
+    n_units: int
+    coarse: np.ndarray  # (panel, unit of the other layer, 64) int16; the last row is zero
+    quantum: np.ndarray  # (unit,) float32: the weight that 1 in `coarse` stands for
+    bias: np.ndarray  # (unit,) float32
+    base: np.ndarray  # (unit,) float32: the field at beta 0; only AIS sets it
+
+
+class Tables(NamedTuple):
+    """An RBM for the kernels. All axes of units are padded with zeros to whole panels."""
+
+    weights: np.ndarray  # (hidden panel, visible unit, 64) float32
+    visible: Layer
+    hidden: Layer
+
+
+def to_panels(matrix: np.ndarray) -> np.ndarray:
+    """Lay a (visible, hidden) matrix out like `Tables.weights`."""
+    n_visible, n_hidden = matrix.shape
+    panels = aligned_zeros((n_words(n_hidden), 64 * n_words(n_visible), 64), np.float32)
+    for p, panel in enumerate(panels):
+        columns = matrix[:, 64 * p : 64 * p + 64]
+        panel[:n_visible, : columns.shape[1]] = columns
+    return panels
+
+
+def from_panels(panels: np.ndarray, n_visible: int, n_hidden: int) -> np.ndarray:
+    """Undo `to_panels`."""
+    return panels[:, :n_visible].transpose(1, 0, 2).reshape(n_visible, -1)[:, :n_hidden]
+
+
+def largest_field(tables: Tables) -> float:
+    """Bound the sum of the magnitudes of any unit's weights and bias."""
+    weights, visible, hidden = tables
+    bias = max(np.abs(visible.bias).max(), np.abs(hidden.bias).max())
+    rough = float(hidden.quantum.max()) * _LEVELS * max(visible.n_units, hidden.n_units)
+    if rough < 1e3:  # too small to matter, so spare the pass over all weights
+        return rough + float(bias)
+    sizes = np.abs(weights)
+    return float(max(sizes.sum(axis=1).max(), sizes.sum(axis=0).sum(axis=1).max()) + bias)
+
+
+def _make_layer(bias: np.ndarray, n_sources: int) -> Layer:
+    n_panels = n_words(len(bias))
+    quantum, padded, base = aligned_zeros((3, 64 * n_panels), np.float32)
+    padded[: len(bias)] = bias
+    coarse = aligned_zeros((n_panels, 64 * n_words(n_sources) + 1, 64), np.int16)
+    return Layer(len(bias), coarse, quantum, padded, base)
+
+
+def make_tables(
+    weights: np.ndarray, visible_bias: np.ndarray, hidden_bias: np.ndarray, threads: int | None
+) -> Tables:
+    """Build the tables of an RBM."""
+    visible = _make_layer(visible_bias, len(hidden_bias))
+    tables = Tables(to_panels(weights), visible, _make_layer(hidden_bias, len(visible_bias)))
+    refresh_coarse(tables, threads)
+    return tables
+
+
+def refresh_coarse(tables: Tables, threads: int | None) -> None:
+    """Make the coarse weights anew, after a change to `tables.weights`."""
+    shares = len(tables.visible.coarse) * len(tables.hidden.coarse)
+    _quantize(tables, items=shares, item_ns=1500, threads=threads)
+
+
+@inline
+def _levels(n_sources: int) -> float:
+    """Return the largest coarse weight; a sum over all sources must fit in int32."""
+    return min(_LEVELS, (2**31 - 1) // n_sources)
+
+
+@inline
+def _to_coarse(weights: Any, scale: Any) -> Any:
+    return convert(reinterpret(fma(weights, scale, _ROUNDER), np.int32), np.int16)
+
+
+@helper
+def _quantize_hidden(weights: np.ndarray, layer: Layer, n_visible: int, panel: int) -> None:
+    largest = splat(_TINY, np.float32, 64)
+    for i in range(n_visible):
+        largest = maximum(absolute(load(weights, (panel, i, 0), 64)), largest)
+    scale = _levels(n_visible) / largest
+    store(layer.quantum, 64 * panel, 1.0 / scale)
+    for i in range(n_visible):
+        store(layer.coarse, (panel, i, 0), _to_coarse(load(weights, (panel, i, 0), 64), scale))
+
+
+@inline
+def _riffle(source: Any, target: Any) -> None:
+    """Shuffle 256 elements like a deck of cards. Four times over transposes 16 x 16."""
+    for k in range(8):
+        store(target, 32 * k, interleave(load(source, 16 * k, 16), load(source, 128 + 16 * k, 16)))
+
+
+@helper
+def _quantize_visible(weights: np.ndarray, layer: Layer, n_hidden: int, first: int) -> None:
+    """Quantize and transpose the weights of the 16 visible units from `first` on."""
+    scales, a, b = stack(np.float32, 16), stack(np.int16, 256), stack(np.int16, 256)
+    for i in range(16):
+        largest = splat(_TINY, np.float32, 64)
+        for p in range(len(weights)):
+            largest = maximum(absolute(load(weights, (p, first + i, 0), 64)), largest)
+        scales[i] = _levels(n_hidden) / lane_max(largest)
+    store(layer.quantum, first, 1.0 / load(scales, 0, 16))
+    for j in range(0, n_hidden, 16):
+        for i in range(16):
+            store(a, 16 * i, _to_coarse(load(weights, (j >> 6, first + i, j & 63), 16), scales[i]))
+        _riffle(a, b)
+        _riffle(b, a)
+        _riffle(a, b)
+        _riffle(b, a)
+        for k in range(16):
+            store(layer.coarse, (first >> 6, j + k, first & 63), load(a, 16 * k, 16))
+
+
+@Parallel
+def _quantize(tables: Tables, start: int, stop: int) -> None:
+    """Do the shares `start:stop` of both layers, out of (visible panels) x (hidden panels)."""
+    weights, visible, hidden = tables
+    n_visible_panels, n_hidden_panels = len(visible.coarse), len(hidden.coarse)
+    for panel in range(start // n_visible_panels, stop // n_visible_panels):
+        _quantize_hidden(weights, hidden, visible.n_units, panel)
+    end = min(64 * (stop // n_hidden_panels), visible.n_units)
+    for first in range(64 * (start // n_hidden_panels), end, 16):
+        _quantize_visible(weights, visible, hidden.n_units, first)

@@ -1,0 +1,85 @@
+"""Running a serial kernel on several threads.
+
+Every kernel is a `nogil` function over a range of items (chains, groups or panels), and its result
+does not depend on how the range is cut. So threads are optional, and are left out where Numba's
+pool would be unsafe: in a forked child, where GNU OpenMP kills the process, and while another
+Python thread uses the pool, which aborts the workqueue layer.
+"""
+
+import multiprocessing
+import os
+import threading
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba import prange
+
+from fastgibbs._kernels.jit import kernel
+from fastgibbs._kernels.vectors import address_of, value_at
+
+SLICE_NS = 50e6  # the work that a thread does before Python may answer Ctrl-C
+_LAUNCH_NS = 20e3  # the least work that is worth a thread
+
+_pool_lock = threading.Lock()
+_serial: Any = None  # each driver has its own
+
+
+def _pool_was_inherited() -> bool:
+    """Tell whether this process was forked from one that may have started Numba's pool."""
+    try:
+        numba.threading_layer()
+    except ValueError:
+        return False
+    return multiprocessing.parent_process() is not None
+
+
+def _retire_pool() -> None:
+    _pool_lock.acquire(blocking=False)
+
+
+if _pool_was_inherited():
+    _retire_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_retire_pool)
+
+
+def _drive(args: tuple[Any, ...], start: int, stop: int, n_parts: int) -> None:
+    shared = address_of(args)  # a parallel loop cannot take nested tuples
+    n = stop - start
+    for part in prange(n_parts):
+        k = numba.int64(part)
+        _serial(*value_at(shared), start + n * k // n_parts, start + n * (k + 1) // n_parts)
+
+
+class Parallel:
+    """A kernel `function(*args, start, stop)` with a `prange` driver around it."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.serial = kernel(function)
+        # A closure would never hit the disk cache, so the driver finds its kernel as a global.
+        driver = types.FunctionType(_drive.__code__, {**globals(), "_serial": self.serial})
+        driver.__qualname__ = f"drive_{function.__qualname__}"
+        self._driver = kernel(driver, parallel=True)
+
+    def __call__(self, *args: Any, items: int, item_ns: float, threads: int | None) -> None:
+        """Run the kernel on `range(items)`, where one item takes about `item_ns` nanoseconds."""
+        limit = numba.config.NUMBA_NUM_THREADS
+        n_parts = min(threads or limit, limit, items, int(items * item_ns / _LAUNCH_NS)) or 1
+        at_once = n_parts * max(1, int(4 * SLICE_NS / item_ns))
+        for start in range(0, items, at_once):
+            self._run(args, start, min(start + at_once, items), n_parts)
+
+    def _run(self, args: tuple[Any, ...], start: int, stop: int, n_parts: int) -> None:
+        if n_parts == 1 or not _pool_lock.acquire(blocking=False):
+            self.serial(*args, start, stop)
+            return
+        # Numba fixes the start method of multiprocessing when it starts its pool.
+        method_was_open = multiprocessing.get_start_method(allow_none=True) is None
+        try:
+            self._driver(args, start, stop, min(n_parts, stop - start))
+        finally:
+            if method_was_open:
+                multiprocessing.set_start_method(None, force=True)
+            _pool_lock.release()

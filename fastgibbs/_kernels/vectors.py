@@ -1,0 +1,347 @@
+"""Explicit, target-neutral LLVM vectors: the words that kernels are written in.
+
+A vector has an element type and a fixed number of lanes. LLVM splits it over the registers that
+the CPU has, so one source serves SSE, AVX2, AVX-512 and NEON. The operators `+ - * / & | ^ << >>`
+and `< >` work lane by lane; a scalar operand is converted to the element type and repeated.
+Comparisons give masks, vectors of booleans. Lane counts must be compile-time constants.
+
+This is the only module that calls the LLVM builder. Nothing here checks bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+
+class Vector(types.Type):
+    """The Numba type of `lanes` elements of `dtype`."""
+
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        self.is_float = isinstance(dtype, types.Float)
+        self.signed = getattr(dtype, "signed", False)
+        self.width = getattr(dtype, "bitwidth", 1)
+        floats = {32: ir.FloatType(), 64: ir.DoubleType()}
+        element = floats[self.width] if self.is_float else ir.IntType(self.width)
+        self.llvm = ir.VectorType(element, lanes)
+        self.suffix = f"v{lanes}{'f' if self.is_float else 'i'}{self.width}"
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, vector.llvm)
+
+
+_primitive = intrinsic(prefer_literal=True)
+
+
+def _shuffle(builder: Any, a: Any, b: Any, lanes: Any) -> Any:
+    order = list(lanes)
+    return builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), len(order))(order))
+
+
+def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
+    if given == vector:
+        return value
+    scalar = context.cast(builder, value, given, vector.dtype)
+    one = builder.insert_element(vector.llvm(ir.Undefined), scalar, ir.IntType(32)(0))
+    return _shuffle(builder, one, one, [0] * vector.lanes)
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+def _common(*operands: Any) -> Vector | None:
+    """Return the one vector type among the operands, if all the others are numbers."""
+    vectors = {operand for operand in operands if not isinstance(operand, types.Number)}
+    vector = vectors.pop() if len(vectors) == 1 else None
+    return vector if isinstance(vector, Vector) else None
+
+
+def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Turn `emit(builder, vector_type, *vectors)` into a code generator that repeats scalars."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = next(given for given in signature.args if isinstance(given, Vector))
+        pairs = zip(args, signature.args, strict=True)
+        return emit(builder, vector, *(_as_vector(context, builder, *p, vector) for p in pairs))
+
+    return generate
+
+
+def _define_operator(name: str, on_float: str, on_signed: str, on_unsigned: str = "") -> None:
+    comparison = {"lt": "<", "gt": ">"}.get(name)
+
+    class Template(AbstractTemplate):
+        def generic(self, args: Any, kws: Any) -> Any:
+            vector = _common(*args)
+            return vector and (Vector(types.boolean, vector.lanes) if comparison else vector)(*args)
+
+    def emit(builder: Any, vector: Vector, *args: Any) -> Any:
+        on_integer = on_signed if vector.signed else on_unsigned or on_signed
+        method = getattr(builder, on_float if vector.is_float else on_integer)
+        return method(comparison, *args) if comparison else method(*args)
+
+    for function in {getattr(operator, name), getattr(operator, f"i{name.rstrip('_')}", None)}:
+        if function is not None:
+            infer_global(function)(type(name, (Template,), {}))
+            for args in (Vector, Vector), (Vector, types.Number), (types.Number, Vector), (Vector,):
+                lower_builtin(function, *args)(_lanewise(emit))
+
+
+_define_operator("add", "fadd", "add")
+_define_operator("sub", "fsub", "sub")
+_define_operator("mul", "fmul", "mul")
+_define_operator("truediv", "fdiv", "")
+_define_operator("neg", "fneg", "neg")
+_define_operator("and_", "", "and_")
+_define_operator("or_", "", "or_")
+_define_operator("xor", "", "xor")
+_define_operator("invert", "", "not_")
+_define_operator("lshift", "", "shl")
+_define_operator("rshift", "", "ashr", "lshr")
+_define_operator("lt", "fcmp_ordered", "icmp_signed", "icmp_unsigned")
+_define_operator("gt", "fcmp_ordered", "icmp_signed", "icmp_unsigned")
+
+
+# Memory
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Return the address of `args[0][args[1]]`, for an array or a pointer."""
+    memory, index = signature.args[:2]
+    if isinstance(index, types.BaseTuple):
+        given = zip(cgutils.unpack_tuple(builder, args[1]), index, strict=True)
+    else:
+        given = zip([args[1]], [index], strict=True)
+    indices = [context.cast(builder, value, kind, types.intp) for value, kind in given]
+    if isinstance(memory, types.CPointer):
+        return builder.gep(args[0], indices)
+    if len(indices) != memory.ndim:
+        raise TypeError(f"{memory} needs {memory.ndim} indices")
+    array = context.make_array(memory)(context, builder, args[0])
+    return cgutils.get_item_pointer(context, builder, memory, array, indices)
+
+
+@_primitive
+def load(_: Any, memory: Any, index: Any, lanes: Any) -> Any:
+    """Return the `lanes` consecutive elements that start at `memory[index]`."""
+    vector = Vector(memory.dtype, lanes.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args)
+        return builder.load(builder.bitcast(address, vector.llvm.as_pointer()), align=1)
+
+    return vector(memory, index, lanes), generate
+
+
+@_primitive
+def store(_: Any, memory: Any, index: Any, vector: Any) -> Any:
+    """Write a vector to the consecutive elements that start at `memory[index]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args)
+        builder.store(args[2], builder.bitcast(address, vector.llvm.as_pointer()), align=1)
+
+    return (types.void(memory, index, vector), generate) if memory.dtype == vector.dtype else None
+
+
+@_primitive
+def pointer(_: Any, memory: Any, index: Any) -> Any:
+    """Return the address of `memory[index]`; indexing it skips the test for negative indices."""
+    return types.CPointer(memory.dtype)(memory, index), _address
+
+
+@_primitive
+def stack(_: Any, dtype: Any, size: Any) -> Any:
+    """Return a pointer to `size` uninitialized elements in the calling function's frame."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        element = context.get_data_type(dtype.instance_type)
+        memory = cgutils.alloca_once(builder, element, size=size.literal_value)
+        memory.align = 64
+        return memory
+
+    return types.CPointer(dtype.instance_type)(dtype, size), generate
+
+
+# Making and converting vectors
+
+
+@_primitive
+def splat(_: Any, value: Any, dtype: Any, lanes: Any) -> Any:
+    """Return a vector with `value` in every lane."""
+    vector = Vector(dtype.instance_type, lanes.literal_value)
+    return vector(value, dtype, lanes), lambda c, b, s, x: _as_vector(c, b, x[0], value, vector)
+
+
+@_primitive
+def lane_numbers(_: Any, dtype: Any, lanes: Any) -> Any:
+    """Return the vector 0, 1, 2, ..."""
+    vector = Vector(dtype.instance_type, lanes.literal_value)
+    return vector(dtype, lanes), lambda *_: vector.llvm(list(range(vector.lanes)))
+
+
+@_primitive
+def convert(_: Any, vector: Any, dtype: Any) -> Any:
+    """Convert each lane's value to `dtype`, as a C cast does."""
+    result = Vector(dtype.instance_type, vector.lanes)
+    wider = result.width > vector.width
+    if vector.is_float:
+        method = ("fpext" if wider else "fptrunc") if result.is_float else "fptosi"
+    elif result.is_float:
+        method = "sitofp" if vector.signed else "uitofp"
+    else:
+        method = ("sext" if vector.signed else "zext") if wider else "trunc"
+    return result(vector, dtype), lambda c, b, s, x: getattr(b, method)(x[0], result.llvm)
+
+
+@_primitive
+def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
+    """Read the same bits as lanes of `dtype`; the number of lanes follows from the widths."""
+    element = dtype.instance_type
+    result = Vector(element, vector.lanes * vector.width // element.bitwidth)
+    return result(vector, dtype), lambda c, b, s, x: b.bitcast(x[0], result.llvm)
+
+
+@_primitive
+def to_bits(_: Any, mask: Any) -> Any:
+    """Return a uint64 whose bit k is lane k of a mask."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(mask.lanes)), ir.IntType(64))
+
+    return types.uint64(mask), generate
+
+
+@_primitive
+def from_bits(_: Any, word: Any, lanes: Any) -> Any:
+    """Return the mask whose lane k is bit k of `word`."""
+    mask = Vector(types.boolean, lanes.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(builder.trunc(args[0], ir.IntType(mask.lanes)), mask.llvm)
+
+    return mask(types.uint64, lanes), generate
+
+
+@_primitive
+def interleave(_: Any, a: Any, b: Any) -> Any:
+    """Return a[0], b[0], a[1], b[1], ..."""
+    order = [k // 2 + k % 2 * a.lanes for k in range(2 * a.lanes)]
+    return Vector(a.dtype, 2 * a.lanes)(a, a), lambda c, b, s, x: _shuffle(b, *x, order)
+
+
+# Arithmetic
+
+
+@_primitive
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return a * b + c, fused where the CPU can."""
+    emit = _lanewise(lambda builder, v, *x: _call(builder, f"llvm.fmuladd.{v.suffix}", v.llvm, *x))
+    vector = _common(a, b, c)
+    return vector and (vector(a, b, c), emit)
+
+
+@_primitive
+def absolute(_: Any, vector: Any) -> Any:
+    """Return the magnitudes of float lanes."""
+    emit = _lanewise(lambda builder, v, x: _call(builder, f"llvm.fabs.{v.suffix}", v.llvm, x))
+    return vector(vector), emit
+
+
+@_primitive
+def select(_: Any, mask: Any, a: Any, b: Any) -> Any:
+    """Return a where the mask is set, and b elsewhere. One of them may be a scalar."""
+    vector: Any = _common(a, b)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pairs = zip(args[1:], (a, b), strict=True)
+        return builder.select(args[0], *(_as_vector(context, builder, *p, vector) for p in pairs))
+
+    return vector and (vector(mask, a, b), generate)
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@_primitive
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    """Return the larger float in each lane."""
+    vector = _common(a, b)
+    return vector and (vector(a, b), _lanewise(lambda builder, v, *x: _larger(builder, *x)))
+
+
+def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a code generator that combines a vector's halves until one lane is left."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        x = args[0]
+        while (n := x.type.count) > 1:
+            halves = range(n // 2), range(n // 2, n)
+            x = combine(builder, *(_shuffle(builder, x, x, half) for half in halves))
+        return builder.extract_element(x, ir.IntType(32)(0))
+
+    return generate
+
+
+@_primitive
+def lane_sum(_: Any, vector: Any) -> Any:
+    """Return the sum of the lanes, in a fixed order."""
+    return vector.dtype(vector), _fold(ir.IRBuilder.fadd if vector.is_float else ir.IRBuilder.add)
+
+
+@_primitive
+def lane_max(_: Any, vector: Any) -> Any:
+    """Return the largest of the float lanes."""
+    return vector.dtype(vector), _fold(_larger)
+
+
+# Single words
+
+
+@_primitive
+def count_ones(_: Any, word: Any) -> Any:
+    """Return the number of set bits in a 64-bit word."""
+    return types.int64(types.uint64), lambda c, b, s, x: b.ctpop(x[0])
+
+
+@_primitive
+def lowest_one(_: Any, word: Any) -> Any:
+    """Return the position of the lowest set bit in a 64-bit word, and 64 if there is none."""
+    return types.int64(types.uint64), lambda c, b, s, x: b.cttz(x[0], cgutils.false_bit)
+
+
+@_primitive
+def address_of(_: Any, value: Any) -> Any:
+    """Return a pointer to a copy of any value, in the calling function's frame."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        memory = cgutils.alloca_once(builder, context.get_data_type(value))
+        context.pack_value(builder, value, args[0], memory)
+        return memory
+
+    return types.CPointer(value)(value), generate
+
+
+@_primitive
+def value_at(_: Any, address: Any) -> Any:
+    """Return the value that `address_of` stored."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = context.unpack_value(builder, address.dtype, args[0])
+        context.nrt.incref(builder, address.dtype, value)
+        return value
+
+    return address.dtype(address), generate
