@@ -1,0 +1,16 @@
+"""Exact answers for small models, in float64.
+
+Nothing here calls the sampling kernels, so that it can be their judge. States are enumerated
+in one order throughout: unit i is bit i of a state's index, and a set bit is 1 or +1.
+"""
+
+from fastgibbs.exact._distribution import log_partition, marginals, probabilities
+from fastgibbs.exact._likelihood import gradient, log_likelihood
+
+__all__ = [
+    "gradient",
+    "log_likelihood",
+    "log_partition",
+    "marginals",
+    "probabilities",
+]
