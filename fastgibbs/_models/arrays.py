@@ -61,7 +61,7 @@ def own_vector(value: Any, name: str, length: int) -> np.ndarray:
 def own_symmetric(value: Any, name: str) -> Matrix:
     """Copy a dense or sparse matrix that must be symmetric with a zero diagonal."""
     is_sparse = sparse.issparse(value)
-    matrix = _own_csr(value, name) if is_sparse else own_matrix(value, name, "(n_units, n_units)")
+    matrix = own_csr(value, name) if is_sparse else own_matrix(value, name, "(n_units, n_units)")
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(
             f"{name} must be square, got shape {matrix.shape}; "
@@ -95,7 +95,8 @@ def _finite(array: np.ndarray, name: str) -> np.ndarray:
     return array
 
 
-def _own_csr(value: Any, name: str) -> sparse.csr_array:
+def own_csr(value: Any, name: str) -> sparse.csr_array:
+    """Copy a sparse matrix into canonical CSR form."""
     if value.ndim != 2 or 0 in value.shape:
         raise ValueError(f"{name} must be a square matrix, got shape {value.shape}")
     if value.dtype.kind not in "biuf":

@@ -6,8 +6,10 @@ in one order throughout: unit i is bit i of a state's index, and a set bit is 1 
 
 from fastgibbs.exact._distribution import log_partition, marginals, probabilities
 from fastgibbs.exact._likelihood import gradient, log_likelihood
+from fastgibbs.exact._markov import MarkovChain
 
 __all__ = [
+    "MarkovChain",
     "gradient",
     "log_likelihood",
     "log_partition",
