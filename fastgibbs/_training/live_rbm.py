@@ -1,0 +1,139 @@
+"""An RBM while it is being trained: float32 parameters that the kernels change in place."""
+
+import numpy as np
+
+from fastgibbs._kernels.rbm_batch import add_bits, add_values, make_batch
+from fastgibbs._kernels.rbm_learn import Step, ascend_panels, ascend_visible, make_optimizer
+from fastgibbs._kernels.rbm_sweep import State, forget_sums, make_state, run_sweeps, sweep_ns
+from fastgibbs._kernels.rbm_tables import from_panels, make_tables, refresh_coarse, to_panels
+from fastgibbs._kernels.rng import Source
+from fastgibbs._kernels.threads import SLICE_NS
+from fastgibbs._models import RBM, RBMGradient
+
+_BATCH_ROWS = 256  # rows whose hidden probabilities stay in cache during the update
+_TRACKING = 0.01  # the hidden offsets are a moving average over about 100 updates
+
+
+class LiveRBM:
+    """The compiled steps of training. Nothing is checked here.
+
+    An update is any number of calls of `add`, for rows of data and of samples, then one `ascend`.
+    Visible states are (row, word) uint64, as `to_words` makes them.
+    """
+
+    def __init__(self, model: RBM, threads: int | None, momentum: float = 0.0) -> None:
+        self.n_visible, self.n_hidden = model.n_visible, model.n_hidden
+        self.threads, self._momentum = threads, float(momentum)
+        self.tables = make_tables(model.weights, model.visible_bias, model.hidden_bias, threads)
+        self._optimizer = make_optimizer(self.tables)
+        self._batch = make_batch(_BATCH_ROWS, self.n_visible, self.n_hidden)
+        self._sweep_ns = sweep_ns(self.tables)
+        self._tracking = 0.0
+        self._coarse_is_stale = False
+        self._n_rows = 0  # in the batch
+        self._has_spilled = False  # whether earlier rows of this update are in the velocity
+
+    def center(self, visible_mean: np.ndarray) -> None:
+        """Take centered steps from now on, around the data's mean."""
+        self._optimizer.visible_offset[: self.n_visible] = visible_mean
+        self._optimizer.hidden_offset[: self.n_hidden] = self.model().hidden_probabilities(
+            visible_mean
+        )
+        self._tracking = _TRACKING
+
+    def make_chains(self, n_chains: int) -> State:
+        """Return chains for `sweep`. Their `visible.bits` may be read and written at any time."""
+        return make_state(n_chains, self.n_visible, self.n_hidden)
+
+    def sweep(self, chains: State, n: int, source: Source, first_sweep: int, k: int) -> None:
+        """Run the first `n` chains for `k` block sweeps, on streams from `first_sweep` on."""
+        if self._coarse_is_stale:
+            refresh_coarse(self.tables, self.threads)
+            self._coarse_is_stale = False
+        forget_sums(chains)
+        at_once = max(1, int(SLICE_NS / (n * self._sweep_ns)))
+        for done in range(0, k, at_once):
+            thin = min(at_once, k - done)
+            run_sweeps(
+                self.tables, chains, source, first_sweep + done, thin, _NOWHERE,
+                items=n, item_ns=thin * self._sweep_ns, threads=self.threads,
+            )  # fmt: skip
+
+    def add(self, rows: np.ndarray, share: float) -> None:
+        """Add ``share * v s(v)'`` for each row: 1 / count for data, and -1 / count for samples.
+
+        `rows` is writable and C-ordered: (row, word) uint64, or (row, visible unit) float32.
+        """
+        kernel = add_bits if rows.dtype == np.uint64 else add_values
+        while len(rows):
+            if self._n_rows == _BATCH_ROWS:
+                self._apply(0.0, 0.0, 0.0, keeps_velocity=True)
+                self._has_spilled = True
+            n = min(len(rows), _BATCH_ROWS - self._n_rows)
+            kernel(
+                self.tables, self._batch, self._n_rows, share, rows[:n],
+                items=n, item_ns=self._sweep_ns / 2, threads=self.threads,
+            )  # fmt: skip
+            self._n_rows, rows = self._n_rows + n, rows[n:]
+
+    def ascend(self, rate: float, l2: float = 0.0, l1: float = 0.0) -> None:
+        """Step along the gradient of what was added, less ``l2 W^2 / 2 + l1 |W|``."""
+        shrink = rate * l1 / (1 - self._momentum)  # as if it had gone through the velocity
+        self._apply(rate, l2, shrink, keeps_velocity=self._has_spilled or self._momentum > 0)
+        self._has_spilled, self._coarse_is_stale = False, True
+
+    def take_gradient(self) -> RBMGradient:
+        """Return the gradient of what was added, in place of a step. It needs no momentum."""
+        self._apply(0.0, 0.0, 0.0, keeps_velocity=True)
+        self._has_spilled = False
+        return RBMGradient(*(x.astype(np.float64) for x in self._unpadded(*self._optimizer[:3])))
+
+    def _apply(self, rate: float, l2: float, shrink: float, keeps_velocity: bool) -> None:
+        momentum = 1.0 if self._has_spilled else self._momentum
+        step = Step(float(rate), momentum, float(l2), float(shrink), self._tracking, keeps_velocity)
+        tables, optimizer, n_rows = self.tables, self._optimizer, self._n_rows
+        ascend_panels(
+            tables, optimizer, self._batch, n_rows, step,
+            items=len(tables.weights), item_ns=self.n_visible * (20 + n_rows / 4), threads=self.threads,
+        )  # fmt: skip
+        ascend_visible(
+            tables.visible.bias, optimizer.visible_velocity, optimizer.visible_parts, step
+        )
+        self._n_rows = 0
+
+    def _unpadded(
+        self, weights: np.ndarray, visible: np.ndarray, hidden: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        n_visible, n_hidden = self.n_visible, self.n_hidden
+        return from_panels(weights, n_visible, n_hidden), visible[:n_visible], hidden[:n_hidden]
+
+    def parameters(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return W, b and c in float32. They may be views, which the next step changes."""
+        weights, visible, hidden = self.tables
+        return self._unpadded(weights, visible.bias, hidden.bias)
+
+    def model(self) -> RBM:
+        """Return the present parameters as a model."""
+        return RBM(*self.parameters())
+
+    def optimizer_arrays(self) -> dict[str, np.ndarray]:
+        """Return what a checkpoint needs beside `model`, free of the kernels' layout."""
+        o = self._optimizer
+        weights, visible, hidden = self._unpadded(*o[:3])
+        return {
+            "weights_velocity": weights * (self._momentum > 0),
+            "visible_velocity": visible.copy(),
+            "hidden_velocity": hidden.copy(),
+            "hidden_offset": o.hidden_offset[: self.n_hidden].copy(),
+        }
+
+    def restore_optimizer(self, arrays: dict[str, np.ndarray]) -> None:
+        """Take `optimizer_arrays` back. Call `center` first."""
+        o = self._optimizer
+        o.weights_velocity[:] = to_panels(arrays["weights_velocity"])
+        o.visible_velocity[: self.n_visible] = arrays["visible_velocity"]
+        o.hidden_velocity[: self.n_hidden] = arrays["hidden_velocity"]
+        o.hidden_offset[: self.n_hidden] = arrays["hidden_offset"]
+
+
+_NOWHERE = np.empty((0, 1, 0), np.uint64)
