@@ -18,7 +18,7 @@ def read_edge_list(lines: Iterable[Line]) -> Ising:
 
     An edge adds w (1 - s_i s_j) / 2 to the cut, so J = -w / 2 and the offset is -sum(w) / 2.
     """
-    rows = split_rows(lines)
+    rows = split_rows(lines, large_numbers=True)
     _, cells = next(rows, (0, []))
     match _numbers(cells):
         case [float(n), float(m)] if n.is_integer() and m.is_integer() and n > 0 and m >= 0:

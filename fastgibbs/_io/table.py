@@ -40,7 +40,7 @@ def read_table(
     lines = (line for line in read_lines(stream) if line[0] > skip_lines)
     # NumPy writes names as a comment. Skipping it would make names of the first row of data.
     top = [(n, text.removeprefix("# ")) for n, text in itertools.islice(lines, int(bool(header)))]
-    rows = split_rows(itertools.chain(top, without_comments(lines)))
+    rows = split_rows(itertools.chain(top, without_comments(lines)), large_numbers=any_level)
     names, first = _find_start(rows, header, any_level)
     layout = _Layout(names, first, drop or ())
     rows = itertools.chain([first], rows)

@@ -18,6 +18,7 @@ _SAMPLE_LINES = 25
 _COMMENT = re.compile(r"\s*(#(?![A-Z/0]+[!?]|N/A|[,;\t#]*[,;\t])|%)")
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r'(?:^|;)[ "+-]*([1-9]\d{0,2}\.\d{3})[ "]*(?:;|$)')
 
 
 def read_lines(stream: IO[bytes]) -> Iterator[Line]:
@@ -41,8 +42,12 @@ def without_comments(lines: Iterable[Line]) -> Iterator[Line]:
     return (line for line in lines if not _COMMENT.match(line[1]))
 
 
-def split_rows(lines: Iterable[Line]) -> Iterator[Row]:
-    """Split lines at the delimiter that most of the first ones have, and skip empty rows."""
+def split_rows(lines: Iterable[Line], *, large_numbers: bool) -> Iterator[Row]:
+    """Split lines at the delimiter that most of the first ones have, and skip empty rows.
+
+    Semicolons come from countries that write 1200 as 1.200, so if `large_numbers` are possible,
+    such a cell is refused.
+    """
     lines = iter(lines)
     sample = list(itertools.islice(lines, _SAMPLE_LINES))
     delimiter = _choose_delimiter([line.strip() for _, line in sample])
@@ -50,8 +55,12 @@ def split_rows(lines: Iterable[Line]) -> Iterator[Row]:
 
     def texts() -> Iterator[str]:
         nonlocal number
-        for line in itertools.chain(sample, lines):
-            number, text = line
+        for number, text in itertools.chain(sample, lines):
+            if large_numbers and delimiter == ";" and (found := _GROUPED.search(text)):
+                raise ValueError(
+                    f"line {number} has {found[1]}, where the point may mark thousands or "
+                    "decimals; save the file without thousands separators and with decimal commas"
+                )
             yield text.strip().replace("\t", " ") if delimiter == " " else text.rstrip(" \n") + "\n"
 
     try:
@@ -65,8 +74,9 @@ def split_rows(lines: Iterable[Line]) -> Iterator[Row]:
 
 
 def _choose_delimiter(sample: list[str]) -> str:
-    # Titles and column names may hold any punctuation, so judge by the lines without words.
-    sample = [line for line in sample if not re.search(r"[^\W\d_eE]", line)] or sample
+    # Titles and column names may hold any punctuation, so judge by the lines of numbers.
+    numeric = [s for s in sample if re.search(r"\d", s) and not re.search(r"[^\W\d_eE]", s)]
+    sample = numeric or sample
     for delimiter in _DELIMITERS:
         if 2 * sum(delimiter in line for line in sample) >= len(sample):
             return delimiter
