@@ -1,0 +1,63 @@
+"""Seeded models and data of any shape."""
+
+import numpy as np
+from scipy import sparse
+
+import fastgibbs as fg
+
+
+def random_rbm(n_visible: int, n_hidden: int, on: float = 0.5, std: float | None = None) -> fg.RBM:
+    """Return an RBM with normal weights, in which about the share `on` of the units is on.
+
+    By default the weights are scaled so that a unit's field varies by about 1 at every size.
+    """
+    std = 2 / np.sqrt(max(n_visible, n_hidden)) if std is None else std
+    weights = np.random.default_rng(0).normal(0, std, (n_visible, n_hidden))
+
+    def bias(incoming: np.ndarray) -> np.ndarray:
+        variance = incoming.shape[1] * on * (1 - on) * std**2
+        widening = np.sqrt(1 + np.pi * variance / 8)  # noise in a field flattens the sigmoid
+        return np.log(on / (1 - on)) * widening - on * incoming.sum(axis=1)
+
+    return fg.RBM(weights, bias(weights), bias(weights.T))
+
+
+def random_rows(n_rows: int, n_columns: int, on: float) -> np.ndarray:
+    """Return 0/1 uint8 rows to learn from: 64 prototypes, with a fifth of the bits redrawn."""
+    rng = np.random.default_rng(0)
+    rows = (rng.random((64, n_columns)) < on)[rng.integers(64, size=n_rows)]
+    for start in range(0, n_rows, 256):  # in blocks, to stay out of the figures for peak memory
+        block = rows[start : start + 256]
+        noise = rng.random(block.shape) * 5
+        np.copyto(block, noise < on, where=noise < 1)
+    return rows.view(np.uint8)
+
+
+def dense_glass(n_spins: int) -> fg.Ising:
+    """Return a complete graph with J ~ N(0, 1 / n_spins)."""
+    upper = np.triu(np.random.default_rng(0).normal(0, n_spins**-0.5, (n_spins, n_spins)), 1)
+    return fg.Ising(upper + upper.T)
+
+
+def torus(side: int) -> fg.Ising:
+    """Return a square torus with J = 1."""
+    return fg.Ising.lattice((side, side))
+
+
+def torus_glass(side: int) -> fg.Ising:
+    """Return a square torus with J ~ N(0, 1)."""
+    return _glass_on(torus(side).couplings)
+
+
+def heavy_tailed_glass(n_spins: int) -> fg.Ising:
+    """Return a graph of mean degree 6, with P(degree) ~ degree^-2.5 and J ~ N(0, 1)."""
+    share = np.arange(1, n_spins + 1) ** (-2 / 3)
+    ends = np.random.default_rng(0).choice(n_spins, (2, 3 * n_spins), p=share / share.sum())
+    graph = sparse.csr_array((np.ones(ends.shape[1]), tuple(ends)), shape=(n_spins, n_spins))
+    return _glass_on(graph + graph.T)
+
+
+def _glass_on(graph: sparse.csr_array) -> fg.Ising:
+    upper = sparse.triu(graph, 1, format="csr")
+    upper.data = np.random.default_rng(0).standard_normal(upper.nnz)
+    return fg.Ising(upper + upper.T)
