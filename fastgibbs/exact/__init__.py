@@ -7,6 +7,7 @@ in one order throughout: unit i is bit i of a state's index, and a set bit is 1 
 from fastgibbs.exact._distribution import log_partition, marginals, probabilities
 from fastgibbs.exact._likelihood import gradient, log_likelihood
 from fastgibbs.exact._markov import MarkovChain
+from fastgibbs.exact._transitions import transition_matrix
 
 __all__ = [
     "MarkovChain",
@@ -15,4 +16,5 @@ __all__ = [
     "log_partition",
     "marginals",
     "probabilities",
+    "transition_matrix",
 ]
