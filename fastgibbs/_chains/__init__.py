@@ -4,9 +4,11 @@ from fastgibbs._chains.chains import Chains, chains_from, ensemble_of, snapshot_
 from fastgibbs._chains.checks import check_snapshot, start
 from fastgibbs._chains.engine import Engine
 from fastgibbs._chains.ensemble import Ensemble, PrecisionWarning
-from fastgibbs._chains.resume import resume
-from fastgibbs._chains.selection import kernel_names, packed_energy
+from fastgibbs._chains.ladder import tune_ladder
+from fastgibbs._chains.resume import kernel_names, resume
+from fastgibbs._chains.selection import packed_energy
 from fastgibbs._chains.snapshot import Snapshot
+from fastgibbs._chains.tempering import replicas_of, round_trips, swap_rates, with_replicas
 
 __all__ = [
     "Chains",
@@ -19,7 +21,12 @@ __all__ = [
     "ensemble_of",
     "kernel_names",
     "packed_energy",
+    "replicas_of",
     "resume",
+    "round_trips",
     "snapshot_of",
     "start",
+    "swap_rates",
+    "tune_ladder",
+    "with_replicas",
 ]

@@ -7,11 +7,12 @@ from scipy import sparse
 
 from fastgibbs._chains.rbm_engine import RBMEngine
 from fastgibbs._chains.snapshot import Snapshot
+from fastgibbs._chains.tempering import tempering_arrays
 from fastgibbs._checks import Seed, check_beta, check_count, derive_seed, resolve_seed
 from fastgibbs._kernels.rng import make_source
 from fastgibbs._models import RBM, Model, check_model, pack, to_bits
 from fastgibbs._models.arrays import as_numbers
-from fastgibbs._samplers import BlockGibbs, RandomScan, resolve_sampler
+from fastgibbs._samplers import BlockGibbs, RandomScan, Tempering, replicated, resolve_sampler
 
 MAX_CHAIN_UNITS = 2**34  # chains times units, each padded to 64
 MAX_STEPS = 2**62
@@ -30,12 +31,15 @@ def start(
     """Check the arguments of a run, and return its chains before their first step."""
     model = check_model(model)
     n_chains = check_count(n_chains, "n_chains")
-    if max(n_chains, 64) * max(model.n_units, 64) > MAX_CHAIN_UNITS:
+    beta = check_beta(beta)
+    sampler = resolve_sampler(model, sampler, beta)
+    n_replicas = replicated(sampler)[1]
+    if max(n_chains * n_replicas, 64) * max(model.n_units, 64) > MAX_CHAIN_UNITS:
+        replicas = f"{n_replicas} replicas of " if n_replicas > 1 else ""
         raise ValueError(
-            f"{n_chains:,} chains of {model.n_units:,} units pass the limit of "
+            f"{replicas}{n_chains:,} chains of {model.n_units:,} units pass the limit of "
             f"{MAX_CHAIN_UNITS:,} units in all; run fewer chains at a time"
         )
-    sampler, beta = resolve_sampler(model, sampler), check_beta(beta)
     arrays = {} if clamp is None else {"clamp": pack_clamp(model, clamp, n_chains)}
     seed = resolve_seed(seed)
     if init is not None:
@@ -46,6 +50,8 @@ def start(
         rng = np.random.default_rng(derive_seed(seed, "init"))
         every_unit = pack(np.ones(model.n_units, bool))
         arrays["packed"] = rng.integers(0, 256, (n_chains, len(every_unit)), np.uint8) & every_unit
+    if isinstance(sampler, Tempering):
+        arrays |= tempering_arrays(arrays["packed"], n_replicas)
     return Snapshot(model, sampler, beta, seed, 0, arrays, first=0, total=n_chains)
 
 
@@ -106,15 +112,20 @@ def pack_states(
 def check_snapshot(snapshot: Snapshot) -> Snapshot:
     """Return a snapshot that was read from a file, if its parts fit each other."""
     model, arrays = snapshot.model, snapshot.arrays
-    if "packed" not in arrays or not set(arrays) <= {"packed", "clamp"}:
-        raise ValueError(f"chains cannot be made of the arrays {sorted(arrays)}")
     padding = ~pack(np.ones(model.n_units, bool))
-    for name, array in arrays.items():
+    n_replicas = replicated(snapshot.sampler)[1]
+    extra = tempering_arrays(padding[None], n_replicas) if n_replicas > 1 else {}
+    if set(arrays) - {"clamp"} != {"packed", *extra}:
+        raise ValueError(f"chains cannot be made of the arrays {sorted(arrays)}")
+    for name in sorted(arrays.keys() - extra):
+        array = arrays[name]
         expected = (*arrays["packed"].shape[:1], len(padding))
         if array.dtype != np.uint8 or array.ndim != 2 or array.shape != expected or not array.size:
             raise ValueError(f"{name} is not a uint8 array of {len(padding)} bytes a chain")
         if (array & padding).any():
             raise ValueError(f"{name} has bits beyond the model's {model.n_units} units")
+    if extra:
+        _check_tempering(arrays, extra, padding)
     last = snapshot.first + snapshot.n_chains
     if last > snapshot.total or snapshot.first % snapshot.group_size:
         raise ValueError(
@@ -123,3 +134,19 @@ def check_snapshot(snapshot: Snapshot) -> Snapshot:
     if snapshot.steps_done % model.n_units and not isinstance(snapshot.sampler, RandomScan):
         raise ValueError("only a random scan can stop inside a sweep")
     return snapshot
+
+
+def _check_tempering(
+    arrays: dict[str, np.ndarray], one_chain: dict[str, np.ndarray], padding: np.ndarray
+) -> None:
+    """Check tempering's own arrays against those of one new chain."""
+    packed = arrays["packed"]
+    for name, example in one_chain.items():
+        shape = (len(packed), *example.shape[1:])
+        if arrays[name].dtype != example.dtype or arrays[name].shape != shape:
+            raise ValueError(f"{name} is not an array of {example.dtype} with the shape {shape}")
+    if (np.sort(arrays["slots"], axis=1) != one_chain["slots"]).any():
+        raise ValueError("slots does not put one replica on each rung")
+    held = arrays.get("clamp", np.zeros_like(packed)) | padding
+    if ((arrays["hotter"] ^ packed[:, None]) & held[:, None]).any():
+        raise ValueError("hotter differs from packed in a clamped unit or in the padding")

@@ -10,6 +10,7 @@ from fastgibbs._chains.snapshot import Snapshot
 from fastgibbs._kernels.rng import make_source
 from fastgibbs._kernels.threads import SLICE_NS
 from fastgibbs._models import Model
+from fastgibbs._samplers import replicated
 
 
 class PrecisionWarning(UserWarning):
@@ -37,15 +38,19 @@ class Ensemble:
         self.first, self.n_chains, self.total = snapshot.first, snapshot.n_chains, snapshot.total
         self.clamp = snapshot.arrays.get("clamp")
         self.threads, self._kernel = threads, kernel
-        self._source = make_source(self.seed, self.first)
-        self._start_engine(self.model, snapshot.arrays["packed"])
+        self._scan, self._n_replicas = replicated(self.sampler)
+        self._source = make_source(self.seed, self.first * self._n_replicas)
+        self._start_engine(self.model, self._engine_states(snapshot))
+
+    def _engine_states(self, snapshot: Snapshot) -> np.ndarray:
+        return snapshot.arrays["packed"]
 
     def _start_engine(self, model: Model, packed: np.ndarray) -> None:
-        kind = choose_engine(model, self.sampler, self.total, self._kernel)
-        engine = kind(model, self.sampler, self.n_chains, self._source, self.threads)
+        kind = choose_engine(model, self._scan, self.total * self._n_replicas, self._kernel)
+        engine = kind(model, self._scan, len(packed), self._source, self.threads)
         engine.load(packed)
         if self.clamp is not None:
-            engine.hold(self.clamp)
+            engine.hold(self.clamp.repeat(self._n_replicas, axis=0))
         engine.set_betas(self.beta)
         warn_if_imprecise(engine, self.beta)
         self.model, self.engine = model, engine
@@ -95,7 +100,7 @@ class Ensemble:
 
     def set_model(self, model: Model) -> None:
         """Go on under another model of the same size."""
-        self._start_engine(model, self.packed())
+        self._start_engine(model, self.engine.packed())
 
     def set_beta(self, beta: float) -> None:
         """Go on at another inverse temperature."""
@@ -110,4 +115,4 @@ class Ensemble:
     def set_clamp(self, clamp: np.ndarray | None) -> None:
         """Hold the units of a packed mask at their present values."""
         self.clamp = clamp
-        self.engine.hold(clamp)
+        self.engine.hold(None if clamp is None else clamp.repeat(self._n_replicas, axis=0))

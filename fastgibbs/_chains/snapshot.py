@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -10,7 +11,7 @@ import numpy as np
 
 from fastgibbs._chains.selection import choose_engine
 from fastgibbs._models import Model
-from fastgibbs._samplers import Sampler
+from fastgibbs._samplers import Sampler, replicated
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +20,7 @@ class Snapshot:
 
     Random streams are counter-based, so `seed` and `steps_done` are the whole random state. Every
     array has the chain as its first axis: "packed" holds the states, and "clamp", if there is one,
-    the packed mask of clamped units.
+    the packed mask of clamped units. Tempering adds its own.
     """
 
     model: Model
@@ -42,7 +43,9 @@ class Snapshot:
     @property
     def group_size(self) -> int:
         """The number of chains that must stay together."""
-        return choose_engine(self.model, self.sampler, self.total).group_size
+        sampler, n_replicas = replicated(self.sampler)
+        size = choose_engine(self.model, sampler, self.total * n_replicas).group_size
+        return size // math.gcd(size, n_replicas)
 
     def split(self, n_pieces: int) -> list[Snapshot]:
         """Cut the chains, between groups, into at most `n_pieces` that run to the same bits."""

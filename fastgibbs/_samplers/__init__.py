@@ -8,14 +8,17 @@ from fastgibbs._samplers.scans import (
     colour_classes,
     resolve_sampler,
 )
+from fastgibbs._samplers.tempering import Tempering, replicated
 
 __all__ = [
     "BlockGibbs",
     "RandomScan",
     "Sampler",
     "SystematicScan",
+    "Tempering",
     "colour_classes",
     "describe",
     "rebuild",
+    "replicated",
     "resolve_sampler",
 ]

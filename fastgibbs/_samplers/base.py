@@ -18,8 +18,8 @@ class Sampler:
     def __init_subclass__(cls) -> None:
         Sampler._kinds.setdefault(cls.__name__, cls)
 
-    def _resolve(self, model: Model) -> "Sampler":
-        """Check the settings against a model, and fill in those that depend on it."""
+    def _resolve(self, model: Model, beta: float) -> "Sampler":
+        """Check the settings against a model, and fill in those that depend on it or on beta."""
         return self
 
     def __eq__(self, other: object) -> bool:

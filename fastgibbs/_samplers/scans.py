@@ -50,7 +50,7 @@ class RandomScan(Sampler):
         q.flags.writeable = False
         object.__setattr__(self, name, q)
 
-    def _resolve(self, model: Model) -> Sampler:
+    def _resolve(self, model: Model, beta: float) -> Sampler:
         q = self.site_probabilities
         if q is not None and len(q) != model.n_units:
             raise ValueError(
@@ -91,7 +91,7 @@ def _matrix(model: Model) -> Any:
     return next(iter(parameters(model).values()))
 
 
-def resolve_sampler(model: Model, sampler: object) -> Sampler:
+def resolve_sampler(model: Model, sampler: object, beta: float = 1.0) -> Sampler:
     """Check a sampler against a model; None stands for the model's default."""
     if sampler is None:
         in_blocks = isinstance(model, RBM) or sparse.issparse(_matrix(model))
@@ -100,7 +100,7 @@ def resolve_sampler(model: Model, sampler: object) -> Sampler:
         raise TypeError(
             f"sampler must be an instance such as BlockGibbs() or RandomScan(), got {sampler!r}"
         )
-    return sampler._resolve(model)
+    return sampler._resolve(model, beta)
 
 
 def colour_classes(model: Model) -> list[np.ndarray]:
