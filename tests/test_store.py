@@ -99,7 +99,7 @@ def test_another_cpu_resumes_with_a_warning(path, monkeypatch):
 
 
 def test_a_cut_checkpoint_is_reported(path):
-    file = path / "records" / "checkpoint.npz"
+    file = path / "records" / "checkpoint.zip"
     file.write_bytes(file.read_bytes()[:-30])
     with pytest.raises(ValueError, match="damaged"):
         Store(path).read()

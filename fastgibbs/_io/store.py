@@ -8,7 +8,7 @@
             store.write(meta, arrays)
 
 A record is a dict for JSON and named arrays. Zarr has no transaction over several files, so each
-record is one .npz file, which is replaced in one step and carries its own checksums.
+record is one archive, which is replaced in one step and carries its own checksums.
 """
 
 import json
@@ -17,7 +17,6 @@ import shutil
 import time
 import uuid
 import warnings
-import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,8 +25,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fastgibbs._checks import Seed, resolve_seed
-from fastgibbs._io.store_disk import PARTIAL, durable_file, sync_folder, writer_lock
+from fastgibbs._io.archive import read_archive, write_archive
+from fastgibbs._io.store_disk import DRAFTS, durable_file, writer_lock
 from fastgibbs._io.store_settings import as_json, differences, environment
+from fastgibbs._io.streams import _sync_folder, reading
 
 StorePath: TypeAlias = str | os.PathLike[str]
 Record: TypeAlias = tuple[dict[str, Any], dict[str, np.ndarray]]
@@ -51,14 +52,12 @@ class Store:
         self._interval, self._cost, self._last = FIRST_INTERVAL, 0.0, time.monotonic()
 
     def read(self, name: str = CHECKPOINT) -> Record:
-        """Return a record; its dict has the extra key "written_by"."""
-        file = self.path / _RECORDS / f"{name}.npz"
+        """Return a record; its dict has the extra keys "class" and "written_by"."""
         try:
-            with file.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
-                arrays = dict(archive)
-            return json.loads(arrays.pop("json").tobytes()), arrays
-        except (FileNotFoundError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
-            raise damaged(file, error) from None
+            with reading(self.path / _RECORDS / f"{name}.zip") as opened:
+                return read_archive(*opened)
+        except (FileNotFoundError, ValueError) as error:
+            raise damaged(self.path, error) from None
 
     def write(
         self, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray], name: str = CHECKPOINT
@@ -119,6 +118,8 @@ def open_store(
             _fill(folder, header, first_records())
         store = Store(folder)
         _check_same_run(store, header)
+        for draft in folder.glob(f"*/{DRAFTS}"):
+            draft.unlink()
         yield store
 
 
@@ -134,7 +135,7 @@ def _is_blank(folder: Path) -> bool:
     """Say whether a folder is empty, but for what a writer left that died while filling it."""
     if not folder.is_dir():
         return False
-    names = set(os.listdir(folder)) - {"zarr.json" + PARTIAL}
+    names = {entry.name for entry in folder.iterdir() if not entry.match(DRAFTS)}
     if names == {_RECORDS}:
         return (folder / _RECORDS / "lock").exists() or not os.listdir(folder / _RECORDS)
     return not names
@@ -142,12 +143,12 @@ def _is_blank(folder: Path) -> bool:
 
 def _create(folder: Path, header: dict[str, Any], records: Mapping[str, Record]) -> None:
     """Build a store beside its place and move it in, so that it never exists half made."""
-    draft = folder.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    draft = folder.with_name(DRAFTS.replace("*", uuid.uuid4().hex))
     draft.mkdir(parents=True)
     try:
         _fill(draft, header, records)
         draft.rename(folder)
-        sync_folder(folder.parent)
+        _sync_folder(folder.parent)
     except OSError:
         if not folder.exists():  # Otherwise another writer came first, and the lock decides.
             raise
@@ -167,9 +168,9 @@ def _fill(folder: Path, header: dict[str, Any], records: Mapping[str, Record]) -
 def _write_record(
     folder: Path, name: str, meta: Mapping[str, Any], arrays: Mapping[str, Any]
 ) -> None:
-    text = json.dumps({**meta, "written_by": environment()}).encode()
-    with durable_file(folder / _RECORDS / f"{name}.npz") as file:
-        np.savez(file, json=np.frombuffer(text, np.uint8), **arrays)
+    content = {"class": "Record", **meta, "written_by": environment()}
+    with durable_file(folder / _RECORDS / f"{name}.zip") as file:
+        write_archive(file, content, dict(arrays))
 
 
 def _read_header(folder: Path) -> dict[str, Any]:

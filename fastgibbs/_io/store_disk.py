@@ -6,43 +6,26 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
-PARTIAL = ".partial"
+from fastgibbs._io.streams import _sync_folder, replacing
+
+DRAFTS = ".fastgibbs-*.tmp"  # what `replacing` leaves behind if it is killed
 
 # A POSIX record lock belongs to the process, so it does not keep out a second thread.
 _held: dict[tuple[int, Path], object] = {}
 
 
-def sync_folder(folder: Path) -> None:
-    """Put a folder's list of names on the disk."""
-    if sys.platform != "win32":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
 @contextmanager
-def durable_file(path: Path) -> Iterator[BinaryIO]:
-    """Replace `path` in one step, and return only once the new content is on the disk.
-
-    The temporary name is fixed, so the next writer reuses whatever a killed one left behind.
-    """
-    partial = path.with_name(path.name + PARTIAL)
+def durable_file(path: Path) -> Iterator[IO[bytes]]:
+    """Replace `path` in one step, and return only once the new content is on the disk."""
     try:
         if not path.parent.is_dir():
             path.parent.mkdir()
-            sync_folder(path.parent.parent)
-        with partial.open("wb") as file:
+            _sync_folder(path.parent.parent)
+        with replacing(path) as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-        sync_folder(path.parent)
     except OSError as error:
-        partial.unlink(missing_ok=True)
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         raise OSError(

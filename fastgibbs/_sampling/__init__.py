@@ -1,0 +1,5 @@
+"""The drivers that sample and anneal."""
+
+from fastgibbs._sampling.sample import sample
+
+__all__ = ["sample"]

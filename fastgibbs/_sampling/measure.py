@@ -1,0 +1,99 @@
+"""Turning packed draws into the columns that a run keeps."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastgibbs._chains import Snapshot
+from fastgibbs._io.store_arrays import Layout
+from fastgibbs._models import Model
+from fastgibbs._trace.counts import Counts
+from fastgibbs._trace.draws import kept_rungs, observable_keys
+from fastgibbs._trace.statistics import Observable, check_same_shape, evaluate, magnetization
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive draws of all chains; the energies come along if they are kept."""
+
+    packed: np.ndarray
+    energy: np.ndarray | None
+
+
+def check_observables(observables: object) -> dict[str, Observable]:
+    """Return the observables as a dict from names to functions."""
+    if observables is None:
+        return {}
+    if not isinstance(observables, Mapping) or not all(
+        isinstance(name, str) and callable(f) for name, f in observables.items()
+    ):
+        raise TypeError(
+            'observables must map names to functions, as in {"first": lambda s: s[:, 0]}; '
+            "energy and magnetization are always recorded"
+        )
+    return dict(observables)
+
+
+class Measure:
+    """What is taken from each draw. Each function is tried at once, on the initial states."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        observables: Mapping[str, Observable],
+        *,
+        states: bool,
+        built_in: bool,
+        unit_means: bool,
+        pair_means: bool,
+    ) -> None:
+        self.model: Model = snapshot.model
+        self.functions, self.keys = observables, observable_keys(observables)
+        self.states, self.built_in = states, built_in
+        self.unit_means, self.pair_means = unit_means, pair_means
+        self._trial = snapshot.arrays["packed"][:, None]
+        self.examples = {
+            name: evaluate(f, self.model, self._trial, f"the observable {name!r}")[0, 0]
+            for name, f in observables.items()
+        }
+
+    def layouts(self, snapshot: Snapshot, n_draws: int) -> dict[str, Layout]:
+        """Return the type and shape of each column."""
+        rungs = len(kept_rungs(snapshot.sampler))
+        lead = {"chain": snapshot.n_chains, "draw": 1} | ({"rung": rungs} if rungs else {})
+        examples = {self.keys[name]: example for name, example in self.examples.items()}
+        if self.built_in:
+            examples |= {"energy": np.zeros(()), "magnetization": np.zeros(())}
+        if self.states:
+            examples["packed"] = self._trial[0, 0]
+        layouts = {}
+        for key, example in examples.items():
+            own = ["byte"] if key == "packed" else [f"{key}_{i}" for i in range(example.ndim)]
+            draw = np.broadcast_to(example, (*lead.values(), *example.shape))
+            layouts[key] = Layout.like(draw, n_draws, (*lead, *own))
+        return layouts
+
+    def no_counts(self, snapshot: Snapshot) -> Counts | None:
+        """Return the running counts before the first draw, if any were asked for."""
+        if not (self.unit_means or self.pair_means):
+            return None
+        return Counts.zero(self.model, len(kept_rungs(snapshot.sampler)) or 1, self.pair_means)
+
+    def columns(self, block: Block) -> dict[str, np.ndarray]:
+        """Return each column's values for a block of draws."""
+        columns = {"packed": block.packed} if self.states else {}
+        if block.energy is not None:
+            columns["energy"] = block.energy
+            columns["magnetization"] = magnetization(self.model, block.packed)
+        for name, f in self.functions.items():
+            label, example = f"the observable {name!r}", self.examples[name]
+            values = evaluate(f, self.model, block.packed, label)
+            check_same_shape(example.shape, values.shape[block.packed.ndim - 1 :], label)
+            if not np.can_cast(values.dtype, example.dtype):
+                raise TypeError(
+                    f"{label} returned {example.dtype} at first and {values.dtype} later: "
+                    "make it return one type, for example with .astype(float)"
+                )
+            columns[self.keys[name]] = values
+        return columns

@@ -1,0 +1,139 @@
+"""Where the sweeps happen: in this process, or spread over an executor.
+
+Both runners do `run(n_sweeps)`, or `run(n_sweeps, n_draws)` for a draw after every `n_sweeps`.
+"""
+
+import time
+from concurrent import futures
+from typing import Any
+
+import numpy as np
+
+from fastgibbs._chains import Ensemble, Snapshot, packed_energy, resume
+from fastgibbs._interrupt import Stop
+from fastgibbs._models import Model
+from fastgibbs._sampling.measure import Block
+
+ROUND_SECONDS, MAX_ROUND_SECONDS = 1.0, 30.0
+_UNKNOWN_WORKERS = 64
+
+
+class LocalRunner:
+    """Runs the chains on this process's threads."""
+
+    max_bytes = 2**23
+
+    def __init__(self, snapshot: Snapshot, energies: bool, threads: int | None) -> None:
+        self._ensemble: Ensemble = resume(snapshot, threads)
+        self._model: Model = snapshot.model
+        self._energies, self._threads = energies, threads
+        self.sweeps_done: int = snapshot.sweeps_done
+
+    @property
+    def max_sweeps(self) -> int:
+        return max(1, self._ensemble.sweeps_per_slice)
+
+    def snapshot(self) -> Snapshot:
+        return self._ensemble.snapshot()
+
+    def run(self, n_sweeps: int, n_draws: int = 0) -> Block | None:
+        block = None
+        if n_draws:
+            packed = self._ensemble.record(n_draws, n_sweeps)
+            energy = packed_energy(self._model, packed, self._threads) if self._energies else None
+            block = Block(packed, energy)
+        else:
+            self._ensemble.advance(n_sweeps)
+        self.sweeps_done += n_sweeps * max(1, n_draws)
+        return block
+
+
+def check_executor(executor: Any) -> None:
+    """Refuse what is neither None, an Executor nor a Dask client."""
+    if not (executor is None or isinstance(executor, futures.Executor) or _is_dask(executor)):
+        raise TypeError(
+            "executor must be a concurrent.futures.Executor or a dask.distributed.Client, "
+            f"got {type(executor).__name__}"
+        )
+
+
+def _is_dask(executor: Any) -> bool:
+    return hasattr(executor, "get_executor") and hasattr(executor, "nthreads")
+
+
+class SpreadRunner:
+    """Runs rounds of one task for each worker.
+
+    A task is a pure function of a piece of the snapshot, so a scheduler may repeat it anywhere,
+    and a round that is given up leaves no mark.
+    """
+
+    max_bytes = 2**25
+
+    def __init__(
+        self, snapshot: Snapshot, energies: bool, threads: int | None, executor: Any, stop: Stop
+    ) -> None:
+        self._snapshot, self._energies, self._threads = snapshot, energies, threads or 1
+        self._executor, self._stop = executor, stop
+        self.max_sweeps = 1
+
+    @property
+    def sweeps_done(self) -> int:
+        return self._snapshot.sweeps_done
+
+    def snapshot(self) -> Snapshot:
+        return self._snapshot
+
+    def run(self, n_sweeps: int, n_draws: int = 0) -> Block | None:
+        """Run one round; after Ctrl-C, return None with nothing done."""
+        began = time.monotonic()
+        results = self._round(n_sweeps, n_draws)
+        if results is None:
+            return None
+        pieces, blocks, seconds = zip(*results, strict=True)
+        self._snapshot = Snapshot.join(pieces)
+        self._pace(n_sweeps * max(1, n_draws), max(seconds), time.monotonic() - began)
+        if not n_draws:
+            return None
+        packed = np.concatenate([block.packed for block in blocks])
+        return Block(packed, np.concatenate([b.energy for b in blocks]) if self._energies else None)
+
+    def _round(self, n_sweeps: int, n_draws: int) -> list[Any] | None:
+        if _is_dask(self._executor):  # Asked every round, since clusters grow and shrink.
+            pool = self._executor.get_executor(pure=False)
+            n_workers = sum(self._executor.nthreads().values())
+        else:  # Executors have no public size; the standard ones have this.
+            pool = self._executor
+            n_workers = getattr(pool, "_max_workers", None) or _UNKNOWN_WORKERS
+        tasks: list[futures.Future[Any]] = []
+        try:
+            for piece in self._snapshot.split(max(1, n_workers)):
+                order = (piece, n_sweeps, n_draws, self._energies, self._threads)
+                tasks.append(pool.submit(_run_piece, *order))
+            while not self._stop.requested:
+                done, waiting = futures.wait(tasks, 0.1, futures.FIRST_EXCEPTION)
+                # Ctrl-C in a terminal also reaches the workers, and fails their tasks.
+                if not self._stop.requested:
+                    for task in done:
+                        task.result()
+                    if not waiting:
+                        return [task.result() for task in tasks]
+            return None
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    def _pace(self, n_sweeps: int, working: float, total: float) -> None:
+        """Size the next round, so that sending and setting up are a small part of it."""
+        target = min(max(ROUND_SECONDS, 10 * (total - working)), MAX_ROUND_SECONDS)
+        fitting = int(n_sweeps * target / max(working, 1e-6))
+        self.max_sweeps = max(1, min(fitting, 32 * max(n_sweeps, self.max_sweeps)))
+
+
+def _run_piece(
+    piece: Snapshot, n_sweeps: int, n_draws: int, energies: bool, threads: int
+) -> tuple[Snapshot, Block | None, float]:
+    runner = LocalRunner(piece, energies, threads)
+    began = time.monotonic()
+    block = runner.run(n_sweeps, n_draws)
+    return runner.snapshot(), block, time.monotonic() - began

@@ -1,0 +1,168 @@
+"""The front door: check the arguments, then set up a run in memory or in a store."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastgibbs._chains import Snapshot, start, tune_ladder
+from fastgibbs._checks import Seed, check_count, check_threads, resolve_seed
+from fastgibbs._io.store import Record, StorePath, open_store, stored_seed
+from fastgibbs._models import Model, parameters, to_bits
+from fastgibbs._samplers import Sampler, Tempering, describe
+from fastgibbs._sampling.loop import run
+from fastgibbs._sampling.measure import Measure, check_observables
+from fastgibbs._sampling.runners import check_executor
+from fastgibbs._sampling.sinks import MemorySink, StoreSink
+from fastgibbs._trace import Trace, stored
+from fastgibbs._trace.draws import Draws
+from fastgibbs._trace.statistics import Observable
+
+
+def sample(
+    model: Model,
+    n_draws: int,
+    *,
+    n_chains: int = 64,
+    burn_in: int = 1000,
+    thin: int = 1,
+    sampler: Sampler | None = None,
+    beta: float = 1.0,
+    init: ArrayLike | None = None,
+    clamp: ArrayLike | None = None,
+    observables: Mapping[str, Observable] | None = None,
+    keep_states: bool = True,
+    unit_means: bool = False,
+    pair_means: bool = False,
+    store: StorePath | None = None,
+    executor: Any = None,
+    seed: Seed = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Trace:
+    """Draw states from ``p(x) = exp(-beta E(x)) / Z`` with independent Markov chains.
+
+    Parameters
+    ----------
+    model : RBM, BoltzmannMachine or Ising
+    n_draws : int
+        The draws to take from each chain.
+    n_chains : int
+    burn_in : int
+        The sweeps to discard first.
+    thin : int
+        The sweeps for each draw.
+    sampler : BlockGibbs, RandomScan, SystematicScan or Tempering, optional
+        By default `BlockGibbs` for RBMs and sparse models, and `SystematicScan` for dense ones.
+        A `Tempering` without a ladder gets one from a seeded pilot run.
+    beta : float
+        The inverse temperature.
+    init : array_like, shape (unit,) or (chain, unit), optional
+        Where the chains start, in the model's own values; by default, uniformly at random.
+        For an RBM the visible part is enough.
+    clamp : array_like of bool, shape (unit,) or (chain, unit), optional
+        The units to hold at their `init` values.
+    observables : dict, optional
+        Functions to record by name, each from (n, unit) int8 states to (n, ...) values.
+    keep_states : bool
+        If False, keep only the energy, the magnetization, observables and running means.
+    unit_means, pair_means : bool
+        Keep running means of the units, or of the units and the coupled pairs, so that the trace
+        has them without its states.
+    store : path, optional
+        A folder to write to as the run goes. The same call resumes it, and a larger `n_draws`
+        extends it.
+    executor : concurrent.futures.Executor or dask.distributed.Client, optional
+        Spread groups of chains over its workers. The draws stay the same.
+    seed : int, SeedSequence or Generator, optional
+        None takes the seed of an existing store, and otherwise fresh entropy.
+    threads : int, optional
+        The most threads to use: by default all, or one in each task of an executor.
+    progress : bool, optional
+        By default, long runs show a bar in a terminal or a notebook.
+
+    Returns
+    -------
+    Trace
+
+    Raises
+    ------
+    Interrupted
+        On Ctrl-C, with the trace so far as its ``result``.
+
+    Examples
+    --------
+    >>> import fastgibbs as fg
+    >>> trace = fg.sample(fg.Ising.lattice((8, 8)), 500, beta=0.3, seed=1)
+    >>> round(trace.expectation("energy").value / 64, 1)
+    -0.7
+    """
+    n_draws = check_count(n_draws, "n_draws")
+    burn_in, thin = check_count(burn_in, "burn_in", minimum=0), check_count(thin, "thin")
+    flags = {"keep_states": keep_states, "unit_means": unit_means, "pair_means": pair_means}
+    for name, flag in flags.items():
+        if not isinstance(flag, bool | np.bool_):
+            raise TypeError(f"{name} must be True or False, got {flag!r}")
+    observables, threads = check_observables(observables), check_threads(threads)
+    check_executor(executor)
+    seed = resolve_seed(seed) if store is None else stored_seed(store, seed)
+
+    given = start(model, n_chains, sampler=sampler, beta=beta, init=init, clamp=clamp, seed=seed)
+    check_count(burn_in + n_draws * thin, "burn_in + n_draws * thin", 1, 2**62 // model.n_units)
+    tune = isinstance(sampler, Tempering) and sampler.ladder is None
+    measure = Measure(
+        given,
+        observables,
+        states=keep_states,
+        built_in=store is not None or not keep_states,  # otherwise computed when asked for
+        unit_means=unit_means,
+        pair_means=pair_means,
+    )
+
+    def begin() -> Snapshot:
+        return replace(given, sampler=tune_ladder(given, threads)) if tune else given
+
+    if store is None:
+        first = begin()
+        counts = measure.no_counts(first)
+        origin = Draws(first, burn_in, thin, {}, measure.keys, counts, range(0), threads)
+        sink = MemorySink(origin, measure.layouts(first, n_draws), n_draws)
+        return run(sink, measure, n_draws, executor, progress)
+
+    def first_records() -> dict[str, Record]:
+        first = begin()
+        layouts = measure.layouts(first, n_draws)
+        return stored.first_records(first, measure.no_counts(first), layouts, measure.keys)
+
+    settings = _settings(given, init, tune, measure) | {"burn_in": burn_in, "thin": thin} | flags
+    with (
+        open_store(store, stored.KIND, settings, first_records) as opened,
+        ThreadPoolExecutor(1) as writer,
+    ):
+        return run(StoreSink(opened, threads, writer), measure, n_draws, executor, progress)
+
+
+def _settings(given: Snapshot, init: Any, tune: bool, measure: Measure) -> dict[str, Any]:
+    """Return what must be the same when a store is resumed, in the caller's terms."""
+    model = given.model
+    sampler = describe(given.sampler)
+    if tune:  # The ladder is a result, which the checkpoint holds.
+        sampler["ladder"] = "tuned"
+    if init is not None:
+        init = to_bits(model, init, "init", np.shape(init)[-1])
+        init = np.broadcast_to(init, (given.n_chains, init.shape[-1]))
+    return {
+        "model": {"class": type(model).__name__, **parameters(model)},
+        "sampler": sampler,
+        "n_chains": given.n_chains,
+        "beta": given.beta,
+        "init": init,
+        "clamp": given.arrays.get("clamp"),
+        "seed": given.seed,
+        "observables": {
+            name: f"{value.dtype}{list(value.shape)}" for name, value in measure.examples.items()
+        },
+    }

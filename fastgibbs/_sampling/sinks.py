@@ -1,0 +1,118 @@
+"""Where the draws go: into memory, or into a store."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+
+from fastgibbs._chains import Snapshot
+from fastgibbs._io.store import Record, Store
+from fastgibbs._io.store_arrays import Layout, StoredArray, write_chunk
+from fastgibbs._trace.counts import Counts
+from fastgibbs._trace.draws import Draws
+from fastgibbs._trace.stored import checkpoint, read_draws
+
+
+class MemorySink:
+    """Fills arrays that are allocated at the start, so that a run cannot outgrow them late."""
+
+    def __init__(self, origin: Draws, layouts: Mapping[str, Layout], n_draws: int) -> None:
+        self.origin, self.n_draws, self.counts = origin, 0, origin.counts
+        self.bytes_per_draw = sum(layout.nbytes(1) for layout in layouts.values())
+        self._end = origin.end
+        try:
+            self._columns = {k: np.empty(c.shape(n_draws), c.dtype) for k, c in layouts.items()}
+        except (MemoryError, ValueError):
+            raise ValueError(
+                f"{n_draws:,} draws would take {self.bytes_per_draw * n_draws / 1e9:,.0f} GB of "
+                "memory: write them to disk with store=, or keep fewer with thin= or "
+                "keep_states=False"
+            ) from None
+
+    def append(self, columns: Mapping[str, np.ndarray], n: int, counts: Counts | None) -> None:
+        for key, values in columns.items():
+            self._columns[key][:, self.n_draws : self.n_draws + n] = values
+        self.n_draws, self.counts = self.n_draws + n, counts
+
+    def due(self) -> bool:
+        return False
+
+    def save(self, snapshot: Snapshot) -> None:
+        self._end = snapshot
+
+    def finish(self) -> Draws:
+        n = self.n_draws
+        columns = {key: values[:, :n] for key, values in self._columns.items()}
+        return replace(
+            self.origin, end=self._end, columns=columns, counts=self.counts, span=range(n)
+        )
+
+
+class StoreSink:
+    """Gathers a chunk of each column, and has it written while the chains run on.
+
+    One job is under way at a time, and the next starts only if it succeeded. So a checkpoint never
+    counts a draw that is not on the disk, and a slow disk holds the run back without using memory.
+    """
+
+    def __init__(self, store: Store, threads: int | None, writer: ThreadPoolExecutor) -> None:
+        self.origin = read_draws(store, threads)
+        self.n_draws, self.counts = len(self.origin.span), self.origin.counts
+        self._store, self._writer = store, writer
+        self._job: Future[None] | None = None
+        self._saved = self.n_draws
+        self._arrays = {k: c for k, c in self.origin.columns.items() if isinstance(c, StoredArray)}
+        self.bytes_per_draw = sum(array.layout.nbytes(1) for array in self._arrays.values())
+        self._chunks: dict[str, np.ndarray] = {}
+        for key, array in self._arrays.items():
+            filled = self.n_draws % array.layout.chunk[1]
+            self._chunks[key] = np.empty(array.layout.chunk, array.layout.dtype)
+            self._chunks[key][:, :filled] = array.read(self.n_draws - filled, self.n_draws)
+
+    def append(self, columns: Mapping[str, np.ndarray], n: int, counts: Counts | None) -> None:
+        full = []
+        for key, values in columns.items():
+            length, used = self._chunks[key].shape[1], 0
+            while used < n:
+                filled = (self.n_draws + used) % length
+                more = min(length - filled, n - used)
+                self._chunks[key][:, filled : filled + more] = values[:, used : used + more]
+                used += more
+                if filled + more == length:
+                    full.append((key, self.n_draws + used - length, self._chunks[key]))
+                    self._chunks[key] = np.empty_like(self._chunks[key])
+        self.n_draws, self.counts = self.n_draws + n, counts
+        if full:
+            self._submit(lambda: self._write(full, None))
+
+    def due(self) -> bool:
+        return self._store.due()
+
+    def save(self, snapshot: Snapshot) -> None:
+        # Later draws land beyond these views, so they need no copy.
+        partial = [
+            (key, self.n_draws - filled, chunk[:, :filled])
+            for key, chunk in self._chunks.items()
+            if (filled := self.n_draws % chunk.shape[1]) and self.n_draws > self._saved
+        ]
+        record, self._saved = checkpoint(snapshot, self.n_draws, self.counts), self.n_draws
+        self._submit(lambda: self._write(partial, record))
+
+    def finish(self) -> Draws:
+        self._wait()
+        return read_draws(self._store, self.origin.threads)
+
+    def _submit(self, job: Callable[[], None]) -> None:
+        self._wait()
+        self._job = self._writer.submit(job)
+
+    def _wait(self) -> None:
+        if self._job is not None:
+            self._job.result()
+
+    def _write(self, chunks: list[tuple[str, int, np.ndarray]], record: Record | None) -> None:
+        for key, start, draws in chunks:
+            write_chunk(self._arrays[key].folder, self._arrays[key].layout, start, draws)
+        if record is not None:
+            self._store.write(*record)

@@ -1,0 +1,25 @@
+"""Handing draws to ArviZ."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastgibbs._extras import require
+
+
+def to_arviz(variables: Mapping[str, np.ndarray], dims: dict[str, list[str]]) -> Any:
+    """Return (chain, draw, ...) variables as the posterior group of the installed ArviZ."""
+    arviz = require("arviz", "arviz")
+    # Copies that may be written to; ArviZ's quantiles cannot subtract bools.
+    posterior = {
+        name: values.astype(np.int8 if values.dtype == bool else values.dtype)
+        for name, values in variables.items()
+    }
+    with warnings.catch_warnings():
+        # ArviZ suspects swapped axes where there are more chains than draws.
+        warnings.filterwarnings("ignore", "More chains|Found chain dimension to be longer")
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(posterior=posterior, dims=dims)
+        return arviz.from_dict({"posterior": posterior}, dims=dims)

@@ -1,0 +1,153 @@
+"""Means with their Monte Carlo errors, from draws that arrive in blocks.
+
+A short series goes to arviz-stats whole. A long one is first reduced to the means of consecutive
+batches: these have the same grand mean, and so the same standard error, in bounded memory.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+MAX_POINTS = 2**18  # chains x draws of one component
+MAX_VALUES = 2**22  # the same, over all components
+MIN_BATCHES = 32
+MIN_DRAWS = 4  # arviz-stats needs these for any diagnostic
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A mean over all chains and draws, and how far to trust it.
+
+    Each attribute but `batch_size` is a float, or an array with the shape of the quantity.
+
+    Attributes
+    ----------
+    value
+        The mean.
+    stderr
+        Its Monte Carlo standard error, which allows for correlation between draws.
+    ess
+        The number of independent draws that would give that error.
+    rhat
+        Split R-hat: near 1 when all chains, and both halves of each, agree.
+    batch_size : int
+        1 if the errors come from single draws, or else the length of the batches whose means
+        stood in for them.
+
+    Examples
+    --------
+    >>> import fastgibbs as fg
+    >>> trace = fg.sample(fg.Ising([[0, -1], [-1, 0]]), 1000, seed=0)
+    >>> product = trace.expectation(lambda s: s[:, 0] * s[:, 1])
+    >>> abs(product.value + 0.7616) < 4 * product.stderr
+    True
+    """
+
+    value: Any
+    stderr: Any
+    ess: Any
+    rhat: Any
+    batch_size: int = 1
+
+    def __repr__(self) -> str:
+        formats = {"value": "{:.6g}", "stderr": "{:.2g}", "ess": "{:.0f}", "rhat": "{:.3f}"}
+        parts = [
+            f"{name}="
+            + np.array2string(
+                np.asarray(getattr(self, name)),
+                formatter={"all": style.format},
+                separator=", ",
+                threshold=8,
+            )
+            for name, style in formats.items()
+        ]
+        if self.batch_size > 1:
+            parts.append(f"from means of batches of {self.batch_size} draws")
+        return f"Estimate({', '.join(parts)})"
+
+
+def estimate(blocks: Iterable[np.ndarray], shape: tuple[int, ...]) -> Estimate:
+    """Estimate the mean of a (chain, draw, ...) series, given as consecutive blocks of draws."""
+    n_chains, n_draws, *quantity = shape
+    width = math.prod(quantity)
+    length = max(MIN_BATCHES, min(MAX_POINTS, MAX_VALUES // width) // n_chains)
+    batches = _Batches(n_chains, n_draws, width, batch_size=-(-n_draws // length))
+    with np.errstate(all="ignore"):
+        for block in blocks:
+            batches.add(block.reshape(n_chains, -1, width))
+        columns = np.array([batches.judge(k) for k in range(width)]).T
+    value, stderr, ess, rhat = (c.reshape(quantity) if quantity else c.item() for c in columns)
+    return Estimate(value, stderr, ess, rhat, batches.size)
+
+
+class _Batches:
+    """Sums over each batch, and of all squares, taken about the first value to keep precision."""
+
+    def __init__(self, n_chains: int, n_draws: int, width: int, batch_size: int) -> None:
+        self.size = batch_size
+        self.n_draws = 0
+        self.sums = np.zeros((n_chains, -(-n_draws // batch_size), width))
+        self.squares = np.zeros(width)
+        self.origin = np.zeros(width)
+
+    def add(self, block: np.ndarray) -> None:
+        if not self.n_draws:
+            self.origin = np.nan_to_num(block[0, 0].astype(float), posinf=0.0, neginf=0.0)
+        values = block - self.origin
+        batch = (self.n_draws + np.arange(values.shape[1])) // self.size
+        edges = np.flatnonzero(np.diff(batch, prepend=-1))
+        sums = values if self.size == 1 else np.add.reduceat(values, edges, axis=1)
+        self.sums[:, batch[0] : batch[-1] + 1] += sums
+        self.squares += np.square(values, out=values).sum(axis=(0, 1))
+        self.n_draws += values.shape[1]
+
+    def judge(self, k: int) -> tuple[float, float, float, float]:
+        """Return the value, standard error, ESS and R-hat of component k."""
+        from arviz_stats.base import array_stats
+
+        sums = self.sums[..., k]
+        n = len(sums) * self.n_draws
+        mean = sums.sum() / n
+        value = self.origin[k] + mean
+        spread = np.sqrt((self.squares[k] - n * mean**2) / np.float64(n - 1))
+        if not 0 < spread < np.inf:  # arviz-stats gives a constant series the full count
+            return value, np.nan, np.nan, np.nan
+
+        # In units of the spread, because arviz-stats takes any tiny range for a constant.
+        points = (sums[:, : self.n_draws // self.size] / self.size - mean) / spread
+        if self.n_draws < MIN_DRAWS:  # The chains are still independent of each other.
+            error = (
+                points.mean(axis=1).std(ddof=1) / len(points) ** 0.5 if len(sums) > 1 else np.nan
+            )
+            return value, spread * error, np.float64(error) ** -2, np.nan
+        error = array_stats.mcse(points, chain_axis=0, draw_axis=1, method="mean")
+        error = np.float64(error) * np.sqrt(points.size * self.size / n)
+        rhat = _rank_rhat(points) if self.size == 1 else _rhat_of_batches(points, self.size)
+        return value, spread * error, error**-2, rhat
+
+
+def _rank_rhat(draws: np.ndarray) -> float:
+    from arviz_stats.base import array_stats
+
+    if len(draws) == 1:  # arviz-stats wants two chains
+        draws = draws[0, draws.size % 2 :].reshape(2, -1)
+    if draws.shape[1] < MIN_DRAWS:
+        return np.nan
+    # Ranks change nothing where there are two values, and sorting is most of the cost.
+    two_values = np.all((draws == draws.min()) | (draws == draws.max()))
+    method = "split" if two_values else "rank"
+    return float(array_stats.rhat(draws, chain_axis=0, draw_axis=1, method=method))
+
+
+def _rhat_of_batches(means: np.ndarray, batch_size: int) -> float:
+    """Return the split R-hat of draws with variance 1, from the means of their batches.
+
+    R-hat of the batch means themselves would be on another scale, and noisy.
+    """
+    half = means.shape[1] // 2
+    halves = np.concatenate([means[:, :half], means[:, -half:]]).mean(axis=1)
+    within = np.maximum(1 - halves.var(), 0.0)
+    return np.sqrt(1 - 1 / (half * batch_size) + halves.var(ddof=1) / within)

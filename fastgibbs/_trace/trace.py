@@ -1,0 +1,252 @@
+"""The public face of a run's draws."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastgibbs._chains import round_trips, swap_rates
+from fastgibbs._checks import check_count
+from fastgibbs._models import Model, unpack
+from fastgibbs._samplers import Sampler, Tempering
+from fastgibbs._trace.arviz_export import to_arviz
+from fastgibbs._trace.counts import Counts
+from fastgibbs._trace.draws import Draws, Observables, kept_rungs
+from fastgibbs._trace.estimate import Estimate
+from fastgibbs._trace.expectations import column_keys, estimate_column, estimate_function
+from fastgibbs._trace.mixing import mixing_warning
+from fastgibbs._trace.statistics import Observable
+from fastgibbs._trace.summary import Summary
+
+
+class Trace:
+    """The draws of a run, as `sample` returns them and `load` opens them.
+
+    A trace in a store reads from the disk on demand. Its estimates stream, and `window` picks
+    a part that fits in memory.
+
+    Examples
+    --------
+    >>> import fastgibbs as fg
+    >>> trace = fg.sample(fg.Ising.lattice((4, 4)), 200, n_chains=8, beta=0.2, seed=0)
+    >>> trace.states.shape, trace.packed.shape, trace.energy.shape
+    ((8, 200, 16), (8, 200, 2), (8, 200))
+    """
+
+    def __init__(self, draws: Draws) -> None:
+        self._draws = draws
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._draws,)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Trace of {self.n_chains} chains x {self.n_draws} draws x {self.model.n_units} "
+            f"units, {type(self.sampler).__name__} at beta {self.beta:g}>"
+        )
+
+    @property
+    def model(self) -> Model:
+        """The model that was sampled."""
+        return self._draws.end.model
+
+    @property
+    def sampler(self) -> Sampler:
+        """The sampler that ran, with its defaults and any tuned ladder filled in."""
+        return self._draws.end.sampler
+
+    @property
+    def seed(self) -> int:
+        """The integer that repeats the run."""
+        return self._draws.end.seed
+
+    @property
+    def beta(self) -> float:
+        """The inverse temperature of these draws."""
+        return self._draws.end.beta * (kept_rungs(self.sampler) or (1.0,))[self._draws.rung]
+
+    @property
+    def burn_in(self) -> int:
+        """The sweeps that were discarded; draw k follows sweep ``burn_in + (k + 1) * thin``."""
+        return self._draws.burn_in + self._draws.span.start * self.thin
+
+    @property
+    def thin(self) -> int:
+        """The sweeps from one draw to the next."""
+        return self._draws.thin
+
+    @property
+    def n_chains(self) -> int:
+        """The number of chains."""
+        return self._draws.end.n_chains
+
+    @property
+    def n_draws(self) -> int:
+        """The number of draws in each chain."""
+        return len(self._draws.span)
+
+    @property
+    def packed(self) -> np.ndarray:
+        """(chain, draw, byte) uint8, read-only: unit i is bit ``i % 8`` of byte ``i // 8``."""
+        return self._draws.whole("packed")
+
+    @property
+    def states(self) -> np.ndarray:
+        """(chain, draw, unit) int8 in the model's own values, unpacked anew at each use."""
+        return unpack(self.model, self.packed)
+
+    @cached_property
+    def energy(self) -> np.ndarray:
+        """(chain, draw), read-only: the model's energy of each state."""
+        return self._draws.whole("energy")
+
+    @cached_property
+    def magnetization(self) -> np.ndarray:
+        """(chain, draw), read-only: the mean of each state's units, in the model's own values."""
+        return self._draws.whole("magnetization")
+
+    @property
+    def observables(self) -> Mapping[str, np.ndarray]:
+        """For each name in ``sample(observables=...)``, its (chain, draw, ...) values."""
+        return Observables(self._draws)
+
+    @property
+    def unit_means(self) -> np.ndarray:
+        """(unit,): the mean of each unit over all chains and draws."""
+        counts, rung = self._counts(pairs=False)
+        return counts.unit_means(self.model, rung)
+
+    @property
+    def pair_means(self) -> Any:
+        """The mean product of each pair, laid out like the model's weights or couplings."""
+        counts, rung = self._counts(pairs=True)
+        return counts.pair_means(self.model, rung)
+
+    @property
+    def swap_rates(self) -> np.ndarray | None:
+        """The share of accepted swaps between each two neighbouring rungs; None if untempered."""
+        return swap_rates(self._draws.end) if self._tempered else None
+
+    @property
+    def round_trips(self) -> np.ndarray | None:
+        """(chain,): how often a replica crossed the ladder and came back; None if untempered."""
+        return round_trips(self._draws.end) if self._tempered else None
+
+    def expectation(self, f: Observable | str) -> Estimate:
+        """Estimate a mean, with a `MixingWarning` if the chains do not support it.
+
+        Parameters
+        ----------
+        f : callable or str
+            A function from (n, unit) int8 states to (n, ...) values, which is called on blocks
+            of draws; or "energy", "magnetization" or the name of a recorded observable.
+
+        Returns
+        -------
+        Estimate
+
+        Examples
+        --------
+        >>> import fastgibbs as fg
+        >>> trace = fg.sample(fg.RBM([[1.0]]), 1000, seed=0)
+        >>> trace.expectation(lambda x: x).value.round(1)
+        array([0.7, 0.7])
+        """
+        self._require_draws()
+        if isinstance(f, str):
+            result, found = estimate_column(self._draws, f)
+        elif callable(f):
+            result, found = estimate_function(self._draws, f)
+        else:
+            raise TypeError(f"f must be a function of the states or a name, got {type(f).__name__}")
+        if found:
+            warnings.warn(mixing_warning(found, self._tempered), stacklevel=2)
+        return result
+
+    def summary(self) -> dict[str, Estimate]:
+        """Estimate the energy, the magnetization and every observable.
+
+        Returns
+        -------
+        dict
+            An `Estimate` for each name. It prints as a table.
+
+        Examples
+        --------
+        >>> import fastgibbs as fg
+        >>> list(fg.sample(fg.RBM([[1.0]]), 1000, seed=0).summary())
+        ['energy', 'magnetization']
+        """
+        self._require_draws()
+        judged = {name: estimate_column(self._draws, name) for name in column_keys(self._draws)}
+        if found := [doubt for _, doubts in judged.values() for doubt in doubts]:
+            warnings.warn(mixing_warning(found, self._tempered), stacklevel=2)
+        return Summary({name: result for name, (result, _) in judged.items()})
+
+    def window(self, start: int, stop: int | None = None) -> "Trace":
+        """Return the trace of draws ``[start:stop]`` of every chain, without reading them.
+
+        Examples
+        --------
+        >>> import fastgibbs as fg
+        >>> fg.sample(fg.RBM([[1.0]]), 100).window(-10).n_draws
+        10
+        """
+        span = self._draws.span[start:stop]
+        return Trace(self._draws.window(range(span.start, span.start + len(span))))
+
+    def at_rung(self, rung: int) -> "Trace":
+        """Return the trace at one rung of ``Tempering(keep_all=True)``; 0 is the hottest.
+
+        Examples
+        --------
+        >>> import fastgibbs as fg
+        >>> sampler = fg.Tempering([0.5, 1.0], keep_all=True)
+        >>> fg.sample(fg.RBM([[1.0]]), 10, sampler=sampler, beta=3.0).at_rung(0).beta
+        1.5
+        """
+        if not (n_rungs := len(kept_rungs(self.sampler))):
+            raise ValueError("at_rung needs a run with sampler=Tempering(keep_all=True)")
+        return Trace(replace(self._draws, rung=check_count(rung, "rung", -n_rungs, n_rungs - 1)))
+
+    def to_arviz(self, *, states: bool = False) -> Any:
+        """Return the energy, magnetization and observables as ArviZ's posterior group.
+
+        Parameters
+        ----------
+        states : bool
+            Also include the variable "states", (chain, draw, unit).
+
+        Returns
+        -------
+        arviz.InferenceData under ArviZ 0.x, and xarray.DataTree under 1.x
+        """
+        keys = column_keys(self._draws)
+        variables = {name: self._draws.whole(key) for name, key in keys.items()}
+        if not states:
+            return to_arviz(variables, {})
+        if "states" in variables:
+            raise ValueError('an observable is already named "states": leave states=False')
+        return to_arviz(variables | {"states": self.states}, {"states": ["unit"]})
+
+    @property
+    def _tempered(self) -> bool:
+        return isinstance(self.sampler, Tempering)
+
+    def _require_draws(self) -> None:
+        if not self.n_draws:
+            raise ValueError("this trace has no draws: its window is empty, or it is in burn-in")
+
+    def _counts(self, pairs: bool) -> tuple[Counts, int]:
+        """Return the running counts and their rung, or else count the kept states now."""
+        self._require_draws()
+        draws = self._draws
+        if draws.counts is not None and not (pairs and draws.counts.pairs is None):
+            return draws.counts, draws.rung
+        counts = Counts.zero(self.model, 1, pairs)
+        for block in draws.blocks("packed"):
+            counts = counts.plus(self.model, block, draws.threads)
+        return counts, 0
