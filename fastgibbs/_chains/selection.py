@@ -3,38 +3,61 @@
 import numpy as np
 
 from fastgibbs._chains.engine import Engine
+from fastgibbs._chains.graphs import graph_of
 from fastgibbs._chains.rbm_engine import RBMEngine, rbm_packed_energy
-from fastgibbs._models import RBM, Model
+from fastgibbs._chains.scan_engine import ScanEngine
+from fastgibbs._chains.scan_engines import SCAN_ENGINES
+from fastgibbs._kernels.graph_energy import graph_energies
+from fastgibbs._kernels.groups import to_groups
+from fastgibbs._models import RBM, Model, parameters
 from fastgibbs._samplers import BlockGibbs, Sampler
 
 
-def _candidates(model: Model, sampler: Sampler) -> list[type[Engine]]:
-    """Return the engines that are right for a model and a sampler, whatever their speed."""
-    return [RBMEngine] if isinstance(model, RBM) and isinstance(sampler, BlockGibbs) else []
+def _runs_in_layers(model: Model, sampler: Sampler) -> bool:
+    return isinstance(model, RBM) and isinstance(sampler, BlockGibbs)
+
+
+def _scan_engines(model: Model) -> dict[str, type[ScanEngine]]:
+    """Return the single-site engines that are right for a model, whatever their speed."""
+    _, survey = graph_of(model)
+    return {kind.name: kind for kind in SCAN_ENGINES if kind.suits(model.n_units, survey)}
 
 
 def kernel_names(model: Model, sampler: Sampler) -> list[str]:
     """Name every kernel that a model of this kind could take, at any size."""
-    return [engine.name for engine in _candidates(model, sampler)]
+    return [RBMEngine.name] if _runs_in_layers(model, sampler) else list(_scan_engines(model))
 
 
 def choose_engine(
     model: Model, sampler: Sampler, total: int, kernel: str | None = None
 ) -> type[Engine]:
     """Return the fastest engine for a run of `total` chains, or the one named `kernel`."""
-    candidates = _candidates(model, sampler)
-    if kernel is not None:
-        return next(engine for engine in candidates if engine.name == kernel)
-    return candidates[0]
+    if _runs_in_layers(model, sampler):
+        return RBMEngine
+    kinds, (_, survey) = _scan_engines(model), graph_of(model)
+
+    def step_ns(kind: type[ScanEngine]) -> float:
+        n_groups = -(-total // kind.group_size)
+        return n_groups * kind.step_ns(model.n_units, survey, min(total, kind.group_size))
+
+    return min(kinds.values(), key=step_ns) if kernel is None else kinds[kernel]
+
+
+def _pairwise_energy(model: Model, packed: np.ndarray, threads: int | None) -> np.ndarray:
+    graph, _ = graph_of(model)
+    energies = graph_energies(graph, to_groups(packed, 64), len(packed), threads)
+    return energies + parameters(model)["offset"]
 
 
 def packed_energy(model: Model, packed: np.ndarray, threads: int | None = None) -> np.ndarray:
     """Return the float64 energies of (..., byte) packed states."""
-    assert isinstance(model, RBM)
     rows = packed.reshape(-1, packed.shape[-1])
     energies = np.empty(len(rows))
-    at_once = max(256, 2**22 // model.n_units)
+    at_once = 64 * max(4, 2**16 // model.n_units)
     for start in range(0, len(rows), at_once):
         block = slice(start, start + at_once)
-        energies[block] = rbm_packed_energy(model, rows[block], threads)
+        if isinstance(model, RBM):
+            energies[block] = rbm_packed_energy(model, rows[block], threads)
+        else:
+            energies[block] = _pairwise_energy(model, rows[block], threads)
     return energies.reshape(packed.shape[:-1])

@@ -163,6 +163,18 @@ def pointer(_: Any, memory: Any, index: Any) -> Any:
 
 
 @_primitive
+def prefetch(_: Any, memory: Any, index: Any) -> Any:
+    """Ask for the cache line of `memory[index]`, which need not exist."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        to_read_into_l1 = map(ir.IntType(32), (0, 3, 1))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *to_read_into_l1)
+
+    return types.void(memory, index), generate
+
+
+@_primitive
 def stack(_: Any, dtype: Any, size: Any) -> Any:
     """Return a pointer to `size` uninitialized elements in the calling function's frame."""
 
@@ -239,6 +251,13 @@ def from_bits(_: Any, word: Any, lanes: Any) -> Any:
 def interleave(_: Any, a: Any, b: Any) -> Any:
     """Return a[0], b[0], a[1], b[1], ..."""
     order = [k // 2 + k % 2 * a.lanes for k in range(2 * a.lanes)]
+    return Vector(a.dtype, 2 * a.lanes)(a, a), lambda c, b, s, x: _shuffle(b, *x, order)
+
+
+@_primitive
+def concatenate(_: Any, a: Any, b: Any) -> Any:
+    """Return the lanes of a, then those of b."""
+    order = range(2 * a.lanes)
     return Vector(a.dtype, 2 * a.lanes)(a, a), lambda c, b, s, x: _shuffle(b, *x, order)
 
 

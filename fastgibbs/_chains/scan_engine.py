@@ -1,0 +1,127 @@
+"""What the engines of all single-site kernels share: the layout, the slices and the threads."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import numba
+import numpy as np
+
+from fastgibbs._chains.engine import Engine
+from fastgibbs._chains.graphs import graph_of, scan_of
+from fastgibbs._kernels.bits import aligned_zeros, n_words, to_packed
+from fastgibbs._kernels.graph import Survey
+from fastgibbs._kernels.graph_energy import graph_energies
+from fastgibbs._kernels.groups import to_groups
+from fastgibbs._kernels.rng import Source
+from fastgibbs._kernels.threads import SLICE_NS, Parallel
+from fastgibbs._kernels.walk import Groups
+from fastgibbs._models import Model
+from fastgibbs._samplers import Sampler
+
+_NONE_HELD = np.empty((0, 0), np.uint64)
+_SURE = 32.0  # at this scale one quantum outweighs any noise, as it does at every larger scale
+_PART_NS = 100e3  # the least work for which a colour class is cut
+
+
+class ScanEngine(Engine):
+    """A kernel that redraws one site at a time, in groups of chains that share their sites."""
+
+    walk: ClassVar[Parallel]
+    caches_fields: ClassVar[bool] = False
+    """If not, a step writes only its own site, and threads can share a colour class."""
+
+    tables: Any
+
+    def __init__(
+        self, model: Model, sampler: Sampler, n_chains: int, source: Source, threads: int | None
+    ) -> None:
+        super().__init__(model, sampler, n_chains, source, threads)
+        self.graph, self.survey = graph_of(model)
+        self.scan, self._class_sizes = scan_of(model, sampler)
+        self.offset = getattr(model, "offset", 0.0)
+        n, self.n_groups = model.n_units, -(-n_chains // self.group_size)
+        words = aligned_zeros((self.n_groups, 64 * n_words(n)), np.uint64)
+        scales = aligned_zeros((64 * n_words(n_chains),), np.float32)
+        self.groups = Groups(words, _NONE_HELD, scales, self.group_size, n_chains)
+        self._step_ns = 2 * self.step_ns(n, self.survey, min(n_chains, self.group_size)) + 50 / n
+        self.sweep_ns = self.n_groups * n * self._step_ns
+        self._nowhere = np.empty((n_chains, 1, 0), np.uint64)
+        self._make_tables()
+        self.set_betas(1.0)
+
+    @staticmethod
+    def suits(n_sites: int, survey: Survey) -> bool:
+        """Tell whether the kernel can run a graph at all."""
+        return True
+
+    @staticmethod
+    @abstractmethod
+    def step_ns(n_sites: int, survey: Survey, n_chains: int) -> float:
+        """Estimate the time of a step for one group of `n_chains`."""
+
+    @abstractmethod
+    def _make_tables(self) -> None:
+        """Set `tables`, for units that are all off, and `field_error`."""
+
+    def load(self, packed: np.ndarray) -> None:
+        self.groups = self.groups._replace(words=self._to_groups(packed))
+
+    def packed(self) -> np.ndarray:
+        return self.record(0, 1, 0)[:, 0]
+
+    def hold(self, mask: np.ndarray | None) -> None:
+        held = _NONE_HELD if mask is None else self._to_groups(mask)
+        self.groups = self.groups._replace(held=held)
+
+    def set_betas(self, betas: float | np.ndarray) -> None:
+        quantum = self.survey.quantum
+        self.groups.scales[: self.n_chains] = np.minimum(betas, _SURE / quantum) * quantum
+
+    def run(self, first_step: int, n_steps: int) -> None:
+        end = first_step + n_steps
+        if self._shares_classes():
+            while first_step < end:
+                for size in self._class_sizes:
+                    n_parts = max(1, int(size * self._step_ns / _PART_NS))
+                    self._walk(first_step, size, n_parts, self._nowhere)
+                    first_step += size
+        else:
+            at_once = max(1, int(4 * SLICE_NS / self._step_ns))
+            for step in range(first_step, end, at_once):
+                self._walk(step, min(at_once, end - step), 1, self._nowhere)
+
+    def record(self, first_step: int, n_draws: int, thin: int) -> np.ndarray:
+        n = self.model.n_units
+        if thin and self._shares_classes():
+            states = []
+            for index in range(n_draws):
+                self.run(first_step + index * thin * n, thin * n)
+                states.append(self.packed())
+            return np.stack(states, axis=1)
+        draws = np.empty((self.n_chains, n_draws, n_words(n)), np.uint64)
+        self._walk(first_step, thin * n, 1, draws)
+        return to_packed(draws, n)
+
+    def energies(self) -> np.ndarray:
+        words = self.groups.words
+        return self.offset + graph_energies(self.graph, words, self.n_chains, self.threads)
+
+    def _to_groups(self, packed: np.ndarray) -> np.ndarray:
+        return to_groups(np.broadcast_to(packed, (self.n_chains, packed.shape[1])), self.group_size)
+
+    def _shares_classes(self) -> bool:
+        """Tell whether the groups leave threads idle that could share large colour classes."""
+        if self.caches_fields or not self._class_sizes:
+            return False
+        n_threads = min(
+            self.threads or numba.config.NUMBA_NUM_THREADS, numba.config.NUMBA_NUM_THREADS
+        )
+        idle = -self.n_groups % n_threads
+        return 8 * idle > self.n_groups and self.sweep_ns > 2 * _PART_NS * len(self._class_sizes)
+
+    def _walk(self, first_step: int, n_steps: int, n_parts: int, draws: np.ndarray) -> None:
+        item_ns = draws.shape[1] * (n_steps / n_parts * self._step_ns + draws.shape[2] * 100)
+        self.walk(
+            self.tables, self.groups, self.scan, self.source, first_step, n_steps, n_parts, draws,
+            items=self.n_groups * n_parts, item_ns=1 + item_ns, threads=self.threads,
+        )  # fmt: skip
