@@ -116,6 +116,12 @@ class LiveRBM:
         """Return the present parameters as a model."""
         return RBM(*self.parameters())
 
+    def weight_rms(self) -> float:
+        """Return the root mean square of the weights."""
+        weights = self.tables.weights  # its padding is zero
+        total = np.einsum("pij,pij->", weights, weights)
+        return float(np.sqrt(total / (self.n_visible * self.n_hidden)))
+
     def optimizer_arrays(self) -> dict[str, np.ndarray]:
         """Return what a checkpoint needs beside `model`, free of the kernels' layout."""
         o = self._optimizer

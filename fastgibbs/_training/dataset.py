@@ -1,0 +1,63 @@
+"""Training rows, as the kernels take them."""
+
+from typing import Any
+
+import numpy as np
+
+from fastgibbs._kernels.bernoulli import draw_bits
+from fastgibbs._kernels.bits import n_words, to_words
+from fastgibbs._kernels.rng import make_source
+from fastgibbs._models import data_blocks
+
+
+def from_words(words: np.ndarray, width: int) -> np.ndarray:
+    """Return (row, word) uint64 as (row, unit) bools."""
+    return np.unpackbits(words.view(np.uint8), axis=1, count=width, bitorder="little").view(bool)
+
+
+class Dataset:
+    """Checked rows of data: one bit a value, or float32 if some are probabilities.
+
+    `mean` is the share of the rows in which each unit is on.
+    """
+
+    def __init__(self, data: Any, name: str, low: int, width: int | None) -> None:
+        blocks = data_blocks(data, low=low, width=width, probabilities=True, name=name)
+        shape = data.shape if hasattr(data, "shape") else np.shape(data)
+        self.n_rows, self.width = int(shape[0]), int(shape[1])
+        self.rows = np.empty((self.n_rows, n_words(self.width)), np.uint64)
+        total, done = np.zeros(self.width), 0
+        for block in blocks:
+            if block.dtype != bool and self.is_binary:
+                self._widen(done)
+            if self.is_binary:
+                self.rows[done : done + len(block)] = to_words(block)
+                total += block.view(np.uint8).sum(axis=0, dtype=np.uint32)
+            else:
+                self.rows[done : done + len(block), : self.width] = block
+                total += block.sum(axis=0, dtype=np.float64)
+            done += len(block)
+        self.mean = total / self.n_rows
+
+    @property
+    def is_binary(self) -> bool:
+        return self.rows.dtype == np.uint64
+
+    def _widen(self, n_done: int) -> None:
+        words, self.rows = self.rows, np.zeros((self.n_rows, -(-self.width // 16) * 16), np.float32)
+        self.rows[:n_done, : self.width] = from_words(words[:n_done], self.width)
+
+    def draw(self, order: np.ndarray, seed: int, epoch: int, threads: int | None) -> np.ndarray:
+        """Return the rows listed in `order` as words, with new bits for each epoch."""
+        if self.is_binary:
+            return self.rows[order]
+        words = np.empty((len(order), n_words(self.width)), np.uint64)
+        draw_bits(
+            self.rows, order, make_source(seed).key, epoch, words,
+            items=len(order), item_ns=100 + self.width / 2, threads=threads,
+        )  # fmt: skip
+        return words
+
+    def draw_once(self, seed: int) -> np.ndarray:
+        """Return all rows as words, in their own order."""
+        return self.draw(np.arange(self.n_rows), seed, 0, 1)

@@ -1,0 +1,142 @@
+"""The front door of training."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fastgibbs._checks import Seed, check_threads, resolve_seed
+from fastgibbs._io.store import CHECKPOINT, StorePath, open_store, stored_seed
+from fastgibbs._models import Model, check_model, low_value, parameters
+from fastgibbs._training.dataset import Dataset
+from fastgibbs._training.initial import break_symmetry, new_rbm
+from fastgibbs._training.methods import Method
+from fastgibbs._training.phases import n_visible
+from fastgibbs._training.result import FitResult
+from fastgibbs._training.selection import HeldOut
+from fastgibbs._training.session import Session
+from fastgibbs._training.settings import make_settings
+
+
+def fit(
+    data: Any,
+    n_hidden: int | None = None,
+    *,
+    model: Model | None = None,
+    method: Method | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | Callable[[float], float] | None = None,
+    momentum: float = 0.0,
+    weight_decay: float | None = None,
+    l1_decay: float | None = None,
+    center: bool = True,
+    validation: Any = None,
+    callback: Callable[[FitResult], object] | None = None,
+    store: StorePath | None = None,
+    seed: Seed = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> FitResult:
+    """Train a model by climbing the log-likelihood, on shuffled minibatches.
+
+    The settings that are None follow from the number of rows, and `result.settings` gives them.
+
+    Parameters
+    ----------
+    data : array_like or sparse matrix, shape (n_rows, n_visible)
+        Rows in the model's own values. For a 0/1 model, a value between 0 and 1 is a
+        probability, from which a bit is drawn anew in each epoch.
+    n_hidden : int, optional
+        Train a new RBM with this many hidden units.
+    model : RBM, BoltzmannMachine or Ising, optional
+        Start from this model instead. A sparse one keeps its graph. If it has hidden units and
+        all its weights are 0, they start at small random values.
+    method : CD, PCD or LongRun, optional
+        How the model's averages are estimated; by default `PCD` with a few sweeps.
+    epochs : int, optional
+        The passes over the data.
+    batch_size : int, optional
+        The rows in each update, at most 100 by default.
+    learning_rate : float or callable, optional
+        A constant rate, or a function of the fraction of the updates that has been made. The
+        default falls linearly to 0.
+    momentum : float, default 0
+        The share of each step that is carried into the next.
+    weight_decay : float, optional
+        Each weight w costs ``weight_decay * w**2 / 2``. By default this and `l1_decay` fall
+        as 1 / rows or, with `validation`, are chosen by trying several strengths.
+    l1_decay : float, optional
+        Each weight costs ``l1_decay * abs(w)``. If `weight_decay` is given, the default is 0.
+    center : bool, default True
+        Take steps as if each unit were measured from its mean, which learns much faster.
+    validation : array_like or sparse matrix, shape (n_held_out, n_visible), optional
+        Held-out rows. The history tracks their log-likelihood, and the best model is returned.
+    callback : callable, optional
+        Called after each epoch with the present model and history, as a result like the one
+        returned. If it returns True, training stops.
+    store : str or path-like, optional
+        A folder for checkpoints. The same call again resumes, and ends in the same bits.
+    seed : int, SeedSequence or Generator, optional
+        None adopts the seed of an existing store.
+    threads : int, optional
+        A limit on threads. It does not change the result.
+    progress : bool, optional
+        Whether to show a bar; by default only for long work in a terminal or notebook.
+
+    Returns
+    -------
+    FitResult
+        With `model`, `history` and `settings`.
+
+    Raises
+    ------
+    FloatingPointError
+        If training diverges. The message names the settings to change.
+    Interrupted
+        On Ctrl-C. Its `result` holds the model so far.
+
+    Examples
+    --------
+    >>> import fastgibbs as fg
+    >>> data = [[1, 1, 1, 0, 0, 0], [0, 0, 0, 1, 1, 1]] * 100
+    >>> result = fg.fit(data, 4, seed=0)
+    >>> result.model
+    RBM(n_visible=6, n_hidden=4)
+    >>> bool(fg.exact.log_likelihood(result.model, data).value > -2)  # chance is -4.16
+    True
+    """
+    if (n_hidden is None) == (model is None):
+        raise ValueError("pass either n_hidden, for a new RBM, or model, to start from it")
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of the result so far, got {callback!r}")
+    threads = check_threads(threads)
+    seed = resolve_seed(seed) if store is None else stored_seed(store, seed)
+    if model is None:
+        rows = Dataset(data, "data", 0, None)
+        first: Model = new_rbm(rows, n_hidden, seed)
+    else:
+        first = break_symmetry(check_model(model), seed)
+        rows = Dataset(data, "data", low_value(first), n_visible(first))
+    settings = make_settings(
+        first, rows.n_rows, method=method, epochs=epochs, batch_size=batch_size,
+        learning_rate=learning_rate, momentum=momentum, weight_decay=weight_decay,
+        l1_decay=l1_decay, center=center, seed=seed,
+    )  # fmt: skip
+    held_out = None
+    if validation is not None:
+        checked = Dataset(validation, "validation", low_value(first), rows.width)
+        held_out = HeldOut(checked, first, seed, threads)
+    searches = held_out is not None and weight_decay is None and l1_decay is None
+    session = Session(first, rows, settings, held_out, searches, threads)
+    if store is None:
+        return session.finish(callback, None, progress)
+
+    identity = settings.describe() | {
+        "data": rows.rows,
+        "n_hidden": n_hidden,
+        "model": model and {"class": type(model).__name__, **parameters(model)},
+        "validation": held_out and held_out.words,
+        "chooses_penalties": searches,
+    }
+    with open_store(store, "fit", identity, lambda: {CHECKPOINT: session.record()}) as opened:
+        session.restore(opened)
+        return session.finish(callback, opened, progress)

@@ -1,0 +1,54 @@
+"""Where training starts."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastgibbs._checks import check_count, derive_seed
+from fastgibbs._models import RBM, BoltzmannMachine, Model, parameters
+from fastgibbs._training.dataset import Dataset
+
+MAX_WEIGHTS = 2**28
+_SCALE = 0.5  # over the square root of the number of units
+
+
+def new_rbm(data: Dataset, n_hidden: object, seed: int) -> RBM:
+    """Return an RBM with small random weights that gives each column its base rate."""
+    n_hidden = check_count(n_hidden, "n_hidden")
+    if max(data.width, 64) * max(n_hidden, 64) > MAX_WEIGHTS:
+        raise ValueError(
+            f"{data.width:,} columns and {n_hidden:,} hidden units pass the limit of "
+            f"{MAX_WEIGHTS:,} weights; lower n_hidden"
+        )
+    weights = _noise((data.width, n_hidden), data.width + n_hidden, seed)
+    rate = (data.mean * data.n_rows + 1) / (data.n_rows + 2)  # finite for a constant column too
+    return RBM(weights, np.log(rate / (1 - rate)))
+
+
+def break_symmetry(model: Model, seed: int) -> Model:
+    """Give small random weights to a model that has hidden units and no weights yet.
+
+    From zero, all hidden units would get the same gradient and stay identical.
+    """
+    keywords: dict[str, Any] = parameters(model)
+    if not isinstance(model, RBM | BoltzmannMachine) or not model.n_hidden:
+        return model
+    weights = model.weights
+    if (weights.data if sparse.issparse(weights) else weights).any():
+        return model
+    if isinstance(model, RBM):
+        weights = _noise(weights.shape, model.n_units, seed)
+    elif sparse.issparse(weights):
+        upper = sparse.triu(weights, 1, format="csr")
+        upper.data = _noise(upper.data.shape, model.n_units, seed)
+        weights = upper + upper.T
+    else:
+        upper = np.triu(_noise(weights.shape, model.n_units, seed), 1)
+        weights = upper + upper.T
+    return type(model)(**(keywords | {"weights": weights}))
+
+
+def _noise(shape: tuple[int, ...], n_units: int, seed: int) -> np.ndarray:
+    rng = np.random.default_rng(derive_seed(seed, "weights"))
+    return rng.normal(0.0, _SCALE / np.sqrt(n_units), shape)

@@ -1,0 +1,207 @@
+"""The two phases of a gradient: the data's averages, less the model's."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastgibbs._chains import Ensemble, check_snapshot, resume, start
+from fastgibbs._checks import derive_seed
+from fastgibbs._kernels.bits import to_packed, to_words
+from fastgibbs._kernels.rng import make_source
+from fastgibbs._models import RBM, Model, from_bits
+from fastgibbs._samplers import BlockGibbs
+from fastgibbs._training.dataset import from_words
+from fastgibbs._training.live_pairwise import LivePairwise
+from fastgibbs._training.live_rbm import LiveRBM
+from fastgibbs._training.methods import Method
+
+Live: TypeAlias = LiveRBM | LivePairwise
+
+_MAX_CHAIN_UNITS = 2**31
+_CLAMPED_SWEEPS = 20  # the least for hidden units that are coupled to each other
+
+
+def n_visible(model: Model) -> int:
+    """Return the number of units that data gives values for."""
+    return getattr(model, "n_visible", model.n_units)
+
+
+def make_live(model: Model, threads: int | None, momentum: float = 0.0) -> Live:
+    """Return a model's parameters in a form that can change."""
+    if isinstance(model, RBM):
+        return LiveRBM(model, threads, momentum)
+    return LivePairwise(model, threads, momentum)
+
+
+def _unpack(packed: np.ndarray, width: int) -> np.ndarray:
+    return np.unpackbits(packed, axis=1, count=width, bitorder="little").view(bool)
+
+
+class Phases(ABC):
+    """The chains behind an estimate of the gradient, which a method steers as its `ModelPhase`.
+
+    All random numbers follow from the seed and the number of the update, so only the states of
+    persistent chains need be kept in a checkpoint.
+    """
+
+    def __init__(self, live: Live, method: Method, n_chains: int, seed: int) -> None:
+        self._live, self._method, self._n_chains, self._seed = live, method, n_chains, seed
+        self._n_sweeps, self._n_draws = method._n_sweeps, method._n_draws
+        self._batch, self._update = np.empty((0, 0), np.uint64), 0
+
+    def add_gradient(self, batch: np.ndarray, update: int) -> None:
+        """Add both phases of an update to the live model, for (row, word) uint64 data."""
+        self._batch, self._update = batch, update
+        self._add_data()
+        self._method._estimate(self)
+
+    def _random_bits(self, n_rows: int, width: int, purpose: str) -> np.ndarray:
+        rng = np.random.default_rng(derive_seed(self._seed, f"{purpose} {self._update}"))
+        return rng.integers(0, 2, (n_rows, width), bool)
+
+    @abstractmethod
+    def _add_data(self) -> None: ...
+
+    @abstractmethod
+    def start_at_data(self) -> None: ...
+
+    @abstractmethod
+    def start_at_random(self) -> None: ...
+
+    @abstractmethod
+    def advance(self, n_sweeps: int) -> None: ...
+
+    @abstractmethod
+    def collect(self) -> None: ...
+
+    @abstractmethod
+    def place(self, rows: np.ndarray) -> None:
+        """Put persistent chains on (chain, word) visible states, before the first update."""
+
+    @abstractmethod
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Return the packed states of persistent chains."""
+
+    @abstractmethod
+    def restore(self, arrays: dict[str, np.ndarray], n_updates: int) -> None:
+        """Take `arrays` back, after `place`."""
+
+
+class BlockPhases(Phases):
+    """Block Gibbs on the weights of a `LiveRBM` themselves. A chain's state is its v.
+
+    The data may also be (row, unit) float32, for a method that does not start at it.
+    """
+
+    _live: LiveRBM
+
+    def __init__(self, live: LiveRBM, method: Method, n_chains: int, seed: int) -> None:
+        super().__init__(live, method, n_chains, seed)
+        self._chains, self._source = live.make_chains(n_chains), make_source(seed)
+        self._running, self._sweep = self._chains.visible.bits, 0
+
+    def _add_data(self) -> None:
+        self._sweep = self._update * self._n_sweeps
+        self._live.add(self._batch, 1 / len(self._batch))
+
+    def start_at_data(self) -> None:
+        self.place(self._batch)
+
+    def start_at_random(self) -> None:
+        self.place(to_words(self._random_bits(self._n_chains, self._live.n_visible, "start")))
+
+    def advance(self, n_sweeps: int) -> None:
+        self._live.sweep(self._chains, len(self._running), self._source, self._sweep, n_sweeps)
+        self._sweep += n_sweeps
+
+    def collect(self) -> None:
+        self._live.add(self._running, -1 / (len(self._running) * self._n_draws))
+
+    def place(self, rows: np.ndarray) -> None:
+        self._running = self._chains.visible.bits[: len(rows)]
+        self._running[:] = rows
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"packed": to_packed(self._running, self._live.n_visible).copy()}
+
+    def restore(self, arrays: dict[str, np.ndarray], n_updates: int) -> None:
+        self._running[:] = to_words(_unpack(arrays["packed"], self._live.n_visible))
+
+
+class SamplerPhases(Phases):
+    """Any model under any sampler: the chains get a new model at each update."""
+
+    ensemble: Ensemble
+
+    def __init__(self, live: Live, model: Model, method: Method, n_chains: int, seed: int) -> None:
+        super().__init__(live, method, n_chains, seed)
+        self._sampler = method._sampler(model)
+        self._n_visible, self._n_units = n_visible(model), model.n_units
+        self._width = self._n_visible if isinstance(model, RBM) else model.n_units  # of `add`
+        self._data = np.empty((0, 0), bool)
+
+    def _with_hidden(self, rows: np.ndarray, purpose: str) -> np.ndarray:
+        """Return whole states as bools: visible words, and random hidden units."""
+        visible = from_words(rows, self._n_visible)
+        if self._n_units == self._n_visible:
+            return visible
+        hidden = self._random_bits(len(rows), self._n_units - self._n_visible, purpose)
+        return np.hstack([visible, hidden])
+
+    def _fresh(self, bits: np.ndarray, purpose: str, **options: Any) -> Ensemble:
+        model, seed = self._live.model(), derive_seed(self._seed, f"{purpose} {self._update}")
+        first = start(model, len(bits), init=from_bits(model, bits), seed=seed, **options)
+        return resume(first, self._live.threads)
+
+    def _add_data(self) -> None:
+        if self._width > self._n_visible:
+            bits = self._with_hidden(self._batch, "hidden")
+            clamped = self._fresh(bits, "data", clamp=np.arange(self._n_units) < self._n_visible)
+            clamped.advance(max(_CLAMPED_SWEEPS, self._n_sweeps))
+            self._data = _unpack(clamped.packed(), self._width)
+        else:
+            self._data = from_words(self._batch, self._width)
+        self._live.add(to_words(self._data), 1 / len(self._batch))
+        if self._method._persistent and self._update:
+            self.ensemble.set_model(self._live.model())
+
+    def start_at_data(self) -> None:
+        self.ensemble = self._fresh(self._data, "chains", sampler=self._sampler)
+
+    def start_at_random(self) -> None:
+        bits = self._random_bits(self._n_chains, self._n_units, "start")
+        self.ensemble = self._fresh(bits, "chains", sampler=self._sampler)
+
+    def advance(self, n_sweeps: int) -> None:
+        self.ensemble.advance(n_sweeps)
+
+    def collect(self) -> None:
+        rows = to_words(_unpack(self.ensemble.packed(), self._width))
+        self._live.add(rows, -1 / (len(rows) * self._n_draws))
+
+    def place(self, rows: np.ndarray) -> None:
+        bits = self._with_hidden(rows, "start")
+        self.ensemble = self._fresh(bits, "chains", sampler=self._sampler)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return self.ensemble.snapshot().arrays
+
+    def restore(self, arrays: dict[str, np.ndarray], n_updates: int) -> None:
+        steps_done = n_updates * self._n_sweeps * self._n_units
+        snapshot = replace(self.ensemble.snapshot(), arrays=arrays, steps_done=steps_done)
+        self.ensemble = resume(check_snapshot(snapshot), self._live.threads)
+
+
+def make_phases(live: Live, model: Model, method: Method, batch_size: int, seed: int) -> Phases:
+    """Return the fastest phases for a model and a method."""
+    n_chains, sampler = method._n_chains(batch_size), method._sampler(model)
+    if max(n_chains, 64) * max(model.n_units, 64) > _MAX_CHAIN_UNITS:
+        raise ValueError(
+            f"{n_chains:,} chains of {model.n_units:,} units pass the limit of "
+            f"{_MAX_CHAIN_UNITS:,} units in all; lower n_chains or the size of the batch"
+        )
+    if isinstance(live, LiveRBM) and isinstance(sampler, BlockGibbs):
+        return BlockPhases(live, method, n_chains, seed)
+    return SamplerPhases(live, model, method, n_chains, seed)

@@ -1,0 +1,28 @@
+"""What a fit returns."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FitResult:
+    """A trained model, and how it came about.
+
+    Attributes
+    ----------
+    model : RBM, BoltzmannMachine or Ising
+        The last model or, with `validation`, the one that scored best.
+    history : dict of ndarray
+        An entry for each epoch under "epoch", "updates" (so far), "learning_rate" (of the last
+        update) and "weight_rms". With `validation`, "validation" holds the mean log-likelihood
+        of those rows, and NaN for the epochs that were not scored.
+    settings : dict
+        The keywords of `fit` with their defaults filled in, and the seed. Passing them repeats
+        the run.
+    """
+
+    model: Any
+    history: dict[str, np.ndarray] = field(repr=False)
+    settings: dict[str, Any] = field(repr=False)

@@ -1,0 +1,111 @@
+"""One pass of training under fixed settings, which can stop and go on between any two updates."""
+
+import math
+from array import array
+
+import numpy as np
+
+from fastgibbs._checks import derive_seed
+from fastgibbs._models import Model
+from fastgibbs._training.dataset import Dataset
+from fastgibbs._training.phases import make_live, make_phases
+from fastgibbs._training.result import FitResult
+from fastgibbs._training.settings import Settings
+
+_DIVERGED = 10.0  # the growth of the weights' root mean square: odds of e^10 on a typical edge
+
+
+def check_growth(rms: float, first_rms: float, settings: Settings, update: int) -> None:
+    """Raise if the weights have grown beyond all use."""
+    if not rms <= 2 * first_rms + _DIVERGED:
+        momentum = f" or momentum ({settings.momentum:g})" if settings.momentum else ""
+        raise FloatingPointError(
+            f"training diverged: after {update:,} updates the typical weight is {rms:.3g}; "
+            f"lower learning_rate (it starts at {settings.rate(0.0):g}){momentum}, "
+            f"or raise weight_decay ({settings.weight_decay:g})"
+        )
+
+
+class Run:
+    """Minibatch gradient ascent. Its state is the parameters, the chains and `n_done`."""
+
+    def __init__(
+        self, first: Model, data: Dataset, settings: Settings, threads: int | None
+    ) -> None:
+        self.settings, self._first, self._data, self._threads = settings, first, data, threads
+        self.n_batches = -(-data.n_rows // settings.batch_size)
+        self.n_updates, self.n_done = settings.epochs * self.n_batches, 0
+        self.is_whole = True  # false inside an update
+        self.history = {name: array("d") for name in ("learning_rate", "weight_rms", "validation")}
+        self._order_seed = derive_seed(settings.seed, "order")
+        self._bits_seed = derive_seed(settings.seed, "bits")
+        self._epoch_rows: tuple[int, np.ndarray] = -1, np.empty(0)
+        self._start(first)
+        self._first_rms = self.live.weight_rms()
+
+    def _start(self, model: Model) -> None:
+        settings, data = self.settings, self._data
+        self.live = make_live(model, self._threads, settings.momentum)
+        if settings.center:
+            self.live.center(data.mean)
+        method, seed = settings.method, derive_seed(settings.seed, "chains")
+        size = settings.batch_size if method._persistent else min(settings.batch_size, data.n_rows)
+        self._phases = make_phases(self.live, self._first, method, size, seed)
+        if method._persistent:
+            rows = np.random.default_rng(seed).integers(data.n_rows, size=method._n_chains(size))
+            self._phases.place(data.draw(rows, seed, 0, self._threads))
+
+    @property
+    def n_epochs_done(self) -> int:
+        return self.n_done // self.n_batches
+
+    def advance(self, at_most: int) -> int:
+        """Make updates, but not past the end of the epoch, and return how many."""
+        settings, size = self.settings, self.settings.batch_size
+        epoch, first = divmod(self.n_done, self.n_batches)
+        rows, n = self._rows(epoch), min(at_most, self.n_batches - first)
+        self.is_whole = False
+        for batch in range(first, first + n):
+            rate = settings.rate(self.n_done / self.n_updates)
+            self._phases.add_gradient(rows[batch * size : (batch + 1) * size], self.n_done)
+            self.live.ascend(rate, settings.weight_decay, settings.l1_decay)
+            self.n_done += 1
+        rms = self.live.weight_rms()
+        check_growth(rms, self._first_rms, settings, self.n_done)
+        if first + n == self.n_batches:
+            for column, value in zip(self.history.values(), (rate, rms, math.nan), strict=True):
+                column.append(value)
+        self.is_whole = True
+        return n
+
+    def _rows(self, epoch: int) -> np.ndarray:
+        if self._epoch_rows[0] != epoch:
+            order = np.random.default_rng([epoch, self._order_seed]).permutation(self._data.n_rows)
+            self._epoch_rows = epoch, self._data.draw(order, self._bits_seed, epoch, self._threads)
+        return self._epoch_rows[1]
+
+    def result(self, with_validation: bool) -> FitResult:
+        """Return the present model, and the history of the whole epochs."""
+        history = {name: np.array(column) for name, column in self.history.items()}
+        epochs = np.arange(1, len(history["weight_rms"]) + 1)
+        if not with_validation:
+            del history["validation"]
+        history = {"epoch": epochs, "updates": epochs * self.n_batches} | history
+        return FitResult(model=self.live.model(), history=history, settings={**vars(self.settings)})
+
+    def arrays(self) -> dict[str, dict[str, np.ndarray]]:
+        """Return what a checkpoint needs beside the model and `n_done`."""
+        return {
+            "optimizer": self.live.optimizer_arrays(),
+            "chains": self._phases.arrays() if self.settings.method._persistent else {},
+            "history": {name: np.array(column) for name, column in self.history.items()},
+        }
+
+    def restore(self, model: Model, n_done: int, arrays: dict[str, dict[str, np.ndarray]]) -> None:
+        """Go on from a checkpoint."""
+        self._start(model)
+        self.n_done = n_done
+        self.live.restore_optimizer(arrays["optimizer"])
+        if self.settings.method._persistent:
+            self._phases.restore(arrays["chains"], n_done)
+        self.history = {name: array("d", arrays["history"][name]) for name in self.history}

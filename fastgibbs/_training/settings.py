@@ -1,0 +1,134 @@
+"""The settings of a fit: their checks, and the defaults that follow from the data."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastgibbs._checks import check_count, check_number
+from fastgibbs._models import RBM, Model, low_value
+from fastgibbs._training.methods import PCD, Method, check_method
+
+MAX_UPDATES = 2**40
+MAX_RATE = 1e6
+
+_BATCH_SIZE = 100
+_RATE = 0.2
+# The penalties are those of a fixed prior on each weight, so they fade as 1 / rows.
+_GAUSSIAN_PRIOR, _LAPLACE_PRIOR = 4.0, 0.8
+_FEWEST_ROWS = 200
+
+
+@dataclass(frozen=True)
+class LinearDecay:
+    """A rate that falls from `first` to 0."""
+
+    first: float
+
+    def __call__(self, done: float) -> float:
+        return self.first * (1.0 - done)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The checked keywords of `fit` that decide its result."""
+
+    method: Method
+    epochs: int
+    batch_size: int
+    learning_rate: float | Callable[[float], float]
+    momentum: float
+    weight_decay: float
+    l1_decay: float
+    center: bool
+    seed: int
+
+    def rate(self, done: float) -> float:
+        """Return the checked rate when the fraction `done` of the updates has been made."""
+        rate = self.learning_rate(done) if callable(self.learning_rate) else self.learning_rate
+        if type(rate) is not float or not 0 <= rate <= MAX_RATE:
+            name = f"learning_rate({done:g})" if callable(self.learning_rate) else "learning_rate"
+            rate = check_number(rate[()] if isinstance(rate, np.ndarray) else rate, name, 0.0)
+            if rate > MAX_RATE:
+                raise ValueError(f"{name} must be at most {MAX_RATE:g}, got {rate:g}")
+        if rate * self.weight_decay > 1:
+            raise ValueError(
+                f"a learning_rate of {rate:g} times a weight_decay of {self.weight_decay:g} is "
+                "over 1, so the weights would swing past 0 and diverge; lower one of them"
+            )
+        return rate
+
+    def describe(self) -> dict[str, Any]:
+        """Return the settings for a store. A schedule is known by its values at a few points."""
+        rates = [self.rate(tenth / 10) for tenth in range(10)]
+        rate = rates if callable(self.learning_rate) else self.learning_rate
+        return vars(self) | {"method": self.method._describe(), "learning_rate": rate}
+
+
+def make_settings(
+    model: Model,
+    n_rows: int,
+    *,
+    method: object,
+    epochs: object,
+    batch_size: object,
+    learning_rate: Any,
+    momentum: object,
+    weight_decay: object,
+    l1_decay: object,
+    center: object,
+    seed: int,
+) -> Settings:
+    """Check the keywords of `fit`, and fill in those that are None."""
+    if batch_size is None:
+        batch_size = math.ceil(n_rows / math.ceil(n_rows / _BATCH_SIZE))  # so no batch is tiny
+        n_chains = _BATCH_SIZE
+    else:
+        n_chains = None
+    batch_size = check_count(batch_size, "batch_size")
+    n_batches = -(-n_rows // batch_size)
+    if epochs is None:
+        epochs = math.ceil(_n_updates(n_rows) / n_batches)
+    momentum = check_number(momentum, "momentum", 0.0)
+    if momentum >= 1:
+        raise ValueError(f"momentum must be below 1, such as 0.9, got {momentum:g}")
+    if not isinstance(center, bool | np.bool_):
+        raise TypeError(f"center must be True or False, got {center!r}")
+    if learning_rate is None:
+        learning_rate = LinearDecay(_first_rate(model) * (1 - momentum))
+    elif not callable(learning_rate):
+        learning_rate = check_number(learning_rate, "learning_rate", 0.0)
+    prior = 1 / max(n_rows, _FEWEST_ROWS)
+    if l1_decay is None:
+        l1_decay = _LAPLACE_PRIOR * prior if weight_decay is None else 0.0
+    if weight_decay is None:
+        weight_decay = _GAUSSIAN_PRIOR * prior
+    settings = Settings(
+        method=PCD(_n_sweeps(n_rows), n_chains) if method is None else check_method(method),
+        epochs=check_count(epochs, "epochs", 1, MAX_UPDATES // n_batches),
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        momentum=momentum,
+        weight_decay=check_number(weight_decay, "weight_decay", 0.0),
+        l1_decay=check_number(l1_decay, "l1_decay", 0.0),
+        center=bool(center),
+        seed=seed,
+    )
+    settings.rate(0.0)
+    return settings
+
+
+def _n_updates(n_rows: int) -> float:
+    return 150 * math.sqrt(n_rows)
+
+
+def _n_sweeps(n_rows: int) -> int:
+    return 3
+
+
+def _first_rate(model: Model) -> float:
+    if isinstance(model, RBM):
+        return _RATE
+    return _RATE / 16 if low_value(model) < 0 else _RATE

@@ -1,0 +1,85 @@
+"""Greedy training of a stack of RBMs."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastgibbs._checks import Seed, check_count, derive_seed, resolve_seed
+from fastgibbs._interrupt import Interrupted
+from fastgibbs._io.store import StorePath
+from fastgibbs._models import DBN, RBM, data_blocks
+from fastgibbs._training.fit import fit
+
+
+def fit_dbn(
+    data: Any,
+    n_hidden: Iterable[int],
+    *,
+    validation: Any = None,
+    store: StorePath | None = None,
+    seed: Seed = None,
+    **fit_options: Any,
+) -> DBN:
+    """Train a stack of RBMs, each on the hidden probabilities of the one below.
+
+    Parameters
+    ----------
+    data : array_like or sparse matrix, shape (n_rows, n_visible)
+        0 and 1, or probabilities between them.
+    n_hidden : sequence of int
+        The sizes of the hidden layers, from the bottom up.
+    validation : array_like or sparse matrix, optional
+        Held-out rows, which are passed up the stack like the data.
+    store : str or path-like, optional
+        A folder that gets a store for each RBM: "layer-1", "layer-2" and so on.
+    seed : int, SeedSequence or Generator, optional
+    **fit_options
+        Any other keywords of `fit` but `model`, for every layer.
+
+    Returns
+    -------
+    DBN
+
+    Raises
+    ------
+    Interrupted
+        On Ctrl-C during a fit. Its `result` is the stack so far.
+
+    Examples
+    --------
+    >>> import fastgibbs as fg
+    >>> data = [[1, 1, 1, 0, 0, 0], [0, 0, 0, 1, 1, 1]] * 100
+    >>> dbn = fg.fit_dbn(data, [4, 2], epochs=20, seed=0)
+    >>> dbn.transform(data).shape
+    (200, 2)
+    """
+    if not isinstance(n_hidden, Iterable):
+        raise TypeError(f"n_hidden must list the layers, such as [500, 500], got {n_hidden!r}")
+    sizes = [check_count(size, f"n_hidden[{level}]") for level, size in enumerate(n_hidden)]
+    if not sizes:
+        raise ValueError("n_hidden is empty; list at least one layer, such as [500]")
+    if "model" in fit_options:
+        raise TypeError("fit_dbn makes its own RBMs; to go on from one, call fit with model=")
+    seed = None if seed is None else resolve_seed(seed)  # with None, each store has its own
+    rbms: list[RBM] = []
+    for level, size in enumerate(sizes, 1):
+        if rbms:
+            data = _lift(rbms[-1], data)
+            validation = None if validation is None else _lift(rbms[-1], validation)
+        name = f"layer-{level}"
+        try:
+            result = fit(
+                data, size, validation=validation, store=None if store is None else Path(store, name),
+                seed=None if seed is None else derive_seed(seed, name), **fit_options,
+            )  # fmt: skip
+        except Interrupted as stop:
+            raise Interrupted(DBN([*rbms, stop.result.model])) from None
+        rbms.append(result.model)
+    return DBN(rbms)
+
+
+def _lift(rbm: RBM, data: Any) -> np.ndarray:
+    blocks = data_blocks(data, low=0, probabilities=True)
+    return np.concatenate([rbm.hidden_probabilities(block).astype(np.float32) for block in blocks])
