@@ -15,7 +15,7 @@ import numpy as np
 from fastgibbs._kernels.bits import ONE, aligned_zeros, list_ones, n_words, to_words
 from fastgibbs._kernels.jit import helper, inline
 from fastgibbs._kernels.logistic import logistic_noise
-from fastgibbs._kernels.rbm_tables import Layer, Tables
+from fastgibbs._kernels.rbm_tables import SHIFT, Layer, Tables
 from fastgibbs._kernels.rng import (
     STREAM_WORDS,
     Source,
@@ -62,10 +62,11 @@ class State(NamedTuple):
 
 
 class _Changes(NamedTuple):
-    """For each chain of a group, the rows that bring its sums up to date, in fours."""
+    """For each chain of a group, what brings its sums up to date."""
 
-    rows: np.ndarray  # int32 offsets into a panel, one chain after another
-    marks: np.ndarray  # (chain, 4): where additions start, subtractions start and end; from zero?
+    rows: np.ndarray  # int32 offsets into a panel: for each chain, a list to add, one to subtract
+    starts: np.ndarray  # (chain,) int32: where a chain's lists start
+    keeps: np.ndarray  # (chain,) int32: -1 to start from the old sums, 0 to start from zero
     n_on: np.ndarray  # (chain,) float32: the units that are on in the other layer
 
 
@@ -97,12 +98,16 @@ def sweep_ns(tables: Tables) -> float:
 
 @inline
 def _list_rows(ones: Any, except_in: Any, n_panels: int, rows: Any, n: int) -> int:
-    """Append the rows of the bits in `ones` and not in `except_in`; pad with the zero row."""
+    """Append the rows of the bits in `ones` but not `except_in`, padded to fours, and then -1."""
     first = n
     for w in range(n_panels):
         n = list_ones(ones[w] & ~except_in[w], 64 * w, rows, n)
     store(rows, n, splat(64 * n_panels, np.int32, 4))
-    return n + (first - n & 3)
+    n += first - n & 3
+    for k in range(first, n, 8):
+        store(rows, k, load(rows, k, 8) * 32)
+    rows[n] = -1
+    return n + 1
 
 
 @helper
@@ -116,40 +121,69 @@ def _list_changes(
         for w in range(n_panels):
             n_on += count_ones(now[w])
             n_changed += count_ones(now[w] ^ before[w])
-        afresh = n_on <= n_changed
-        if afresh:
-            for w in range(n_panels):
-                before[w] = 0
-        marks = pointer(changes.marks, (chain - start, 0))
-        marks[0] = n
-        marks[1] = n = _list_rows(now, before, n_panels, rows, n)
-        marks[2] = n = _list_rows(before, now, n_panels, rows, n)
-        marks[3] = afresh
+        keep = -1 if n_changed < n_on else 0
+        changes.starts[chain - start], changes.keeps[chain - start] = n, keep
         changes.n_on[chain - start] = n_on
+        for w in range(n_panels):
+            before[w] &= np.uint64(keep)
+        n = _list_rows(now, before, n_panels, rows, n)
+        n = _list_rows(before, now, n_panels, rows, n)
         for w in range(n_panels):
             before[w] = now[w]
 
 
 @inline
-def _update_sums(sums: Any, coarse: Any, rows: Any, marks: Any) -> None:
-    total = splat(0, np.int32, 64) if marks[3] else load(sums, 0, 64)
-    for k in range(marks[0], marks[2], 4):
-        four = load(coarse, 64 * rows[k], 64) + load(coarse, 64 * rows[k + 1], 64)
-        four += load(coarse, 64 * rows[k + 2], 64) + load(coarse, 64 * rows[k + 3], 64)
-        total += convert(four * (1 if k < marks[1] else -1), np.int32)
-    store(sums, 0, total)
+def _update_sums(sums: Any, coarse: Any, rows: Any, keep: int) -> None:
+    """Add one list of rows and subtract the next, four rows at a time, within 16 bits."""
+    whole = high = splat(0, np.int32, 32)
+    k = 0
+    while rows[k] >= 0:
+        four = _add_four(coarse, rows, k)
+        whole, high, k = whole + four, high + (four >> 16), k + 4
+    n_added, k = k, k + 1
+    while rows[k] >= 0:
+        four = _add_four(coarse, rows, k)
+        whole, high, k = whole - four, high - (four >> 16), k + 4
+    low = whole - (high << 16) - SHIFT * (2 * n_added + 1 - k)
+    store(sums, 0, (load(sums, 0, 32) & keep) + low)
+    store(sums, 32, (load(sums, 32, 32) & keep) + high)
+
+
+@inline
+def _add_four(coarse: Any, rows: Any, k: int) -> Any:
+    two = load(coarse, rows[k], 32) + load(coarse, rows[k + 1], 32)
+    return two + load(coarse, rows[k + 2], 32) + load(coarse, rows[k + 3], 32)
+
+
+@helper
+def _make_noise(memory: Any, forced: np.ndarray, chain: int, width: int, noise: Any) -> None:
+    """Fill `noise[:width]` from the stream in `memory`."""
+    words, stream = stack(np.uint32, 64), load_stream(memory)
+    for k in range(0, 64, 16):
+        bits, stream = draw(stream)
+        store(words, k, reinterpret(bits, np.uint32))
+    store_stream(memory, stream)
+    if len(forced):
+        store(words, 0, splat(forced[chain], np.uint32, 64))
+    for k in range(0, width, 16):
+        store(noise, k, logistic_noise(load(words, k, 16)))
 
 
 @helper
 def _fine_sum(weights: np.ndarray, is_hidden: bool, unit: int, other: Any, n_panels: int) -> float:
     """Add up, in float64, the float32 weights that reach `unit` from the units that are on."""
-    total, step = 0.0, 64 if is_hidden else 1
-    for w in range(n_panels):
-        row = pointer(weights, (unit >> 6, 64 * w, unit & 63) if is_hidden else (w, unit, 0))
-        word = other[w]
-        while word:
-            total += row[step * lowest_one(word)]
-            word &= word - ONE
+    total, offsets = 0.0, stack(np.int32, 1032)
+    for first in range(0, n_panels, 16):  # listed first, so that the cache misses overlap
+        n = 0
+        for w in range(first, min(first + 16, n_panels)):
+            n = list_ones(other[w], 64 * w, offsets, n)
+        if is_hidden:
+            column = pointer(weights, (unit >> 6, 0, unit & 63))
+            for k in range(n):
+                total += column[64 * offsets[k]]
+        else:
+            for k in range(n):
+                total += pointer(weights, (offsets[k] >> 6, unit, offsets[k] & 63))[0]
     return total
 
 
@@ -169,29 +203,24 @@ def _draw_layer(
 ) -> None:
     """Redraw one layer of the chains `start:stop`, given the bits of the other."""
     _list_changes(own, other, changes, start, stop)
-    rows, noises = pointer(changes.rows, 0), stack(np.float32, 64)
+    noise = stack(np.float32, 64)
+    store(noise, 0, splat(0.0, np.float32, 64))
     for panel in range(len(layer.coarse)):
         coarse, first = pointer(layer.coarse, (panel, 0, 0)), 64 * panel
         width = min(64, layer.n_units - first)
-        for chain in range(start, stop):
+        for n in range(stop - start):
+            chain = start + n
             sums, beta = pointer(own.sums, (panel, chain, 0)), pointer(betas, chain)[0]
-            _update_sums(sums, coarse, rows, pointer(changes.marks, (chain - start, 0)))
+            rows = pointer(changes.rows, pointer(changes.starts, n)[0])
+            _update_sums(sums, coarse, rows, pointer(changes.keeps, n)[0])
+            _make_noise(pointer(streams, (n, 0)), forced, chain, width, noise)
 
-            stream = load_stream(pointer(streams, (chain - start, 0)))
-            for k in range(0, width, 16):
-                bits, stream = draw(stream)
-                words = reinterpret(bits, np.uint32)
-                if len(forced):
-                    words = splat(forced[chain], np.uint32, 16)
-                store(noises, k, logistic_noise(words) + load(layer.base, first + k, 16))
-            store_stream(pointer(streams, (chain - start, 0)), stream)
-
-            error = beta * _HALF_QUANTUM * pointer(changes.n_on, chain - start)[0]
+            error = beta * _HALF_QUANTUM * pointer(changes.n_on, n)[0]
             on = close = np.uint64(0)
-            for k in range(0, width, 16):
-                quantum, bias = load(layer.quantum, first + k, 16), load(layer.bias, first + k, 16)
-                field = fma(convert(load(sums, k, 16), np.float32), quantum, bias)
-                margin = fma(field, beta, load(noises, k, 16))
+            for k in range(0, 64, 32):
+                quantum, bias = load(layer.quantum, first + k, 32), load(layer.bias, first + k, 32)
+                field = fma(convert(load(sums, k, 32), np.float32), quantum, bias)
+                margin = fma(field, beta, load(noise, k, 32) + load(layer.base, first + k, 32))
                 on |= to_bits(margin > 0.0) << k
                 close |= to_bits(absolute(margin) < quantum * error) << k
 
@@ -201,8 +230,8 @@ def _draw_layer(
                 k, bit = lowest_one(close), close & ~(close - ONE)
                 sources = pointer(other, (chain, 0))
                 fine = _fine_sum(weights, is_hidden, first + k, sources, other.shape[1])
-                is_on = beta * (fine + layer.bias[first + k]) + noises[k] > 0.0
-                on = on | bit if is_on else on & ~bit
+                field_k = layer.base[first + k] + beta * (fine + layer.bias[first + k])
+                on = on | bit if field_k + noise[k] > 0.0 else on & ~bit
                 close ^= bit
             word = pointer(own.bits, (chain, panel))
             word[0] = on & free | word[0] & ~free
@@ -241,7 +270,9 @@ def run_sweeps(
     size = min(_GROUP, stop - start)
     streams = np.empty((size, STREAM_WORDS), np.uint64)
     rows = np.empty(size * (max(visible.n_units, hidden.n_units) + 8) + 8, np.int32)
-    changes = _Changes(rows, np.empty((size, 4), np.int64), np.empty(size, np.float32))
+    changes = _Changes(
+        rows, np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size, np.float32)
+    )
     for a in range(start, stop, _GROUP):
         b = min(a + _GROUP, stop)
         for index in range(draws.shape[1]):

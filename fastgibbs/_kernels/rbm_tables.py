@@ -2,8 +2,9 @@
 
 Units come in panels of 64, one word of state. The float32 weights have the shape
 (hidden panel, visible unit, 64), so that one panel's weights are contiguous and stay in cache
-while all chains pass over them. Each layer also has a coarse int16 copy of the weights that lead
-into it, scaled for each unit so that any four of them add up without overflow.
+while all chains pass over them. Each layer also has a coarse copy of the weights that lead into
+it: integers, scaled for each unit so that any four of them add up within 16 bits. The coarse
+weights into units k and k + 32 of a panel share one int32, as `SHIFT + low + 65536 * high`.
 """
 
 from typing import Any, NamedTuple
@@ -15,28 +16,29 @@ from fastgibbs._kernels.jit import helper, inline
 from fastgibbs._kernels.threads import Parallel
 from fastgibbs._kernels.vectors import (
     absolute,
-    convert,
     fma,
-    interleave,
     lane_max,
     load,
     maximum,
+    pointer,
     reinterpret,
     splat,
     stack,
     store,
+    transpose_8x8,
 )
 
 _LEVELS = 8191  # a coarse weight lies within plus or minus this
+SHIFT = 8192  # keeps the lower half positive, so that it never borrows from the upper one
 _TINY = 1e-30  # stands for the largest weight of a unit that has none
-_ROUNDER = 1.5 * 2**23
+_ROUNDER, _ROUNDER_BITS = 1.5 * 2**23, 0x4B400000  # added to it, a float32 becomes an integer
 
 
 class Layer(NamedTuple):
     """What it takes to draw one layer given the other. Its field is `base + beta (W x + bias)`."""
 
     n_units: int
-    coarse: np.ndarray  # (panel, unit of the other layer, 64) int16; the last row is zero
+    coarse: np.ndarray  # (panel, unit of the other layer, 32) int32; the last row has weight 0
     quantum: np.ndarray  # (unit,) float32: the weight that 1 in `coarse` stands for
     bias: np.ndarray  # (unit,) float32
     base: np.ndarray  # (unit,) float32: the field at beta 0; only AIS sets it
@@ -80,7 +82,8 @@ def _make_layer(bias: np.ndarray, n_sources: int) -> Layer:
     n_panels = n_words(len(bias))
     quantum, padded, base = aligned_zeros((3, 64 * n_panels), np.float32)
     padded[: len(bias)] = bias
-    coarse = aligned_zeros((n_panels, 64 * n_words(n_sources) + 1, 64), np.int16)
+    coarse = aligned_zeros((n_panels, 64 * n_words(n_sources) + 1, 32), np.int32)
+    coarse[:, -1] = SHIFT
     return Layer(len(bias), coarse, quantum, padded, base)
 
 
@@ -107,47 +110,45 @@ def _levels(n_sources: int) -> float:
 
 
 @inline
-def _to_coarse(weights: Any, scale: Any) -> Any:
-    return convert(reinterpret(fma(weights, scale, _ROUNDER), np.int32), np.int16)
+def _pair(low: Any, low_scale: Any, high: Any, high_scale: Any) -> Any:
+    """Round two vectors of scaled weights to integers, and put each two into one int32."""
+    low = reinterpret(fma(low, low_scale, _ROUNDER), np.int32) + (SHIFT - _ROUNDER_BITS)
+    return low + (reinterpret(fma(high, high_scale, _ROUNDER), np.int32) << 16)
 
 
 @helper
 def _quantize_hidden(weights: np.ndarray, layer: Layer, n_visible: int, panel: int) -> None:
-    largest = splat(_TINY, np.float32, 64)
+    rows, coarse = pointer(weights, (panel, 0, 0)), pointer(layer.coarse, (panel, 0, 0))
+    largest, scales = splat(_TINY, np.float32, 64), stack(np.float32, 64)
     for i in range(n_visible):
-        largest = maximum(absolute(load(weights, (panel, i, 0), 64)), largest)
-    scale = _levels(n_visible) / largest
-    store(layer.quantum, 64 * panel, 1.0 / scale)
+        largest = maximum(largest, absolute(load(rows, 64 * i, 64)))
+    store(scales, 0, _levels(n_visible) / largest)
+    store(layer.quantum, 64 * panel, 1.0 / load(scales, 0, 64))
     for i in range(n_visible):
-        store(layer.coarse, (panel, i, 0), _to_coarse(load(weights, (panel, i, 0), 64), scale))
-
-
-@inline
-def _riffle(source: Any, target: Any) -> None:
-    """Shuffle 256 elements like a deck of cards. Four times over transposes 16 x 16."""
-    for k in range(8):
-        store(target, 32 * k, interleave(load(source, 16 * k, 16), load(source, 128 + 16 * k, 16)))
+        low, high = load(rows, 64 * i, 32), load(rows, 64 * i + 32, 32)
+        store(coarse, 32 * i, _pair(low, load(scales, 0, 32), high, load(scales, 32, 32)))
 
 
 @helper
-def _quantize_visible(weights: np.ndarray, layer: Layer, n_hidden: int, first: int) -> None:
-    """Quantize and transpose the weights of the 16 visible units from `first` on."""
-    scales, a, b = stack(np.float32, 16), stack(np.int16, 256), stack(np.int16, 256)
-    for i in range(16):
+def _quantize_visible(weights: np.ndarray, layer: Layer, n_hidden: int, panel: int) -> None:
+    scales, block = stack(np.float32, 64), stack(np.int32, 32 * 64)
+    for i in range(64):
         largest = splat(_TINY, np.float32, 64)
         for p in range(len(weights)):
-            largest = maximum(absolute(load(weights, (p, first + i, 0), 64)), largest)
+            largest = maximum(largest, absolute(load(weights, (p, 64 * panel + i, 0), 64)))
         scales[i] = _levels(n_hidden) / lane_max(largest)
-    store(layer.quantum, first, 1.0 / load(scales, 0, 16))
-    for j in range(0, n_hidden, 16):
-        for i in range(16):
-            store(a, 16 * i, _to_coarse(load(weights, (j >> 6, first + i, j & 63), 16), scales[i]))
-        _riffle(a, b)
-        _riffle(b, a)
-        _riffle(a, b)
-        _riffle(b, a)
-        for k in range(16):
-            store(layer.coarse, (first >> 6, j + k, first & 63), load(a, 16 * k, 16))
+    store(layer.quantum, 64 * panel, 1.0 / load(scales, 0, 64))
+    for p in range(len(weights)):
+        rows, coarse = (
+            pointer(weights, (p, 64 * panel, 0)),
+            pointer(layer.coarse, (panel, 64 * p, 0)),
+        )
+        for i in range(32):
+            low, high = load(rows, 64 * i, 64), load(rows, 64 * (i + 32), 64)
+            store(block, 64 * i, _pair(low, scales[i], high, scales[i + 32]))
+        for j in range(0, min(64, n_hidden - 64 * p), 8):
+            for i in range(0, 32, 8):
+                transpose_8x8(pointer(block, 64 * i + j), 64, pointer(coarse, 32 * j + i), 32)
 
 
 @Parallel
@@ -157,6 +158,5 @@ def _quantize(tables: Tables, start: int, stop: int) -> None:
     n_visible_panels, n_hidden_panels = len(visible.coarse), len(hidden.coarse)
     for panel in range(start // n_visible_panels, stop // n_visible_panels):
         _quantize_hidden(weights, hidden, visible.n_units, panel)
-    end = min(64 * (stop // n_hidden_panels), visible.n_units)
-    for first in range(64 * (start // n_hidden_panels), end, 16):
-        _quantize_visible(weights, visible, hidden.n_units, first)
+    for panel in range(start // n_hidden_panels, stop // n_hidden_panels):
+        _quantize_visible(weights, visible, hidden.n_units, panel)

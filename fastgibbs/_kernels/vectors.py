@@ -261,6 +261,32 @@ def concatenate(_: Any, a: Any, b: Any) -> Any:
     return Vector(a.dtype, 2 * a.lanes)(a, a), lambda c, b, s, x: _shuffle(b, *x, order)
 
 
+@_primitive
+def transpose_8x8(_: Any, source: Any, source_step: Any, target: Any, target_step: Any) -> Any:
+    """Copy 8 rows of 8 elements from one pointer to another, transposed; steps part the rows."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        row_type = Vector(source.dtype, 8).llvm.as_pointer()
+
+        def row(start: Any, step: Any, k: int) -> Any:
+            return builder.bitcast(builder.gep(start, [builder.mul(step, step.type(k))]), row_type)
+
+        rows = [builder.load(row(*args[:2], k), align=1) for k in range(8)]
+        for bit in 1, 2, 4:  # exchange this bit between the numbers of row and column
+            for k in (k for k in range(8) if not k & bit):
+                rows[k], rows[k + bit] = (
+                    _shuffle(builder, rows[k], rows[k + bit], order)
+                    for order in (
+                        [8 + c - bit if c & bit else c for c in range(8)],
+                        [8 + c if c & bit else c + bit for c in range(8)],
+                    )
+                )
+        for k in range(8):
+            builder.store(rows[k], row(*args[2:], k), align=1)
+
+    return types.void(source, types.intp, target, types.intp), generate
+
+
 # Arithmetic
 
 
