@@ -1,6 +1,9 @@
 """The transition matrix of one step of each sampler."""
 
+import operator
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,11 +16,13 @@ from fastgibbs._samplers import (
     RandomScan,
     Sampler,
     SystematicScan,
+    Tempering,
     colour_classes,
     resolve_sampler,
 )
 from fastgibbs.exact._limits import MAX_DENSE_MATRIX_UNITS, MAX_SPARSE_MATRIX_UNITS
 from fastgibbs.exact._quadratic import Quadratic
+from fastgibbs.exact._replicas import side_by_side, swap_matrices
 from fastgibbs.exact._space import Space, check_space
 
 
@@ -62,7 +67,7 @@ def transition_matrix(
            [0.  , 0.13, 0.13, 0.73]])
     """
     space = check_space(model, beta, init, clamp)
-    return step_matrix(space, resolve_sampler(model, sampler))
+    return step_matrix(space, resolve_sampler(model, sampler, space.beta))
 
 
 def step_matrix(space: Space, sampler: Sampler) -> Matrix:
@@ -70,7 +75,10 @@ def step_matrix(space: Space, sampler: Sampler) -> Matrix:
     what = f"the matrix of {type(sampler).__name__}"
     if isinstance(sampler, RandomScan):
         space.check_size(MAX_SPARSE_MATRIX_UNITS, what)
-        return _random_step(space, sampler)
+        return _random_step(space, _site_probabilities(space, sampler))
+    if isinstance(sampler, Tempering):
+        space.check_size(MAX_DENSE_MATRIX_UNITS, what, sampler.n_replicas)
+        return _tempered_sweep(space, sampler)
     space.check_size(MAX_DENSE_MATRIX_UNITS, what)
     if isinstance(sampler, SystematicScan):
         return _in_turn(space.form(), range(space.n_free))
@@ -81,13 +89,16 @@ def step_matrix(space: Space, sampler: Sampler) -> Matrix:
     raise TypeError(f"{what} is not known; pass verify a matrix or a step function instead")
 
 
-def _random_step(space: Space, sampler: RandomScan) -> sparse.csr_array:
+def _site_probabilities(space: Space, sampler: RandomScan) -> np.ndarray:
+    q = sampler.site_probabilities
+    return np.full(len(space.held), 1 / len(space.held)) if q is None else q / q.sum()
+
+
+def _random_step(space: Space, q: np.ndarray) -> sparse.csr_array:
     """Return the mixture of single updates: a row has an entry for each flip, and one to stay."""
     from scipy.special import expit
 
     form, n = space.form(), space.n_free
-    q = sampler.site_probabilities
-    q = np.full(len(space.held), 1 / len(space.held)) if q is None else q / q.sum()
     states = np.arange(1 << n, dtype=np.int32)
     values = np.empty((1 << n, n + 1))
     values[:, n] = q[space.held].sum()
@@ -116,3 +127,18 @@ def _in_turn(form: Quadratic, order: Iterable[int]) -> np.ndarray:
         np.multiply(off, expit(log_odds), out=on)
         off *= expit(-log_odds)
     return matrix
+
+
+def _tempered_sweep(space: Space, sampler: Tempering) -> np.ndarray:
+    rungs = [replace(space, beta=space.beta * fraction) for fraction in sampler.ladder]
+    if isinstance(sampler.sampler, RandomScan):
+        # The replicas of a chain share their order of sites, so the mixture is over joint updates.
+        q, units = _site_probabilities(space, sampler.sampler), np.arange(len(space.held))
+        step = q[space.held].sum() * sparse.eye_array(1 << space.n_free * len(rungs))
+        for unit in space.free:
+            step += q[unit] * side_by_side([_random_step(rung, units == unit) for rung in rungs])
+        matrix = np.linalg.matrix_power(step.toarray(), len(units))
+    else:
+        matrix = side_by_side([step_matrix(rung, sampler.sampler) for rung in rungs])
+    swaps = reduce(operator.matmul, swap_matrices(space.form(), sampler.ladder))
+    return np.ascontiguousarray(matrix @ swaps)

@@ -1,0 +1,89 @@
+"""A test of independent moves against a transition matrix.
+
+Given its start, a move has a known probability of each of many events: that it ends in a given
+state, with a given unit on, or with two units in agreement. Moves with like probabilities are
+pooled. If n of them have the mean probability q and the event occurs in a share f, a count so far
+out has a chance of at most ``exp(-n KL(f, q))`` on each side (Hoeffding 1963). That holds for
+counts of any size, so a union over the pools bounds the false-alarm rate with no approximation.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgibbs._models.arrays import Matrix
+from fastgibbs.exact._quadratic import bits_of
+
+_MAX_PAIRS = 21
+_MAX_LISTED_STATES = 256
+_POOL_EDGES = 1 / (1 + np.exp(-np.array([-12, -8, -5, -3, -2, -1, 0, 1, 2, 3, 5, 8, 12.0])))
+
+
+class Law(NamedTuple):
+    """What `n_steps` steps do from each state."""
+
+    n_steps: int
+    events: np.ndarray  # (state, event) bool
+    chances: np.ndarray  # (start, event): the probability of ending in the event
+    matrix: Matrix | None  # of all n_steps, where it is at hand
+
+
+def events_of(p: np.ndarray, max_pairs: int | None = None) -> np.ndarray:
+    """Return a (state, event) table: each unit is on, two units agree, the state is a likely one.
+
+    Pairs of units that are close in number come first.
+    """
+    n_units = len(p).bit_length() - 1
+    bits = bits_of(np.arange(len(p)), n_units).T
+    pairs = sorted(itertools.combinations(range(n_units), 2), key=lambda pair: pair[1] - pair[0])
+    agree = (bits[i] == bits[j] for i, j in pairs[:max_pairs])
+    likely = p >= np.quantile(p, 0.5, weights=p, method="inverted_cdf")
+    return np.column_stack([*bits, *agree, likely])
+
+
+def law_of(matrix: Matrix, p: np.ndarray, n_steps: int) -> Law:
+    """Work out the probabilities of the events after some steps."""
+    events = events_of(p, _MAX_PAIRS)
+    listed = len(p) <= _MAX_LISTED_STATES
+    chances = np.eye(len(p)) if listed else events.astype(np.float64)
+    for _ in range(n_steps):
+        chances = matrix @ chances
+    if listed:
+        return Law(n_steps, events, chances @ events, chances)
+    return Law(n_steps, events, chances, matrix if n_steps == 1 else None)
+
+
+def surprise(count: np.ndarray, expected: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """Return ``n KL(count / n, expected / n)`` between two coins."""
+    from scipy.special import rel_entr
+
+    # The floor is the rounding of a probability near 1.
+    return rel_entr(count, expected) + rel_entr(n - count, np.maximum(n - expected, 1e-15 * n))
+
+
+def p_value(law: Law, starts: np.ndarray, ends: np.ndarray) -> float:
+    """Bound the chance that moves which follow the law fit it as badly as these."""
+    pools = [
+        _pooled(chance[starts], event[ends], event[starts])
+        for event, chance in zip(law.events.T, law.chances.T, strict=True)
+    ]
+    if law.matrix is not None:
+        if not law.matrix[starts, ends].all():
+            return 0.0
+        pools.append(_pooled(law.matrix.diagonal()[starts], starts == ends, False))
+    n_states = len(law.events)
+    if n_states <= _MAX_LISTED_STATES:
+        counts = np.bincount(starts * n_states + ends, minlength=n_states**2).reshape(n_states, -1)
+        n = counts.sum(axis=1, keepdims=True)
+        expected = n * law.matrix
+        pools.append(surprise(counts, expected, n)[expected > 0])
+    surprises = np.concatenate(pools)
+    return min(1.0, 2 * len(surprises) * float(np.exp(-surprises.max())))
+
+
+def _pooled(chance: np.ndarray, occurred: np.ndarray, held_before: np.ndarray | bool) -> np.ndarray:
+    """Return the surprise of each pool of moves, and of all of them together."""
+    pool = 2 * np.searchsorted(_POOL_EDGES, chance) + held_before
+    sums = np.array([np.bincount(pool, weights) for weights in (occurred, chance, None)])
+    return surprise(*np.column_stack([sums[:, sums[2] > 0], sums.sum(axis=1)]))

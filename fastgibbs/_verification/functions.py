@@ -1,0 +1,159 @@
+"""The statistical verdict on a user's step function.
+
+Starts are drawn independently from a mixture m of the model's distribution p and the uniform
+one, and a move from a gets the weight ``p[a] / m[a]``. If p is stationary, the weighted change in
+any function of the state has mean 0. If the chain is reversible, so has any antisymmetric function
+of the move. Those means find small faults that are spread over many states. Confidence limits on
+each entry of T find large faults among rare states. All bounds hold at any sample size.
+"""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastgibbs._models import from_bits, to_bits
+from fastgibbs._verification.counts import events_of, surprise
+from fastgibbs._verification.matrices import judge_matrix
+from fastgibbs._verification.report import FALSE_ALARM_RATE, Report
+from fastgibbs.exact import MarkovChain
+from fastgibbs.exact._enumeration import log_probabilities
+from fastgibbs.exact._quadratic import bits_of, index_of
+from fastgibbs.exact._space import Space
+
+Step = Callable[[np.ndarray, np.random.Generator], Any]
+
+_MOVES = 2**23
+_MIN_CALLS = 256
+_UNIFORM_SHARE = 0.25
+_RATE = FALSE_ALARM_RATE / 4  # for each of: the energy, the events, the unit pairs, the entries
+_FOUND_99_IN_100 = 2.33  # standard errors past a test's limit
+
+
+def judge_function(
+    subject: str, space: Space, step: Step, n_moves: int | None, rng: np.random.Generator
+) -> Report:
+    """Count the moves of a step function, and test them against the model's distribution."""
+    log_p = log_probabilities(space.form())
+    p = np.exp(log_p)
+    if n_moves is not None and n_moves < 256 * len(p):
+        raise ValueError(f"n_moves must be at least {256 * len(p):,}, to start from every state")
+    mixture = (1 - _UNIFORM_SHARE) * p + _UNIFORM_SHARE / len(p)
+    counts = _count_moves(space, step, mixture, n_moves or _MOVES, rng)
+    moves = _Moves(counts, p / mixture)
+
+    # Energies are clipped far out in p's tails, where they would only widen the bound.
+    mean = p @ log_p
+    reach = 10 * np.sqrt(p @ (log_p - mean) ** 2)
+    energy = np.clip(log_p, mean - reach, mean + reach)
+    energy_drifts, energy_miss, energy_square = moves.test_drift(energy, _RATE)
+    events = events_of(p).T.astype(np.int8)
+    drifts, misses, _ = zip(
+        *(moves.test_drift(f, _RATE / len(events)) for f in events), strict=True
+    )
+    overfilled, unbalanced = _test_entries(counts, log_p)
+    stationary = not (energy_drifts or any(drifts) or overfilled)
+
+    estimate = sparse.csr_array(counts / counts.sum(axis=1)[:, None])
+    return replace(
+        judge_matrix(subject, estimate, log_p),
+        stationary=stationary,
+        # Rare states may never be entered. But a chain that keeps p has no transient state.
+        irreducible=len(MarkovChain(estimate)._closed_classes) == 1,
+        reversible=stationary and not unbalanced and not moves.circulates(space.n_free),
+        statistical=True,
+        resolution=max(misses),
+        # A relative error e in beta makes beta E drift by e / 2 of its mean squared change.
+        beta_resolution=2 * energy_miss / energy_square if energy_square else np.inf,
+        false_alarm_rate=FALSE_ALARM_RATE,
+    )
+
+
+def _count_moves(
+    space: Space, step: Step, mixture: np.ndarray, n_moves: int, rng: np.random.Generator
+) -> sparse.coo_array:
+    model, n_states = space.model, len(mixture)
+    states = from_bits(model, space.whole_states(np.arange(n_states)))
+    counts = np.zeros(n_states**2, dtype=np.int64)
+    (step_rng,) = rng.spawn(1)
+    batch = max(1, min(n_moves // _MIN_CALLS, 2**18 // model.n_units))
+    for done in range(0, n_moves, batch):
+        size = min(batch, n_moves - done)
+        starts = rng.permutation(np.arange(n_states).repeat(rng.multinomial(size, mixture)))
+        result = step(states.take(starts, axis=0), step_rng)
+        if np.shape(result) != (size, model.n_units):
+            found = "None" if result is None else f"shape {np.shape(result)}"
+            raise ValueError(
+                f"step must return the new states, of shape {(size, model.n_units)}, got {found}"
+            )
+        bits = to_bits(model, result, "the states that step returns")
+        if (bits[:, space.held] != space.bits[space.held]).any():
+            raise ValueError("step changed a clamped unit; it must leave those as they are")
+        np.add.at(counts, starts * n_states + index_of(bits[:, space.free]), 1)
+    return sparse.coo_array(counts.reshape(n_states, n_states))
+
+
+class _Moves:
+    """Weighted moves, for tests that a function of the move has mean 0."""
+
+    def __init__(self, counts: sparse.coo_array, weights: np.ndarray) -> None:
+        self._from, self._to, self._n = counts.row, counts.col, int(counts.sum())
+        self._largest_weight = weights.max()
+        self._shares = counts.data * weights[self._from] / self._n
+        self._square_shares = self._shares * weights[self._from]
+
+    def _test(self, values: np.ndarray, largest: float, rate: float) -> tuple[bool, float, float]:
+        """Test the mean of `values`, none of which could pass `largest` in size.
+
+        Return whether it is off 0 by the empirical Bernstein bound (Maurer and Pontil 2009), the
+        least mean that is found 99 times in 100, and the mean square.
+        """
+        mean, squares, log = self._shares @ values, values * values, np.log(4 / rate)
+        stderr = np.sqrt(max(self._square_shares @ squares - mean**2, 0) / (self._n - 1))
+        span = 2 * largest * self._largest_weight
+        limit = stderr * np.sqrt(2 * log) + 7 * span * log / (3 * (self._n - 1))
+        miss = limit + _FOUND_99_IN_100 * stderr
+        return bool(abs(mean) > limit), float(miss), float(self._shares @ squares)
+
+    def test_drift(self, f: np.ndarray, rate: float) -> tuple[bool, float, float]:
+        """Test the change in a function of the state."""
+        return self._test(f[self._to] - f[self._from], float(np.ptp(f)), rate)
+
+    def circulates(self, n_units: int) -> bool:
+        """Tell whether some unit follows another more often than it leads it."""
+        spins = 2 * bits_of(np.arange(1 << n_units), n_units).T.astype(np.int8) - 1
+        before, after = spins[:, self._from], spins[:, self._to]
+        pairs = list(itertools.combinations(range(n_units), 2))
+        return any(
+            self._test(before[i] * after[j] - before[j] * after[i], 2, _RATE / len(pairs))[0]
+            for i, j in pairs
+        )
+
+
+def _test_entries(counts: sparse.coo_array, log_p: np.ndarray) -> tuple[bool, bool]:
+    """Tell whether more surely flows into some state than out, and along some move than back."""
+    n_states, table, n = len(log_p), counts.tocsr(), counts.sum(axis=1)
+    limit = np.log((2 * n_states**2 + n_states) / _RATE)
+    telling = (counts.row != counts.col) & (counts.data > 2)
+    a, b = counts.row[telling], counts.col[telling]
+    if not len(a):
+        return False, False
+    least = _confidence_limit(counts.data[telling], n[a], limit, 0)
+    inflow = least * np.exp(np.minimum(log_p[a] - log_p[b], 100))  # in units of p[b]
+    most_out = _confidence_limit(n - table.diagonal(), n, limit, 1)
+    most_back = _confidence_limit(table[b, a], n[b], limit, 1)
+    overfilled = np.bincount(b, inflow, minlength=n_states) > most_out
+    return bool(overfilled.any()), bool((inflow > most_back).any())
+
+
+def _confidence_limit(count: np.ndarray, n: np.ndarray, limit: float, end: int) -> np.ndarray:
+    """Return a probability, towards `end`, beyond which `count` of `n` is too great a surprise."""
+    inside, outside = count / n, np.full(len(n), float(end))
+    for _ in range(24):
+        middle = (inside + outside) / 2
+        plausible = surprise(count, n * middle, n) < limit
+        inside, outside = np.where(plausible, middle, inside), np.where(plausible, outside, middle)
+    return outside

@@ -1,0 +1,118 @@
+"""Probabilities read out of the compiled code.
+
+A kernel takes a decision by comparing a random 32-bit word with a threshold. With the word forced,
+32 rounds of bisection find the threshold, and so the very probability that the kernel uses.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastgibbs._chains import Ensemble, resume, start
+from fastgibbs._models import from_bits, pack, unpack
+from fastgibbs._samplers import RandomScan, Sampler, Tempering
+from fastgibbs.exact._enumeration import log_probabilities
+from fastgibbs.exact._space import Space
+
+_WORD_ERROR = 2.0**-31
+_LOG_ERROR = 4e-5  # in the log-odds, so at most 1e-5 in a probability
+_WORST_LOG_ERROR = 4e-3
+
+
+class Reading(NamedTuple):
+    """Whether some probabilities are farther from float64 than allowed, and the largest error."""
+
+    faulty: bool
+    error: float
+
+
+def open_chains(
+    space: Space, sampler: Sampler, kernel: str, n_chains: int, seed: int = 0
+) -> Ensemble:
+    """Return production chains on the named kernel, with the space's units clamped."""
+    snapshot = start(
+        space.model,
+        n_chains,
+        sampler=sampler,
+        beta=space.beta,
+        init=from_bits(space.model, space.bits),
+        clamp=space.held if space.held.any() else None,
+        seed=seed,
+    )
+    return resume(snapshot, kernel=kernel)
+
+
+def read_conditional(
+    space: Space, sampler: Sampler, kernel: str, bit: int, states: np.ndarray
+) -> Reading:
+    """Read the probability that the free unit number `bit` turns on, from each of some states."""
+    from scipy.special import expit
+
+    model, unit = space.model, space.free[bit]
+    alone, n_steps = np.arange(model.n_units) == unit, model.n_units
+    if isinstance(sampler, RandomScan):
+        sampler, n_steps = RandomScan(alone), 1
+    chains = open_chains(replace(space, held=~alone), sampler, kernel, len(states))
+    packed = pack(space.whole_states(states))
+
+    def turns_on(words: np.ndarray) -> np.ndarray:
+        chains.set_packed(packed)
+        chains.engine.force(words)
+        chains.step(n_steps)
+        return unpack(model, chains.packed())[:, unit] > 0
+
+    log_odds = space.form().log_odds(bit)[states]
+    on, off = expit(log_odds), expit(-log_odds)
+    return _compare(turns_on, on, on * off, space.beta * chains.engine.field_error)
+
+
+def read_swaps(space: Space, sampler: Tempering, kernel: str, pairs: np.ndarray) -> list[Reading]:
+    """Read the probability that each two neighbouring rungs swap the (n, 2) states `pairs`."""
+    return [
+        _read_swap(
+            replace(space, beta=space.beta * cold),
+            Tempering([hot / cold, 1], sampler.sampler),
+            kernel,
+            pairs,
+        )
+        for hot, cold in pairwise(sampler.ladder)
+    ]
+
+
+def _read_swap(space: Space, sampler: Tempering, kernel: str, pairs: np.ndarray) -> Reading:
+    chains: Any = open_chains(space, sampler, kernel, len(pairs))
+    packed = pack(space.whole_states(pairs))
+
+    def swaps(words: np.ndarray) -> np.ndarray:
+        chains.set_replicas(packed)
+        chains.force_swaps(words)
+        chains.swap()
+        return (chains.replicas() == packed[:, ::-1]).all(axis=(1, 2))
+
+    hot, cold = log_probabilities(space.form())[pairs.T]
+    accept = np.exp(np.minimum(0, (1 - sampler.ladder[0]) * (hot - cold)))
+    energy_error = space.model.n_units * chains.engine.field_error
+    return _compare(swaps, accept, accept, space.beta * energy_error)
+
+
+def _compare(
+    decide: Callable[[np.ndarray], np.ndarray],
+    expected: np.ndarray,
+    slope: np.ndarray,
+    rounding: float,
+) -> Reading:
+    """Bisect each chain's threshold, and compare it with the probability `expected`.
+
+    `slope` is that probability's derivative in its exponent, and `rounding` the kernel's own bound
+    on the exponent's error. So the tolerance shrinks in the tails, down to the size of a word.
+    """
+    last_yes = np.zeros(len(expected), dtype=np.uint32)
+    for place in range(31, -1, -1):
+        words = last_yes | np.uint32(1 << place)
+        last_yes = np.where(decide(words), words, last_yes)
+    errors = np.abs((last_yes + 0.5) / 2**32 - expected)
+    allowed = _WORD_ERROR + slope * min(max(_LOG_ERROR, 2 * rounding), _WORST_LOG_ERROR)
+    return Reading(bool((errors > allowed).any()), float(errors.max()))

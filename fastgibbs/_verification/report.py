@@ -1,0 +1,190 @@
+"""What `verify` found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastgibbs._models.arrays import Matrix
+
+FALSE_ALARM_RATE = 1e-4
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelCheck:
+    """How one compiled kernel compares with the exact matrix.
+
+    Attributes
+    ----------
+    name : str
+        The kernel.
+    matches : bool
+        Whether it passed both tests.
+    probability_error : float
+        The largest distance from float64 of a probability that was read out of it.
+    p_value : float
+        A bound on the chance that a correct kernel's counts of moves stray as far.
+    """
+
+    name: str
+    matches: bool
+    probability_error: float
+    p_value: float
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Report:
+    """The verdict on a sampler. It prints as a table, and is true if it is `ok`.
+
+    Attributes
+    ----------
+    subject : str
+        What was judged.
+    stationary : bool
+        Whether a step keeps the model's distribution p.
+    irreducible : bool
+        Whether every state can reach every other.
+    period : int
+        The period of the chain.
+    reversible : bool
+        Whether ``p[a] T[a, b] = p[b] T[b, a]`` for all states. A right sampler need not be.
+    stationary_residual : float
+        The largest gap between the flows into and out of a state, over the larger of the two.
+    balance_residual, worst_pair : float, (int, int)
+        The largest ``p[a] T[a, b] - p[b] T[b, a]``, and the indices a and b where it occurs.
+    relative_residual, worst_relative_pair : float, (int, int)
+        The same, with each gap divided by the larger flow. It decides `reversible`.
+    spectral_gap : float
+        One less the modulus of the second eigenvalue, for one step.
+    matrix, probabilities : ndarray or sparse array, ndarray
+        T and p, over the states of the free units.
+    visible : Report or None
+        For block Gibbs on an RBM, the verdict on the chain of the visible units alone.
+    swap_residual : float or None
+        For tempering, the largest relative residual of detailed balance in any one swap.
+    kernels : tuple of KernelCheck
+        One for each compiled kernel that could serve the model; none for a user's sampler.
+    statistical : bool
+        Whether T was estimated from a step function's moves. The residuals and the gap then hold
+        sampling noise, and the verdicts come from tests that allow for it.
+    resolution, beta_resolution : float or None
+        For a step function, the faults that the test could miss: one step's shift of a
+        probability, and a relative error in beta, below these sizes.
+    false_alarm_rate : float
+        A bound on the chance that a test of counts rejects a correct sampler.
+    """
+
+    subject: str
+    stationary: bool
+    irreducible: bool
+    period: int
+    reversible: bool
+    stationary_residual: float
+    balance_residual: float
+    worst_pair: tuple[int, int]
+    relative_residual: float
+    worst_relative_pair: tuple[int, int]
+    spectral_gap: float
+    matrix: Matrix
+    probabilities: np.ndarray
+    visible: Report | None = None
+    swap_residual: float | None = None
+    kernels: tuple[KernelCheck, ...] = ()
+    statistical: bool = False
+    resolution: float | None = None
+    beta_resolution: float | None = None
+    false_alarm_rate: float = 0.0
+
+    @property
+    def aperiodic(self) -> bool:
+        """Whether the period is 1."""
+        return self.period == 1
+
+    @property
+    def kernel_matches(self) -> bool:
+        """Whether every compiled kernel follows the matrix; true if there is none to judge."""
+        return all(kernel.matches for kernel in self.kernels)
+
+    @property
+    def ok(self) -> bool:
+        """Whether the sampler converges to the model's distribution from every start."""
+        return self.stationary and self.irreducible and self.aperiodic and self.kernel_matches
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        rows = _rows(self)
+        width = max(len(name) for name, _, _ in rows)
+        table = (
+            f"  {name:{width}}  {answer:7}  {detail}".rstrip() for name, answer, detail in rows
+        )
+        return "\n".join([self.subject, *table, *_verdict(self)])
+
+
+def _yes(holds: bool) -> str:
+    return "yes" if holds else "no"
+
+
+def _rows(report: Report) -> list[tuple[str, str, str]]:
+    residual = "estimated residual" if report.statistical else "residual"
+    balance = f"{residual} {report.balance_residual:.3g}"
+    relative = f"relative {report.relative_residual:.3g}"
+    if not report.reversible:
+        balance += f" at states {report.worst_pair}"
+        relative += f" at {report.worst_relative_pair}"
+    rows = [
+        (
+            "stationary",
+            _yes(report.stationary),
+            f"relative {residual} {report.stationary_residual:.3g}",
+        ),
+        ("irreducible", _yes(report.irreducible), ""),
+        (
+            "aperiodic",
+            _yes(report.aperiodic),
+            "" if report.aperiodic else f"period {report.period}",
+        ),
+        ("reversible", _yes(report.reversible), f"{balance}, {relative}"),
+    ]
+    if report.visible is not None:
+        detail = f"relative residual {report.visible.relative_residual:.3g}"
+        rows.append(("reversible on v", _yes(report.visible.reversible), detail))
+    if report.swap_residual is not None:
+        rows.append(("each swap", "", f"relative residual {report.swap_residual:.3g}"))
+    rows.append(("spectral gap", f"{report.spectral_gap:.3g}", ""))
+    for kernel in report.kernels:
+        detail = (
+            f"probabilities within {kernel.probability_error:.2g}, moves p = {kernel.p_value:.2g}"
+        )
+        rows.append((f"kernel {kernel.name}", "matches" if kernel.matches else "differs", detail))
+    return rows
+
+
+def _verdict(report: Report) -> list[str]:
+    reducible = (
+        "some states were not seen to reach each other"
+        if report.statistical
+        else ("some states cannot reach each other")
+    )
+    faults = {
+        "a step does not keep the model's distribution": report.stationary,
+        f"the chain is reducible: {reducible}": report.irreducible,
+        "the chain is periodic": report.aperiodic,
+        "a compiled kernel does not follow the matrix": report.kernel_matches,
+    }
+    if not report.ok:
+        verdict = "NOT OK: " + "; ".join(fault for fault, absent in faults.items() if not absent)
+    elif report.statistical:
+        verdict = "OK: no fault was found"
+    else:
+        verdict = "OK: the sampler converges to the model's distribution"
+    if not report.statistical:
+        return [verdict + "."]
+    return [
+        verdict + ".",
+        f"The verdict is statistical, with a false-alarm rate under {report.false_alarm_rate:g}.",
+        f"It could miss a shift in probability under {report.resolution:.2g} a step, "
+        f"or an error in beta under {report.beta_resolution:.1%}.",
+    ]

@@ -1,0 +1,115 @@
+"""The front door of the verifier."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from fastgibbs._checks import Seed, check_count, resolve_seed
+from fastgibbs._models import Model
+from fastgibbs._models.arrays import Matrix
+from fastgibbs._samplers import RandomScan, Sampler, resolve_sampler
+from fastgibbs._samplers.tempering import replicated
+from fastgibbs._verification.functions import Step, judge_function
+from fastgibbs._verification.kernels import check_model_size, judge_kernels
+from fastgibbs._verification.matrices import judge_matrix, judge_method
+from fastgibbs._verification.report import FALSE_ALARM_RATE, Report
+from fastgibbs.exact._enumeration import log_probabilities
+from fastgibbs.exact._space import Space, check_space
+
+_MAX_SPARSE_UNITS = 16
+_MAX_DENSE_UNITS = 12
+_MAX_KERNEL_MOVES = 2**24
+
+
+def verify(
+    model: Model,
+    sampler: Sampler | ArrayLike | Matrix | Step | None = None,
+    *,
+    beta: float = 1.0,
+    init: ArrayLike | None = None,
+    clamp: ArrayLike | None = None,
+    n_moves: int | None = None,
+    seed: Seed = 0,
+) -> Report:
+    """Check that a sampler converges to a model's distribution.
+
+    The method is judged by its exact transition matrix. For the library's own samplers, every
+    compiled kernel that could serve the model is then judged against that matrix: its conditional
+    probabilities are read out of the running code, and its moves are counted.
+
+    Parameters
+    ----------
+    model : RBM, BoltzmannMachine or Ising
+        Up to 16 free units for `RandomScan` or a sparse matrix, and 12 for anything else.
+        `Tempering` counts the units of all its replicas.
+    sampler : sampler, matrix or callable, optional
+        One of the library's samplers, by default the one that `sample` would choose. Or a
+        transition matrix, ``T[a, b] = P(b | a)``, with unit i as bit i of a state's index. Or a
+        function ``step(states, rng) -> states`` that moves each row of an (n, n_units) int8
+        array by one step, for which the verdict is statistical.
+    beta : float, default 1
+        The inverse temperature of the target.
+    init : array_like, shape (n_units,), optional
+        The values of the clamped units. Chains are judged from every state of the others.
+    clamp : array_like of bool, shape (n_units,), optional
+        Units to hold. The target is then the conditional distribution of the others, and states
+        are numbered by those alone. This brings a large model within the limits.
+    n_moves : int, optional
+        The moves to count in a statistical test: by default 2**23 of a function, and up to 2**15
+        in each test of a kernel.
+    seed : int, SeedSequence or Generator, default 0
+        The seed of the statistical tests. They reject a correct sampler for fewer than 1 seed
+        in 10,000.
+
+    Returns
+    -------
+    Report
+        ``ok`` is true if the chain is ``stationary``, ``irreducible`` and ``aperiodic`` and
+        ``kernel_matches``. It need not be ``reversible``. Print it for a table.
+
+    Examples
+    --------
+    >>> import fastgibbs as fg
+    >>> report = fg.verify(fg.RBM([[1.0]]), fg.BlockGibbs())
+    >>> report.ok, report.reversible, round(report.balance_residual, 4), report.visible.reversible
+    (True, False, 0.0295, True)
+    """
+    space = check_space(model, beta, init, clamp)
+    n_moves = None if n_moves is None else check_count(n_moves, "n_moves", minimum=64)
+    rng = np.random.default_rng(resolve_seed(seed))
+    target = f"{model!r} at beta {space.beta:g}"
+    if isinstance(sampler, Sampler | type | str | None):
+        return _verify_ours(
+            target, space, resolve_sampler(model, sampler, space.beta), n_moves, rng
+        )
+    if callable(sampler):
+        space.check_size(_MAX_DENSE_UNITS, "verify of a step function")
+        return judge_function(f"A step function on {target}", space, sampler, n_moves, rng)
+    if sparse.issparse(sampler):
+        space.check_size(_MAX_SPARSE_UNITS, "verify of a sparse matrix")
+    else:
+        space.check_size(_MAX_DENSE_UNITS, "verify of a dense matrix")
+    shape = (1 << space.n_free,) * 2
+    if np.shape(sampler) != shape:
+        raise ValueError(
+            f"sampler must be a sampler, a step function, or a transition matrix of shape {shape} "
+            f"for the {space.n_free} free units; got {type(sampler).__name__} of shape "
+            f"{np.shape(sampler)}"
+        )
+    return judge_matrix(f"A matrix on {target}", sampler, log_probabilities(space.form()))
+
+
+def _verify_ours(
+    target: str, space: Space, sampler: Sampler, n_moves: int | None, rng: np.random.Generator
+) -> Report:
+    name = type(sampler).__name__
+    limit = _MAX_SPARSE_UNITS if isinstance(sampler, RandomScan) else _MAX_DENSE_UNITS
+    space.check_size(limit, f"verify of {name}", replicated(sampler)[1])
+    check_model_size(space.model)
+    if n_moves is not None:
+        check_count(n_moves, "n_moves for a kernel", maximum=_MAX_KERNEL_MOVES)
+    method = judge_method(f"{name} on {target}", space, sampler)
+    kernels = judge_kernels(space, sampler, method, n_moves, rng)
+    return replace(method, kernels=kernels, false_alarm_rate=FALSE_ALARM_RATE)
