@@ -24,6 +24,7 @@ class Law(NamedTuple):
     """What `n_steps` steps do from each state."""
 
     n_steps: int
+    p: np.ndarray  # the stationary distribution
     events: np.ndarray  # (state, event) bool
     chances: np.ndarray  # (start, event): the probability of ending in the event
     matrix: Matrix | None  # of all n_steps, where it is at hand
@@ -50,8 +51,8 @@ def law_of(matrix: Matrix, p: np.ndarray, n_steps: int) -> Law:
     for _ in range(n_steps):
         chances = matrix @ chances
     if listed:
-        return Law(n_steps, events, chances @ events, chances)
-    return Law(n_steps, events, chances, matrix if n_steps == 1 else None)
+        return Law(n_steps, p, events, chances @ events, chances)
+    return Law(n_steps, p, events, chances, matrix if n_steps == 1 else None)
 
 
 def surprise(count: np.ndarray, expected: np.ndarray, n: np.ndarray) -> np.ndarray:
@@ -72,7 +73,7 @@ def p_value(law: Law, starts: np.ndarray, ends: np.ndarray) -> float:
         if not law.matrix[starts, ends].all():
             return 0.0
         pools.append(_pooled(law.matrix.diagonal()[starts], starts == ends, False))
-    n_states = len(law.events)
+    n_states = len(law.p)
     if n_states <= _MAX_LISTED_STATES:
         counts = np.bincount(starts * n_states + ends, minlength=n_states**2).reshape(n_states, -1)
         n = counts.sum(axis=1, keepdims=True)

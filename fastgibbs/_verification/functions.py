@@ -26,7 +26,7 @@ from fastgibbs.exact._space import Space
 
 Step = Callable[[np.ndarray, np.random.Generator], Any]
 
-_MOVES = 2**23
+_MOVES = 2**24
 _MIN_CALLS = 256
 _UNIFORM_SHARE = 0.25
 _RATE = FALSE_ALARM_RATE / 4  # for each of: the energy, the events, the unit pairs, the entries

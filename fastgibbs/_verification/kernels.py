@@ -1,6 +1,7 @@
 """Does the compiled code follow the matrix? Every kernel that could serve the model is run."""
 
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from fastgibbs._verification.report import FALSE_ALARM_RATE, KernelCheck, Report
 from fastgibbs.exact._quadratic import index_of
 from fastgibbs.exact._replicas import rung_states
 from fastgibbs.exact._space import Space
+from fastgibbs.exact._transitions import tempered_sweep
 
 _MOVES = 2**15
 _READ_STATES = 2048
@@ -43,19 +45,17 @@ def judge_kernels(
     space: Space, sampler: Sampler, method: Report, n_moves: int | None, rng: np.random.Generator
 ) -> tuple[KernelCheck, ...]:
     """Read each kernel's probabilities, and test its moves against the method's matrix."""
-    # Several steps in one call let a fault in a cache show. A random scan's cross into a new sweep.
-    several = 3
-    if isinstance(sampler, RandomScan):
-        several = min(2 * space.model.n_units + 1, max(several, _LAW_WORK // method.matrix.size))
-    laws = [law_of(method.matrix, method.probabilities, n_steps) for n_steps in (1, several)]
+    laws_for = cache(partial(_laws, space, sampler, method))
+    inner, n_rungs = replicated(sampler)
     names = kernel_names(space.model, sampler)
     checks = []
     for name in names:
         readings = _read(space, sampler, name, rng)
-        bounds = [
-            _test_moves(space, sampler, name, law, method.probabilities, n_moves, rng)
-            for law in laws
-        ]
+        group = 1  # how many of the kernel's chains share a random order of sites
+        if isinstance(inner, RandomScan):
+            group = open_chains(space, inner, name, 1).engine.group_size
+        laws = laws_for(group > 1 and n_rungs > 1)
+        bounds = [_test_moves(space, sampler, name, group, law, n_moves, rng) for law in laws]
         bound = min(1.0, len(laws) * min(bounds))
         faulty = any(reading.faulty for reading in readings)
         checks.append(
@@ -67,6 +67,15 @@ def judge_kernels(
             )
         )
     return tuple(checks)
+
+
+def _laws(space: Space, sampler: Any, method: Report, rungs_share_sites: bool) -> list[Law]:
+    """Return the laws of one step and of several, in which a fault in a cache can show."""
+    matrix = tempered_sweep(space, sampler, True) if rungs_share_sites else method.matrix
+    several = 3
+    if isinstance(sampler, RandomScan):
+        several = min(2 * space.model.n_units + 1, max(several, _LAW_WORK // matrix.size))
+    return [law_of(matrix, method.probabilities, n_steps) for n_steps in (1, several)]
 
 
 def _read(space: Space, sampler: Sampler, kernel: str, rng: np.random.Generator) -> list[Reading]:
@@ -91,15 +100,13 @@ def _test_moves(
     space: Space,
     sampler: Sampler,
     kernel: str,
+    group: int,
     law: Law,
-    p: np.ndarray,
     n_moves: int | None,
     rng: np.random.Generator,
 ) -> float:
     """Return the p-value of moves from likely and from rare states, with nothing forced."""
-    model, (inner, n_rungs) = space.model, replicated(sampler)
-    shared = isinstance(inner, RandomScan)
-    group = open_chains(space, inner, kernel, 1).engine.group_size if shared else 1
+    model, p, (_, n_rungs) = space.model, law.p, replicated(sampler)
     stride = max(group, n_rungs)
     n_moves = n_moves or min(_MOVES, max(64, _WORK // (stride * model_size(model))))
     n_chains = -(-min(n_moves * stride, _MAX_CHAINS, 2**26 // model.n_units) // n_rungs)

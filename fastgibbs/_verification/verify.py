@@ -57,7 +57,7 @@ def verify(
         Units to hold. The target is then the conditional distribution of the others, and states
         are numbered by those alone. This brings a large model within the limits.
     n_moves : int, optional
-        The moves to count in a statistical test: by default 2**23 of a function, and up to 2**15
+        The moves to count in a statistical test: by default 2**24 of a function, and up to 2**15
         in each test of a kernel.
     seed : int, SeedSequence or Generator, default 0
         The seed of the statistical tests. They reject a correct sampler for fewer than 1 seed

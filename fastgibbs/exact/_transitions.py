@@ -78,7 +78,7 @@ def step_matrix(space: Space, sampler: Sampler) -> Matrix:
         return _random_step(space, _site_probabilities(space, sampler))
     if isinstance(sampler, Tempering):
         space.check_size(MAX_DENSE_MATRIX_UNITS, what, sampler.n_replicas)
-        return _tempered_sweep(space, sampler)
+        return tempered_sweep(space, sampler)
     space.check_size(MAX_DENSE_MATRIX_UNITS, what)
     if isinstance(sampler, SystematicScan):
         return _in_turn(space.form(), range(space.n_free))
@@ -129,16 +129,24 @@ def _in_turn(form: Quadratic, order: Iterable[int]) -> np.ndarray:
     return matrix
 
 
-def _tempered_sweep(space: Space, sampler: Tempering) -> np.ndarray:
+def tempered_sweep(space: Space, sampler: Tempering, shared_sites: bool = False) -> np.ndarray:
+    """Return the matrix of a sweep of every rung and the swaps after it.
+
+    With `shared_sites`, an inner random scan picks the same unit on every rung, as kernels that
+    hold many chains in a word do. The mixture over units is then one of joint updates.
+    """
     rungs = [replace(space, beta=space.beta * fraction) for fraction in sampler.ladder]
-    if isinstance(sampler.sampler, RandomScan):
-        # The replicas of a chain share their order of sites, so the mixture is over joint updates.
-        q, units = _site_probabilities(space, sampler.sampler), np.arange(len(space.held))
+    inner, units = sampler.sampler, np.arange(space.model.n_units)
+    if not isinstance(inner, RandomScan):
+        matrix = side_by_side([step_matrix(rung, inner) for rung in rungs])
+    elif shared_sites:
+        q = _site_probabilities(space, inner)
         step = q[space.held].sum() * sparse.eye_array(1 << space.n_free * len(rungs))
         for unit in space.free:
             step += q[unit] * side_by_side([_random_step(rung, units == unit) for rung in rungs])
         matrix = np.linalg.matrix_power(step.toarray(), len(units))
     else:
-        matrix = side_by_side([step_matrix(rung, sampler.sampler) for rung in rungs])
+        steps = (step_matrix(rung, inner).toarray() for rung in rungs)
+        matrix = side_by_side([np.linalg.matrix_power(step, len(units)) for step in steps])
     swaps = reduce(operator.matmul, swap_matrices(space.form(), sampler.ladder))
     return np.ascontiguousarray(matrix @ swaps)
