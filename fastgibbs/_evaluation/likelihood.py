@@ -1,0 +1,122 @@
+"""The log-likelihood of data under a model of any size."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastgibbs import exact
+from fastgibbs._checks import Seed, check_threads, derive_seed, resolve_seed
+from fastgibbs._evaluation.completion import anneal_hidden, log_marginals, with_zero_hidden
+from fastgibbs._evaluation.importance import N_RUNS, N_STEPS, check_effort, estimate
+from fastgibbs._evaluation.planning import Plan, base_rates, make_plan, n_visible, pilot_steps
+from fastgibbs._models import RBM, Likelihood, Model, check_model, data_blocks, low_value, pack
+from fastgibbs._progress import progress_bar
+from fastgibbs.exact._limits import likelihood_cost
+
+_AFFORDABLE = 2**30  # terms of an exact sum: some seconds
+
+
+def log_likelihood(
+    model: Model,
+    data: ArrayLike,
+    *,
+    n_runs: int = N_RUNS,
+    n_steps: int = N_STEPS,
+    seed: Seed = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Likelihood:
+    """Return the log-probability of rows of visible units: exact if affordable, else by AIS.
+
+    The answer is exact if Z has at most 2**30 terms, as with 30 units or a 784x20 RBM. Otherwise
+    `ais` estimates log Z, which tends to flatter the model. So reverse AIS (Burda, Grosse and
+    Salakhutdinov 2015) also runs from `n_runs` of the rows, and gives a figure that tends to be
+    too low. If the two are far apart, raise `n_steps`.
+
+    Parameters
+    ----------
+    model : RBM, BoltzmannMachine or Ising
+    data : array_like or sparse matrix, shape (n_rows, n_visible)
+        Binary values: 0 and 1, or -1 and +1 for an `Ising` model.
+    n_runs : int, default 128
+        The number of runs in each direction.
+    n_steps : int, default 20000
+        The sweeps of each run.
+    seed : int, SeedSequence or Generator, optional
+    threads : int, optional
+        A limit on the threads of AIS. It has no bearing on the result.
+    progress : bool, optional
+        Whether to show a bar; by default only for long work in a terminal or notebook.
+
+    Returns
+    -------
+    Likelihood
+        ``value`` is the mean of ``per_row``, in nats, and ``stderr`` its Monte Carlo error.
+        ``conservative`` is the lower of ``value`` and the reverse estimate. ``method`` is "exact"
+        or "ais".
+
+    Warns
+    -----
+    MixingWarning
+        If a few runs carry nearly all of the weight.
+
+    Examples
+    --------
+    >>> import fastgibbs as fg
+    >>> result = fg.log_likelihood(fg.RBM([[0.0], [0.0]]), [[0, 1], [1, 1]])
+    >>> round(result.value, 3), result.method
+    (-1.386, 'exact')
+    """
+    model, threads = check_model(model), check_threads(threads)
+    n_runs, n_steps = check_effort(n_runs, n_steps)
+    seed = resolve_seed(seed)
+    if likelihood_cost(model) <= _AFFORDABLE:
+        return exact.log_likelihood(model, data)
+
+    blocks = partial(data_blocks, data, low=low_value(model), width=n_visible(model))
+    hidden_steps = max(100, n_steps // 100)  # given a row, the hidden units mix far more easily
+    sums, variances = log_marginals(model, blocks(), hidden_steps, seed, threads)
+    rates = base_rates(model, data)
+    rng = np.random.default_rng(derive_seed(seed, "rows"))
+    rows = _pick(blocks(), np.resize(rng.permutation(len(sums))[:n_runs], n_runs))
+    total = 2 * n_steps + pilot_steps(model, rates, n_steps)
+    with progress_bar(total, "AIS", "step", progress) as bar:
+        plan = make_plan(model, 1.0, rates, n_steps, seed, threads, bar.update)
+        log_z = estimate(plan, n_runs, seed)
+        upper = _reverse(model, plan, rows, hidden_steps, seed)
+    per_row = sums - log_z.value
+    value = float(per_row.mean())
+    return Likelihood(
+        value=value,
+        per_row=per_row,
+        stderr=float(np.sqrt(log_z.stderr**2 + variances.mean() / len(sums))),
+        conservative=min(value, float(sums.mean() - upper)),
+        method="ais",
+    )
+
+
+def _pick(blocks: Iterable[np.ndarray], numbers: np.ndarray) -> np.ndarray:
+    """Return the rows with these numbers."""
+    picked, first = [], 0
+    for block in blocks:
+        picked.append(block[numbers[(first <= numbers) & (numbers < first + len(block))] - first])
+        first += len(block)
+    return np.concatenate(picked)
+
+
+def _reverse(model: Model, plan: Plan, rows: np.ndarray, hidden_steps: int, seed: int) -> float:
+    """Melt the rows along the path, and return a log Z that tends to be too high.
+
+    A run from v with the weight w estimates p(v) as ``w f_1(v) / Z_0``. Its log is on average below
+    the log-probability that a forward run ends at v. All rows give f_1, and the sample gives w.
+    """
+    path, fractions = plan
+    runs = path.begin(len(rows), derive_seed(seed, "reverse"))
+    if isinstance(model, RBM) or rows.shape[1] == model.n_units:
+        runs.set_packed(pack(with_zero_hidden(model, rows)))
+    else:
+        seed = derive_seed(seed, "hidden")
+        runs.set_packed(anneal_hidden(model, rows, hidden_steps, seed, path.threads)[0].packed())
+    return float(path.log_z0 - path.follow(runs, fractions[::-1]).mean())

@@ -1,0 +1,115 @@
+"""Paths of distributions f_t, from independent units at t = 0 to the model at t = 1."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from fastgibbs._chains import Ensemble, resume, start
+from fastgibbs._chains.rbm_engine import RBMEngine
+from fastgibbs._kernels.rbm_ais import anneal_runs
+from fastgibbs._kernels.threads import SLICE_NS
+from fastgibbs._models import RBM, Model
+from fastgibbs._samplers.scales import graded_fractions
+
+
+class Path(ABC):
+    """A path, and how runs move along it. `count` hears of each step, for a progress bar."""
+
+    log_z0: float
+    """The log of the sum of f_0."""
+
+    def __init__(self, threads: int | None, count: Callable[[int], object]) -> None:
+        self.threads, self.count = threads, count
+
+    @abstractmethod
+    def begin(self, n_runs: int, seed: int) -> Ensemble:
+        """Return runs at independent draws from f_0."""
+
+    @abstractmethod
+    def fractions(self, positions: np.ndarray) -> np.ndarray:
+        """Map positions in [0, 1] to values of t: a first guess at a good schedule."""
+
+    @abstractmethod
+    def follow(self, runs: Ensemble, fractions: np.ndarray) -> np.ndarray:
+        """Take runs from each t to the next, and return what that adds to their log-weights.
+
+        A step multiplies a run's weight by ``f_next(x) / f_t(x)``, then sweeps under f_next.
+        """
+
+
+class TemperaturePath(Path):
+    """``f_t = exp(-t beta E)``, for any model."""
+
+    def __init__(
+        self, model: Model, beta: float, threads: int | None, count: Callable[[int], object]
+    ) -> None:
+        super().__init__(threads, count)
+        self.model, self.beta = model, beta
+        self.log_z0 = model.n_units * np.log(2)
+
+    def begin(self, n_runs: int, seed: int) -> Ensemble:
+        return resume(start(self.model, n_runs, beta=self.beta, seed=seed), self.threads)
+
+    def fractions(self, positions: np.ndarray) -> np.ndarray:
+        return graded_fractions(self.model, self.beta, positions)
+
+    def follow(self, runs: Ensemble, fractions: np.ndarray) -> np.ndarray:
+        log_weights, betas = np.zeros(runs.n_chains), self.beta * fractions
+        for beta, change in zip(betas[1:], np.diff(betas), strict=True):
+            log_weights -= change * runs.engine.energies()
+            runs.engine.set_betas(beta)
+            runs.advance(1)
+            self.count(1)
+        return log_weights
+
+
+class BasePath(Path):
+    """For an RBM: from independent visible units with the log-odds `base`, h summed out."""
+
+    def __init__(
+        self,
+        rbm: RBM,
+        beta: float,
+        base: np.ndarray,
+        threads: int | None,
+        count: Callable[[int], object],
+    ) -> None:
+        super().__init__(threads, count)
+        self._base = base = base.astype(np.float32).astype(np.float64)
+        self._rest = RBM(beta * rbm.weights, beta * rbm.visible_bias - base, beta * rbm.hidden_bias)
+        self.log_z0 = float(np.logaddexp(0, base).sum() + rbm.n_hidden * np.log(2))
+
+    def begin(self, n_runs: int, seed: int) -> Ensemble:
+        runs = resume(start(self._rest, n_runs, seed=seed), self.threads, RBMEngine.name)
+        assert isinstance(runs.engine, RBMEngine)
+        runs.engine.tables.visible.base[: len(self._base)] = self._base
+        runs.set_beta(0.0)
+        runs.advance(1)
+        return runs
+
+    def fractions(self, positions: np.ndarray) -> np.ndarray:
+        return positions
+
+    def follow(self, runs: Ensemble, fractions: np.ndarray) -> np.ndarray:
+        engine, n_units = runs.engine, self._rest.n_units
+        assert isinstance(engine, RBMEngine)
+        log_weights, step_ns = np.zeros(runs.n_chains), 2 * engine.sweep_ns
+        at_once = max(1, int(2 * SLICE_NS / step_ns))
+        for first in range(0, len(fractions) - 1, at_once):
+            part = fractions[first : first + at_once + 1].astype(np.float32)
+            n_steps = len(part) - 1
+            anneal_runs(
+                engine.tables,
+                engine.state,
+                engine.source,
+                runs.steps_done // n_units,
+                part,
+                log_weights,
+                items=runs.n_chains,
+                item_ns=n_steps * step_ns / runs.n_chains,
+                threads=self.threads,
+            )
+            runs.steps_done += n_steps * n_units
+            self.count(n_steps)
+        return log_weights

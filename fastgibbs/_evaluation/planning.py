@@ -1,0 +1,113 @@
+"""Pilot runs that choose where AIS starts and where it spends its steps.
+
+The pilots have seeds of their own, so the estimate of Z stays unbiased whatever they choose.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastgibbs._checks import derive_seed
+from fastgibbs._evaluation.paths import BasePath, Path, TemperaturePath
+from fastgibbs._models import RBM, Model, data_blocks, low_value, unpack
+
+_PILOT_RUNS = 64
+_BLOCKS = 32
+_BASES = 4  # starts that are tried for an RBM without data
+
+
+class Plan(NamedTuple):
+    """A path, and the values of t at which runs stop on it, from 0 to 1."""
+
+    path: Path
+    fractions: np.ndarray
+
+
+def n_visible(model: Model) -> int:
+    """Return the number of units that data shows."""
+    return getattr(model, "n_visible", model.n_units)
+
+
+def base_rates(model: Model, data: ArrayLike) -> np.ndarray:
+    """Check data, and return the share of rows in which each unit is on; never 0 or 1."""
+    total, n_rows = np.zeros(n_visible(model)), 0
+    low = low_value(model)
+    for block in data_blocks(data, low=low, width=len(total), probabilities=True):
+        total += block.sum(axis=0, dtype=np.float64)
+        n_rows += len(block)
+    return (total + 0.5) / (n_rows + 1)
+
+
+def pilot_steps(model: Model, rates: np.ndarray | None, n_steps: int) -> int:
+    """Return the number of steps that `make_plan` takes."""
+    n_pilots = 1 + _BASES // 2 * (isinstance(model, RBM) and rates is None)
+    return n_pilots * _BLOCKS * _block_length(n_steps)
+
+
+def _block_length(n_steps: int) -> int:
+    return 1 + n_steps // (10 * _BLOCKS)
+
+
+def make_plan(
+    model: Model,
+    beta: float,
+    rates: np.ndarray | None,
+    n_steps: int,
+    seed: int,
+    threads: int | None,
+    count: Callable[[int], object],
+) -> Plan:
+    """Choose a path to the model, and `n_steps` steps along it."""
+    path: Path
+    if not isinstance(model, RBM):
+        path = TemperaturePath(model, beta, threads, count)
+    elif rates is not None:
+        path = BasePath(model, beta, _log_odds(rates), threads, count)
+    else:
+        path = _find_base(model, beta, n_steps, seed, threads, count)
+    return Plan(path, _schedule(path, n_steps, derive_seed(seed, "schedule")))
+
+
+def _log_odds(rates: np.ndarray) -> np.ndarray:
+    return np.log(rates / (1 - rates))
+
+
+def _find_base(
+    rbm: RBM,
+    beta: float,
+    n_steps: int,
+    seed: int,
+    threads: int | None,
+    count: Callable[[int], object],
+) -> Path:
+    """Start each short run from the rates at which the last one ended, and keep the best start.
+
+    The mean log-weight is a lower bound on log Z that is the tighter the better the path.
+    """
+    fractions = np.linspace(0, 1, _BLOCKS // 2 * _block_length(n_steps) + 1)
+    base, paths, bounds = np.zeros(rbm.n_visible), [], []
+    for attempt in range(_BASES):
+        path = BasePath(rbm, beta, base, threads, count)
+        runs = path.begin(_PILOT_RUNS, derive_seed(seed, f"base {attempt}"))
+        paths.append(path)
+        bounds.append(path.log_z0 + path.follow(runs, fractions).mean())
+        base = _log_odds(base_rates(rbm, unpack(rbm, runs.packed())[:, : rbm.n_visible]))
+    return paths[int(np.argmax(bounds))]
+
+
+def _schedule(path: Path, n_steps: int, seed: int) -> np.ndarray:
+    """Spend the steps where a pilot's log-weights spread the most.
+
+    A stretch of the path adds a variance that falls like one over its steps. So the total is least
+    when steps are in proportion to the spread that equal steps gave. A quarter stay even, in case
+    the pilot has missed something.
+    """
+    length, runs = _block_length(n_steps), path.begin(_PILOT_RUNS, seed)
+    even = path.fractions(np.linspace(0, 1, _BLOCKS * length + 1))
+    blocks = (even[k * length : (k + 1) * length + 1] for k in range(_BLOCKS))
+    spreads = np.array([path.follow(runs, block).std() for block in blocks]) + 1e-12
+    marks = np.concatenate([[0.0], np.cumsum(spreads + spreads.mean() / 3)])
+    steps = np.linspace(0, marks[-1], n_steps + 1)
+    return path.fractions(np.interp(steps, marks, np.linspace(0, 1, _BLOCKS + 1)))
