@@ -14,6 +14,7 @@ from fastgibbs._io import (
 from fastgibbs._io.archive import read_archive, write_archive
 from fastgibbs._io.streams import PathLike, reading, replacing
 from fastgibbs._models import DBN, Model
+from fastgibbs._trace import open_trace
 
 
 def save(model: Model | DBN | Chains, path: PathLike) -> None:
@@ -58,12 +59,13 @@ def load(path: PathLike, *, threads: int | None = None) -> Any:
     path : str or path-like
         A file, or the folder that was given as `store=`.
     threads : int, optional
-        The most threads that loaded chains will use.
+        The most threads that loaded chains, or a loaded trace, will use.
 
     Returns
     -------
     RBM, BoltzmannMachine, Ising, DBN, Chains or Trace
-        Chains go on exactly as the saved ones would have. A store's draws are read on demand.
+        Chains go on exactly as the saved ones would have. The store of `sample` gives a
+        trace, whose draws are read on demand, and that of `fit` the model so far.
 
     Raises
     ------
@@ -80,9 +82,7 @@ def load(path: PathLike, *, threads: int | None = None) -> Any:
     """
     threads = check_threads(threads)
     if os.path.isdir(path):
-        from fastgibbs._trace import open_trace
-
-        return open_trace(path)
+        return open_trace(path, threads)
     with reading(path) as (stream, start):
         content, arrays = read_archive(stream, start)
         if content["class"] != "Chains":

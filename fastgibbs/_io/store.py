@@ -28,7 +28,7 @@ from fastgibbs._checks import Seed, resolve_seed
 from fastgibbs._io.archive import read_archive, write_archive
 from fastgibbs._io.store_disk import DRAFTS, durable_file, writer_lock
 from fastgibbs._io.store_settings import as_json, differences, environment
-from fastgibbs._io.streams import _sync_folder, reading
+from fastgibbs._io.streams import reading, sync_folder
 
 StorePath: TypeAlias = str | os.PathLike[str]
 Record: TypeAlias = tuple[dict[str, Any], dict[str, np.ndarray]]
@@ -148,7 +148,7 @@ def _create(folder: Path, header: dict[str, Any], records: Mapping[str, Record])
     try:
         _fill(draft, header, records)
         draft.rename(folder)
-        _sync_folder(folder.parent)
+        sync_folder(folder.parent)
     except OSError:
         if not folder.exists():  # Otherwise another writer came first, and the lock decides.
             raise

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from fastgibbs._io.streams import _sync_folder, replacing
+from fastgibbs._io.streams import replacing, sync_folder
 
 DRAFTS = ".fastgibbs-*.tmp"  # what `replacing` leaves behind if it is killed
 
@@ -22,7 +22,7 @@ def durable_file(path: Path) -> Iterator[IO[bytes]]:
     try:
         if not path.parent.is_dir():
             path.parent.mkdir()
-            _sync_folder(path.parent.parent)
+            sync_folder(path.parent.parent)
         with replacing(path) as file:
             yield file
     except OSError as error:

@@ -63,10 +63,10 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     finally:
         if os.path.exists(draft):
             draft.unlink()
-    _sync_folder(target.parent)
+    sync_folder(target.parent)
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     """Make a rename last through a power cut, where the system can."""
     with suppress(OSError):  # Windows and some network file systems cannot sync a folder.
         descriptor = os.open(folder, os.O_RDONLY)

@@ -1,0 +1,127 @@
+"""Mutated files must be read or refused with a ValueError. FASTGIBBS_FUZZ sets how many."""
+
+import gzip
+import io
+import json
+import os
+import random
+import struct
+import zipfile
+
+import numpy as np
+import pytest
+
+import fastgibbs as fg
+
+N_CASES = int(os.environ.get("FASTGIBBS_FUZZ", "300"))
+PIECES = [
+    *(bytes([byte]) for byte in b'\0\xff\n\r\t ,;|"#%-+.e0129(){}'),
+    *b"nan inf 1e308 -1e308 1e-320 99999999999999999999 4294967295 TRUE MARKOV id".split(),
+]
+JSON_VALUES = [None, True, -1, 0, 3, 2**70, 0.5, float("nan"), "", "DBN", "RBM", [], [[]], {}]
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def written(save, *arrays):
+    stream = io.BytesIO()
+    save(stream, *arrays)
+    return stream.getvalue()
+
+
+DATA = {
+    "csv": b'Title\nid,"a b",c\n0,1,TRUE\n1,0.5,0\n\n1,1,1\n',
+    "semicolons": b";0;1\r\n0;0,5;1\r\n1;1;0\r\n",
+    "spaces": b"-1 1 1\n1 -1 1\n",
+    "gzip": gzip.compress(b"0,1\n1,0\n", mtime=0),
+    "npy": written(np.save, np.eye(3)),
+    "npz": written(np.savez_compressed, np.eye(3, dtype=bool)),
+    "idx": struct.pack(">HBB3I", 0, 8, 3, 2, 2, 2) + bytes([0, 1] * 4),
+}
+MODELS = {
+    "edges": b"4 3\n1 2 1\n3 2 -2\n1 4 0.5\n",
+    "uai": b"MARKOV\n2\n2 2\n2\n1 0\n2 1 0\n2\n1 3\n4\n1 2 0.5 7\n",
+}
+
+
+def mutated(content, rng):
+    content = bytearray(content)
+    for _ in range(rng.choice([1, 1, 2, 4])):
+        start = rng.randrange(len(content) + 1)
+        piece = rng.choice([rng.choice(PIECES), rng.randbytes(1), b"", content[start : start + 9]])
+        content[start : start + rng.choice([0, 1, len(piece), len(piece), 9])] = piece
+    return bytes(content)
+
+
+def attempts(read, path, make_case):
+    """Yield what `read` makes of each case that it accepts."""
+    rng = random.Random(0)
+    n_refused = 0
+    for _ in range(N_CASES):
+        path.write_bytes(make_case(rng))
+        try:
+            result = read(path)
+        except ValueError as error:
+            message = str(error)
+        else:
+            yield result
+            continue
+        assert message.startswith(str(path))
+        n_refused += 1
+    assert n_refused > 0
+
+
+@pytest.mark.parametrize("options", [{}, {"scale": 9, "header": True, "drop_columns": [0]}])
+@pytest.mark.parametrize("name", DATA)
+def test_data(name, options, tmp_path):
+    def read(path):
+        return fg.read_data(path, **options)
+
+    for data in attempts(read, tmp_path / name, lambda rng: mutated(DATA[name], rng)):
+        assert data.ndim == 2
+        assert data.size > 0
+        assert ((data >= 0) & (data <= 1)).all() or (np.abs(data) == 1).all()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_models(name, tmp_path):
+    for model in attempts(fg.read_model, tmp_path / name, lambda rng: mutated(MODELS[name], rng)):
+        assert np.isfinite(model.energy(np.ones(model.n_units)))
+
+
+def scrambled(value, rng):
+    """Return JSON with one value, at any depth, replaced."""
+    if not isinstance(value, dict | list) or not value or rng.random() < 0.1:
+        return rng.choice(JSON_VALUES)
+    key = rng.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    value[key] = scrambled(value[key], rng)
+    return value
+
+
+@pytest.mark.parametrize("kind", ["stack", "chains"])
+def test_our_files(kind, tmp_path):
+    path = tmp_path / kind
+    lattice = fg.Ising.lattice((3,))
+    stack = fg.DBN([fg.RBM(np.ones((2, 2)))] * 2)
+    fg.save(stack if kind == "stack" else fg.Chains(lattice, 3, seed=0), path)
+    whole = path.read_bytes()
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+
+    def make_case(rng):
+        """Mostly change a member and keep its checksum right, to reach the checks behind it."""
+        name = rng.choice([None, "fastgibbs.json", rng.choice(list(members))])
+        if name is None:
+            return mutated(whole, rng)
+        if name.endswith(".json"):
+            content = json.dumps(scrambled(json.loads(members[name]), rng))
+        else:
+            content = mutated(members[name], rng)
+        stream = io.BytesIO()
+        with zipfile.ZipFile(stream, "w") as archive:
+            for member in (members | {name: content}).items():
+                archive.writestr(*member)
+        return stream.getvalue()
+
+    for loaded in attempts(fg.load, path, make_case):
+        assert isinstance(loaded, fg.DBN | fg.Chains)
