@@ -4,13 +4,25 @@ Their estimates of time are fixed formulas, never measurements: they choose the 
 the bits of a run.
 """
 
+import numpy as np
+
 from fastgibbs._chains.scan_engine import ScanEngine
-from fastgibbs._kernels import sparse_sweep
+from fastgibbs._kernels import dense_sweep, multispin_sweep, single_sweep, sparse_sweep
+from fastgibbs._kernels.bits import aligned_zeros
+from fastgibbs._kernels.fields import Cache, field_sums, refresh_fields
 from fastgibbs._kernels.graph import Survey, make_rows
+
+_FLIPS = 0.3  # the share of steps that are taken to change their unit
+_SMALL = 1024  # sites, whose dense rows take 4 MB
+
+
+def _is_full(n_sites: int, survey: Survey) -> bool:
+    """Tell whether dense rows take at most a few times the memory of the model."""
+    return 16 * survey.n_entries >= n_sites**2
 
 
 class SparseEngine(ScanEngine):
-    """Fields added up afresh, with a vector lane for each chain."""
+    """Fields summed afresh, with a vector lane for each chain."""
 
     name = "sparse"
     group_size = 64
@@ -26,4 +38,114 @@ class SparseEngine(ScanEngine):
         self.tables = sparse_sweep.Tables(rows)
 
 
-SCAN_ENGINES: list[type[ScanEngine]] = [SparseEngine]
+class SingleEngine(ScanEngine):
+    """Fields summed afresh, one chain at a time."""
+
+    name = "single"
+    walk = single_sweep.run_single
+
+    @staticmethod
+    def step_ns(n_sites: int, survey: Survey, n_chains: int) -> float:
+        return 1.5 + 0.5 * survey.n_entries / n_sites
+
+    def _make_tables(self) -> None:
+        rows, self.field_error = make_rows(self.graph, self.survey, dense=False)
+        self.tables = Cache(rows, np.empty((0, 0), np.int32))
+
+    def energies(self) -> np.ndarray:
+        sums, low = np.empty(self.n_chains), self.graph.low
+        field_sums(
+            self.tables, self.groups.words, self.group_size, low, sums, items=self.n_chains,
+            item_ns=self.model.n_units * (0.5 if self.caches_fields else self._step_ns),
+            threads=self.threads,
+        )  # fmt: skip
+        return self.offset - self.survey.quantum / (2 - 2 * low) * sums
+
+
+class CachedEngine(SingleEngine):
+    """Cached fields, one chain at a time."""
+
+    name = "cached"
+    walk = single_sweep.run_cached
+    caches_fields = True
+
+    @staticmethod
+    def step_ns(n_sites: int, survey: Survey, n_chains: int) -> float:
+        row_ns = 0.1 * n_sites if _is_full(n_sites, survey) else 0.7 * survey.n_entries / n_sites
+        return 2 + _FLIPS * (10 + row_ns)
+
+    def _make_tables(self) -> None:
+        dense = self.group_size > 1 or _is_full(self.model.n_units, self.survey)
+        rows, self.field_error = make_rows(self.graph, self.survey, dense)
+        fields = aligned_zeros((self.n_chains, len(rows.base) + 16), np.int32)
+        fields[:, :-16] = rows.base
+        self.tables = Cache(rows, fields)
+
+    def load(self, packed: np.ndarray) -> None:
+        super().load(packed)
+        refresh_fields(
+            self.tables, self.groups.words, self.group_size, items=self.n_chains,
+            item_ns=2 * self.sweep_ns / self.n_chains, threads=self.threads,
+        )  # fmt: skip
+
+
+class DenseEngine(CachedEngine):
+    """Cached fields, with each block of rows fetched once for a group of chains."""
+
+    name = "dense"
+    group_size = dense_sweep.LANES
+    walk = dense_sweep.run_dense
+
+    @staticmethod
+    def suits(n_sites: int, survey: Survey) -> bool:
+        return n_sites <= _SMALL or _is_full(n_sites, survey)
+
+    @staticmethod
+    def step_ns(n_sites: int, survey: Survey, n_chains: int) -> float:
+        return 50 + 0.06 * n_sites + n_chains * (2 + _FLIPS * 0.025 * n_sites)
+
+
+class MultispinEngine(ScanEngine):
+    """Couplings of one magnitude, with a bit for each chain."""
+
+    name = "multispin"
+    group_size = 64
+    walk = multispin_sweep.run_multispin
+    field_error = 0.0
+
+    @staticmethod
+    def suits(n_sites: int, survey: Survey) -> bool:
+        few_neighbours = survey.max_degree <= multispin_sweep.MAX_DEGREE
+        return survey.magnitude > 0 and survey.unbiased and few_neighbours
+
+    @staticmethod
+    def step_ns(n_sites: int, survey: Survey, n_chains: int) -> float:
+        return 4 + survey.n_entries / n_sites
+
+    def _make_tables(self) -> None:
+        rows, _ = make_rows(self.graph, self.survey, dense=False)
+        values, low = self.graph.values, self.graph.low
+        signs = -(values < 0)[values != 0].view(np.int8)
+        degrees = np.flatnonzero(np.bincount(np.diff(rows.starts)))
+        levels = np.array(sorted({m for degree in degrees for m in range(degree, 0, -2)}))
+        digits = aligned_zeros((self.n_groups, len(levels), 64), np.uint64)
+        self.tables = multispin_sweep.Tables(rows.starts, rows.columns, signs, levels, digits)
+        self._coupling = self.survey.magnitude * (1.0 if low else 0.25)  # between spins
+        # Spins that agree lower the energy; 0/1 units that are all off have none.
+        self._no_energy = len(signs) / 2 if low else np.count_nonzero(signs)
+
+    def set_betas(self, betas: float | np.ndarray) -> None:
+        multispin_sweep.set_digits(
+            self.tables, np.full(self.n_chains, betas, float), self._coupling
+        )
+
+    def energies(self) -> np.ndarray:
+        broken = np.zeros((self.n_groups, 64), np.int64)
+        multispin_sweep.count_broken(
+            self.tables, self.groups.words, broken,
+            items=self.n_groups, item_ns=len(self.tables.signs), threads=self.threads,
+        )  # fmt: skip
+        return self.offset + self._coupling * (broken.ravel()[: self.n_chains] - self._no_energy)
+
+
+SCAN_ENGINES = SparseEngine, SingleEngine, CachedEngine, DenseEngine, MultispinEngine

@@ -34,7 +34,7 @@ def spread32(table: Any, word: Any) -> Any:
 
 
 @helper
-def _transpose(block: Any) -> None:
+def transpose(block: Any) -> None:
     """Transpose 64 x 64 bits in place.
 
     Each round exchanges the top bit of the row number with one bit of the column number, and the
@@ -58,7 +58,7 @@ def write_rows(words: Any, n_chains: int, rows: Any, stride: int, width: int) ->
             rows[w] = to_bits(load(words, 64 * w, 64) & 1 > 0)
             continue
         store(block, 0, load(words, 64 * w, 64))
-        _transpose(block)
+        transpose(block)
         for chain in range(n_chains):
             rows[chain * stride + w] = block[chain]
 
@@ -70,7 +70,7 @@ def _fill_groups(rows: np.ndarray, size: int, words: np.ndarray) -> None:
             block = pointer(words, (group, 64 * w))
             for chain in range(min(size, len(rows) - group * size)):
                 block[chain] = rows[group * size + chain, w]
-            _transpose(block)
+            transpose(block)
 
 
 def to_groups(packed: np.ndarray, size: int) -> np.ndarray:

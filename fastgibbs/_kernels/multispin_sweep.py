@@ -1,0 +1,169 @@
+"""Gibbs for couplings of one magnitude, no field and few neighbours: 64 chains in each operation.
+
+A fair coin proposes a value. If m more neighbours oppose it than favour it, with m > 0, the proposal
+stands with probability `2 sigmoid(-m x)`, where x is the log-odds that one neighbour lends; else it
+always stands. That is the Gibbs conditional. Coins and verdicts do not depend on the state, so they
+are made ahead, for 8 steps at a time and for each level m that the graph can reach.
+
+A verdict needs no comparison. Draw random bits until the first 1: if that is the k-th, which has
+probability 2^-k, take the k-th binary digit of the probability. Digits are stored as planes, a bit
+for each chain, so that each chain has its own beta.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastgibbs._kernels.bits import ONE
+from fastgibbs._kernels.groups import transpose
+from fastgibbs._kernels.jit import helper, inline, kernel
+from fastgibbs._kernels.rng import draw, load_stream, store_stream
+from fastgibbs._kernels.threads import Parallel
+from fastgibbs._kernels.vectors import (
+    lane_numbers,
+    load,
+    pointer,
+    reinterpret,
+    splat,
+    stack,
+    store,
+    to_bits,
+)
+from fastgibbs._kernels.walk import Tile, settle, walker
+
+MAX_DEGREE = 6
+_DIGITS = 31  # with the coin, 32 bits
+_EAGER = 11  # digits that are always drawn; they settle all 512 lanes 4 times in 5
+_BATCH = 64
+_COINS = 0  # the row of the coins; row _ZERO + m holds the proposals that level m overturns
+_ZERO = 5
+_CELLS = _BATCH * (_ZERO + MAX_DEGREE + 1)
+
+
+class Tables(NamedTuple):
+    """The graph, and the probabilities of all chains."""
+
+    starts: np.ndarray  # (site + 1,) int64
+    columns: np.ndarray  # uint32
+    signs: np.ndarray  # int8: 0 for a positive coupling, -1 for a negative one
+    levels: np.ndarray  # int64: the values of m that can occur
+    digits: np.ndarray  # (group, level, 64) uint64: plane k is worth 2^(k - 31)
+
+
+@kernel
+def set_digits(tables: Tables, betas: np.ndarray, coupling: float) -> None:
+    """Fill `tables.digits`, given each chain's beta and the magnitude of a coupling of spins."""
+    for group in range(len(tables.digits)):
+        for index in range(len(tables.levels)):
+            digits = pointer(tables.digits, (group, index, 0))
+            for chain in range(min(64, len(betas) - 64 * group)):
+                beta = pointer(betas, 64 * group + chain)
+                if chain and beta[0] == beta[-1]:
+                    digits[chain] = digits[chain - 1]
+                else:
+                    stands = 2 / (1 + math.exp(beta[0] * coupling * 2 * tables.levels[index]))
+                    digits[chain] = min(int(stands * 2**_DIGITS + 0.5), 2**_DIGITS - 1)
+            transpose(digits)
+
+
+@helper
+def _draw_verdicts(tables: Tables, tile: Tile, n_steps: int, rows: Any) -> None:
+    stream, firsts = load_stream(tile.stream), stack(np.uint64, 256)
+    levels, n_levels = pointer(tables.levels, 0), len(tables.levels)
+    digits = pointer(tables.digits, (tile.group, 0, _DIGITS - 1))  # the highest one
+    for step in range(0, n_steps, 8):
+        coins, stream = draw(stream)
+        store(rows, _BATCH * _COINS + step, coins)
+        waiting = ~splat(0, np.uint64, 8)
+        for k in range(_EAGER):
+            bits, stream = draw(stream)
+            store(firsts, 8 * k, waiting & bits)
+            waiting &= ~bits
+        for index in range(n_levels):
+            stands = splat(0, np.uint64, 8)
+            for k in range(_EAGER):
+                stands |= load(firsts, 8 * k, 8) & digits[64 * index - k]
+            store(rows, _BATCH * (_ZERO + levels[index]) + step, ~stands)
+        k = _EAGER
+        while to_bits(waiting > 0) and k < _DIGITS:
+            bits, stream = draw(stream)
+            for index in range(n_levels):
+                at = _BATCH * (_ZERO + levels[index]) + step
+                store(rows, at, load(rows, at, 8) & ~(waiting & bits & digits[64 * index - k]))
+            waiting &= ~bits
+            k += 1
+    store_stream(tile.stream, stream)
+
+
+@helper
+def _force_verdicts(tables: Tables, tile: Tile, rows: Any) -> None:
+    """Take the coin from a forced word's top bit, and compare the rest with the digits."""
+    words = stack(np.uint64, 64)
+    for chain in range(tile.n_chains):
+        words[chain] = tile.forced[chain]
+    transpose(words)
+    coins = ~words[_DIGITS]
+    store(rows, _BATCH * _COINS, splat(coins, np.uint64, _BATCH))
+    for index in range(len(tables.levels)):
+        stands = np.uint64(0)
+        for bit in range(_DIGITS):
+            digit = tables.digits[tile.group, index, bit]
+            clear = words[bit] ^ coins  # in the word's distance from the nearer end
+            stands = clear & digit | stands & (clear | digit)
+        store(rows, _BATCH * (_ZERO + tables.levels[index]), splat(~stands, np.uint64, _BATCH))
+
+
+@inline
+def _decide(words: Any, columns: Any, signs: Any, degree: int, verdicts: Any) -> Any:
+    coins = verdicts[_BATCH * _COINS]
+    none = one = two = ~np.uint64(0)  # the chains in which at most so many neighbours favour it
+    for k in range(degree):
+        opposes = words[columns[k]] ^ np.uint64(np.int64(signs[k])) ^ coins
+        none, one, two = none & opposes, none | one & opposes, one | two & opposes
+    overturned = none & verdicts[_BATCH * (_ZERO + degree)]
+    overturned |= (one ^ none) & verdicts[_BATCH * (_ZERO + degree - 2)]
+    if degree > 4:
+        overturned |= (two ^ one) & verdicts[_BATCH * (_ZERO + degree - 4)]
+    return coins ^ overturned
+
+
+@walker
+def run_multispin(tables: Tables, tile: Tile) -> None:
+    """Redraw the sites of a tile in all chains of a group."""
+    rows, starts, words = stack(np.uint64, _CELLS), pointer(tables.starts, 0), tile.words
+    for level in range(-2, 1):
+        store(rows, _BATCH * (_ZERO + level), splat(0, np.uint64, _BATCH))
+    for first in range(0, tile.stop, _BATCH):
+        last = min(first + _BATCH, tile.stop)
+        _draw_verdicts(tables, tile, last - first, rows)
+        if tile.is_forced:
+            _force_verdicts(tables, tile, rows)
+        for step in range(max(first, tile.start), last):
+            site, verdicts = tile.sites[step], pointer(rows, step - first)
+            k, degree = starts[site], starts[site + 1] - starts[site]
+            columns, signs = pointer(tables.columns, k), pointer(tables.signs, k)
+            if degree == 4:  # a constant unrolls the loop
+                on = _decide(words, columns, signs, np.int64(4), verdicts)
+            else:
+                on = _decide(words, columns, signs, degree, verdicts)
+            settle(tile, site, on)
+
+
+@Parallel
+def count_broken(tables: Tables, words: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
+    """Count into `out`, (group, 64) int64, twice the bonds whose two ends defy their coupling."""
+    starts, columns = pointer(tables.starts, 0), pointer(tables.columns, 0)
+    signs, n_sites = pointer(tables.signs, 0), len(tables.starts) - 1
+    at_once, counts = 255 // MAX_DEGREE, stack(np.uint8, 64)
+    for group in range(start, stop):
+        sites, totals = pointer(words, (group, 0)), pointer(out, (group, 0))
+        for first in range(0, n_sites, at_once):
+            sums = splat(0, np.uint64, 8)  # byte b of lane l counts for chain 8 b + l
+            for site in range(first, min(first + at_once, n_sites)):
+                for k in range(starts[site], starts[site + 1]):
+                    broken = sites[site] ^ sites[columns[k]] ^ np.uint64(np.int64(signs[k]))
+                    sums += broken >> lane_numbers(np.uint64, 8) & 0x0101010101010101
+            store(counts, 0, reinterpret(sums, np.uint8))
+            for chain in range(64):
+                totals[chain] += counts[chain % 8 * 8 + chain // 8]
