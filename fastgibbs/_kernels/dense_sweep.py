@@ -20,7 +20,6 @@ from fastgibbs._kernels.vectors import (
     load,
     lowest_one,
     pointer,
-    prefetch,
     select,
     splat,
     stack,

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgibbs._kernels.bits import ONE
 from fastgibbs._kernels.groups import transpose
 from fastgibbs._kernels.jit import helper, inline, kernel
 from fastgibbs._kernels.rng import draw, load_stream, store_stream

@@ -1,95 +1,90 @@
-"""The rows from which an RBM's gradient is made: visible values and hidden probabilities."""
+"""The rows from which an RBM's gradient is made, listed by row and by visible unit."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fastgibbs._kernels.bits import aligned_zeros, list_ones, n_words
-from fastgibbs._kernels.jit import helper
-from fastgibbs._kernels.logistic import sigmoid
-from fastgibbs._kernels.rbm_tables import Tables
-from fastgibbs._kernels.threads import Parallel
-from fastgibbs._kernels.vectors import fma, lane_numbers, load, pointer, select, splat, store
+from fastgibbs._kernels.bits import list_ones, n_words
+from fastgibbs._kernels.jit import helper, kernel
+from fastgibbs._kernels.vectors import count_ones, pointer
 
 
 class Batch(NamedTuple):
-    """Rows of data and of the model's samples, each as a list of its nonzero visible units."""
+    """Visible states of the data and of the model. A row is held as bits or as real values."""
 
-    counts: np.ndarray  # (row,) int64: the length of each list
-    units: np.ndarray  # (row, entry) int32
-    values: np.ndarray  # (row, entry) float32
-    hidden: np.ndarray  # (panel, row, 64) float32: s(v), and 0 for padding
+    words: np.ndarray  # (row, word) uint64; used by rows of bits
+    values: np.ndarray  # (row, visible unit) float32; used by real rows
+    is_real: np.ndarray  # (row,) bool
     shares: np.ndarray  # (row,) float32: the row's weight, positive for data, negative for samples
 
 
-def make_batch(n_rows: int, n_visible: int, n_hidden: int) -> Batch:
+def make_batch(n_rows: int, n_visible: int) -> Batch:
     """Return room for `n_rows`."""
-    width = 64 * n_words(n_visible) + 16
     return Batch(
-        np.zeros(n_rows, np.int64),
-        np.empty((n_rows, width), np.int32),
-        np.empty((n_rows, width), np.float32),
-        aligned_zeros((n_words(n_hidden), n_rows, 64), np.float32),
+        np.zeros((n_rows, n_words(n_visible)), np.uint64),
+        np.empty((n_rows, n_visible), np.float32),
+        np.zeros(n_rows, bool),
         np.zeros(n_rows, np.float32),
     )
 
 
+class Lists(NamedTuple):
+    """A compressed sparse matrix: list k has the entries `ends[k] : ends[k + 1]`."""
+
+    ends: np.ndarray  # int64
+    places: np.ndarray  # int32
+    values: np.ndarray  # float32
+
+
+@kernel
+def list_entries(batch: Batch, n_rows: int) -> tuple[Lists, Lists]:
+    """Return the nonzero entries of the first rows: by row, and times their shares by unit."""
+    n_visible, size = batch.values.shape[1], 8
+    for row in range(n_rows):
+        if batch.is_real[row]:
+            size += n_visible
+        else:
+            for w in range(batch.words.shape[1]):
+                size += count_ones(batch.words[row, w])
+    rows = Lists(
+        np.zeros(n_rows + 1, np.int64), np.empty(size, np.int32), np.ones(size, np.float32)
+    )
+    columns = Lists(
+        np.zeros(n_visible + 2, np.int64), np.empty(size, np.int32), np.empty(size, np.float32)
+    )
+    _list_rows(batch, rows)
+    _transpose(rows, batch.shares, columns)
+    return rows, columns
+
+
 @helper
-def _infer_hidden(tables: Tables, batch: Batch, start: int, stop: int) -> None:
-    """Compute s(v) = sigmoid(W'v + c) for the rows `start:stop`."""
-    for panel in range(len(tables.weights)):
-        weights = pointer(tables.weights, (panel, 0, 0))
-        n_real = min(64, tables.hidden.n_units - 64 * panel)
-        for row in range(start, stop):
-            units, values = pointer(batch.units, (row, 0)), pointer(batch.values, (row, 0))
-            fields = load(tables.hidden.bias, 64 * panel, 64)
-            for k in range(batch.counts[row]):
-                fields = fma(load(weights, 64 * units[k], 64), values[k], fields)
-            out = pointer(batch.hidden, (panel, row, 0))
-            store(out, 0, fields)
-            for j in range(0, 64, 16):
-                is_real = lane_numbers(np.int32, 16) < n_real - j
-                store(out, j, select(is_real, sigmoid(load(out, j, 16)), 0.0))
+def _list_rows(batch: Batch, rows: Lists) -> None:
+    units, values, n = pointer(rows.places, 0), pointer(rows.values, 0), 0
+    for row in range(len(rows.ends) - 1):
+        if batch.is_real[row]:
+            given = pointer(batch.values, (row, 0))
+            for i in range(batch.values.shape[1]):
+                units[n], values[n] = i, given[i]
+                n += given[i] != 0
+            values[n] = 1.0
+        else:
+            for w in range(batch.words.shape[1]):
+                n = list_ones(batch.words[row, w], 64 * w, units, n)
+        rows.ends[row + 1] = n
 
 
-@Parallel
-def add_bits(
-    tables: Tables,
-    batch: Batch,
-    offset: int,
-    share: float,
-    words: np.ndarray,
-    start: int,
-    stop: int,
-) -> None:
-    """Put rows of (row, word) uint64 into the batch, from its row `offset` on."""
-    for row in range(start, stop):
-        units, n = pointer(batch.units, (offset + row, 0)), 0
-        for w in range(words.shape[1]):
-            n = list_ones(words[row, w], 64 * w, units, n)
-        for k in range(0, n, 16):
-            store(batch.values, (offset + row, k), splat(1.0, np.float32, 16))
-        batch.counts[offset + row], batch.shares[offset + row] = n, share
-    _infer_hidden(tables, batch, offset + start, offset + stop)
-
-
-@Parallel
-def add_values(
-    tables: Tables,
-    batch: Batch,
-    offset: int,
-    share: float,
-    rows: np.ndarray,
-    start: int,
-    stop: int,
-) -> None:
-    """Put rows of (row, visible unit) float32 into the batch, from its row `offset` on."""
-    for row in range(start, stop):
-        given, n = pointer(rows, (row, 0)), 0
-        units = pointer(batch.units, (offset + row, 0))
-        values = pointer(batch.values, (offset + row, 0))
-        for i in range(tables.visible.n_units):
-            units[n], values[n] = i, given[i]
-            n += given[i] != 0
-        batch.counts[offset + row], batch.shares[offset + row] = n, share
-    _infer_hidden(tables, batch, offset + start, offset + stop)
+@helper
+def _transpose(rows: Lists, shares: np.ndarray, columns: Lists) -> None:
+    """A counting sort by unit."""
+    units, values = pointer(rows.places, 0), pointer(rows.values, 0)
+    places, factors = pointer(columns.places, 0), pointer(columns.values, 0)
+    counts, next_free = pointer(columns.ends, 2), pointer(columns.ends, 1)
+    for k in range(rows.ends[-1]):
+        counts[units[k]] += 1
+    for i in range(len(columns.ends) - 2):
+        counts[i] += next_free[i]
+    for row in range(len(rows.ends) - 1):
+        share = shares[row]
+        for k in range(rows.ends[row], rows.ends[row + 1]):
+            at = next_free[units[k]]
+            next_free[units[k]], places[at], factors[at] = at + 1, row, share * values[k]

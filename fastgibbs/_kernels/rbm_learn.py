@@ -1,8 +1,9 @@
 """One step of gradient ascent for an RBM, fused with the gradient.
 
 The gradient in W is the sum over a batch's rows of `share * v s(v)'`. Row i of it adds up s(v)
-over the rows that have unit i on, so it is made in registers and applied at once. Hidden panels
-are independent: no sum depends on the number of threads.
+over the rows that have unit i on, so it is made in registers and applied at once. A panel of
+hidden units is read from memory once, for s(v), the gradient and the update. Panels are
+independent: no sum depends on the number of threads.
 
 Centering (Montavon and Mueller 2012) climbs in the parameters of
 `E = -(v - m)'W(h - l) - b~'v - c~'h`, with offsets m and l. In terms of the plain gradient g:
@@ -12,13 +13,14 @@ Centering (Montavon and Mueller 2012) climbs in the parameters of
 and since b = b~ - W l and c = c~ - W'm, the biases also move by -dW l and -dW'm.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastgibbs._kernels.bits import aligned_zeros
-from fastgibbs._kernels.jit import helper, kernel
-from fastgibbs._kernels.rbm_batch import Batch
+from fastgibbs._kernels.jit import helper, inline, kernel
+from fastgibbs._kernels.logistic import sigmoid
+from fastgibbs._kernels.rbm_batch import Batch, Lists, list_entries
 from fastgibbs._kernels.rbm_tables import Tables
 from fastgibbs._kernels.threads import Parallel
 from fastgibbs._kernels.vectors import fma, lane_sum, load, maximum, pointer, splat, stack, store
@@ -45,80 +47,79 @@ class Optimizer(NamedTuple):
     hidden_velocity: np.ndarray
     visible_offset: np.ndarray
     hidden_offset: np.ndarray
-    visible_parts: np.ndarray  # scratch, (1 + hidden panel, unit): gb, then each panel's dW l
+    visible_parts: np.ndarray  # scratch, (1 + hidden panel, unit): gb, and each panel's dW l
+    hidden: np.ndarray  # scratch, (hidden panel, row, 64): s(v); a thread uses its first panel's
 
 
-def make_optimizer(tables: Tables) -> Optimizer:
+def make_optimizer(tables: Tables, batch: Batch) -> Optimizer:
     """Return an optimizer at rest, without centering."""
     n_panels, n_rows, _ = tables.weights.shape
     visible, hidden = (aligned_zeros((2, n), np.float32) for n in (n_rows, 64 * n_panels))
     velocity = aligned_zeros(tables.weights.shape, np.float32)
     parts = aligned_zeros((1 + n_panels, n_rows), np.float32)
-    return Optimizer(velocity, visible[0], hidden[0], visible[1], hidden[1], parts)
+    scratch = aligned_zeros((n_panels, len(batch.shares), 64), np.float32)
+    return Optimizer(velocity, visible[0], hidden[0], visible[1], hidden[1], parts, scratch)
 
 
-class _Columns(NamedTuple):
-    """A batch by visible unit: the rows that have it on, and `share * value` for each."""
-
-    ends: np.ndarray  # (2 + unit,) int64: unit i has the entries ends[i] : ends[i + 1]
-    rows: np.ndarray  # int32
-    factors: np.ndarray  # float32
-    gradient: np.ndarray  # (unit,) float32: gb
+@inline
+def _add_rows(total: Any, matrix: Any, lists: Lists, k: int) -> Any:
+    """Add to `total` the 64-wide rows of a matrix that list k names, times its values."""
+    ends, places, values = (
+        pointer(lists.ends, 0),
+        pointer(lists.places, 0),
+        pointer(lists.values, 0),
+    )
+    for entry in range(ends[k], ends[k + 1]):
+        total = fma(load(matrix, 64 * places[entry], 64), values[entry], total)
+    return total
 
 
 @helper
-def _sort_by_unit(batch: Batch, n_rows: int, columns: _Columns) -> None:
-    counts, ends = pointer(columns.ends, 2), pointer(columns.ends, 1)
-    rows, factors = pointer(columns.rows, 0), pointer(columns.factors, 0)
-    gradient = pointer(columns.gradient, 0)
+def _infer_hidden(tables: Tables, rows: Lists, panel: int, hidden: Any) -> None:
+    """Write s(v) = sigmoid(W'v + c) for each row; it is 0 for padding."""
+    weights, n_rows = pointer(tables.weights, (panel, 0, 0)), len(rows.ends) - 1
     for row in range(n_rows):
-        units = pointer(batch.units, (row, 0))
-        for k in range(batch.counts[row]):
-            counts[units[k]] += 1
-    for i in range(len(columns.gradient)):
-        counts[i] += ends[i]
-    for row in range(n_rows):
-        units, values = pointer(batch.units, (row, 0)), pointer(batch.values, (row, 0))
-        share = batch.shares[row]
-        for k in range(batch.counts[row]):
-            i, factor = units[k], share * values[k]
-            at = ends[i]
-            ends[i], rows[at], factors[at] = at + 1, row, factor
-            gradient[i] += factor
+        bias = load(tables.hidden.bias, 64 * panel, 64)
+        store(hidden, 64 * row, _add_rows(bias, weights, rows, row))
+    for k in range(0, 64 * n_rows, 16):
+        store(hidden, k, sigmoid(load(hidden, k, 16)))
+    for j in range(tables.hidden.n_units - 64 * panel, 64):
+        for row in range(n_rows):
+            hidden[64 * row + j] = 0.0
 
 
 @helper
 def _ascend_panel(
     tables: Tables,
     optimizer: Optimizer,
-    batch: Batch,
-    n_rows: int,
-    columns: _Columns,
+    hidden: Any,
+    shares: np.ndarray,
+    columns: Lists,
+    visible_gradient: np.ndarray,
     step: Step,
     panel: int,
 ) -> None:
-    hidden, first = pointer(batch.hidden, (panel, 0, 0)), 64 * panel
+    first = 64 * panel
     hidden_gradient, moved = stack(np.float32, 64), stack(np.float32, 64)  # gc and dW'm
     offset = pointer(optimizer.hidden_offset, first)
     for j in range(0, 64, 32):
         old_offset = load(offset, j, 32)
         total = lag = splat(0.0, np.float32, 32)
-        for row in range(n_rows):
-            s, share = load(hidden, 64 * row + j, 32), batch.shares[row]
+        for row in range(len(shares)):
+            s, share = load(hidden, 64 * row + j, 32), shares[row]
             total, lag = fma(s, share, total), fma(s - old_offset, max(share, 0.0), lag)
         store(hidden_gradient, j, total)
         store(offset, j, fma(lag, step.tracking, old_offset))
     store(moved, 0, splat(0.0, np.float32, 64))
 
-    ends, rows = pointer(columns.ends, 0), pointer(columns.rows, 0)
-    factors, direction = pointer(columns.factors, 0), stack(np.float32, 64)
+    direction = stack(np.float32, 64)
     shrink = max(step.shrink, _FLUSH) if step.rate else 0.0
     for i in range(tables.visible.n_units):
         m = optimizer.visible_offset[i]
-        g = fma(load(offset, 0, 64), -columns.gradient[i], load(hidden_gradient, 0, 64) * -m)
-        for k in range(ends[i], ends[i + 1]):
-            g = fma(load(hidden, 64 * rows[k], 64), factors[k], g)
-        store(direction, 0, g)
+        centering = fma(
+            load(offset, 0, 64), -visible_gradient[i], load(hidden_gradient, 0, 64) * -m
+        )
+        store(direction, 0, _add_rows(centering, hidden, columns, i))
 
         weights = pointer(tables.weights, (panel, i, 0))
         velocity = pointer(optimizer.weights_velocity, (panel, i, 0))
@@ -153,21 +154,19 @@ def ascend_panels(
     stop: int,
 ) -> None:
     """Move the weights and hidden biases of some panels; `ascend_visible` completes the step."""
-    n_visible, n_entries = tables.visible.n_units, 0
-    for row in range(n_rows):
-        n_entries += batch.counts[row]
-    columns = _Columns(
-        np.zeros(n_visible + 2, np.int64),
-        np.empty(n_entries, np.int32),
-        np.empty(n_entries, np.float32),
-        np.zeros(n_visible, np.float32),
-    )
-    _sort_by_unit(batch, n_rows, columns)
+    rows, columns = list_entries(batch, n_rows)
+    visible_gradient = np.empty(tables.visible.n_units, np.float32)
+    for i in range(len(visible_gradient)):
+        total = 0.0
+        for k in range(columns.ends[i], columns.ends[i + 1]):
+            total += pointer(columns.values, k)[0]
+        visible_gradient[i] = total
+        if start == 0:
+            optimizer.visible_parts[0, i] = total
+    hidden, shares = pointer(optimizer.hidden, (start, 0, 0)), batch.shares[:n_rows]
     for panel in range(start, stop):
-        _ascend_panel(tables, optimizer, batch, n_rows, columns, step, panel)
-    if start == 0:
-        for i in range(n_visible):
-            optimizer.visible_parts[0, i] = columns.gradient[i]
+        _infer_hidden(tables, rows, panel, hidden)
+        _ascend_panel(tables, optimizer, hidden, shares, columns, visible_gradient, step, panel)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastgibbs._kernels.rbm_batch import add_bits, add_values, make_batch
+from fastgibbs._kernels.rbm_batch import make_batch
 from fastgibbs._kernels.rbm_learn import Step, ascend_panels, ascend_visible, make_optimizer
 from fastgibbs._kernels.rbm_sweep import State, forget_sums, make_state, run_sweeps, sweep_ns
 from fastgibbs._kernels.rbm_tables import from_panels, make_tables, refresh_coarse, to_panels
@@ -25,8 +25,8 @@ class LiveRBM:
         self.n_visible, self.n_hidden = model.n_visible, model.n_hidden
         self.threads, self._momentum = threads, float(momentum)
         self.tables = make_tables(model.weights, model.visible_bias, model.hidden_bias, threads)
-        self._optimizer = make_optimizer(self.tables)
-        self._batch = make_batch(_BATCH_ROWS, self.n_visible, self.n_hidden)
+        self._batch = make_batch(_BATCH_ROWS, self.n_visible)
+        self._optimizer = make_optimizer(self.tables, self._batch)
         self._sweep_ns = sweep_ns(self.tables)
         self._tracking = 0.0
         self._coarse_is_stale = False
@@ -62,18 +62,17 @@ class LiveRBM:
     def add(self, rows: np.ndarray, share: float) -> None:
         """Add ``share * v s(v)'`` for each row: 1 / count for data, and -1 / count for samples.
 
-        `rows` is writable and C-ordered: (row, word) uint64, or (row, visible unit) float32.
+        `rows` is (row, word) uint64, or (row, visible unit) float32.
         """
-        kernel = add_bits if rows.dtype == np.uint64 else add_values
+        batch, is_real = self._batch, rows.dtype != np.uint64
         while len(rows):
             if self._n_rows == _BATCH_ROWS:
                 self._apply(0.0, 0.0, 0.0, keeps_velocity=True)
                 self._has_spilled = True
             n = min(len(rows), _BATCH_ROWS - self._n_rows)
-            kernel(
-                self.tables, self._batch, self._n_rows, share, rows[:n],
-                items=n, item_ns=self._sweep_ns / 2, threads=self.threads,
-            )  # fmt: skip
+            place = slice(self._n_rows, self._n_rows + n)
+            (batch.values if is_real else batch.words)[place] = rows[:n]
+            batch.is_real[place], batch.shares[place] = is_real, share
             self._n_rows, rows = self._n_rows + n, rows[n:]
 
     def ascend(self, rate: float, l2: float = 0.0, l1: float = 0.0) -> None:
@@ -94,7 +93,7 @@ class LiveRBM:
         tables, optimizer, n_rows = self.tables, self._optimizer, self._n_rows
         ascend_panels(
             tables, optimizer, self._batch, n_rows, step,
-            items=len(tables.weights), item_ns=self.n_visible * (20 + n_rows / 4), threads=self.threads,
+            items=len(tables.weights), item_ns=self.n_visible * (20 + n_rows), threads=self.threads,
         )  # fmt: skip
         ascend_visible(
             tables.visible.bias, optimizer.visible_velocity, optimizer.visible_parts, step
