@@ -1,0 +1,83 @@
+"""Fixed amounts of work, on one thread, which asv and pytest-benchmark both track.
+
+``TASKS[name]()`` does the set-up and returns the call to measure.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import fastgibbs as fg
+from benchmarks import generators
+from benchmarks.calls import scaled
+from benchmarks.workloads import WORKLOADS, Sampling, Training, digit_model, digits
+
+Task = Callable[[], object]
+
+IMPORT = "import fastgibbs as fg"
+FIRST_SAMPLES = {
+    name: f"{IMPORT}; fg.sample({model}, 100, seed=0, progress=False)"
+    for name, model in {
+        "rbm": "fg.RBM([[0.1] * 32] * 64)",
+        "dense": "fg.Ising([[0.01 * (i != j) for i in range(64)] for j in range(64)])",
+        "lattice": "fg.Ising.lattice((16, 16), 0.2)",
+    }.items()
+}
+
+_SWEEPS = {"rbm-sample": 50, "rbm-sample-worst": 20, "sparse-one-chain": 2000}
+
+
+def _task(workload: Sampling | Training, n_sweeps: int = 100) -> Task:
+    if isinstance(workload, Training):
+        return partial(workload.fit, workload.build(), 1)
+    return partial(workload.start(1).advance, n_sweeps)
+
+
+def _variant(name: str, n_sweeps: int = 100, **changes: Any) -> Task:
+    return _task(replace(WORKLOADS[name], burn_in=30, **changes), n_sweeps)
+
+
+def _assign_model() -> Task:
+    chains = WORKLOADS["rbm-sample"].start(1)
+    models = [scaled(chains.model, factor) for factor in (0.999, 1.001)]
+
+    def task() -> None:
+        for model in models:
+            chains.model = model
+            chains.advance(1)
+
+    return task
+
+
+def _energy(name: str) -> Task:
+    return partial(getattr, replace(WORKLOADS[name], burn_in=0).start(1), "energy")
+
+
+def _call(function: Callable[..., object], *arguments: Any, **keywords: Any) -> Task:
+    return partial(function, *arguments, seed=0, threads=1, **keywords)
+
+
+TASKS: dict[str, Callable[[], Task]] = {
+    **{name: partial(_task, work, _SWEEPS.get(name, 100)) for name, work in WORKLOADS.items()},
+    "dense-systematic": lambda: _variant("dense", sampler=None),
+    "dense-one-chain": lambda: _variant("dense", 2000, n_chains=1),
+    "sparse-block": lambda: _variant("sparse", sampler=None),
+    "sparse-block-one-chain": lambda: _variant("sparse-one-chain", 2000, sampler=None),
+    "lattice-random": lambda: _variant("lattice", sampler=fg.RandomScan()),
+    "lattice-one-chain": lambda: _variant("lattice", 2000, n_chains=1),
+    "heavy-tailed": lambda: _variant(
+        "sparse", 30, sampler=None, build=partial(generators.heavy_tailed_glass, 4096)
+    ),
+    "tempering": lambda: _variant("sparse", 20, n_chains=32, sampler=fg.Tempering(n_replicas=8)),
+    "advance-once": lambda: _task(Sampling(partial(generators.random_rbm, 16, 16), 1), 1),
+    "assign-model": _assign_model,
+    "energy-rbm": lambda: _energy("rbm-sample"),
+    "energy-dense": lambda: _energy("dense"),
+    "energy-sparse": lambda: _energy("sparse"),
+    "sample": lambda: _call(fg.sample, generators.torus_glass(64), 100, beta=0.3, progress=False),
+    "anneal": lambda: _call(fg.anneal, generators.torus_glass(32), n_chains=64, n_sweeps=500),
+    "ais": lambda: _call(fg.ais, digit_model(), n_runs=64, n_steps=200, data=digits(1000)),
+    "exact-rbm": lambda: partial(fg.exact.log_partition, generators.random_rbm(784, 14)),
+    "exact-dense": lambda: partial(fg.exact.log_partition, generators.dense_glass(22)),
+}

@@ -1,0 +1,61 @@
+"""Timing several contenders in turn, so that a drift in the machine's speed hits all alike."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A contender: ``run(n)`` does ``n * work`` units of work."""
+
+    run: Callable[[int], object]
+    work: int = 1
+    has_set_up: bool = False  # then the time of run(1) is taken off that of run(n + 1)
+
+
+@dataclass(frozen=True)
+class Stopwatch:
+    """How long and how often to time."""
+
+    rounds: int
+    seconds: float  # the aim for one contender in one round
+    clock: Callable[[], float] = time.perf_counter
+    pause: float = 0.0  # lets the last contender's threads stop spinning
+
+    def race(self, entries: dict[str, Entry]) -> dict[str, np.ndarray]:
+        """Warm each entry up, and return its seconds for a unit of work in each round."""
+        counts = {name: self._warm_up(entry) for name, entry in entries.items()}
+        times = {name: np.empty(self.rounds) for name in entries}
+        for turn in range(self.rounds):
+            for name, entry in entries.items():
+                time.sleep(self.pause)
+                net, _ = self._time(entry, counts[name])
+                times[name][turn] = net / (counts[name] * entry.work)
+        return times
+
+    def _elapsed(self, entry: Entry, count: int) -> float:
+        start = self.clock()
+        entry.run(count)
+        return self.clock() - start
+
+    def _time(self, entry: Entry, count: int) -> tuple[float, float]:
+        """Return the seconds of work, and those of set-up."""
+        if not entry.has_set_up:
+            return self._elapsed(entry, count), 0.0
+        short = self._elapsed(entry, 1)
+        return self._elapsed(entry, count + 1) - short, short
+
+    def _warm_up(self, entry: Entry) -> int:
+        """Return a count that takes about `seconds`, and at least twice as long as the set-up."""
+        entry.run(1)
+        count = 1
+        while True:
+            net, set_up = self._time(entry, count)
+            aim = max(self.seconds, 2 * set_up)
+            if net > aim / 4:
+                return math.ceil(count * aim / net)
+            count *= 4
