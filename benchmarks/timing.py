@@ -2,6 +2,7 @@
 
 import math
 import time
+import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -33,14 +34,13 @@ class Stopwatch:
         for turn in range(self.rounds):
             for name, entry in entries.items():
                 time.sleep(self.pause)
-                net, _ = self._time(entry, counts[name])
+                while (net := self._time(entry, counts[name])[0]) <= 0:  # lost in the noise
+                    counts[name] *= 4
                 times[name][turn] = net / (counts[name] * entry.work)
         return times
 
     def _elapsed(self, entry: Entry, count: int) -> float:
-        start = self.clock()
-        entry.run(count)
-        return self.clock() - start
+        return timeit.timeit(lambda: entry.run(count), timer=self.clock, number=1)  # with no GC
 
     def _time(self, entry: Entry, count: int) -> tuple[float, float]:
         """Return the seconds of work, and those of set-up."""
@@ -52,7 +52,7 @@ class Stopwatch:
     def _warm_up(self, entry: Entry) -> int:
         """Return a count that takes about `seconds`, and at least twice as long as the set-up."""
         entry.run(1)
-        count = 1
+        count = 4 if entry.has_set_up else 1
         while True:
             net, set_up = self._time(entry, count)
             aim = max(self.seconds, 2 * set_up)
