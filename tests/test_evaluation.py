@@ -60,7 +60,7 @@ def test_the_error_bar_covers_the_truth(kind):
 
 
 def test_ais_agrees_with_kaufman_on_a_critical_lattice():
-    result = fg.ais(fg.Ising.lattice((16, 16)), n_steps=2000, beta=CRITICAL_BETA, seed=2)
+    result = fg.ais(fg.Ising.lattice((16, 16)), n_steps=4000, beta=CRITICAL_BETA, seed=2)
     assert abs(result.value - kaufman_log_partition((16, 16), CRITICAL_BETA)) < Z * result.stderr
     assert result.stderr < 0.06
 

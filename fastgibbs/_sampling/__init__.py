@@ -1,5 +1,6 @@
 """The drivers that sample and anneal."""
 
+from fastgibbs._sampling.anneal import anneal
 from fastgibbs._sampling.sample import sample
 
-__all__ = ["sample"]
+__all__ = ["anneal", "sample"]

@@ -1,0 +1,115 @@
+"""Simulated annealing."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastgibbs._chains import packed_energy, resume, start
+from fastgibbs._checks import Seed, check_count, check_threads
+from fastgibbs._interrupt import Interrupted, deferred_interrupt
+from fastgibbs._models import Model, check_model, unpack
+from fastgibbs._progress import progress_bar
+from fastgibbs._sampling.schedule import check_betas, stages
+
+_N_SWEEPS = 10_000
+_MAX_SWEEPS = 10**10
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Annealed:
+    """The best state that each chain of `anneal` was seen in.
+
+    Attributes
+    ----------
+    states : ndarray of int8, shape (n_chains, n_units)
+    energy : ndarray, shape (n_chains,)
+        The model's energy of each of the states.
+    seed : int
+        The seed that repeats the run.
+    """
+
+    states: np.ndarray = field(repr=False)
+    energy: np.ndarray
+    seed: int
+
+
+def anneal(
+    model: Model,
+    *,
+    n_chains: int = 64,
+    n_sweeps: int | None = None,
+    betas: ArrayLike | None = None,
+    init: ArrayLike | None = None,
+    seed: Seed = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Annealed:
+    """Search for states of low energy by cooling Gibbs chains.
+
+    Energies are looked at before the first sweep and at up to 200 evenly spaced times, the end
+    included, and each chain keeps the lowest. The states are not draws from any distribution.
+
+    Parameters
+    ----------
+    model : RBM, BoltzmannMachine or Ising
+    n_chains : int, default 64
+    n_sweeps : int, optional
+        The sweeps of each chain: by default one for each of `betas`, or 10,000.
+    betas : array_like, optional
+        Inverse temperatures from hot to cold, which are interpolated linearly to `n_sweeps`.
+        By default they follow from the sizes of the model's fields, so its scale does not matter.
+    init : array_like, shape (n_units,) or (n_chains, n_units), optional
+        Where the chains start, uniformly random by default.
+    seed : int, SeedSequence or Generator, optional
+    threads : int, optional
+        A limit on threads. It has no bearing on the result.
+    progress : bool, optional
+        Whether to show a bar; by default only for long work in a terminal or notebook.
+
+    Returns
+    -------
+    Annealed
+        Each chain's best: ``states`` and ``energy``.
+
+    Raises
+    ------
+    Interrupted
+        After Ctrl-C. Its ``result`` holds the best states so far.
+
+    Examples
+    --------
+    >>> import fastgibbs as fg
+    >>> result = fg.anneal(fg.Ising.lattice((6, 6), coupling=-1.0), n_sweeps=200, seed=0)
+    >>> float(result.energy.min())
+    -72.0
+    """
+    model, threads = check_model(model), check_threads(threads)
+    schedule = None if betas is None else check_betas(betas)
+    if n_sweeps is None:
+        n_sweeps = _N_SWEEPS if schedule is None else len(schedule)
+    n_sweeps = check_count(n_sweeps, "n_sweeps", 1, _MAX_SWEEPS)
+    chains = resume(start(model, n_chains, init=init, beta=0.0, seed=seed), threads)
+    best, lowest = chains.packed(), chains.engine.energies()
+    with (
+        deferred_interrupt() as stop,
+        progress_bar(n_sweeps, "annealing", "sweep", progress) as bar,
+    ):
+        for stage in stages(model, schedule, n_sweeps, chains.sweeps_per_slice):
+            for beta, count in stage:
+                chains.engine.set_betas(beta)
+                chains.advance(count)
+                bar.update(count)
+                if stop.requested:
+                    break
+            energies = chains.engine.energies()
+            if (better := energies < lowest).any():
+                best[better], lowest[better] = chains.packed()[better], energies[better]
+            if stop.requested:
+                break
+    result = Annealed(
+        states=unpack(model, best), energy=packed_energy(model, best, threads), seed=chains.seed
+    )
+    if stop.requested:
+        raise Interrupted(result)
+    return result
