@@ -42,6 +42,9 @@ def test_conversions_keep_every_energy(vartype, labels):
     model = from_bqm(bqm)
     assert np.allclose(model.energy(columns(everything, bqm)), everything.record.energy)
     assert to_bqm(model, bqm.variables) == bqm
+    assert to_bqm(from_bqm(bqm, labels[::-1]), labels[::-1]) == bqm
+    with pytest.raises(ValueError, match="variables once"):
+        from_bqm(bqm, labels[:1] * len(labels))
 
 
 def test_an_rbm_becomes_a_binary_model():

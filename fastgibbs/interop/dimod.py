@@ -3,7 +3,7 @@
 dimod's energy is ``+h's + sum J s s + offset``, so every bias changes sign on the way.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,27 +28,35 @@ __all__ = ["GibbsSampler", "from_bqm", "to_bqm"]
 _N_SWEEPS = 1000
 
 
-def from_bqm(bqm: dimod.BinaryQuadraticModel) -> Ising | BoltzmannMachine:
+def from_bqm(
+    bqm: dimod.BinaryQuadraticModel, labels: Iterable[Hashable] | None = None
+) -> Ising | BoltzmannMachine:
     """Return the sparse model that gives every state the same energy as a dimod model.
 
     Parameters
     ----------
     bqm : dimod.BinaryQuadraticModel
+    labels : iterable of hashables, optional
+        The variables in the order of the units, by default ``bqm.variables``.
 
     Returns
     -------
     Ising or BoltzmannMachine
-        The first for SPIN and the second for BINARY. Unit i is ``bqm.variables[i]``.
+        The first for SPIN and the second for BINARY.
 
     Examples
     --------
     >>> import dimod
     >>> from fastgibbs.interop.dimod import from_bqm
-    >>> from_bqm(dimod.BQM({"b": 1, "a": 0}, {("a", "b"): 2}, 0.5, "SPIN")).energy([1, -1])
-    np.float64(-0.5)
+    >>> bqm = dimod.BQM({"b": 1}, {("a", "b"): 2}, 0.5, "SPIN")
+    >>> float(from_bqm(bqm, ["a", "b"]).energy([-1, 1]))
+    -0.5
     """
     n = _check_bqm(bqm).num_variables
-    linear, (rows, columns, biases), offset = bqm.to_numpy_vectors(list(bqm.variables))
+    order = list(bqm.variables if labels is None else labels)
+    if len(order) != n or set(order) != set(bqm.variables):
+        raise ValueError(f"labels must list each of the model's {n} variables once")
+    linear, (rows, columns, biases), offset = bqm.to_numpy_vectors(order)
     ends = np.concatenate([rows, columns]), np.concatenate([columns, rows])
     matrix = sparse.csr_array((-np.tile(biases, 2).astype(np.float64), ends), shape=(n, n))
     kind = Ising if bqm.vartype is dimod.SPIN else BoltzmannMachine
@@ -177,10 +185,7 @@ class GibbsSampler(dimod.Sampler, dimod.Initialized):
             raise ValueError("sampler is for sampling at one temperature, so pass beta too")
         labels, init, n_chains = list(_check_bqm(bqm).variables), None, num_reads or 1
         if initial_states is not None:
-            given = self.parse_initial_states(
-                bqm, initial_states, "random", num_reads, derive_seed(seed, "reads") % 2**31
-            ).initial_states
-            init = given.record.sample[:, [given.variables.index(label) for label in labels]]
+            init = self._initial_states(bqm, initial_states, num_reads, seed)
             n_chains = len(init)
 
         options: dict[str, Any] = {"init": init, "seed": seed, "threads": threads}
@@ -194,6 +199,17 @@ class GibbsSampler(dimod.Sampler, dimod.Initialized):
             options |= {"n_chains": n_chains, "n_sweeps": num_sweeps, "betas": betas}
             states = anneal(from_bqm(bqm), progress=False, **options).states
         return dimod.SampleSet.from_samples_bqm((states, labels), bqm, info={"seed": seed})
+
+    def _initial_states(
+        self, bqm: dimod.BinaryQuadraticModel, states: Any, num_reads: int | None, seed: int
+    ) -> np.ndarray:
+        """Return a row for each read, with the columns in the order of `bqm.variables`."""
+        if isinstance(states, list | tuple) and all(isinstance(row, Mapping) for row in states):
+            # dimod mixes up the values of mappings that list their keys in different orders.
+            states = [{v: row[v] for v in bqm.variables if v in row} | dict(row) for row in states]
+        own_seed = derive_seed(seed, "reads") % 2**31
+        given = self.parse_initial_states(bqm, states, "random", num_reads, own_seed).initial_states
+        return given.record.sample[:, [given.variables.index(label) for label in bqm.variables]]
 
 
 def _check_bqm(bqm: Any) -> dimod.BinaryQuadraticModel:

@@ -1,0 +1,114 @@
+"""Annealing, tempering and AIS on public problems whose answers are known. All on one thread."""
+
+import argparse
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import fastgibbs as fg
+from benchmarks.data import cd25_model, data_path, mnist_bits
+from benchmarks.report import duration, machine, print_head, print_row
+
+BEST_CUTS = {"g05_60.0": 536, "G1.txt": 11624, "G11.txt": 564, "G22.txt": 13359, "G81.txt": 14060}
+CD25_LOG_Z = 451.28
+
+
+def timed(call: Callable[[], Any]) -> tuple[Any, float]:
+    """Return a call's result, and the CPU time that it took."""
+    start = time.process_time()
+    return call(), time.process_time() - start
+
+
+def cuts(seed: int) -> None:
+    """The best cut of the default `anneal`, also with all weights scaled."""
+    print_head("graph", "best known", "anneal", "chains at it", "time", "x 1e-5", "x 1e5")
+    for name, best_known in BEST_CUTS.items():
+        model = fg.read_model(data_path(f"maxcut/{name}"))
+        fg.anneal(model, n_sweeps=2, threads=1)
+        result, seconds = timed(partial(fg.anneal, model, seed=seed, threads=1))
+        found, scaled = -result.energy, []
+        for scale in (1e-5, 1e5):
+            states = fg.anneal(fg.Ising(scale * model.couplings), seed=seed, threads=1).states
+            scaled.append(f"{-model.energy(states).min():.0f}")
+        at_best = f"{(found == found.max()).sum()} of {len(found)}"
+        label = name.removesuffix(".txt")
+        print_row(label, best_known, f"{found.max():.0f}", at_best, duration(seconds), *scaled)
+
+
+def rival(seed: int) -> None:
+    """dwave-samplers' default annealer, given our time as more reads or as more sweeps."""
+    from dwave.samplers import SimulatedAnnealingSampler
+
+    from fastgibbs.interop.dimod import to_bqm
+
+    print_head("graph", "annealer", "chains x sweeps", "time", "best cut")
+    for name in ("G22", "G81"):
+        model = fg.read_model(data_path(f"maxcut/{name}.txt"))
+        fg.anneal(model, n_sweeps=2, threads=1)
+        ours, budget = timed(partial(fg.anneal, model, seed=seed, threads=1))
+        print_row(name, "fastgibbs", "default", duration(budget), f"{-ours.energy.min():.0f}")
+        sample = partial(SimulatedAnnealingSampler().sample, to_bqm(model), seed=seed)
+        set_up = timed(partial(sample, num_sweeps=1))[1]
+        per_read = (timed(partial(sample, num_reads=3))[1] - set_up) / 3
+        n_reads = max(1, round(budget / per_read))  # its set-up comes on top, for free
+        few = min(8, n_reads)
+        for reads, sweeps in (n_reads, 1000), (few, 1000 * n_reads // few), (1, 1000 * n_reads):
+            theirs, seconds = timed(partial(sample, num_reads=reads, num_sweeps=sweeps))
+            cut = f"{-theirs.first.energy:.0f}"
+            print_row(name, "dwave-samplers", f"{reads} x {sweeps}", duration(seconds), cut)
+
+
+def uai(seed: int) -> None:
+    """The default `ais` and tempered marginals, against the competition's exact answers."""
+    print_head("network", "log Z", "error of ais", "stderr", "time", "worst marginal", "time")
+    for name in ("DBN_11", "Grids_11", "Grids_12"):
+        model = fg.read_model(data_path(f"uai/{name}.uai"))
+        log_z = float(data_path(f"uai/{name}.uai.PR").read_text().split()[-1]) * np.log(10)
+        # After "MAR" and their number, each variable has its 2 values' count and probabilities.
+        marginals = np.array(data_path(f"uai/{name}.uai.MAR").read_text().split()[4::3], float)
+        sample = partial(fg.sample, model, sampler=fg.Tempering(), seed=seed, threads=1)
+        sample(1, burn_in=0)
+        fg.ais(model, n_steps=2, beta=0.0, threads=1)
+        result, ais_seconds = timed(partial(fg.ais, model, seed=seed, threads=1))
+        trace, seconds = timed(partial(sample, 2000, burn_in=2000, thin=5))
+        worst = np.abs(trace.states.mean(axis=(0, 1)) - marginals).max()
+        print_row(
+            name, f"{log_z:.3f}", f"{result.value - log_z:+.3f}", f"{result.stderr:.3f}",
+            duration(ais_seconds), f"{worst:.4f}", duration(seconds),
+        )  # fmt: skip
+
+
+def cd25(seed: int) -> None:
+    """The published RBM's log Z, and the likelihood of the test digits."""
+    model, test = cd25_model(), mnist_bits("test")
+    fg.ais(model, n_steps=2, beta=0.0, threads=1)
+    print_head("call", "log Z", "published", "stderr", "log p", "conservative", "time")
+    alone, seconds = timed(partial(fg.ais, model, seed=seed, threads=1))
+    log_z, stderr = f"{alone.value:.2f}", f"{alone.stderr:.2f}"
+    print_row("ais, no data", log_z, CD25_LOG_Z, stderr, "", "", duration(seconds))
+    score, seconds = timed(partial(fg.log_likelihood, model, test, seed=seed, threads=1))
+    print_row(
+        "log_likelihood", f"{-model.free_energy(test).mean() - score.value:.2f}", CD25_LOG_Z,
+        f"{score.stderr:.2f}", f"{score.value:.2f}", f"{score.conservative:.2f}", duration(seconds),
+    )  # fmt: skip
+
+
+def main() -> None:
+    """Print the tables that the command line names."""
+    tables = {table.__name__: table for table in (cuts, rival, uai, cd25)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(tables)}; by default all")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(tables):
+        parser.error(f"no table is named {unknown.pop()!r}; choose from {', '.join(tables)}")
+    print(f"{machine()} CPU time on 1 thread, seed {options.seed}.")
+    for name in options.names or tables:
+        tables[name](options.seed)
+
+
+if __name__ == "__main__":
+    main()
