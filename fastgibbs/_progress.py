@@ -1,14 +1,24 @@
 """The one progress bar."""
 
+import functools
 import sys
+import threading
 from typing import Any
+
+
+@functools.cache
+def _bar_class() -> Any:
+    from tqdm import tqdm
+
+    # tqdm's own lock would fix the start method of multiprocessing, and its monitor is a thread
+    # that outlives the bar.
+    return type("Bar", (tqdm,), {"_lock": threading.RLock(), "monitor_interval": 0})
 
 
 def progress_bar(total: int, description: str, unit: str, progress: bool | None) -> Any:
     """Return a tqdm bar; with `progress=None`, only for long work in a terminal or notebook."""
-    from tqdm import tqdm
-
+    options: dict[str, Any] = {"disable": not progress}
     if progress is None:
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        return tqdm(total=total, desc=description, unit=unit, delay=1.0, disable=not watched)
-    return tqdm(total=total, desc=description, unit=unit, disable=not progress)
+        options = {"disable": not watched, "delay": 1.0}
+    return _bar_class()(total=total, desc=description, unit=unit, miniters=1, **options)

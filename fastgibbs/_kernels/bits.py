@@ -36,8 +36,15 @@ def to_words(bits: np.ndarray) -> np.ndarray:
 
 def split_words(packed: np.ndarray, n_first: int, n_second: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the words of the first and of the next units of (row, byte) packed states."""
-    bits = np.unpackbits(packed, axis=1, count=n_first + n_second, bitorder="little")
-    return to_words(bits[:, :n_first]), to_words(bits[:, n_first:])
+    words = np.zeros((len(packed), n_words(n_first) + n_words(n_second) + 1), np.uint64)
+    words.view(np.uint8)[:, : packed.shape[1]] = packed
+    start, shift = divmod(n_first, 64)
+    stop = start + n_words(n_second)
+    first = words[:, : n_words(n_first)].copy()
+    second = words[:, start:stop] >> shift | words[:, start + 1 : stop + 1] << 1 << 63 - shift
+    for part, n_bits in (first, n_first), (second, n_second):
+        part[:, -1] &= 2**64 - 1 >> -n_bits % 64
+    return first, second
 
 
 def to_packed(words: np.ndarray, n_bits: int) -> np.ndarray:

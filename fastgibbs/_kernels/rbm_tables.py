@@ -91,6 +91,8 @@ def make_tables(
     weights: np.ndarray, visible_bias: np.ndarray, hidden_bias: np.ndarray, threads: int | None
 ) -> Tables:
     """Build the tables of an RBM."""
+    if any(max(x.max(), -x.min()) > 1e30 for x in (weights, visible_bias, hidden_bias)):
+        raise ValueError("an RBM's parameters must be within 1e30 for float32; scale them down")
     visible = _make_layer(visible_bias, len(hidden_bias))
     tables = Tables(to_panels(weights), visible, _make_layer(hidden_bias, len(visible_bias)))
     refresh_coarse(tables, threads)
