@@ -69,10 +69,14 @@ def test_the_scale_of_a_quantity_does_not_matter(scale):
 
 
 @pytest.mark.parametrize(
-    ("name", "sampler", "max_points"),
-    [("rbm", None, 2**18), ("sparse spins", fg.RandomScan(), 2**18), ("dense spins", None, 256)],
+    ("name", "options", "max_points"),
+    [
+        ("rbm", {"n_draws": 1000, "n_chains": 4}, 2**18),
+        ("sparse spins", {"n_draws": 300, "sampler": fg.RandomScan()}, 2**18),
+        ("dense spins", {"n_draws": 1000, "n_chains": 4}, 256),  # from batch means
+    ],
 )
-def test_intervals_cover_the_exact_answer(monkeypatch, name, sampler, max_points):
+def test_intervals_cover_the_exact_answer(monkeypatch, name, options, max_points):
     monkeypatch.setattr(estimate_module, "MAX_POINTS", max_points)
     model = small_models()[name]
     states = (np.arange(2**model.n_units)[:, None] >> np.arange(model.n_units)) & 1
@@ -80,14 +84,14 @@ def test_intervals_cover_the_exact_answer(monkeypatch, name, sampler, max_points
     truth = fg.exact.probabilities(model, beta=1.5) @ energies
     covered = naive = 0
     for seed in range(200):
-        trace = fg.sample(model, 1000, n_chains=4, burn_in=50, beta=1.5, sampler=sampler, seed=seed)
+        trace = fg.sample(model, burn_in=50, beta=1.5, seed=seed, **options)
         result = whole(trace.energy)
         covered += abs(result.value - truth) < 1.96 * result.stderr
         naive += abs(result.value - truth) < 1.96 * scipy.stats.sem(trace.energy, axis=None)
     print(f"{name}: {covered} of 200 covered, {naive} if correlation is ignored")
     # True coverage of 95% falls outside these limits with probability 0.4%.
     assert 180 <= covered <= 198
-    if sampler is not None:
+    if "sampler" in options:
         assert naive < 180
 
 

@@ -38,6 +38,16 @@ def test_processes_continue_a_local_store_and_hand_it_back(tmp_path):
     assert_same_trace(trace, fg.sample(small_rbm(), 20, **OPTIONS))
 
 
+def test_a_worker_on_another_cpu_is_reported_once(monkeypatch):
+    def environment():
+        return {"cpu": "ours" if threading.current_thread() is threading.main_thread() else "other"}
+
+    monkeypatch.setattr(runners, "environment", environment)
+    with ThreadPoolExecutor(2) as pool, pytest.warns(RuntimeWarning, match="other") as caught:
+        fg.sample(small_rbm(), 5, executor=pool, **OPTIONS)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
 class Faltering(ThreadPoolExecutor):
     """Hands its eleventh task to `trouble`, which returns the future."""
 

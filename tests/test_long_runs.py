@@ -120,6 +120,14 @@ def test_a_checkpoint_of_another_run_is_noticed(path, tmp_path):
         fg.load(path)
 
 
+def test_a_trace_notices_that_another_run_took_its_folder(path):
+    old = fg.sample(small_rbm(), 2, store=path, seed=0)
+    shutil.rmtree(path)
+    fg.sample(small_rbm(), 2, store=path, seed=1)
+    with pytest.raises(ValueError, match="another run"):
+        old.summary()
+
+
 def test_at_every_step_of_writing_a_reader_sees_whole_draws(monkeypatch, path, restless):
     """Files change only by renames, so this also meets every state that a kill can leave."""
     expected = fg.sample(small_rbm(), 7, n_chains=5, burn_in=7, thin=3, seed=1)
@@ -165,6 +173,10 @@ def test_a_full_disk_is_explained_and_the_run_resumes(monkeypatch, path, restles
     assert_same_trace(trace, fg.sample(small_rbm(), 4, **OPTIONS))
 
 
+def draws_in(path):
+    return fg.load(path).packed.shape[1] if path.exists() else 0
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and SIGKILL")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_run_that_is_killed_again_and_again_ends_in_the_same_bits(path, restless):
@@ -172,16 +184,21 @@ def test_a_run_that_is_killed_again_and_again_ends_in_the_same_bits(path, restle
     n_kills = int(os.environ.get("FASTGIBBS_KILLS", "6"))
     fg.sample(small_rbm(), 1, store=path.with_name("compiled"), **OPTIONS)
     rng, progress = np.random.default_rng(0), [0]
-    while len(progress) <= n_kills or not progress[-1]:
+    for kill in range(n_kills):
         child = multiprocessing.get_context("fork").Process(
             target=fg.sample, args=(small_rbm(), 10**6), kwargs=OPTIONS | {"store": path}
         )
         child.start()
-        time.sleep(rng.uniform(0, 0.4))
-        child.kill()
-        child.join()
+        try:
+            # One kill in three falls in the start, and the others once the run has got further.
+            while kill % 3 and child.is_alive() and draws_in(path) <= progress[-1]:
+                time.sleep(0.02)
+            time.sleep(rng.uniform(0, 0.15))
+        finally:
+            child.kill()
+            child.join()
         assert child.exitcode == -9
-        progress.append(fg.load(path).packed.shape[1] if path.exists() else 0)
+        progress.append(draws_in(path))
     print("draws after each kill:", progress[1:])
     assert progress == sorted(progress)
     n_draws = progress[-1] + 2

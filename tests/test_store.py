@@ -14,7 +14,7 @@ import zarr
 
 from fastgibbs._io import store as store_module
 from fastgibbs._io.store import Store, open_store, stored_seed
-from fastgibbs._io.store_arrays import Layout, StoredArray, write_chunk
+from fastgibbs._io.store_arrays import Layout, StoredArray
 
 SETTINGS = {
     "seed": 2**100,
@@ -139,9 +139,10 @@ def array(tmp_path):
     values = np.arange(60.0).reshape(2, 10, 3)
     values[:, 4:8] = 0
     layout = Layout("float64", (2, 4, 3), ("chain", "draw", "x"))
+    stored = StoredArray(tmp_path / "a", layout, 10, "label")
     for start in (0, 4, 8):
-        write_chunk(tmp_path / "a", layout, start, values[:, start : start + 4])
-    return values, StoredArray(tmp_path / "a", layout, 10)
+        stored.write_chunk(start, values[:, start : start + 4])
+    return values, stored
 
 
 def test_arrays_are_plain_zarr_and_read_in_any_range(array):

@@ -82,7 +82,8 @@ class Store:
 def damaged(where: Path, cause: object) -> ValueError:
     """Return the error for a part of a store that cannot be read."""
     return ValueError(
-        f"the store is damaged at {where} ({cause}): copy it again in full, or restore a backup"
+        f"the store at {where} is damaged, or was moved or replaced while open ({cause}): "
+        "load it again, copy it again in full, or restore a backup"
     )
 
 

@@ -34,69 +34,76 @@ class Layout:
         return math.prod(self.shape(n_draws)) * np.dtype(self.dtype).itemsize
 
 
-def write_chunk(folder: Path, layout: Layout, start: int, draws: np.ndarray) -> None:
-    """Make `draws` the array's last chunk, which begins at draw `start`.
-
-    Zarr encodes the files in memory. They are put on the disk here, because Zarr does not sync,
-    and the chunk goes first, so that the array's shape never covers a draw that is not there.
-    """
-    import zarr
-
-    files: dict[str, Any] = {}
-    array = zarr.create_array(
-        zarr.storage.MemoryStore(files),
-        shape=layout.shape(start + draws.shape[1]),
-        chunks=layout.chunk,
-        dtype=layout.dtype,
-        dimension_names=layout.axes,
-        compressors=zarr.codecs.Crc32cCodec(),
-        chunk_key_encoding={"name": "default", "separator": "."},
-        config={"write_empty_chunks": True},
-    )
-    array[:, start:] = draws
-    for key in sorted(files, key=lambda key: key == "zarr.json"):
-        with durable_file(folder / key) as file:
-            file.write(files[key].as_buffer_like())
-
-
 class StoredArray:
-    """Reads draws from the disk on demand, and keeps the chunk that it read last."""
+    """Reads draws from the disk on demand, and keeps the chunk that it read last.
 
-    def __init__(self, folder: Path, layout: Layout, n_draws: int) -> None:
-        self.folder, self.layout, self.n_draws = folder, layout, n_draws
+    `run` marks the array as part of one run, so that a trace notices if another takes its folder.
+    """
+
+    def __init__(self, folder: Path, layout: Layout, n_draws: int, run: str) -> None:
+        self.folder, self.layout, self.n_draws, self.run = folder, layout, n_draws, run
         self._cached: tuple[int, np.ndarray] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.folder, self.layout, self.n_draws)
+        return type(self), (self.folder, self.layout, self.n_draws, self.run)
 
-    def read(self, start: int, stop: int) -> np.ndarray:
-        """Return draws `start` to `stop` of every chain."""
-        draws = np.empty(self.layout.shape(stop - start), self.layout.dtype)
-        length = self.layout.chunk[1]
+    def read(self, start: int, stop: int, *index: int) -> np.ndarray:
+        """Return `array[:, start:stop, *index]`."""
+        n_chains, length, *rest = self.layout.chunk
+        draws = np.empty((n_chains, stop - start, *rest[len(index) :]), self.layout.dtype)
         at = start
         while at < stop:
-            index, offset = divmod(at, length)
+            number, offset = divmod(at, length)
             n = min(length - offset, stop - at)
-            draws[:, at - start : at - start + n] = self._chunk(index)[:, offset : offset + n]
+            part = self._chunk(number)[:, offset : offset + n, *index]
+            draws[:, at - start : at - start + n] = part
             at += n
         return draws
 
-    def _chunk(self, index: int) -> np.ndarray:
+    def write_chunk(self, start: int, draws: np.ndarray) -> None:
+        """Make `draws` the array's last chunk, which begins at draw `start`.
+
+        Zarr encodes the files in memory. They are put on the disk here, because Zarr does not
+        sync. The chunk goes first, so that the shape never covers a draw that is not there.
+        """
+        import zarr
+        from zarr.codecs import Crc32cCodec
+
+        files: dict[str, Any] = {}
+        array = zarr.create_array(
+            zarr.storage.MemoryStore(files),
+            shape=self.layout.shape(start + draws.shape[1]),
+            chunks=self.layout.chunk,
+            dtype=self.layout.dtype,
+            dimension_names=self.layout.axes,
+            attributes={"run": self.run},
+            compressors=Crc32cCodec(),
+            chunk_key_encoding={"name": "default", "separator": "."},
+            config={"write_empty_chunks": True},
+        )
+        array[:, start:] = draws
+        for key in sorted(files, key=lambda key: key == "zarr.json"):
+            with durable_file(self.folder / key) as file:
+                file.write(files[key].as_buffer_like())
+
+    def _chunk(self, number: int) -> np.ndarray:
         import zarr
 
         cached = self._cached
-        if cached is None or cached[0] != index:
-            start = index * self.layout.chunk[1]
+        if cached is None or cached[0] != number:
+            start = number * self.layout.chunk[1]
             stop = min(start + self.layout.chunk[1], self.n_draws)
             try:
                 array = zarr.open_array(self.folder, mode="r", zarr_format=3)
+                if array.attrs.get("run") != self.run:
+                    raise ValueError("it belongs to another run")
                 # Zarr would read a lost chunk as zeros.
-                key = array.metadata.encode_chunk_key((0, index) + (0,) * (array.ndim - 2))
+                key = array.metadata.encode_chunk_key((0, number) + (0,) * (array.ndim - 2))
                 (self.folder / key).stat()
                 chunk = np.asarray(array[:, start:stop])
             except (FileNotFoundError, ValueError) as error:
                 raise damaged(self.folder, error) from None
             if chunk.shape != self.layout.shape(stop - start):
                 raise damaged(self.folder, "it is shorter than the checkpoint says")
-            cached = self._cached = index, chunk
+            cached = self._cached = number, chunk
         return cached[1]

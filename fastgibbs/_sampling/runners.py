@@ -4,6 +4,8 @@ Both runners do `run(n_sweeps)`, or `run(n_sweeps, n_draws)` for a draw after ev
 """
 
 import time
+import warnings
+from collections.abc import Iterable
 from concurrent import futures
 from typing import Any
 
@@ -11,6 +13,7 @@ import numpy as np
 
 from fastgibbs._chains import Ensemble, Snapshot, packed_energy, resume
 from fastgibbs._interrupt import Stop
+from fastgibbs._io.store_settings import environment
 from fastgibbs._models import Model
 from fastgibbs._sampling.measure import Block
 
@@ -75,6 +78,7 @@ class SpreadRunner:
     ) -> None:
         self._snapshot, self._energies, self._threads = snapshot, energies, threads or 1
         self._executor, self._stop = executor, stop
+        self._seen = [environment()]
         self.max_sweeps = 1
 
     @property
@@ -90,7 +94,8 @@ class SpreadRunner:
         results = self._round(n_sweeps, n_draws)
         if results is None:
             return None
-        pieces, blocks, seconds = zip(*results, strict=True)
+        pieces, blocks, seconds, places = zip(*results, strict=True)
+        self._compare(places)
         self._snapshot = Snapshot.join(pieces)
         self._pace(n_sweeps * max(1, n_draws), max(seconds), time.monotonic() - began)
         if not n_draws:
@@ -123,6 +128,17 @@ class SpreadRunner:
             for task in tasks:
                 task.cancel()
 
+    def _compare(self, environments: Iterable[dict[str, str]]) -> None:
+        for there in environments:
+            if there not in self._seen:
+                self._seen.append(there)
+                warnings.warn(
+                    f"a worker has {there} and this process {self._seen[0]}. The run stays valid, "
+                    "but its bits may differ from those of a local run",
+                    RuntimeWarning,
+                    stacklevel=6,
+                )
+
     def _pace(self, n_sweeps: int, working: float, total: float) -> None:
         """Size the next round, so that sending and setting up are a small part of it."""
         target = min(max(ROUND_SECONDS, 10 * (total - working)), MAX_ROUND_SECONDS)
@@ -132,8 +148,8 @@ class SpreadRunner:
 
 def _run_piece(
     piece: Snapshot, n_sweeps: int, n_draws: int, energies: bool, threads: int
-) -> tuple[Snapshot, Block | None, float]:
+) -> tuple[Snapshot, Block | None, float, dict[str, str]]:
     runner = LocalRunner(piece, energies, threads)
     began = time.monotonic()
     block = runner.run(n_sweeps, n_draws)
-    return runner.snapshot(), block, time.monotonic() - began
+    return runner.snapshot(), block, time.monotonic() - began, environment()

@@ -132,12 +132,13 @@ def sample(
         sink = MemorySink(origin, measure.layouts(first, n_draws), n_draws)
         return run(sink, measure, n_draws, executor, progress)
 
+    settings = _settings(given, init, tune, measure) | {"burn_in": burn_in, "thin": thin} | flags
+
     def first_records() -> dict[str, Record]:
         first = begin()
-        layouts = measure.layouts(first, n_draws)
-        return stored.first_records(first, measure.no_counts(first), layouts, measure.keys)
+        counts, layouts = measure.no_counts(first), measure.layouts(first, n_draws)
+        return stored.first_records(first, counts, layouts, measure.keys, settings)
 
-    settings = _settings(given, init, tune, measure) | {"burn_in": burn_in, "thin": thin} | flags
     with (
         open_store(store, stored.KIND, settings, first_records) as opened,
         ThreadPoolExecutor(1) as writer,

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastgibbs._chains import Snapshot
 from fastgibbs._io.store import Record, Store
-from fastgibbs._io.store_arrays import Layout, StoredArray, write_chunk
+from fastgibbs._io.store_arrays import Layout, StoredArray
 from fastgibbs._trace.counts import Counts
 from fastgibbs._trace.draws import Draws
 from fastgibbs._trace.stored import checkpoint, read_draws
@@ -113,6 +113,6 @@ class StoreSink:
 
     def _write(self, chunks: list[tuple[str, int, np.ndarray]], record: Record | None) -> None:
         for key, start, draws in chunks:
-            write_chunk(self._arrays[key].folder, self._arrays[key].layout, start, draws)
+            self._arrays[key].write_chunk(start, draws)
         if record is not None:
             self._store.write(*record)

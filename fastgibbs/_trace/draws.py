@@ -24,8 +24,9 @@ def observable_keys(names: Any) -> dict[str, str]:
 
 def kept_rungs(sampler: Sampler) -> tuple[float, ...]:
     """Return the ladder if the draws of every rung are kept, and otherwise nothing."""
-    kept = isinstance(sampler, Tempering) and sampler.keep_all
-    return tuple(sampler.ladder.tolist()) if kept else ()
+    if isinstance(sampler, Tempering) and sampler.keep_all:
+        return tuple(sampler.ladder.tolist())
+    return ()
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,10 @@ class Draws:
                 return packed_energy(self.end.model, packed, self.threads)
             return magnetization(self.end.model, packed)
         column = self.columns[key]
+        rung = (self.rung,) if kept_rungs(self.end.sampler) else ()
         if isinstance(column, StoredArray):
-            values = column.read(span.start, span.stop)
-        else:
-            values = column[:, span.start : span.stop]
-        return values[:, :, self.rung] if kept_rungs(self.end.sampler) else values
+            return column.read(span.start, span.stop, *rung)
+        return column[:, span.start : span.stop, *rung]
 
     def blocks(self, key: str, width: int = 1) -> Iterator[np.ndarray]:
         """Yield a column in blocks that stay small at `width` values for each state."""

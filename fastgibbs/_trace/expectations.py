@@ -63,7 +63,7 @@ def _misses_mirror_image(draws: Draws) -> bool:
         return False
     up = down = False
     for block in draws.blocks("magnetization"):
-        up, down = up or (block > 0).any(), down or (block < 0).any()
+        up, down = up or block.max() > 0, down or block.min() < 0
         if up and down:
             return False
     return bool(up or down)

@@ -1,12 +1,16 @@
 """The records of a store that `sample` writes, in both directions."""
 
+import hashlib
+import json
 from collections.abc import Mapping
 from dataclasses import asdict
+from typing import Any
 
 from fastgibbs._chains import Snapshot
 from fastgibbs._io import snapshot_from_arrays, snapshot_to_arrays
 from fastgibbs._io.store import CHECKPOINT, Record, Store, StorePath, damaged
 from fastgibbs._io.store_arrays import Layout, StoredArray
+from fastgibbs._io.store_settings import as_json
 from fastgibbs._trace.counts import Counts
 from fastgibbs._trace.draws import Draws
 from fastgibbs._trace.trace import Trace
@@ -21,13 +25,15 @@ def first_records(
     counts: Counts | None,
     layouts: Mapping[str, Layout],
     observables: Mapping[str, str],
+    settings: Mapping[str, Any],
 ) -> dict[str, Record]:
     """Return what never changes, which is written once, and the first checkpoint."""
     _, arrays = snapshot_to_arrays(snapshot)
     model = {name: array for name, array in arrays.items() if name.startswith(_MODEL)}
     columns = {key: asdict(layout) for key, layout in layouts.items()}
+    run = hashlib.sha256(json.dumps(as_json(settings)).encode()).hexdigest()[:16]
     return {
-        _RUN: ({"columns": columns, "observables": dict(observables)}, model),
+        _RUN: ({"run": run, "columns": columns, "observables": dict(observables)}, model),
         CHECKPOINT: checkpoint(snapshot, 0, counts),
     }
 
@@ -48,12 +54,12 @@ def read_draws(store: Store, threads: int | None = None) -> Draws:
     (run, model), (meta, arrays) = store.read(_RUN), store.read()
     try:
         end, n_draws = snapshot_from_arrays(meta["chains"], model | arrays), meta["n_draws"]
-        columns = {
-            key: StoredArray(
-                store.path / key, Layout(c["dtype"], tuple(c["chunk"]), tuple(c["axes"])), n_draws
-            )
-            for key, c in run["columns"].items()
-        }
+        columns = {}
+        for key, column in run["columns"].items():
+            layout = Layout(column["dtype"], tuple(column["chunk"]), tuple(column["axes"]))
+            if not key.isidentifier():
+                raise ValueError(f"{key!r} is no name of an array")
+            columns[key] = StoredArray(store.path / key, layout, n_draws, run["run"])
         counts = None
         if "counts.units" in arrays:
             n_states = n_draws * end.n_chains

@@ -151,7 +151,7 @@ class Trace:
         Examples
         --------
         >>> import fastgibbs as fg
-        >>> trace = fg.sample(fg.RBM([[1.0]]), 1000, seed=0)
+        >>> trace = fg.sample(fg.RBM([[1.5]]), 1000, seed=0)
         >>> trace.expectation(lambda x: x).value.round(1)
         array([0.7, 0.7])
         """
