@@ -1,11 +1,10 @@
 """Block Gibbs for an RBM, on packed bits.
 
 Each chain keeps, for every unit, the integer sum of the coarse weights from the units that are on.
-A half-sweep adds the rows of the units that turned on and subtracts those of the units that turned
-off; integer sums are exact, so they neither drift nor depend on the path taken. A coarse weight is
-off by at most half a quantum, which bounds the error of the field. Where the noise leaves a
-decision within that bound, the field is computed again from the float32 weights. So the coarse
-weights only skip work: they never change a decision.
+Integer sums are exact, so they neither drift nor depend on the path taken. A coarse weight is off
+by at most half a quantum, which bounds the error of the field. Where the noise leaves a decision
+within that bound, the field is computed again from the float32 weights. So the coarse weights only
+skip work: they never change a decision.
 """
 
 from typing import Any, NamedTuple
@@ -15,7 +14,8 @@ import numpy as np
 from fastgibbs._kernels.bits import ONE, aligned_zeros, list_ones, n_words, to_words
 from fastgibbs._kernels.jit import helper, inline
 from fastgibbs._kernels.logistic import logistic_noise
-from fastgibbs._kernels.rbm_tables import SHIFT, Layer, Tables
+from fastgibbs._kernels.rbm_sums import BUNDLE, follow_plan, plan_size, write_plan
+from fastgibbs._kernels.rbm_tables import Layer, Tables
 from fastgibbs._kernels.rng import (
     STREAM_WORDS,
     Source,
@@ -61,13 +61,12 @@ class State(NamedTuple):
     betas: np.ndarray  # (chain,) float32
 
 
-class _Changes(NamedTuple):
-    """For each chain of a group, what brings its sums up to date."""
+class _Scratch(NamedTuple):
+    """What a group of chains carries from one panel to the next."""
 
-    rows: np.ndarray  # int32 offsets into a panel: for each chain, a list to add, one to subtract
-    starts: np.ndarray  # (chain,) int32: where a chain's lists start
-    keeps: np.ndarray  # (chain,) int32: -1 to start from the old sums, 0 to start from zero
-    n_on: np.ndarray  # (chain,) float32: the units that are on in the other layer
+    streams: np.ndarray  # (chain, STREAM_WORDS) uint64
+    plans: np.ndarray  # int32: the plan of one bundle after another
+    errors: np.ndarray  # (chain,) float32: a bound on the error of beta * sum, in quanta
 
 
 def make_state(n_chains: int, n_visible: int, n_hidden: int) -> State:
@@ -96,65 +95,6 @@ def sweep_ns(tables: Tables) -> float:
     return 200 + 0.025 * tables.weights.size
 
 
-@inline
-def _list_rows(ones: Any, except_in: Any, n_panels: int, rows: Any, n: int) -> int:
-    """Append the rows of the bits in `ones` but not `except_in`, padded to fours, and then -1."""
-    first = n
-    for w in range(n_panels):
-        n = list_ones(ones[w] & ~except_in[w], 64 * w, rows, n)
-    store(rows, n, splat(64 * n_panels, np.int32, 4))
-    n += first - n & 3
-    for k in range(first, n, 8):
-        store(rows, k, load(rows, k, 8) * 32)
-    rows[n] = -1
-    return n + 1
-
-
-@helper
-def _list_changes(
-    own: LayerState, other: np.ndarray, changes: _Changes, start: int, stop: int
-) -> None:
-    n_panels, rows, n = other.shape[1], pointer(changes.rows, 0), 0
-    for chain in range(start, stop):
-        now, before = pointer(other, (chain, 0)), pointer(own.counted, (chain, 0))
-        n_on = n_changed = 0
-        for w in range(n_panels):
-            n_on += count_ones(now[w])
-            n_changed += count_ones(now[w] ^ before[w])
-        keep = -1 if n_changed < n_on else 0
-        changes.starts[chain - start], changes.keeps[chain - start] = n, keep
-        changes.n_on[chain - start] = n_on
-        for w in range(n_panels):
-            before[w] &= np.uint64(keep)
-        n = _list_rows(now, before, n_panels, rows, n)
-        n = _list_rows(before, now, n_panels, rows, n)
-        for w in range(n_panels):
-            before[w] = now[w]
-
-
-@inline
-def _update_sums(sums: Any, coarse: Any, rows: Any, keep: int) -> None:
-    """Add one list of rows and subtract the next, four rows at a time, within 16 bits."""
-    whole = high = splat(0, np.int32, 32)
-    k = 0
-    while rows[k] >= 0:
-        four = _add_four(coarse, rows, k)
-        whole, high, k = whole + four, high + (four >> 16), k + 4
-    n_added, k = k, k + 1
-    while rows[k] >= 0:
-        four = _add_four(coarse, rows, k)
-        whole, high, k = whole - four, high - (four >> 16), k + 4
-    low = whole - (high << 16) - SHIFT * (2 * n_added + 1 - k)
-    store(sums, 0, (load(sums, 0, 32) & keep) + low)
-    store(sums, 32, (load(sums, 32, 32) & keep) + high)
-
-
-@inline
-def _add_four(coarse: Any, rows: Any, k: int) -> Any:
-    two = load(coarse, rows[k], 32) + load(coarse, rows[k + 1], 32)
-    return two + load(coarse, rows[k + 2], 32) + load(coarse, rows[k + 3], 32)
-
-
 @helper
 def _make_noise(memory: Any, forced: np.ndarray, chain: int, width: int, noise: Any) -> None:
     """Fill `noise[:width]` from the stream in `memory`."""
@@ -165,8 +105,8 @@ def _make_noise(memory: Any, forced: np.ndarray, chain: int, width: int, noise: 
     store_stream(memory, stream)
     if len(forced):
         store(words, 0, splat(forced[chain], np.uint32, 64))
-    for k in range(0, width, 16):
-        store(noise, k, logistic_noise(load(words, k, 16)))
+    for k in range(0, width, 32):
+        store(noise, k, logistic_noise(load(words, k, 32)))
 
 
 @helper
@@ -188,6 +128,22 @@ def _fine_sum(weights: np.ndarray, is_hidden: bool, unit: int, other: Any, n_pan
 
 
 @helper
+def _plan_group(
+    own: LayerState, other: np.ndarray, betas: np.ndarray, scratch: _Scratch, start: int, stop: int
+) -> None:
+    n_panels, n = other.shape[1], 0
+    for a in range(start, stop, BUNDLE):
+        now, before = pointer(other, (a, 0)), pointer(own.counted, (a, 0))
+        n += write_plan(now, before, min(BUNDLE, stop - a), n_panels, pointer(scratch.plans, n))
+    for chain in range(start, stop):
+        now, before, n_on = pointer(other, (chain, 0)), pointer(own.counted, (chain, 0)), 0
+        for w in range(n_panels):
+            before[w] = now[w]
+            n_on += count_ones(now[w])
+        scratch.errors[chain - start] = betas[chain] * _HALF_QUANTUM * n_on
+
+
+@helper
 def _draw_layer(
     weights: np.ndarray,
     is_hidden: bool,
@@ -196,26 +152,25 @@ def _draw_layer(
     other: np.ndarray,
     betas: np.ndarray,
     forced: np.ndarray,
-    streams: np.ndarray,
-    changes: _Changes,
+    scratch: _Scratch,
     start: int,
     stop: int,
 ) -> None:
     """Redraw one layer of the chains `start:stop`, given the bits of the other."""
-    _list_changes(own, other, changes, start, stop)
+    _plan_group(own, other, betas, scratch, start, stop)
     noise = stack(np.float32, 64)
     store(noise, 0, splat(0.0, np.float32, 64))
     for panel in range(len(layer.coarse)):
         coarse, first = pointer(layer.coarse, (panel, 0, 0)), 64 * panel
-        width = min(64, layer.n_units - first)
-        for n in range(stop - start):
-            chain = start + n
+        width, planned, n_read = min(64, layer.n_units - first), start, 0
+        for chain in range(start, stop):
             sums, beta = pointer(own.sums, (panel, chain, 0)), pointer(betas, chain)[0]
-            rows = pointer(changes.rows, pointer(changes.starts, n)[0])
-            _update_sums(sums, coarse, rows, pointer(changes.keeps, n)[0])
-            _make_noise(pointer(streams, (n, 0)), forced, chain, width, noise)
+            if chain == planned:
+                planned = min(chain + BUNDLE, stop)
+                n_read += follow_plan(pointer(scratch.plans, n_read), coarse, planned - chain, sums)
+            _make_noise(pointer(scratch.streams, (chain - start, 0)), forced, chain, width, noise)
 
-            error = beta * _HALF_QUANTUM * pointer(changes.n_on, n)[0]
+            error = pointer(scratch.errors, chain - start)[0]
             on = close = np.uint64(0)
             for k in range(0, 64, 32):
                 quantum, bias = load(layer.quantum, first + k, 32), load(layer.bias, first + k, 32)
@@ -266,27 +221,24 @@ def run_sweeps(
     If `draws` has no words, the sweeps are run and nothing is recorded.
     """
     weights, visible, hidden = tables
-    v, h, betas = state
+    (v, h, betas), forced = state, source.forced
     size = min(_GROUP, stop - start)
-    streams = np.empty((size, STREAM_WORDS), np.uint64)
-    rows = np.empty(size * (max(visible.n_units, hidden.n_units) + 8) + 8, np.int32)
-    changes = _Changes(
-        rows, np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size, np.float32)
+    scratch = _Scratch(
+        np.empty((size, STREAM_WORDS), np.uint64),
+        np.empty((size // BUNDLE + 1) * plan_size(max(visible.n_units, hidden.n_units)), np.int32),
+        np.empty(size, np.float32),
     )
     for a in range(start, stop, _GROUP):
         b = min(a + _GROUP, stop)
         for index in range(draws.shape[1]):
             for sweep in range(first_sweep + index * thin, first_sweep + (index + 1) * thin):
                 for chain in range(a, b):
-                    memory = pointer(streams, (chain - a, 0))
+                    memory = pointer(scratch.streams, (chain - a, 0))
                     seed_stream(memory, source.key, source.first + chain, sweep, np.int64(0))
                 for half in range(2):
                     is_hidden = half == 0
                     layer, own, other = (hidden, h, v.bits) if is_hidden else (visible, v, h.bits)
-                    _draw_layer(
-                        weights, is_hidden, layer, own, other, betas, source.forced, streams,
-                        changes, a, b,
-                    )  # fmt: skip
+                    _draw_layer(weights, is_hidden, layer, own, other, betas, forced, scratch, a, b)
             if draws.shape[2]:
                 for chain in range(a, b):
                     ones = pointer(v.bits, (chain, 0)), pointer(h.bits, (chain, 0))
