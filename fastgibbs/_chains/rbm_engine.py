@@ -8,12 +8,13 @@ from fastgibbs._chains.engine import Engine
 from fastgibbs._kernels.bits import n_words, split_words, to_packed
 from fastgibbs._kernels.rbm_energy import EnergyTables, rbm_energies, to_energy_tables
 from fastgibbs._kernels.rbm_sweep import make_state, run_sweeps, sweep_ns
-from fastgibbs._kernels.rbm_tables import largest_field, make_tables
+from fastgibbs._kernels.rbm_tables import largest_field, make_tables, with_residuals
 from fastgibbs._kernels.rng import Source
 from fastgibbs._models import RBM
 from fastgibbs._samplers import Sampler
 
 _ROUNDING = 5 * 2.0**-24  # of the weights and of the float32 operations on their sum
+_LONG_RUN = 8192  # sweeps of a chain, from which on residuals repay their making
 
 
 class RBMEngine(Engine):
@@ -31,6 +32,7 @@ class RBMEngine(Engine):
         self.sweep_ns = n_chains * sweep_ns(self.tables)
         self.field_error = _ROUNDING * largest_field(self.tables)
         self._nowhere = np.empty((n_chains, 1, 0), np.uint64)
+        self._sweeps_to_long_run = _LONG_RUN
 
     def load(self, packed: np.ndarray) -> None:
         self.state.visible.bits[:], self.state.hidden.bits[:] = self._layers(packed)
@@ -56,10 +58,17 @@ class RBMEngine(Engine):
     def energies(self) -> np.ndarray:
         return rbm_packed_energy(self.model, self.packed(), self.threads)
 
+    def prepare(self, n_sweeps: int) -> None:
+        """Count the sweeps that are about to run, and add the residuals once the run is long."""
+        self._sweeps_to_long_run -= n_sweeps * self.n_chains
+        if self._sweeps_to_long_run <= 0 and not len(self.tables.hidden.residuals):
+            self.tables = with_residuals(self.tables)
+
     def _layers(self, packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return split_words(packed, self.model.n_visible, self.model.n_hidden)
 
     def _sweep(self, first_step: int, thin: int, draws: np.ndarray) -> None:
+        self.prepare(thin * draws.shape[1])
         run_sweeps(
             self.tables,
             self.state,

@@ -3,8 +3,8 @@
 Each chain keeps, for every unit, the integer sum of the coarse weights from the units that are on.
 Integer sums are exact, so they neither drift nor depend on the path taken. A coarse weight is off
 by at most half a quantum, which bounds the error of the field. Where the noise leaves a decision
-within that bound, the field is computed again from the float32 weights. So the coarse weights only
-skip work: they never change a decision.
+within that bound, the field is computed again: with the residuals, if there are any and they settle
+it, and else from the float32 weights. So coarse weights only skip work, and never change a decision.
 """
 
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from fastgibbs._kernels.bits import ONE, aligned_zeros, list_ones, n_words, to_w
 from fastgibbs._kernels.jit import helper, inline
 from fastgibbs._kernels.logistic import logistic_noise
 from fastgibbs._kernels.rbm_sums import BUNDLE, follow_plan, plan_size, write_plan
-from fastgibbs._kernels.rbm_tables import Layer, Tables
+from fastgibbs._kernels.rbm_tables import RESIDUAL_STEPS, Layer, Tables
 from fastgibbs._kernels.rng import (
     STREAM_WORDS,
     Source,
@@ -30,10 +30,13 @@ from fastgibbs._kernels.vectors import (
     convert,
     count_ones,
     fma,
+    from_bits,
+    lane_sum,
     load,
     lowest_one,
     pointer,
     reinterpret,
+    select,
     splat,
     stack,
     store,
@@ -110,6 +113,15 @@ def _make_noise(memory: Any, forced: np.ndarray, chain: int, width: int, noise: 
 
 
 @helper
+def _residual_sum(residuals: Any, other: Any, n_panels: int) -> int:
+    total = splat(0, np.int32, 32)
+    for w in range(2 * n_panels):
+        is_on = from_bits(other[w >> 1] >> 32 * (w & 1), 32)
+        total += convert(select(is_on, load(residuals, 32 * w, 32), 0), np.int32)
+    return lane_sum(total)
+
+
+@helper
 def _fine_sum(weights: np.ndarray, is_hidden: bool, unit: int, other: Any, n_panels: int) -> float:
     """Add up, in float64, the float32 weights that reach `unit` from the units that are on."""
     total, offsets = 0.0, stack(np.int32, 1032)
@@ -125,6 +137,12 @@ def _fine_sum(weights: np.ndarray, is_hidden: bool, unit: int, other: Any, n_pan
             for k in range(n):
                 total += pointer(weights, (offsets[k] >> 6, unit, offsets[k] & 63))[0]
     return total
+
+
+@inline
+def _settle(layer: Layer, unit: int, beta: float, total: float, noise: float) -> float:
+    """Return field + noise in float64, given the sum of the unit's weights."""
+    return layer.base[unit] + beta * (total + layer.bias[unit]) + noise
 
 
 @helper
@@ -183,10 +201,18 @@ def _draw_layer(
             close &= free
             while close:
                 k, bit = lowest_one(close), close & ~(close - ONE)
-                sources = pointer(other, (chain, 0))
-                fine = _fine_sum(weights, is_hidden, first + k, sources, other.shape[1])
-                field_k = layer.base[first + k] + beta * (fine + layer.bias[first + k])
-                on = on | bit if field_k + noise[k] > 0.0 else on & ~bit
+                sources, unit, n_panels = pointer(other, (chain, 0)), first + k, other.shape[1]
+                is_settled, finer = False, 0.0
+                if len(layer.residuals):
+                    step = layer.quantum[unit] / RESIDUAL_STEPS
+                    rest = _residual_sum(pointer(layer.residuals, (unit, 0)), sources, n_panels)
+                    total = (sums[k] * RESIDUAL_STEPS + rest) * step
+                    finer = _settle(layer, unit, beta, total, noise[k])
+                    is_settled = abs(finer) > error * step
+                if not is_settled:
+                    total = _fine_sum(weights, is_hidden, unit, sources, n_panels)
+                    finer = _settle(layer, unit, beta, total, noise[k])
+                on = on | bit if finer > 0.0 else on & ~bit
                 close ^= bit
             word = pointer(own.bits, (chain, panel))
             word[0] = on & free | word[0] & ~free

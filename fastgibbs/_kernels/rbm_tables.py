@@ -30,6 +30,7 @@ from fastgibbs._kernels.vectors import (
 
 _LEVELS = 8191  # a coarse weight lies within plus or minus this
 SHIFT = 8192  # keeps the lower half positive, so that it never borrows from the upper one
+RESIDUAL_STEPS = 250  # in a quantum
 _TINY = 1e-30  # stands for the largest weight of a unit that has none
 _ROUNDER, _ROUNDER_BITS = 1.5 * 2**23, 0x4B400000  # added to it, a float32 becomes an integer
 
@@ -42,6 +43,7 @@ class Layer(NamedTuple):
     quantum: np.ndarray  # (unit,) float32: the weight that 1 in `coarse` stands for
     bias: np.ndarray  # (unit,) float32
     base: np.ndarray  # (unit,) float32: the field at beta 0; only AIS sets it
+    residuals: np.ndarray  # (unit, unit of the other layer) int8; empty until `with_residuals`
 
 
 class Tables(NamedTuple):
@@ -84,7 +86,7 @@ def _make_layer(bias: np.ndarray, n_sources: int) -> Layer:
     padded[: len(bias)] = bias
     coarse = aligned_zeros((n_panels, 64 * n_words(n_sources) + 1, 32), np.int32)
     coarse[:, -1] = SHIFT
-    return Layer(len(bias), coarse, quantum, padded, base)
+    return Layer(len(bias), coarse, quantum, padded, base, np.empty((0, 0), np.int8))
 
 
 def make_tables(
@@ -99,8 +101,29 @@ def make_tables(
     return tables
 
 
+def with_residuals(tables: Tables) -> Tables:
+    """Add what rounding took from each weight, in a byte, with each unit's bytes side by side.
+
+    They settle nearly all close calls from an eighth of the cache lines that the weights would
+    take. That pays in a long run on fixed weights, and changes no decision.
+    """
+
+    def refined(layer: Layer, weights: np.ndarray) -> Layer:
+        residuals = aligned_zeros((len(layer.quantum), layer.coarse.shape[1] - 1), np.int8)
+        for panel, pairs in enumerate(layer.coarse[:, :-1]):
+            units = slice(64 * panel, 64 * panel + 64)
+            coarse = np.hstack([(pairs & 0xFFFF) - SHIFT, pairs >> 16]).T
+            exact = weights[units] / layer.quantum[units, None].astype(np.float64)
+            residuals[units] = np.rint(RESIDUAL_STEPS * (exact - coarse))
+        return layer._replace(residuals=residuals)
+
+    weights, visible, hidden = tables
+    matrix = from_panels(weights, len(visible.bias), len(hidden.bias))
+    return Tables(weights, refined(visible, matrix), refined(hidden, matrix.T))
+
+
 def refresh_coarse(tables: Tables, threads: int | None) -> None:
-    """Make the coarse weights anew, after a change to `tables.weights`."""
+    """Make the coarse weights anew, after a change to the weights of tables without residuals."""
     shares = len(tables.visible.coarse) * len(tables.hidden.coarse)
     _quantize(tables, items=shares, item_ns=1500, threads=threads)
 

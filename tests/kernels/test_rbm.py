@@ -29,7 +29,9 @@ def worst_wrong_decision(model, beta=1.0, n_chains=64, n_sweeps=3, init=None):
     """Force known random words, and return how far from float64 any decision's threshold was."""
     chains = fg.Chains(model, n_chains, beta=beta, init=init, seed=0)
     rng, worst = np.random.default_rng(1), 0.0
-    for _ in range(n_sweeps):
+    for sweep in range(2 * n_sweeps):
+        if sweep == n_sweeps:
+            ensemble_of(chains).engine.prepare(10**6)  # the rest runs with residuals
         old = chains.states[:, : model.n_visible]
         p_hidden = special.expit(beta * (old @ model.weights + model.hidden_bias))
         # Words right beside one unit's threshold, where the coarse weights cannot decide.
@@ -73,6 +75,18 @@ def test_both_tails_resolve_two_in_a_billion(field):
     chains.advance(1)
     n_rare = (chains.states != (field > 0)).sum(axis=0)
     assert np.abs(n_rare / 2**32 - special.expit(-20)).max() <= 2.0**-32
+
+
+def test_residuals_change_no_bit():
+    plain, refined = (fg.Chains(random_rbm(300, 200, 0.4), 8, seed=0) for _ in range(2))
+    ensemble_of(refined).engine.prepare(10**6)
+    for chains in plain, refined:
+        chains.advance(1000)
+    assert [len(ensemble_of(c).engine.tables.hidden.residuals) for c in (plain, refined)] == [
+        0,
+        256,
+    ]
+    np.testing.assert_array_equal(plain.packed, refined.packed)
 
 
 def test_cached_sums_equal_fresh_ones_after_many_sweeps():
