@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastgibbs._models.arrays import Matrix
+from fastgibbs.exact._balance import TOLERANCE
 
 FALSE_ALARM_RATE = 1e-4
 
@@ -152,7 +153,8 @@ def _rows(report: Report) -> list[tuple[str, str, str]]:
         detail = f"relative residual {report.visible.relative_residual:.3g}"
         rows.append(("reversible on v", _yes(report.visible.reversible), detail))
     if report.swap_residual is not None:
-        rows.append(("each swap", "", f"relative residual {report.swap_residual:.3g}"))
+        balanced = _yes(report.swap_residual <= TOLERANCE)
+        rows.append(("reversible swaps", balanced, f"relative residual {report.swap_residual:.3g}"))
     rows.append(("spectral gap", f"{report.spectral_gap:.3g}", ""))
     for kernel in report.kernels:
         detail = (

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from fastgibbs._models.arrays import Matrix
 
+TOLERANCE = 1e-9  # of a relative residual in float64
 # Below this a float64 probability nears underflow, and a ratio of two says nothing.
 _LEAST_RESOLVED = 1e-280
 _BLOCK_ENTRIES = 2**18
@@ -24,7 +25,7 @@ class Balance(NamedTuple):
 
 def tolerance_of(values: object) -> float:
     """Return the relative error that rounding may leave in probabilities of this type."""
-    return 1e-5 if getattr(values, "dtype", None) == np.float32 else 1e-9
+    return 1e-5 if getattr(values, "dtype", None) == np.float32 else TOLERANCE
 
 
 def _moves(matrix: Matrix) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
