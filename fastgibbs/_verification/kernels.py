@@ -21,23 +21,28 @@ from fastgibbs.exact._transitions import tempered_sweep
 _MOVES = 2**15
 _READ_STATES = 2048
 _MAX_CHAINS = 2**14
-_MAX_MODEL_SIZE = 2**22
-_WORK = 2**33  # chains started, times the model's size: what a large model's checks are cut to
+_MAX_MODEL_SIZE = 2**21
+_WORK = 2**32  # chains started, times their cost: what a large model's checks are cut to
 _LAW_WORK = 2**25  # steps, times entries of the matrix
 
 
-def model_size(model: Model) -> int:
-    """Return the model's units and stored weights, to which the cost of a chain is proportional."""
+def _n_weights(model: Model) -> int:
     matrix, *_ = parameters(model).values()
-    return model.n_units + matrix.size
+    return matrix.size
+
+
+def _chain_cost(model: Model) -> int:
+    """Return the rough cost of starting and moving one chain, in additions of a weight."""
+    return 64 * model.n_units + _n_weights(model)
 
 
 def check_model_size(model: Model) -> None:
     """Raise if the model is too large to start thousands of chains on it."""
-    if model_size(model) > _MAX_MODEL_SIZE:
+    size = model.n_units + _n_weights(model)
+    if size > _MAX_MODEL_SIZE:
         raise ValueError(
             f"verify is limited to models of {_MAX_MODEL_SIZE:,} units and stored weights, clamped "
-            f"ones included, got {model_size(model):,}; use a smaller model of the same kind"
+            f"ones included, got {size:,}; use a smaller model of the same kind"
         )
 
 
@@ -81,7 +86,7 @@ def _laws(space: Space, sampler: Any, method: Report, rungs_share_sites: bool) -
 def _read(space: Space, sampler: Sampler, kernel: str, rng: np.random.Generator) -> list[Reading]:
     """Read every free unit's conditional at every temperature, and the swaps between them."""
     n_states = 1 << space.n_free
-    at_most = min(_READ_STATES, max(8, _WORK // (32 * space.n_free * model_size(space.model))))
+    at_most = min(_READ_STATES, max(8, _WORK // (32 * space.n_free * _chain_cost(space.model))))
     inner, _ = replicated(sampler)
     readings = []
     for fraction in sampler.ladder if isinstance(sampler, Tempering) else [1.0]:
@@ -108,8 +113,8 @@ def _test_moves(
     """Return the p-value of moves from likely and from rare states, with nothing forced."""
     model, p, (_, n_rungs) = space.model, law.p, replicated(sampler)
     stride = max(group, n_rungs)
-    n_moves = n_moves or min(_MOVES, max(64, _WORK // (stride * model_size(model))))
-    n_chains = -(-min(n_moves * stride, _MAX_CHAINS, 2**26 // model.n_units) // n_rungs)
+    n_moves = n_moves or min(_MOVES, max(64, _WORK // (stride * _chain_cost(model))))
+    n_chains = -(-min(n_moves * stride, _MAX_CHAINS, 2**23 // model.n_units) // n_rungs)
     chains: Any = open_chains(space, sampler, kernel, n_chains, int(rng.integers(2**63)))
     load, read = (
         (chains.set_replicas, chains.replicas)

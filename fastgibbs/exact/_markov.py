@@ -21,7 +21,7 @@ from fastgibbs._checks import check_count
 from fastgibbs._models.arrays import Matrix, as_numbers, own_csr, own_matrix
 from fastgibbs.exact._balance import balance, tolerance_of
 from fastgibbs.exact._spectrum import second_modulus
-from fastgibbs.exact._stationary import log_stationary_if_reversible, solve_stationary
+from fastgibbs.exact._stationary import log_stationary_if_reversible, reach_graph, solve_stationary
 
 _MAX_SQUARED_STATES = 4096
 
@@ -161,7 +161,7 @@ class MarkovChain:
         """The sets of states that reach each other and nothing else."""
         from scipy.sparse.csgraph import connected_components
 
-        graph = sparse.csr_array(self._matrix)
+        graph = reach_graph(self._matrix)
         n_classes, labels = connected_components(graph, connection="strong")
         if n_classes == 1:
             return [np.arange(self._n_states)]

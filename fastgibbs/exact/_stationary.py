@@ -15,11 +15,21 @@ from fastgibbs.exact._spectrum import MAX_DENSE_STATES, arnoldi_options
 _PANEL = 32
 
 
+def reach_graph(matrix: Matrix) -> sparse.csr_array:
+    """Return a graph of possible moves, in which states reach the same states as in the chain."""
+    if sparse.issparse(matrix) or not (matrix[0].all() and matrix[:, 0].all()):
+        return sparse.csr_array(matrix)
+    # The moves to and from state 0 are enough, and spare a dense matrix its sparse copy.
+    states = np.arange(len(matrix))
+    spokes = sparse.csr_array((np.ones(len(states)), (0 * states, states)), shape=matrix.shape)
+    return spokes + spokes.T
+
+
 def log_stationary_if_reversible(matrix: Matrix) -> np.ndarray | None:
     """Return the log of the only distribution that could satisfy detailed balance, if any."""
     from scipy.sparse.csgraph import breadth_first_order
 
-    order, parent = breadth_first_order(sparse.csr_array(matrix), 0)
+    order, parent = breadth_first_order(reach_graph(matrix), 0)
     child = order[1:]
     forward, backward = matrix[parent[child], child], matrix[child, parent[child]]
     if not backward.all():
