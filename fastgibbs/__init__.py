@@ -1,29 +1,51 @@
-"""Fast, verified Gibbs sampling and training for binary energy models."""
+"""Fast, verified Gibbs sampling and training for RBMs, Boltzmann machines and Ising models."""
 
-from importlib import import_module
-from typing import Any
+from fastgibbs import exact, plot
+from fastgibbs._chains import Chains, PrecisionWarning
+from fastgibbs._evaluation import ais, log_likelihood
+from fastgibbs._files import load, save
+from fastgibbs._interrupt import Interrupted
+from fastgibbs._io import read_data, read_model
+from fastgibbs._models import DBN, RBM, BoltzmannMachine, Ising
+from fastgibbs._samplers import BlockGibbs, RandomScan, SystematicScan, Tempering
+from fastgibbs._sampling import anneal, sample
+from fastgibbs._trace import Estimate, MixingWarning, Trace
+from fastgibbs._training import CD, PCD, FitResult, LongRun, fit, fit_dbn, gradient
+from fastgibbs._verification import verify
+from fastgibbs._version import __version__
 
-from fastgibbs._version import __version__ as __version__
-
-_HOMES = {
-    "_models": "RBM BoltzmannMachine Ising DBN",
-    "_samplers": "BlockGibbs RandomScan SystematicScan Tempering",
-    "_chains": "Chains PrecisionWarning",
-    "_trace": "Trace Estimate MixingWarning",
-    "_sampling": "sample anneal",
-    "_interrupt": "Interrupted",
-    "_training": "CD PCD LongRun gradient fit fit_dbn",
-    "_evaluation": "ais log_likelihood",
-    "_verification": "verify",
-    "_files": "save load",
-    "_io": "read_data read_model",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("exact", "plot"):
-        return import_module(f"fastgibbs.{name}")
-    for home, names in _HOMES.items():
-        if name in names.split():
-            return getattr(import_module(f"fastgibbs.{home}"), name)
-    raise AttributeError(f"module 'fastgibbs' has no attribute {name!r}")
+__all__ = [
+    "CD",
+    "DBN",
+    "PCD",
+    "RBM",
+    "BlockGibbs",
+    "BoltzmannMachine",
+    "Chains",
+    "Estimate",
+    "FitResult",
+    "Interrupted",
+    "Ising",
+    "LongRun",
+    "MixingWarning",
+    "PrecisionWarning",
+    "RandomScan",
+    "SystematicScan",
+    "Tempering",
+    "Trace",
+    "__version__",
+    "ais",
+    "anneal",
+    "exact",
+    "fit",
+    "fit_dbn",
+    "gradient",
+    "load",
+    "log_likelihood",
+    "plot",
+    "read_data",
+    "read_model",
+    "sample",
+    "save",
+    "verify",
+]

@@ -4,7 +4,7 @@ Each chain keeps, for every unit, the integer sum of the coarse weights from the
 Integer sums are exact, so they neither drift nor depend on the path taken. A coarse weight is off
 by at most half a quantum, which bounds the error of the field. Where the noise leaves a decision
 within that bound, the field is computed again: with the residuals, if there are any and they settle
-it, and else from the float32 weights. So coarse weights only skip work, and never change a decision.
+it, and else from the float32 weights. So coarse weights only skip work: they change no decision.
 """
 
 from typing import Any, NamedTuple
