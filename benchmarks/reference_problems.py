@@ -13,6 +13,7 @@ from benchmarks.data import cd25_model, data_path, mnist_bits
 from benchmarks.report import duration, machine, print_head, print_row
 
 BEST_CUTS = {"g05_60.0": 536, "G1.txt": 11624, "G11.txt": 564, "G22.txt": 13359, "G81.txt": 14060}
+UAI_SWEEPS = {"DBN_11": 10_000, "Grids_11": 10_000, "Grids_12": 80_000}
 CD25_LOG_Z = 451.28
 
 
@@ -54,8 +55,8 @@ def rival(seed: int) -> None:
         set_up = timed(partial(sample, num_sweeps=1))[1]
         per_read = (timed(partial(sample, num_reads=3))[1] - set_up) / 3
         n_reads = max(1, round(budget / per_read))  # its set-up comes on top, for free
-        few = min(8, n_reads)
-        for reads, sweeps in (n_reads, 1000), (few, 1000 * n_reads // few), (1, 1000 * n_reads):
+        for reads in sorted({n_reads, min(8, n_reads), 1}, reverse=True):
+            sweeps = 1000 * n_reads // reads
             theirs, seconds = timed(partial(sample, num_reads=reads, num_sweeps=sweeps))
             cut = f"{-theirs.first.energy:.0f}"
             print_row(name, "dwave-samplers", f"{reads} x {sweeps}", duration(seconds), cut)
@@ -63,8 +64,10 @@ def rival(seed: int) -> None:
 
 def uai(seed: int) -> None:
     """The default `ais` and tempered marginals, against the competition's exact answers."""
-    print_head("network", "log Z", "error of ais", "stderr", "time", "worst marginal", "time")
-    for name in ("DBN_11", "Grids_11", "Grids_12"):
+    print_head(
+        "network", "log Z", "error of ais", "stderr", "time", "sweeps", "worst marginal", "time"
+    )
+    for name, n_sweeps in UAI_SWEEPS.items():
         model = fg.read_model(data_path(f"uai/{name}.uai"))
         log_z = float(data_path(f"uai/{name}.uai.PR").read_text().split()[-1]) * np.log(10)
         # After "MAR" and their number, each variable has its 2 values' count and probabilities.
@@ -73,11 +76,11 @@ def uai(seed: int) -> None:
         sample(1, burn_in=0)
         fg.ais(model, n_steps=2, beta=0.0, threads=1)
         result, ais_seconds = timed(partial(fg.ais, model, seed=seed, threads=1))
-        trace, seconds = timed(partial(sample, 2000, burn_in=2000, thin=5))
+        trace, seconds = timed(partial(sample, n_sweeps // 20, burn_in=n_sweeps // 5, thin=20))
         worst = np.abs(trace.states.mean(axis=(0, 1)) - marginals).max()
         print_row(
             name, f"{log_z:.3f}", f"{result.value - log_z:+.3f}", f"{result.stderr:.3f}",
-            duration(ais_seconds), f"{worst:.4f}", duration(seconds),
+            duration(ais_seconds), n_sweeps, f"{worst:.4f}", duration(seconds),
         )  # fmt: skip
 
 

@@ -5,8 +5,9 @@ import pytest
 from scipy import sparse, stats
 
 import fastgibbs as fg
-from fastgibbs._evaluation import completion, likelihood
-from fastgibbs._evaluation.paths import BasePath
+from fastgibbs._evaluation import completion, importance, likelihood
+from fastgibbs._evaluation.effort import Effort, check_effort, grow
+from fastgibbs._evaluation.paths import BasePath, TemperaturePath
 from fastgibbs._models import unpack
 
 from .references import CRITICAL_BETA, kaufman_log_partition
@@ -97,6 +98,32 @@ def test_base_rates_beat_a_poor_start_and_are_found_without_data():
             for data in (draws(model, 500), None, np.full((9, 200), 0.5))
         )
     assert min(good, found) > 64 > poor
+
+
+def test_the_default_effort_grows_only_while_it_is_needed_and_cheap():
+    small, large = fg.Ising.lattice((10, 10)), fg.RBM(np.zeros((784, 500)))
+    default = check_effort(None, None)
+    assert grow(default, small, 0.02**2) is None
+    assert grow(default, large, 0.5**2) is None
+    assert grow(check_effort(128, None), small, 0.5**2) is None
+    assert grow(default, small, 0.099**2) == (16 * 128, 20_000, False)
+    assert grow(default, small, 0.5**2).n_steps == 160_000
+
+
+def test_a_second_attempt_narrows_the_error(monkeypatch):
+    monkeypatch.setattr(importance, "check_effort", lambda *_: Effort(64, 10, may_grow=True))
+    model = make("ising")
+    result = fg.ais(model, seed=0)
+    assert result.n_runs > 64
+    assert abs(result.value - fg.exact.log_partition(model)) < Z * result.stderr < Z * 0.05
+
+
+def test_several_sweeps_at_one_temperature_keep_the_estimate_unbiased():
+    model = make("ising")
+    path = TemperaturePath(model, 1.0, None, lambda _: None, stride=7)
+    gains = path.follow(path.begin(4000, seed=0), np.linspace(0, 1, 101))
+    value, variance = importance.average(gains)
+    assert abs(path.log_z0 + value - fg.exact.log_partition(model)) < Z * variance**0.5 < 0.1
 
 
 def test_collapsed_weights_warn_the_caller():

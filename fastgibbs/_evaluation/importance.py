@@ -2,18 +2,17 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastgibbs._checks import Seed, check_beta, check_count, check_threads, resolve_seed
+from fastgibbs._checks import Seed, check_beta, check_threads, derive_seed, resolve_seed
+from fastgibbs._evaluation.effort import Effort, check_effort, grow
 from fastgibbs._evaluation.planning import Plan, base_rates, make_plan, pilot_steps
 from fastgibbs._models import Model, check_model
 from fastgibbs._progress import progress_bar
 from fastgibbs._trace import MixingWarning
-
-N_RUNS, N_STEPS = 128, 20_000
-MAX_RUNS, MAX_STEPS = 2**20, 10**8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,18 +27,22 @@ class LogPartition:
         The standard error of `value`. It cannot show a mode that no run has found.
     ess : float
         The effective number of runs, ``sum(w)**2 / sum(w**2)``.
+    n_runs, n_steps : int
+        The runs that gave the estimate, and the sweeps of each.
     """
 
     value: float
     stderr: float
     ess: float
+    n_runs: int
+    n_steps: int
 
 
 def ais(
     model: Model,
     *,
-    n_runs: int = N_RUNS,
-    n_steps: int = N_STEPS,
+    n_runs: int | None = None,
+    n_steps: int | None = None,
     beta: float = 1.0,
     data: ArrayLike | None = None,
     seed: Seed = None,
@@ -55,10 +58,9 @@ def ais(
     Parameters
     ----------
     model : RBM, BoltzmannMachine or Ising
-    n_runs : int, default 128
-        The number of independent runs.
-    n_steps : int, default 20000
-        The sweeps of each run, one at each intermediate distribution.
+    n_runs, n_steps : int, optional
+        The number of independent runs, 128 by default, and the sweeps of each, 20,000 by default.
+        Given neither, a small model gets up to 100 times that work, aiming at an error of 0.025.
     beta : float, default 1
         The inverse temperature.
     data : array_like or sparse matrix, shape (n_rows, n_visible), optional
@@ -88,18 +90,11 @@ def ais(
     (3.9, 3.9)
     """
     model, beta, threads = check_model(model), check_beta(beta), check_threads(threads)
-    n_runs, n_steps = check_effort(n_runs, n_steps)
+    effort = check_effort(n_runs, n_steps)
     rates = None if data is None else base_rates(model, data)
     seed = resolve_seed(seed)
-    total = n_steps + pilot_steps(model, rates, n_steps)
-    with progress_bar(total, "AIS", "step", progress) as bar:
-        plan = make_plan(model, beta, rates, n_steps, seed, threads, bar.update)
-        return estimate(plan, n_runs, seed)
-
-
-def check_effort(n_runs: int, n_steps: int) -> tuple[int, int]:
-    """Check the numbers of runs and of steps. An error bar takes two runs."""
-    return check_count(n_runs, "n_runs", 2, MAX_RUNS), check_count(n_steps, "n_steps", 1, MAX_STEPS)
+    with progress_bar(0, "AIS", "step", progress) as bar:
+        return estimate(model, beta, rates, effort, seed, threads, bar)[0]
 
 
 def average(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -110,17 +105,32 @@ def average(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return top + np.log(mean), weights.var(axis=-1, ddof=1) / mean**2 / weights.shape[-1]
 
 
-def estimate(plan: Plan, n_runs: int, seed: int) -> LogPartition:
-    """Carry a plan out, and warn the caller's caller if the weights collapse."""
-    path, fractions = plan
-    value, variance = map(float, average(path.follow(path.begin(n_runs, seed), fractions)))
+def estimate(
+    model: Model,
+    beta: float,
+    rates: np.ndarray | None,
+    effort: Effort,
+    seed: int,
+    threads: int | None,
+    bar: Any,
+) -> tuple[LogPartition, Plan]:
+    """Plan and run AIS, again if the effort grows. Warn the caller's caller of a collapse."""
+    while True:
+        n_runs, steps, _ = effort
+        bar.total += steps + pilot_steps(model, rates, steps)
+        path, fractions = plan = make_plan(model, beta, rates, steps, seed, threads, bar.update)
+        value, variance = map(float, average(path.follow(path.begin(n_runs, seed), fractions)))
+        if (larger := grow(effort, model, variance)) is None:
+            break
+        effort, seed = larger, derive_seed(seed, "again")
     ess = n_runs / (1 + (n_runs - 1) * variance)
     if not ess > min(n_runs / 2, max(10, n_runs / 100)):
         warnings.warn(
             f"the importance weights have collapsed to {ess:.1f} effective runs of {n_runs}, so "
-            f"log Z may be too low by far more than its standard error; raise n_steps from "
-            f"{len(fractions) - 1:,}",
+            "log Z may be too low by far more than its standard error; "
+            f"raise n_steps from {steps:,}",
             MixingWarning,
             stacklevel=3,
         )
-    return LogPartition(value=float(path.log_z0 + value), stderr=variance**0.5, ess=ess)
+    log_z, stderr = float(path.log_z0 + value), variance**0.5
+    return LogPartition(value=log_z, stderr=stderr, ess=ess, n_runs=n_runs, n_steps=steps), plan

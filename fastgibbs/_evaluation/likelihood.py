@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from fastgibbs import exact
 from fastgibbs._checks import Seed, check_threads, derive_seed, resolve_seed
 from fastgibbs._evaluation.completion import anneal_hidden, log_marginals, with_zero_hidden
-from fastgibbs._evaluation.importance import N_RUNS, N_STEPS, check_effort, estimate
-from fastgibbs._evaluation.planning import Plan, base_rates, make_plan, n_visible, pilot_steps
+from fastgibbs._evaluation.effort import check_effort
+from fastgibbs._evaluation.importance import estimate
+from fastgibbs._evaluation.planning import Plan, base_rates, n_visible
 from fastgibbs._models import RBM, Likelihood, Model, check_model, data_blocks, low_value, pack
 from fastgibbs._progress import progress_bar
 from fastgibbs.exact._limits import likelihood_cost
@@ -22,8 +23,8 @@ def log_likelihood(
     model: Model,
     data: ArrayLike,
     *,
-    n_runs: int = N_RUNS,
-    n_steps: int = N_STEPS,
+    n_runs: int | None = None,
+    n_steps: int | None = None,
     seed: Seed = None,
     threads: int | None = None,
     progress: bool | None = None,
@@ -40,10 +41,8 @@ def log_likelihood(
     model : RBM, BoltzmannMachine or Ising
     data : array_like or sparse matrix, shape (n_rows, n_visible)
         Binary values: 0 and 1, or -1 and +1 for an `Ising` model.
-    n_runs : int, default 128
-        The number of runs in each direction.
-    n_steps : int, default 20000
-        The sweeps of each run.
+    n_runs, n_steps : int, optional
+        The number of runs in each direction, and the sweeps of each. The defaults are as in `ais`.
     seed : int, SeedSequence or Generator, optional
     threads : int, optional
         A limit on the threads of AIS. It has no bearing on the result.
@@ -70,21 +69,20 @@ def log_likelihood(
     (-1.386, 'exact')
     """
     model, threads = check_model(model), check_threads(threads)
-    n_runs, n_steps = check_effort(n_runs, n_steps)
+    effort = check_effort(n_runs, n_steps)
     seed = resolve_seed(seed)
     if likelihood_cost(model) <= _AFFORDABLE:
         return exact.log_likelihood(model, data)
 
     blocks = partial(data_blocks, data, low=low_value(model), width=n_visible(model))
-    hidden_steps = max(100, n_steps // 100)  # given a row, the hidden units mix far more easily
+    hidden_steps = max(100, effort.n_steps // 100)  # given a row, hidden units mix more easily
     sums, variances = log_marginals(model, blocks(), hidden_steps, seed, threads)
     rates = base_rates(model, data)
     rng = np.random.default_rng(derive_seed(seed, "rows"))
-    rows = _pick(blocks(), np.resize(rng.permutation(len(sums))[:n_runs], n_runs))
-    total = 2 * n_steps + pilot_steps(model, rates, n_steps)
-    with progress_bar(total, "AIS", "step", progress) as bar:
-        plan = make_plan(model, 1.0, rates, n_steps, seed, threads, bar.update)
-        log_z = estimate(plan, n_runs, seed)
+    rows = _pick(blocks(), np.resize(rng.permutation(len(sums)), effort.n_runs))
+    with progress_bar(0, "AIS", "step", progress) as bar:
+        log_z, plan = estimate(model, 1.0, rates, effort, seed, threads, bar)
+        bar.total += log_z.n_steps
         upper = _reverse(model, plan, rows, hidden_steps, seed)
     per_row = sums - log_z.value
     value = float(per_row.mean())

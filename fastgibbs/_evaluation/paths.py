@@ -39,13 +39,22 @@ class Path(ABC):
 
 
 class TemperaturePath(Path):
-    """``f_t = exp(-t beta E)``, for any model."""
+    """``f_t = exp(-t beta E)``, for any model.
+
+    Energies cost more than a sweep. So where steps are tiny, `stride` of them are taken as one,
+    with as many sweeps after it.
+    """
 
     def __init__(
-        self, model: Model, beta: float, threads: int | None, count: Callable[[int], object]
+        self,
+        model: Model,
+        beta: float,
+        threads: int | None,
+        count: Callable[[int], object],
+        stride: int = 1,
     ) -> None:
         super().__init__(threads, count)
-        self.model, self.beta = model, beta
+        self.model, self.beta, self._stride = model, beta, stride
         self.log_z0 = model.n_units * np.log(2)
 
     def begin(self, n_runs: int, seed: int) -> Ensemble:
@@ -56,11 +65,12 @@ class TemperaturePath(Path):
 
     def follow(self, runs: Ensemble, fractions: np.ndarray) -> np.ndarray:
         log_weights, betas = np.zeros(runs.n_chains), self.beta * fractions
-        for beta, change in zip(betas[1:], np.diff(betas), strict=True):
-            log_weights -= change * runs.engine.energies()
-            runs.engine.set_betas(beta)
-            runs.advance(1)
-            self.count(1)
+        for a in range(0, len(betas) - 1, self._stride):
+            b = min(a + self._stride, len(betas) - 1)
+            log_weights -= (betas[b] - betas[a]) * runs.engine.energies()
+            runs.engine.set_betas(betas[b])
+            runs.advance(b - a)
+            self.count(b - a)
         return log_weights
 
 
@@ -94,6 +104,7 @@ class BasePath(Path):
     def follow(self, runs: Ensemble, fractions: np.ndarray) -> np.ndarray:
         engine, n_units = runs.engine, self._rest.n_units
         assert isinstance(engine, RBMEngine)
+        engine.prepare(len(fractions) - 1)
         log_weights, step_ns = np.zeros(runs.n_chains), 2 * engine.sweep_ns
         at_once = max(1, int(2 * SLICE_NS / step_ns))
         for first in range(0, len(fractions) - 1, at_once):

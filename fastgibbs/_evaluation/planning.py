@@ -62,7 +62,8 @@ def make_plan(
     """Choose a path to the model, and `n_steps` steps along it."""
     path: Path
     if not isinstance(model, RBM):
-        path = TemperaturePath(model, beta, threads, count)
+        stride = max(1, n_steps // max(5000, 50 * model.n_units))
+        path = TemperaturePath(model, beta, threads, count, stride)
     elif rates is not None:
         path = BasePath(model, beta, _log_odds(rates), threads, count)
     else:

@@ -34,8 +34,8 @@ class Tempering(Sampler):
     sampler : RandomScan, SystematicScan or BlockGibbs, optional
         What sweeps each replica; by default the model's own default.
     n_replicas : int, optional
-        The number of rungs, if there is no `ladder`. By default 2 more than the square root of
-        the number of units, and at most 64.
+        The number of rungs, if there is no `ladder`. By default twice the square root of the
+        number of units, and at most 64.
     keep_all : bool, default False
         Whether `sample` also keeps the draws of the hotter rungs.
 
@@ -78,7 +78,7 @@ class Tempering(Sampler):
     def _resolve(self, model: Model, beta: float) -> Sampler:
         ladder = self.ladder
         if ladder is None:
-            count = self.n_replicas or min(64, 2 + math.ceil(math.sqrt(model.n_units)))
+            count = self.n_replicas or min(64, math.ceil(2 * math.sqrt(model.n_units)))
             ladder = graded_fractions(model, beta, np.linspace(0, 1, count))
         return replace(self, ladder=ladder, sampler=resolve_sampler(model, self.sampler))
 

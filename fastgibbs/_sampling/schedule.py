@@ -13,7 +13,7 @@ from fastgibbs._models.arrays import as_numbers
 from fastgibbs._samplers.scales import field_moments
 
 _STAGES = 200  # each ends with a look at the energies, which costs about as much as a sweep
-_HOT, _COLD = 1.5, 14.0  # beta times a unit's typical field; glasses freeze at about 2
+_HOT, _COLD = 2.0, 10.0  # beta times a unit's typical field; glasses freeze at about 2
 _QUENCH = 0.05  # the share of the sweeps that goes below the cold end
 
 
