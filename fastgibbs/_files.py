@@ -12,6 +12,8 @@ from fastgibbs._io import (
     snapshot_to_arrays,
 )
 from fastgibbs._io.archive import read_archive, write_archive
+from fastgibbs._io.fit_store import stored_model
+from fastgibbs._io.store import Store
 from fastgibbs._io.streams import PathLike, reading, replacing
 from fastgibbs._models import DBN, Model
 from fastgibbs._trace import open_trace
@@ -82,7 +84,7 @@ def load(path: PathLike, *, threads: int | None = None) -> Any:
     """
     threads = check_threads(threads)
     if os.path.isdir(path):
-        return open_trace(path, threads)
+        return stored_model(path) if Store(path).kind == "fit" else open_trace(path, threads)
     with reading(path) as (stream, start):
         content, arrays = read_archive(stream, start)
         if content["class"] != "Chains":

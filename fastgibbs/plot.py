@@ -18,6 +18,8 @@ from fastgibbs._checks import check_count
 from fastgibbs._extras import require
 from fastgibbs._models import DBN, RBM
 from fastgibbs._trace import Trace
+from fastgibbs._training import FitResult
+from fastgibbs._verification import Report
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -162,7 +164,7 @@ def trace(
     return left, right
 
 
-def learning_curve(result: Any, *, ax: Axes | None = None) -> Axes:
+def learning_curve(result: FitResult, *, ax: Axes | None = None) -> Axes:
     """Draw the held-out log-likelihood of a fit by epoch, and mark the best.
 
     A fit without `validation` has no score, so the size of its weights is drawn.
@@ -178,7 +180,7 @@ def learning_curve(result: Any, *, ax: Axes | None = None) -> Axes:
     >>> import numpy as np, fastgibbs as fg
     >>> ax = fg.plot.learning_curve(fg.fit(np.eye(4), 2, epochs=5, validation=np.eye(4), seed=0))
     """
-    if not hasattr(result, "history"):
+    if not isinstance(result, FitResult):
         raise TypeError(f"result must be what fit returned, got {type(result).__name__}")
     history = result.history
     ax = _new_axes((6, 3.6)) if ax is None else ax
@@ -196,7 +198,7 @@ def learning_curve(result: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def flows(report: Any, *, ax: Axes | None = None) -> Axes:
+def flows(report: Report, *, ax: Axes | None = None) -> Axes:
     """Draw the flow ``p(a) T[a, b]`` between each pair of states against the flow back.
 
     Detailed balance puts every point on the diagonal. The axes are logarithmic, so that rare
@@ -214,11 +216,10 @@ def flows(report: Any, *, ax: Axes | None = None) -> Axes:
     >>> import fastgibbs as fg
     >>> ax = fg.plot.flows(fg.verify(fg.RBM([[1.0]]), fg.BlockGibbs()))
     """
-    if not hasattr(report, "_flows"):
+    if not isinstance(report, Report):
         raise TypeError(f"report must be what verify returned, got {type(report).__name__}")
-    if report._flows is None:
-        raise ValueError("a report on a function has no exact flows; verify its matrix instead")
-    larger, smaller = _paired_flows(scipy.sparse.csr_array(report._flows))
+    flow = scipy.sparse.diags_array(report.probabilities) @ scipy.sparse.csr_array(report.matrix)
+    larger, smaller = _paired_flows(flow)
     one_way = smaller == 0
     low = min(larger.min(initial=1.0), smaller[~one_way].min(initial=1.0)) / 3
     high = 3 * larger.max(initial=low)

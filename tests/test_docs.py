@@ -1,6 +1,7 @@
 """The manual's Python blocks run, in order, each page in an empty folder."""
 
 import re
+import shlex
 import sys
 import textwrap
 import types
@@ -9,6 +10,8 @@ from pathlib import Path
 import matplotlib
 import matplotlib.pyplot as plt
 import pytest
+
+from fastgibbs._cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -41,6 +44,19 @@ def test_python_blocks_run(page, monkeypatch):
     monkeypatch.setitem(sys.modules, "page", module)
     for block in blocks(page, "python"):
         exec(compile(block, page, "exec"), vars(module))
+
+
+@pytest.mark.usefixtures("empty_folder")
+def test_the_command_line_page_runs():
+    page = ROOT / "docs" / "command-line.md"
+    commands = [shlex.split(line) for block in blocks(page, "sh") for line in block.splitlines()]
+    for command in filter(None, commands):
+        match command:
+            case ["printf", text, ">", name]:
+                Path(name).write_text(text.replace(r"\n", "\n"))
+            case _:
+                assert command[0] == "fastgibbs"
+                assert main(command[1:]) == 0, command
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

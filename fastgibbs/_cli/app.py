@@ -1,0 +1,58 @@
+"""The list of commands, and how failures become messages and exit codes."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from fastgibbs._cli.demo import demo
+from fastgibbs._cli.learning import fit, score
+from fastgibbs._cli.printing import BAD_INPUT, FAILED, complain
+from fastgibbs._cli.sampling import anneal, sample, summary, verify
+from fastgibbs._version import __version__
+
+_WRONG_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError)
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (demo, fit, sample, score, anneal, verify, summary):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _top(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Fast, verified Gibbs sampling and training for binary energy models."""
+    if version or context.invoked_subcommand is None:
+        print(f"fastgibbs {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit code."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
+            return app(arguments, prog_name="fastgibbs", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        complain("error", error.format_message())
+        return BAD_INPUT
+    except (ValueError, TypeError) as error:
+        complain("error", str(error))
+        return BAD_INPUT
+    except OSError as error:
+        complain("error", f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return BAD_INPUT if isinstance(error, _WRONG_PATH) else FAILED
+    except MemoryError as error:
+        complain("error", f"out of memory. {error}")
+        return FAILED
+    except (ImportError, ArithmeticError) as error:
+        complain("error", str(error))
+        return FAILED

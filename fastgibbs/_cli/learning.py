@@ -1,0 +1,157 @@
+"""The commands that take data: fit and score."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from typer import Argument, Option
+
+from fastgibbs import _evaluation, _files, _training, exact, plot
+from fastgibbs._checks import resolve_seed
+from fastgibbs._cli import options as opt
+from fastgibbs._cli import outputs
+from fastgibbs._cli.printing import report
+from fastgibbs._interrupt import Interrupted
+from fastgibbs._models import RBM
+from fastgibbs.exact._limits import likelihood_cost
+
+_MAX_EXACT_TERMS = 2**30  # some seconds
+_DATA_HELP = "A text table, or a .npy, .npz or IDX file, with a row for each example."
+
+
+class Method(StrEnum):
+    cd = "cd"
+    pcd = "pcd"
+
+
+def fit(
+    data_file: Annotated[Path, Argument(metavar="DATA", help=_DATA_HELP)],
+    output: Annotated[Path, Option("--output", "-o", help="Save the model to this file.")],
+    n_hidden: Annotated[
+        int | None, Option(help="Train a new RBM with so many hidden units.")
+    ] = None,
+    model: Annotated[Path | None, Option(help="Train the model in this file instead.")] = None,
+    validation: Annotated[
+        Path | None, Option(help="Held-out data, read like DATA. The best model is kept.")
+    ] = None,
+    picture: Annotated[
+        Path | None, Option(help="Draw an RBM's filters in this .png, .pdf or .svg file.")
+    ] = None,
+    shape: opt.Shape = None,
+    method: Annotated[Method | None, Option(help="How the gradient is estimated.")] = None,
+    k: Annotated[int | None, Option("--k", help="The method's sweeps for each update.")] = None,
+    epochs: Annotated[int | None, Option(help="The passes over the data.")] = None,
+    batch_size: Annotated[int | None, Option(help="The rows for each update.")] = None,
+    learning_rate: Annotated[float | None, Option(help="A constant rate.")] = None,
+    momentum: Annotated[float | None, Option(help="The share of the last step to keep.")] = None,
+    weight_decay: Annotated[float | None, Option(help="The L2 penalty.")] = None,
+    l1_decay: Annotated[float | None, Option(help="The L1 penalty.")] = None,
+    scale: opt.Scale = None,
+    threshold: opt.Threshold = None,
+    key: opt.Key = None,
+    header: opt.Header = None,
+    skip_lines: opt.SkipLines = None,
+    drop_columns: opt.DropColumns = None,
+    store: opt.Store = None,
+    seed: opt.Seed = None,
+    threads: opt.Threads = None,
+    progress: opt.Progress = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Train a model on data. Settings that are not given are chosen from the data."""
+    if (n_hidden is None) == (model is None):
+        raise ValueError("give either --n-hidden, for a new RBM, or --model, for one to start from")
+    inputs = [data_file, validation, model, store]
+    outputs.check_output(output, inputs)
+    outputs.check_picture(picture, [*inputs, output])
+    first = None if model is None else opt.model_in(model)
+    if picture and not isinstance(first, RBM | None):
+        raise ValueError("--picture draws filters, which only an RBM has")
+    reading = opt.given(
+        scale=scale, threshold=threshold, key=key, header=header, skip_lines=skip_lines
+    )
+    data = opt.data_in(data_file, drop_columns, **reading)
+    image_shape = outputs.parse_shape(shape, data.shape[1])
+    settings = opt.given(
+        model=first,
+        validation=validation and opt.data_in(validation, drop_columns, **reading),
+        method=_make_method(method, k),
+        epochs=epochs,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        momentum=momentum,
+        weight_decay=weight_decay,
+        l1_decay=l1_decay,
+    )
+    try:
+        result = _training.fit(
+            data, n_hidden, store=store, seed=seed, threads=threads, progress=progress, **settings
+        )
+    except Interrupted as stop:
+        if partial := outputs.after_interrupt(output, store):
+            _files.save(stop.result.model, partial)
+        raise
+    _files.save(result.model, output)
+    if picture:
+        outputs.write_picture(picture, plot.filters(result.model, image_shape))
+    scores = result.history.get("validation")
+    facts = {
+        "model": repr(result.model),
+        "n_rows": len(data),
+        "method": repr(result.settings["method"]),
+        "epochs": len(result.history["epoch"]),
+        "batch_size": result.settings["batch_size"],
+        "validation": None if scores is None else np.nanmax(scores),
+        "seed": str(result.settings["seed"]),
+        "output": output,
+        "picture": picture,
+    }
+    report(facts, as_json)
+
+
+def score(
+    model_file: opt.ModelFile,
+    data_file: Annotated[Path | None, Argument(metavar="[DATA]", help=_DATA_HELP)] = None,
+    n_runs: Annotated[int | None, Option(help="The number of AIS runs.")] = None,
+    n_steps: Annotated[int | None, Option(help="The temperatures in each AIS run.")] = None,
+    threshold: opt.Threshold = None,
+    key: opt.Key = None,
+    header: opt.Header = None,
+    skip_lines: opt.SkipLines = None,
+    drop_columns: opt.DropColumns = None,
+    seed: opt.Seed = None,
+    threads: opt.Threads = None,
+    progress: opt.Progress = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Print the mean log-likelihood of data in nats or, without data, the model's log Z."""
+    model, seed = opt.model_in(model_file), resolve_seed(seed)
+    settings = opt.given(
+        n_runs=n_runs, n_steps=n_steps, seed=seed, threads=threads, progress=progress
+    )
+    facts: dict[str, Any]
+    if data_file is not None:
+        reading = opt.given(threshold=threshold, key=key, header=header, skip_lines=skip_lines)
+        data = opt.data_in(data_file, drop_columns, **reading)
+        result = _evaluation.log_likelihood(model, data, **settings)
+        facts = {
+            "n_rows": len(data),
+            "log_likelihood": result.value,
+            "stderr": result.stderr,
+            "conservative": result.conservative,
+            "method": result.method,
+        }
+    elif likelihood_cost(model) <= _MAX_EXACT_TERMS:
+        facts = {"log_z": exact.log_partition(model), "stderr": 0.0, "ess": None, "method": "exact"}
+    else:
+        log_z = _evaluation.ais(model, **settings)
+        facts = {"log_z": log_z.value, "stderr": log_z.stderr, "ess": log_z.ess, "method": "ais"}
+    used_seed = None if facts["method"] == "exact" else str(seed)
+    report({"model": repr(model), **facts, "seed": used_seed}, as_json)
+
+
+def _make_method(method: Method | None, k: int | None) -> Any:
+    if method is None and k is None:
+        return None
+    return (_training.CD if method is Method.cd else _training.PCD)(**opt.given(k=k))

@@ -1,0 +1,101 @@
+"""Arguments that several commands share. They bear the API's names; None means its default."""
+
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from typer import Argument, Option
+
+from fastgibbs._io import read_data, read_model
+from fastgibbs._models import DBN, Model
+from fastgibbs._samplers import BlockGibbs, RandomScan, Sampler, SystematicScan, Tempering
+
+
+class Scan(StrEnum):
+    block = "block"
+    random = "random"
+    systematic = "systematic"
+
+
+_SCANS = {Scan.block: BlockGibbs, Scan.random: RandomScan, Scan.systematic: SystematicScan}
+
+ModelFile = Annotated[
+    Path, Argument(metavar="MODEL", help="A saved model, a UAI network or a max-cut edge list.")
+]
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+Seed = Annotated[int | None, Option(help="The same seed gives the same result.")]
+Threads = Annotated[int | None, Option(help="The most threads to use.")]
+Progress = Annotated[
+    bool | None, Option("--progress/--no-progress", help="By default, a bar shows in a terminal.")
+]
+Store = Annotated[
+    Path | None, Option(help="A folder for checkpoints. The same command again resumes the run.")
+]
+Shape = Annotated[
+    str | None, Option(metavar="ROWSxCOLUMNS", help="The shape of one image in the picture.")
+]
+
+Beta = Annotated[float, Option(help="The inverse temperature.")]
+Chains = Annotated[int | None, Option(help="The number of chains.")]
+ScanName = Annotated[
+    Scan | None, Option(help="By default, block for RBMs and sparse models, else systematic.")
+]
+Replicas = Annotated[int | None, Option(help="Use tempering, with this many temperatures.")]
+
+Scale = Annotated[float | None, Option(help="Divide the data by this to get probabilities.")]
+Threshold = Annotated[float | None, Option(help="Read values above this as 1, and others as 0.")]
+Key = Annotated[str | None, Option(help="The array to read from a .npz file.")]
+Header = Annotated[
+    bool | None, Option("--header/--no-header", help="Whether a table's first row holds names.")
+]
+SkipLines = Annotated[int | None, Option(help="Lines to pass over at the top of a table.")]
+DropColumns = Annotated[
+    str | None, Option(metavar="A,B", help="Columns to leave out: names, or positions from 0.")
+]
+
+# How read_data's advice is spelled here.
+_FLAGS = {
+    r"header=True": "--header",
+    r"header=False": "--no-header",
+    r"drop_columns=\[\]": '--drop-columns ""',
+    r"drop_columns=\[(\d+)\]": r"--drop-columns \1",
+    r"drop_columns": "--drop-columns",
+    r"skip_lines=": "--skip-lines ",
+    r"\b(scale|threshold|key)=": r"--\1 ",
+}
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """Return the options that the user gave, so that the API's defaults hold for the others."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def make_sampler(scan: Scan | None, n_replicas: int | None) -> Sampler | None:
+    """Return the sampler that --sampler and --n-replicas stand for."""
+    sampler = None if scan is None else _SCANS[scan]()
+    return sampler if n_replicas is None else Tempering(sampler=sampler, n_replicas=n_replicas)
+
+
+def model_in(path: Path) -> Model:
+    """Read a model that has an energy."""
+    model = read_model(path)
+    if isinstance(model, DBN):
+        raise ValueError(f"{path} holds a DBN, which has no energy; use DBN.generate in Python")
+    return model
+
+
+def data_in(path: Path, drop_columns: str | None, **options: Any) -> np.ndarray:
+    """Read data, and word any advice in flags."""
+    drop = None
+    if drop_columns is not None:
+        names = filter(None, map(str.strip, drop_columns.split(",")))
+        drop = [int(name) if re.fullmatch(r"-?\d+", name) else name for name in names]
+    try:
+        return read_data(path, **given(drop_columns=drop, **options))
+    except ValueError as error:
+        advice = str(error).removeprefix(f"{path}: ")
+        for keyword, flag in _FLAGS.items():
+            advice = re.sub(keyword, flag, advice)
+        raise ValueError(f"{path}: {advice}") from None

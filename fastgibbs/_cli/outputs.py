@@ -1,0 +1,81 @@
+"""The files that commands write. Each is checked before the work, so that no run is wasted."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastgibbs._cli.printing import complain
+from fastgibbs._extras import require
+from fastgibbs._io.streams import replacing
+
+STATE_SUFFIXES = (".csv", ".npy")
+_PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
+
+
+def check_output(
+    path: Path | None, others: Iterable[Path | None], suffixes: tuple[str, ...] = ()
+) -> None:
+    """Refuse a path that cannot be written, or that is one of the command's other files."""
+    if path is None:
+        return
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise ValueError(f"{path} must end in {' or '.join(suffixes)}")
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is a folder or a device; give the name of a file")
+    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise ValueError(f"{path}: the folder {path.parent} does not exist or cannot be written")
+    if any(other is not None and other.resolve() == path.resolve() for other in others):
+        raise ValueError(f"{path} is given twice and would be overwritten; choose another name")
+
+
+def check_picture(path: Path | None, others: Iterable[Path | None]) -> None:
+    """Refuse a picture that could not be drawn or written."""
+    check_output(path, others, _PICTURE_SUFFIXES)
+    if path is not None:
+        require("matplotlib", "plot").use("agg")  # This process needs no screen.
+
+
+def parse_shape(text: str | None, n_units: int) -> tuple[int, int] | None:
+    """Return the image shape that --shape stands for."""
+    if text is None:
+        return None
+    found = re.fullmatch(r"(\d+)[xX,](\d+)", text)
+    if not found or int(found[1]) * int(found[2]) != n_units:
+        raise ValueError(f"--shape must be ROWSxCOLUMNS with {n_units} units in all, got {text!r}")
+    return int(found[1]), int(found[2])
+
+
+def write_picture(path: Path, ax: Any) -> None:
+    """Write the figure that holds `ax`."""
+    with replacing(path) as file:
+        ax.figure.savefig(file, format=path.suffix[1:].lower(), dpi=150)
+    require("matplotlib.pyplot", "plot").close(ax.figure)
+
+
+def write_states(path: Path, blocks: Iterable[np.ndarray], shape: tuple[int, int]) -> None:
+    """Write blocks of int8 rows, of `shape` in all, as a .npy file or a table without names."""
+    with replacing(path) as file:
+        if path.suffix.lower() == ".npy":
+            header = {"descr": "|i1", "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(file, header)
+            file.writelines(block.tobytes() for block in blocks)
+        else:
+            for block in blocks:
+                np.savetxt(file, block, fmt="%d", delimiter=",")
+
+
+def after_interrupt(output: Path | None, store: Path | None) -> Path | None:
+    """Say what is left of an interrupted run; return where its work so far should go, if anywhere.
+
+    That is never the output itself, which may hold an earlier, whole result.
+    """
+    if store is not None or output is None:
+        complain("interrupted", "the same command resumes the run" if store else "nothing is saved")
+        return None
+    partial = output.with_stem(f"{output.stem}.partial")
+    complain("interrupted", f"saving the work so far as {partial}")
+    return partial

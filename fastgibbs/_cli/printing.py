@@ -1,0 +1,53 @@
+"""Results go to standard output, as text or as JSON. Everything else goes to standard error."""
+
+import json
+import math
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import is_dataclass
+from typing import Any
+
+import numpy as np
+
+FAILED, BAD_INPUT, NOT_VERIFIED = 1, 2, 3
+
+
+def complain(level: str, message: str) -> None:
+    """Print one line to standard error."""
+    print(f"fastgibbs: {level}: {' '.join(message.splitlines())}", file=sys.stderr)
+
+
+def report(facts: Mapping[str, Any], as_json: bool) -> None:
+    """Print a command's result. In text, facts that are None are left out."""
+    if as_json:
+        print(json.dumps(_plain(facts), allow_nan=False))
+        return
+    lines = {name: value for name, value in facts.items() if value is not None}
+    estimates = lines.pop("estimates", None)
+    width = max(map(len, lines))
+    for name, value in lines.items():
+        print(f"{name:{width}}  {_text(value)}")
+    if estimates is not None:
+        print(f"\n{estimates}")
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return " ".join(f"{number:.3g}" for number in value)
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def _plain(value: Any) -> Any:
+    """Return a value in JSON's types. JSON has neither NaN nor infinity, so those are null."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

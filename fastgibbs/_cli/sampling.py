@@ -1,0 +1,187 @@
+"""The commands that run a given model: sample, anneal, verify and summary."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from typer import Argument, Exit, Option
+
+from fastgibbs import _files, _sampling, _verification, plot
+from fastgibbs._checks import resolve_seed
+from fastgibbs._cli import options as opt
+from fastgibbs._cli import outputs
+from fastgibbs._cli.printing import NOT_VERIFIED, report
+from fastgibbs._interrupt import Interrupted
+from fastgibbs._models import Ising, Model
+from fastgibbs._trace import Trace
+
+_BLOCK_BYTES = 1 << 24
+
+
+def sample(
+    model_file: opt.ModelFile,
+    n_draws: Annotated[int, Option("--n-draws", "-n", help="The draws from each chain.")] = 1000,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Write the draws to this .csv or .npy file.")
+    ] = None,
+    hidden: Annotated[bool, Option("--hidden", help="Write the hidden units too.")] = False,
+    picture: Annotated[
+        Path | None, Option(help="Draw each chain's last state in this .png, .pdf or .svg file.")
+    ] = None,
+    shape: opt.Shape = None,
+    n_chains: opt.Chains = None,
+    burn_in: Annotated[int | None, Option(help="The sweeps to discard first.")] = None,
+    thin: Annotated[int | None, Option(help="The sweeps for each draw.")] = None,
+    sampler: opt.ScanName = None,
+    n_replicas: opt.Replicas = None,
+    beta: opt.Beta = 1.0,
+    store: opt.Store = None,
+    seed: opt.Seed = None,
+    threads: opt.Threads = None,
+    progress: opt.Progress = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Draw states from a model, and print estimates with their errors."""
+    outputs.check_output(output, [model_file, store], outputs.STATE_SUFFIXES)
+    outputs.check_picture(picture, [model_file, store])
+    model = opt.model_in(model_file)
+    n_visible = model.n_units - getattr(model, "n_hidden", 0)
+    image_shape = outputs.parse_shape(shape, n_visible)
+    width = model.n_units if hidden else n_visible
+    try:
+        trace = _sampling.sample(
+            model,
+            n_draws,
+            sampler=opt.make_sampler(sampler, n_replicas),
+            keep_states=bool(output or picture or store),
+            **opt.given(n_chains=n_chains, burn_in=burn_in, thin=thin, beta=beta, store=store),
+            **opt.given(seed=seed, threads=threads, progress=progress),
+        )
+    except Interrupted as stop:
+        if partial := outputs.after_interrupt(output if stop.result.n_draws else None, store):
+            _write_draws(partial, stop.result, width)
+        raise
+    if output:
+        _write_draws(output, trace, width)
+    if picture:
+        last = trace.window(-1).states[:, 0, :n_visible]
+        outputs.write_picture(picture, plot.states(last, image_shape))
+    report(_trace_facts(trace) | {"output": output, "picture": picture}, as_json)
+
+
+def anneal(
+    model_file: opt.ModelFile,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Write the best state to this .csv or .npy.")
+    ] = None,
+    n_chains: opt.Chains = None,
+    n_sweeps: Annotated[int | None, Option(help="The length of the cooling schedule.")] = None,
+    seed: opt.Seed = None,
+    threads: opt.Threads = None,
+    progress: opt.Progress = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Search for the lowest energy of a model, or the maximum cut of a graph."""
+    outputs.check_output(output, [model_file], outputs.STATE_SUFFIXES)
+    model, seed = opt.model_in(model_file), resolve_seed(seed)
+    settings = opt.given(n_chains=n_chains, n_sweeps=n_sweeps, threads=threads, progress=progress)
+    result = _sampling.anneal(model, seed=seed, **settings)
+    best = result.energy.argmin()
+    energy = float(result.energy[best])
+    if output:
+        outputs.write_states(output, [result.states[[best]]], (1, model.n_units))
+    facts = {
+        "model": repr(model),
+        "energy": energy,
+        "cut": 0.0 - energy if _is_cut_problem(model) else None,
+        "n_chains": len(result.energy),
+        "n_chains_at_best": np.isclose(result.energy, energy, rtol=1e-12, atol=0).sum(),
+        "seed": str(seed),
+        "output": output,
+    }
+    report(facts | ({"state": result.states[best]} if as_json else {}), as_json)
+
+
+def verify(
+    model_file: opt.ModelFile,
+    sampler: opt.ScanName = None,
+    n_replicas: opt.Replicas = None,
+    beta: opt.Beta = 1.0,
+    picture: Annotated[
+        Path | None, Option(help="Draw the flows between states in this .png, .pdf or .svg file.")
+    ] = None,
+    seed: opt.Seed = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Check a sampler and its compiled kernels on a small model; exit with 3 if it fails."""
+    outputs.check_picture(picture, [model_file])
+    model, chosen = opt.model_in(model_file), opt.make_sampler(sampler, n_replicas)
+    verdict = _verification.verify(model, chosen, beta=beta, **opt.given(seed=seed))
+    if picture:
+        outputs.write_picture(picture, plot.flows(verdict))
+    if as_json:
+        report(_verdict_facts(verdict), as_json)
+    else:
+        print(verdict)
+    if not verdict.ok:
+        raise Exit(NOT_VERIFIED)
+
+
+def summary(
+    path: Annotated[Path, Argument(metavar="STORE", help="The --store folder of a sample run.")],
+    picture: Annotated[
+        Path | None, Option(help="Draw the energy's trace in this .png, .pdf or .svg file.")
+    ] = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Print the estimates of a stored run, also while it is running."""
+    outputs.check_picture(picture, [path])
+    if path.is_file():
+        raise ValueError(f"{path} is a file; give the folder that was the --store of a sample run")
+    trace = _files.load(path)
+    if picture:
+        outputs.write_picture(picture, plot.trace(trace)[0])
+    report(_trace_facts(trace) | {"picture": picture}, as_json)
+
+
+def _trace_facts(trace: Trace) -> dict[str, Any]:
+    return {
+        "model": repr(trace.model),
+        "sampler": type(trace.sampler).__name__,
+        "beta": trace.beta,
+        "n_chains": trace.n_chains,
+        "n_draws": trace.n_draws,
+        "burn_in": trace.burn_in,
+        "thin": trace.thin,
+        "seed": str(trace.seed),
+        "swap_rates": trace.swap_rates,
+        "estimates": trace.summary() if trace.n_draws else None,
+    }
+
+
+def _verdict_facts(verdict: _verification.Report) -> dict[str, Any]:
+    facts = {name: getattr(verdict, name) for name in ("ok", "aperiodic", "kernel_matches")}
+    facts |= vars(verdict)
+    del facts["matrix"], facts["probabilities"]
+    return facts | {"visible": None if verdict.visible is None else _verdict_facts(verdict.visible)}
+
+
+def _write_draws(path: Path, trace: Trace, width: int) -> None:
+    """Write every chain's first draw, then every chain's second, and so on, in bounded memory."""
+
+    def blocks() -> Iterator[np.ndarray]:
+        step = max(1, _BLOCK_BYTES // (trace.n_chains * trace.model.n_units))
+        for start in range(0, trace.n_draws, step):
+            states = trace.window(start, start + step).states[..., :width]
+            yield states.swapaxes(0, 1).reshape(-1, width)
+
+    outputs.write_states(path, blocks(), (trace.n_chains * trace.n_draws, width))
+
+
+def _is_cut_problem(model: Model) -> bool:
+    """Tell whether the energy is minus the weight of a cut, as for a model from an edge list."""
+    if not isinstance(model, Ising) or model.field.any():
+        return False
+    uncut = model.energy(np.ones(model.n_units))
+    return bool(abs(uncut) <= 1e-12 * abs(model.couplings).sum())

@@ -1,0 +1,121 @@
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+import fastgibbs as fg
+from fastgibbs import exact, plot
+
+RBM = fg.RBM([[1.0, -0.5], [0.3, 2.0]], [0.2, -0.4])
+
+
+@pytest.fixture(autouse=True)
+def _no_screen():
+    matplotlib.use("agg")
+    yield
+    plt.close("all")
+
+
+@pytest.fixture(scope="module")
+def trace():
+    observables = {r"$\first$": lambda x: x[:, 0], "all": lambda x: x}
+    return fg.sample(RBM, 300, n_chains=6, burn_in=10, thin=3, observables=observables, seed=0)
+
+
+def pixels(ax):
+    ax.figure.canvas.draw()
+    return np.ma.filled(ax.images[0].get_array(), np.nan)
+
+
+def test_states_fill_the_grid_row_by_row():
+    images = np.random.default_rng(0).integers(0, 2, (5, 2, 3))
+    picture = pixels(plot.states(images.reshape(5, 6), (2, 3), n_columns=2, limit=3))
+    assert picture.shape == (7, 9)
+    np.testing.assert_array_equal(picture[1:3, 5:8], images[1])
+    np.testing.assert_array_equal(picture[4:6, 1:4], images[2])
+    assert np.isfinite(picture).sum() == 3 * 6
+
+
+def test_a_huge_grid_is_thinned():
+    picture = pixels(plot.states(np.ones((16, 1000 * 1000), dtype=bool)))
+    assert np.nansum(picture) == 16 * 500 * 500
+
+
+def test_units_that_make_no_square_are_drawn_as_rows():
+    spins = [[-1, 1, 1], [1, 1, -1]]
+    ax = plot.states(spins)
+    assert pixels(ax).tolist() == spins
+    assert ax.images[0].get_clim() == (-1, 1)
+
+
+def test_filters_are_scaled_one_by_one_about_zero():
+    rbm = fg.RBM([[2.0, 0.0], [-4.0, 0.0], [1.0, 0.0]])
+    _, ax = plt.subplots()
+    assert plot.filters(fg.DBN([rbm]), ax=ax) is ax
+    assert pixels(ax).tolist() == [[0.5, -1, 0.25], [0, 0, 0]]
+
+
+def test_a_trace_is_drawn_by_sweep_with_its_autocorrelation(trace):
+    left, right = plot.trace(trace)
+    assert len(left.lines) == 4
+    np.testing.assert_array_equal(left.lines[1].get_ydata(), trace.energy[1])
+    assert left.lines[1].get_xdata()[[0, -1]].tolist() == [13, 910]
+    centred = trace.energy[1] - trace.energy[1].mean()
+    lag_one = centred[1:] @ centred[:-1] / (centred @ centred)
+    assert right.lines[1].get_xydata()[1] == pytest.approx([3, lag_one])
+
+
+def test_an_observables_name_is_not_read_as_tex(trace):
+    figure, axes = plt.subplots(1, 2)
+    assert plot.trace(trace, r"$\first$", ax=axes) == tuple(axes)
+    figure.canvas.draw()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_frozen_chain_can_be_drawn():
+    left, _ = plot.trace(fg.sample(fg.RBM([[0.0]], [50.0], [50.0]), 5, seed=0))
+    assert left.lines[0].get_ydata().tolist() == [-100] * 5
+
+
+def test_the_learning_curve_shows_the_score_or_else_the_weights():
+    result = fg.fit(np.eye(4), 2, epochs=6, validation=np.eye(4), seed=0)
+    curve, best = plot.learning_curve(result).lines
+    assert best.get_ydata() == max(curve.get_ydata()) == np.nanmax(result.history["validation"])
+    result = fg.fit(np.eye(4), 2, epochs=6, seed=0)
+    (curve,) = plot.learning_curve(result).lines
+    np.testing.assert_array_equal(curve.get_ydata(), result.history["weight_rms"])
+
+
+@pytest.mark.parametrize("sampler", [fg.RandomScan(), fg.BlockGibbs()], ids=repr)
+def test_flows_are_those_of_the_exact_matrix(sampler):
+    flow = exact.probabilities(RBM)[:, None] * (exact.transition_matrix(RBM, sampler) @ np.eye(16))
+    pairs = np.stack([np.maximum(flow, flow.T), np.minimum(flow, flow.T)], axis=-1)
+    expected = pairs[np.triu(flow + flow.T, 1) > 0]
+    drawn = plot.flows(fg.verify(RBM, sampler)).lines[1].get_xydata()
+    np.testing.assert_allclose(np.sort(drawn, axis=0), np.sort(expected, axis=0))
+
+
+def test_a_flow_with_none_back_is_not_lost():
+    cycle = np.roll(np.eye(4), 1, axis=1)
+    ax = plot.flows(fg.verify(fg.RBM([[0.0]]), cycle))
+    assert ax.lines[-1].get_label() == "no flow back"
+    assert ax.lines[-1].get_xdata() == pytest.approx([0.25] * 4)
+
+
+@pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda trace: plot.states(trace), r"trace\.states"),
+        (lambda trace: plot.states(trace.states, (1, 2)), "visible part"),
+        (lambda trace: plot.states([[0, 255]]), "divide grey levels"),
+        (lambda trace: plot.filters(RBM.to_ising()), "an RBM or a DBN"),
+        (lambda trace: plot.trace(trace, "heat"), "choose from"),
+        (lambda trace: plot.trace(trace, "all"), "one number"),
+        (lambda trace: plot.trace(trace, ax=plt.gca()), "two axes"),
+        (lambda trace: plot.learning_curve(RBM), "what fit returned"),
+        (lambda trace: plot.flows(trace), "what verify returned"),
+    ],
+)
+def test_mistakes_are_named(draw, message, trace):
+    with pytest.raises((ValueError, TypeError), match=message):
+        draw(trace)
