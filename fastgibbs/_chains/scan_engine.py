@@ -26,7 +26,7 @@ _PART_NS = 100e3  # the least work for which a colour class is cut
 class ScanEngine(Engine):
     """A kernel that redraws one site at a time, in groups of chains that share their sites."""
 
-    walk: ClassVar[Parallel]
+    walk: Parallel
     caches_fields: ClassVar[bool] = False
     """If not, a step writes only its own site, and threads can share a colour class."""
 

@@ -7,7 +7,13 @@ the bits of a run.
 import numpy as np
 
 from fastgibbs._chains.scan_engine import ScanEngine
-from fastgibbs._kernels import dense_sweep, multispin_sweep, single_sweep, sparse_sweep
+from fastgibbs._kernels import (
+    dense_sweep,
+    lookup_sweep,
+    multispin_sweep,
+    single_sweep,
+    sparse_sweep,
+)
 from fastgibbs._kernels.bits import aligned_zeros
 from fastgibbs._kernels.fields import Cache, field_sums, refresh_fields
 from fastgibbs._kernels.graph import Survey, make_rows
@@ -36,6 +42,40 @@ class SparseEngine(ScanEngine):
     def _make_tables(self) -> None:
         rows, self.field_error = make_rows(self.graph, self.survey, dense=False)
         self.tables = sparse_sweep.Tables(rows)
+
+
+class LookupEngine(SparseEngine):
+    """Probabilities looked up by the neighbours' values, with a byte for each chain.
+
+    Its table is for one beta. Given a beta for each chain, it runs the sparse kernel.
+    """
+
+    name = "lookup"
+
+    @staticmethod
+    def suits(n_sites: int, survey: Survey) -> bool:
+        return survey.max_degree <= lookup_sweep.MAX_DEGREE
+
+    @staticmethod
+    def step_ns(n_sites: int, survey: Survey, n_chains: int) -> float:
+        return 8 + 2 * survey.n_entries / n_sites
+
+    def _make_tables(self) -> None:
+        super()._make_tables()
+        self._sparse = self.tables
+        self._lookup = lookup_sweep.make_tables(self.tables.rows, self.survey.max_degree)
+        self._tabulated_for = None
+
+    def set_betas(self, betas: float | np.ndarray) -> None:
+        super().set_betas(betas)
+        if np.ndim(betas):
+            self.walk, self.tables = sparse_sweep.run_sparse, self._sparse
+            return
+        self.walk, self.tables = lookup_sweep.run_lookup, self._lookup
+        if (scale := self.groups.scales[0]) != self._tabulated_for:
+            n = self.model.n_units
+            lookup_sweep.tabulate(self.tables, scale, items=n, item_ns=10, threads=self.threads)
+            self._tabulated_for = scale
 
 
 class SingleEngine(ScanEngine):
@@ -148,4 +188,4 @@ class MultispinEngine(ScanEngine):
         return self.offset + self._coupling * (broken.ravel()[: self.n_chains] - self._no_energy)
 
 
-SCAN_ENGINES = SparseEngine, SingleEngine, CachedEngine, DenseEngine, MultispinEngine
+SCAN_ENGINES = SparseEngine, LookupEngine, SingleEngine, CachedEngine, DenseEngine, MultispinEngine

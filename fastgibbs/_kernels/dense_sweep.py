@@ -19,7 +19,9 @@ from fastgibbs._kernels.vectors import (
     from_bits,
     load,
     lowest_one,
+    opaque,
     pointer,
+    prefetch,
     select,
     splat,
     stack,
@@ -70,10 +72,14 @@ def _list_rows(steps: Any, starts: Any, sites: Any, listed: Any, n: int) -> int:
 
 
 @helper
-def _apply(cache: Cache, tile: Tile, sites: Any, flips: Any) -> None:
+def _apply(cache: Cache, tile: Tile, sites: Any, n_steps: int, flips: Any) -> None:
     """Add the rows of the units that turned on to each chain's fields, and subtract the others."""
     starts = pointer(cache.rows.starts, 0)
     listed, marks = stack(np.int64, _CELLS), stack(np.int64, _CELLS)
+    signs = stack(np.int32, 2200)
+    ahead = stack(np.int64, 64)
+    for step in range(64):
+        ahead[step] = starts[sites[min(step, n_steps - 1)]] + 64
     transpose(flips)
     n = n_busy = 0
     for chain in range(tile.n_chains):
@@ -82,16 +88,21 @@ def _apply(cache: Cache, tile: Tile, sites: Any, flips: Any) -> None:
         mark[2] = n = _list_rows(flips[chain], starts, sites, listed, n)
         mark[3] = n = _list_rows(flips[LANES + chain], starts, sites, listed, n)
         n_busy += n > mark[1]
+        store(signs, mark[1], splat(1, np.int32, 64))
+        store(signs, mark[2], splat(-1, np.int32, 64))
     for column in range(0, len(cache.rows.base), 64):
         panel = pointer(cache.rows.weights, column)
         for busy in range(n_busy):
             mark = pointer(marks, 4 * busy)
             fields = pointer(cache.fields, (mark[0], column))
             total = load(fields, 0, 64)
-            for k in range(mark[1], mark[2]):
-                total += load(panel, listed[k], 64)
-            for k in range(mark[2], mark[3]):
-                total -= load(panel, listed[k], 64)
+            for step in range(2 * busy, 2 * busy + 2):
+                for line in range(4):
+                    prefetch(panel, ahead[step] + 16 * line)
+            k, end = mark[1], mark[3]
+            while k < end:
+                total += load(panel, listed[k], 64) * signs[k]
+                k = opaque(k + 1)
             store(fields, 0, total)
 
 
@@ -108,4 +119,4 @@ def run_dense(cache: Cache, tile: Tile) -> None:
             _decide(
                 cache, tile, sites, last - first, pointer(noise, LANES * (first - corner)), flips
             )
-            _apply(cache, tile, sites, flips)
+            _apply(cache, tile, sites, last - first, flips)

@@ -7,7 +7,7 @@ import numpy as np
 from fastgibbs._kernels.graph import Rows
 from fastgibbs._kernels.jit import inline
 from fastgibbs._kernels.threads import Parallel
-from fastgibbs._kernels.vectors import load, pointer, store
+from fastgibbs._kernels.vectors import load, opaque, pointer, store
 
 
 class Cache(NamedTuple):
@@ -22,8 +22,10 @@ def sum_field(rows: Rows, words: Any, site: int) -> Any:
     """Return a site's field in a group of one chain, whose words are 0 or 1."""
     bounds, field = pointer(rows.starts, site), np.uint64(pointer(rows.base, site)[0])
     columns, weights = pointer(rows.columns, 0), pointer(rows.weights, 0)
-    for k in range(bounds[0], bounds[1]):
+    k, end = bounds[0], bounds[1]
+    while k < end:
         field += np.uint64(weights[k]) * words[columns[k]]
+        k = opaque(k + 1)
     return np.int32(field)
 
 
@@ -32,9 +34,10 @@ def add_row(rows: Rows, site: int, sign: int, fields: Any) -> None:
     """Update one chain's fields for a site that turned on (+1) or off (-1)."""
     bounds, weights = pointer(rows.starts, site), pointer(rows.weights, 0)
     if len(rows.columns):
-        columns = pointer(rows.columns, 0)
-        for k in range(bounds[0], bounds[1]):
+        columns, k, end = pointer(rows.columns, 0), bounds[0], bounds[1]
+        while k < end:
             fields[columns[k]] += sign * weights[k]
+            k = opaque(k + 1)
     else:
         row = pointer(weights, bounds[0])
         for k in range(0, bounds[1] - bounds[0] - 16, 64):

@@ -5,7 +5,7 @@ import numpy as np
 from fastgibbs._kernels.graph import Graph, row_of
 from fastgibbs._kernels.groups import lane_table, spread32
 from fastgibbs._kernels.threads import Parallel
-from fastgibbs._kernels.vectors import fma, pointer, splat, store
+from fastgibbs._kernels.vectors import bytes_at, fma, opaque, pointer, splat, store
 
 _UNIT_VALUES = {low: lane_table(low, 1, np.float64) for low in (-1, 0)}
 
@@ -26,12 +26,14 @@ def _energies(
     graph: Graph, table: np.ndarray, words: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
     for half in range(start, stop):
-        group, shift = pointer(words, (half >> 1, 0)), 32 * (half & 1)
+        octets = pointer(bytes_at(words, (half >> 1, 0)), 4 * (half & 1))
         energy = splat(0, np.float64, 32)
         for site in range(len(graph.vector)):
             columns, values, length = row_of(graph, site)
             field = splat(graph.vector[site], np.float64, 32)
-            for k in range(graph.upper[site], length):
-                field = fma(spread32(table, group[columns[k]] >> shift), values[k], field)
-            energy = fma(spread32(table, group[site] >> shift), -field, energy)
+            k = np.int64(pointer(graph.upper, site)[0])
+            while k < length:
+                field = fma(spread32(table, octets, 8 * columns[k]), values[k], field)
+                k = opaque(k + 1)
+            energy = fma(spread32(table, octets, 8 * site), -field, energy)
         store(out, (half, 0), energy)

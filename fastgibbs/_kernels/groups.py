@@ -22,15 +22,15 @@ def lane_table(off: float, on: float, dtype: type) -> np.ndarray:
 
 
 @inline
-def spread16(table: Any, word: Any) -> Any:
-    """Return a lane for each of the lowest 16 bits of a word."""
-    return concatenate(load(table, 8 * (word & 255), 8), load(table, 8 * (word >> 8 & 255), 8))
+def spread16(table: Any, octets: Any, k: int) -> Any:
+    """Return a lane for each of the 16 bits from byte `octets[k]` on."""
+    return concatenate(load(table, 8 * octets[k], 8), load(table, 8 * octets[k + 1], 8))
 
 
 @inline
-def spread32(table: Any, word: Any) -> Any:
-    """Return a lane for each of the lowest 32 bits of a word."""
-    return concatenate(spread16(table, word), spread16(table, word >> 16))
+def spread32(table: Any, octets: Any, k: int) -> Any:
+    """Return a lane for each of the 32 bits from byte `octets[k]` on."""
+    return concatenate(spread16(table, octets, k), spread16(table, octets, k + 2))
 
 
 @helper

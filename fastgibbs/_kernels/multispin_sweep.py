@@ -22,6 +22,7 @@ from fastgibbs._kernels.threads import Parallel
 from fastgibbs._kernels.vectors import (
     lane_numbers,
     load,
+    opaque,
     pointer,
     reinterpret,
     splat,
@@ -36,7 +37,8 @@ _DIGITS = 31  # with the coin, 32 bits
 _EAGER = 11  # digits that are always drawn; they settle all 512 lanes 4 times in 5
 _BATCH = 64
 _COINS = 0  # the row of the coins; row _ZERO + m holds the proposals that level m overturns
-_ZERO = 5
+_ZERO = 3
+_ALL = ~np.uint64(0)
 _CELLS = _BATCH * (_ZERO + MAX_DEGREE + 1)
 
 
@@ -66,7 +68,7 @@ def set_digits(tables: Tables, betas: np.ndarray, coupling: float) -> None:
             transpose(digits)
 
 
-@helper
+@inline
 def _draw_verdicts(tables: Tables, tile: Tile, n_steps: int, rows: Any) -> None:
     stream, firsts = load_stream(tile.stream), stack(np.uint64, 256)
     levels, n_levels = pointer(tables.levels, 0), len(tables.levels)
@@ -80,9 +82,9 @@ def _draw_verdicts(tables: Tables, tile: Tile, n_steps: int, rows: Any) -> None:
             store(firsts, 8 * k, waiting & bits)
             waiting &= ~bits
         for index in range(n_levels):
-            stands = splat(0, np.uint64, 8)
+            stands, planes = splat(0, np.uint64, 8), pointer(firsts, opaque(index) - index)
             for k in range(_EAGER):
-                stands |= load(firsts, 8 * k, 8) & digits[64 * index - k]
+                stands |= load(planes, 8 * k, 8) & digits[64 * index - k]
             store(rows, _BATCH * (_ZERO + levels[index]) + step, ~stands)
         k = _EAGER
         while to_bits(waiting > 0) and k < _DIGITS:
@@ -114,12 +116,29 @@ def _force_verdicts(tables: Tables, tile: Tile, rows: Any) -> None:
 
 
 @inline
+def _favours_on(words: Any, columns: Any, signs: Any, k: int) -> Any:
+    return words[columns[k]] ^ np.uint64(np.int64(signs[k]))
+
+
+@inline
+def _tally(at_most: Any, opposes: Any) -> Any:
+    """Count one neighbour into the chains in which at most 0, 1 and 2 favour the proposal."""
+    none, one, two = at_most
+    return none & opposes, none | one & opposes, one | two & opposes
+
+
+@inline
 def _decide(words: Any, columns: Any, signs: Any, degree: int, verdicts: Any) -> Any:
-    coins = verdicts[_BATCH * _COINS]
-    none = one = two = ~np.uint64(0)  # the chains in which at most so many neighbours favour it
-    for k in range(degree):
-        opposes = words[columns[k]] ^ np.uint64(np.int64(signs[k])) ^ coins
-        none, one, two = none & opposes, none | one & opposes, one | two & opposes
+    coins, at_most, k = verdicts[_BATCH * _COINS], (_ALL, _ALL, _ALL), 0
+    if degree >= 4:
+        at_most, k = _tally(at_most, _favours_on(words, columns, signs, 0) ^ coins), 4
+        at_most = _tally(at_most, _favours_on(words, columns, signs, 1) ^ coins)
+        at_most = _tally(at_most, _favours_on(words, columns, signs, 2) ^ coins)
+        at_most = _tally(at_most, _favours_on(words, columns, signs, 3) ^ coins)
+    while k < degree:
+        at_most = _tally(at_most, _favours_on(words, columns, signs, k) ^ coins)
+        k = opaque(k + 1)
+    none, one, two = at_most
     overturned = none & verdicts[_BATCH * (_ZERO + degree)]
     overturned |= (one ^ none) & verdicts[_BATCH * (_ZERO + degree - 2)]
     if degree > 4:
@@ -142,7 +161,7 @@ def run_multispin(tables: Tables, tile: Tile) -> None:
             site, verdicts = tile.sites[step], pointer(rows, step - first)
             k, degree = starts[site], starts[site + 1] - starts[site]
             columns, signs = pointer(tables.columns, k), pointer(tables.signs, k)
-            if degree == 4:  # a constant unrolls the loop
+            if degree == 4:  # the square lattice gets code without loops
                 on = _decide(words, columns, signs, np.int64(4), verdicts)
             else:
                 on = _decide(words, columns, signs, degree, verdicts)
@@ -160,9 +179,11 @@ def count_broken(tables: Tables, words: np.ndarray, out: np.ndarray, start: int,
         for first in range(0, n_sites, at_once):
             sums = splat(0, np.uint64, 8)  # byte b of lane l counts for chain 8 b + l
             for site in range(first, min(first + at_once, n_sites)):
-                for k in range(starts[site], starts[site + 1]):
-                    broken = sites[site] ^ sites[columns[k]] ^ np.uint64(np.int64(signs[k]))
+                k = starts[site]
+                while k < starts[site + 1]:
+                    broken = sites[site] ^ _favours_on(sites, columns, signs, k)
                     sums += broken >> lane_numbers(np.uint64, 8) & 0x0101010101010101
+                    k = opaque(k + 1)
             store(counts, 0, reinterpret(sums, np.uint8))
             for chain in range(64):
                 totals[chain] += counts[chain % 8 * 8 + chain // 8]

@@ -4,14 +4,17 @@ A step adds its site's field up afresh: each neighbour's word becomes a mask ove
 lets its weight through for the chains in which that neighbour is on.
 """
 
-from typing import NamedTuple
+from fastgibbs._kernels.jit import helper, inline
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastgibbs._kernels.graph import Rows
 from fastgibbs._kernels.groups import lane_table, spread16, spread32
 from fastgibbs._kernels.vectors import (
+    bytes_at,
     concatenate,
+    opaque,
     convert,
     fma,
     load,
@@ -20,7 +23,7 @@ from fastgibbs._kernels.vectors import (
     stack,
     to_bits,
 )
-from fastgibbs._kernels.walk import Tile, fill_noise, settle, walker
+from fastgibbs._kernels.walk import Tile, fetch_rows, fill_noise, settle, walker
 
 _BATCH = 32  # steps whose noise is made together
 _NOISE = 64 * _BATCH
@@ -33,32 +36,64 @@ class Tables(NamedTuple):
     masks: np.ndarray = lane_table(0, -1, np.int32)
 
 
+@inline
+def _decide(fields: Any, scales: Any, noise: Any) -> Any:
+    return to_bits(fma(convert(fields, np.float32), scales, noise) > 0.0)
+
+
+@helper
+def _step_64(tables: Tables, tile: Tile, first: int, last: int, noise: Any) -> None:
+    rows, masks = tables.rows, pointer(tables.masks, 0)
+    starts, base = pointer(rows.starts, 0), pointer(rows.base, 0)
+    columns, weights = pointer(rows.columns, 0), pointer(rows.weights, 0)
+    for step in range(first, last):
+        site = tile.sites[step]
+        fields, k, end = splat(base[site], np.int32, 64), starts[site], starts[site + 1]
+        while k < end:
+            word = bytes_at(tile.words, columns[k])
+            fields += weights[k] & concatenate(spread32(masks, word, 0), spread32(masks, word, 4))
+            k = opaque(k + 1)
+        settle(tile, site, _decide(fields, load(tile.scales, 0, 64), load(noise, 64 * step, 64)))
+
+
+@helper
+def _step_16(tables: Tables, tile: Tile, first: int, last: int, noise: Any, width: int) -> None:
+    rows, masks = tables.rows, pointer(tables.masks, 0)
+    starts, base = pointer(rows.starts, 0), pointer(rows.base, 0)
+    columns, weights = pointer(rows.columns, 0), pointer(rows.weights, 0)
+    for step in range(first, last):
+        site, on, lane = tile.sites[step], np.uint64(0), 0
+        while lane < width:
+            fields, k, end = splat(base[site], np.int32, 16), starts[site], starts[site + 1]
+            while k < end:
+                fields += weights[k] & spread16(masks, bytes_at(tile.words, columns[k]), lane >> 3)
+                k = opaque(k + 1)
+            scales, chance = load(tile.scales, lane, 16), load(noise, width * step + lane, 16)
+            on |= _decide(fields, scales, chance) << lane
+            lane = opaque(lane + 16)
+        settle(tile, site, on)
+
+
 @walker
 def run_sparse(tables: Tables, tile: Tile) -> None:
     """Redraw the sites of a tile in all chains of a group."""
-    rows, masks, words = tables.rows, pointer(tables.masks, 0), tile.words
-    starts, base = pointer(rows.starts, 0), pointer(rows.base, 0)
-    columns, weights = pointer(rows.columns, 0), pointer(rows.weights, 0)
-    noise, width = stack(np.float32, _NOISE), 64 if tile.n_chains > 32 else tile.n_chains + 15 & -16
-    for first in range(0, tile.stop, _BATCH):
-        last = min(first + _BATCH, tile.stop)
-        fill_noise(tile, noise, last - first, width)
-        for step in range(max(first, tile.start), last):
-            site, at, on = tile.sites[step], (step - first) * width, np.uint64(0)
-            if width == 64:
-                fields = splat(base[site], np.int32, 64)
-                for k in range(starts[site], starts[site + 1]):
-                    word = words[columns[k]]
-                    fields += weights[k] & concatenate(
-                        spread32(masks, word), spread32(masks, word >> 32)
-                    )
-                scales = load(tile.scales, 0, 64)
-                on = to_bits(fma(convert(fields, np.float32), scales, load(noise, at, 64)) > 0.0)
-            else:
-                for lane in range(0, width, 16):
-                    field = splat(base[site], np.int32, 16)
-                    for k in range(starts[site], starts[site + 1]):
-                        field += weights[k] & spread16(masks, words[columns[k]] >> lane)
-                    scale, chance = load(tile.scales, lane, 16), load(noise, at + lane, 16)
-                    on |= to_bits(fma(convert(field, np.float32), scale, chance) > 0.0) << lane
-            settle(tile, site, on)
+    memory, width = (
+        stack(np.float32, _NOISE),
+        64 if tile.n_chains > 32 else tile.n_chains + 15 & -16,
+    )
+    for corner in range(0, tile.stop, _BATCH):
+        first, last = max(corner, tile.start), min(corner + _BATCH, tile.stop)
+        fetch_rows(
+            tile,
+            first,
+            last,
+            pointer(tables.rows.starts, 0),
+            tables.rows.columns,
+            tables.rows.weights,
+        )
+        fill_noise(tile, memory, last - corner, width)
+        noise = pointer(memory, -corner * width)  # by step
+        if width == 64:
+            _step_64(tables, tile, first, last, noise)
+        else:
+            _step_16(tables, tile, first, last, noise, width)

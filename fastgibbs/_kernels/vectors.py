@@ -2,7 +2,7 @@
 
 A vector has an element type and a fixed number of lanes. LLVM splits it over the registers that
 the CPU has, so one source serves SSE, AVX2, AVX-512 and NEON. The operators `+ - * / & | ^ << >>`
-and `< >` work lane by lane; a scalar operand is converted to the element type and repeated.
+and `< > ==` work lane by lane; a scalar operand is converted to the element type and repeated.
 Comparisons give masks, vectors of booleans. Lane counts must be compile-time constants.
 
 This is the only module that calls the LLVM builder. Nothing here checks bounds.
@@ -80,7 +80,7 @@ def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _define_operator(name: str, on_float: str, on_signed: str, on_unsigned: str = "") -> None:
-    comparison = {"lt": "<", "gt": ">"}.get(name)
+    comparison = {"lt": "<", "gt": ">", "eq": "=="}.get(name)
 
     class Template(AbstractTemplate):
         def generic(self, args: Any, kws: Any) -> Any:
@@ -112,6 +112,7 @@ _define_operator("lshift", "", "shl")
 _define_operator("rshift", "", "ashr", "lshr")
 _define_operator("lt", "fcmp_ordered", "icmp_signed", "icmp_unsigned")
 _define_operator("gt", "fcmp_ordered", "icmp_signed", "icmp_unsigned")
+_define_operator("eq", "fcmp_ordered", "icmp_signed")
 
 
 # Memory
@@ -172,6 +173,16 @@ def prefetch(_: Any, memory: Any, index: Any) -> Any:
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *to_read_into_l1)
 
     return types.void(memory, index), generate
+
+
+@_primitive
+def bytes_at(_: Any, memory: Any, index: Any) -> Any:
+    """Return the address of `memory[index]` as a pointer to bytes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+
+    return types.CPointer(types.uint8)(memory, index), generate
 
 
 @_primitive
@@ -287,6 +298,35 @@ def transpose_8x8(_: Any, source: Any, source_step: Any, target: Any, target_ste
     return types.void(source, types.intp, target, types.intp), generate
 
 
+@_primitive
+def look_up(_: Any, table: Any, indices: Any) -> Any:
+    """Return `table[indices]` for 16 bytes and 64 byte indices. Out of range gives anything."""
+
+    def look_up_16(builder: Any, entries: Any, some: Any) -> Any:
+        found = table.llvm(ir.Undefined)
+        for lane in map(ir.IntType(32), range(16)):
+            entry = builder.extract_element(entries, builder.extract_element(some, lane))
+            found = builder.insert_element(found, entry, lane)
+        return found
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # LLVM has no neutral name for this shuffle, though it finds one in the loop above.
+        has_avx2 = "+avx2" in context.codegen().magic_tuple()[2].split(",")
+
+        def part(first: int, n: int) -> Any:
+            some = _shuffle(builder, args[1], args[1], range(first, first + n))
+            if n == 32 and has_avx2:
+                twice = _shuffle(builder, args[0], args[0], range(32))
+                return _call(builder, "llvm.x86.avx2.pshuf.b", some.type, twice, some)
+            if n == 16:
+                return look_up_16(builder, args[0], some)
+            return _shuffle(builder, part(first, n // 2), part(first + n // 2, n // 2), range(n))
+
+        return part(0, 64)
+
+    return indices(table, indices), generate
+
+
 # Arithmetic
 
 
@@ -366,6 +406,20 @@ def count_ones(_: Any, word: Any) -> Any:
 def lowest_one(_: Any, word: Any) -> Any:
     """Return the position of the lowest set bit in a 64-bit word, and 64 if there is none."""
     return types.int64(types.uint64), lambda c, b, s, x: b.cttz(x[0], cgutils.false_bit)
+
+
+@_primitive
+def opaque(_: Any, number: Any) -> Any:
+    """Return an int64 unchanged, but unknown to LLVM.
+
+    A loop that counts with it is neither unrolled nor vectorized, which only slows short loops.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        identity = ir.FunctionType(args[0].type, [args[0].type])
+        return builder.asm(identity, "", "=r,0", args, side_effect=False)
+
+    return types.int64(types.int64), generate
 
 
 @_primitive

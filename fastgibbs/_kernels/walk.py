@@ -23,7 +23,16 @@ from fastgibbs._kernels.rng import (
     store_stream,
 )
 from fastgibbs._kernels.threads import Parallel
-from fastgibbs._kernels.vectors import convert, load, pointer, reinterpret, stack, store
+from fastgibbs._kernels.vectors import (
+    convert,
+    load,
+    opaque,
+    pointer,
+    prefetch,
+    reinterpret,
+    stack,
+    store,
+)
 
 TILE = 512
 _LOW_HALF = 2**32 - 1
@@ -52,6 +61,7 @@ class Tile(NamedTuple):
     """The steps `start:stop` of one tile, for one group. Arrays are pointers."""
 
     sites: Any  # by step
+    is_random: bool
     start: int
     stop: int
     stream: Any
@@ -100,17 +110,30 @@ def _pick_sites(scan: Scan, memory: Any, sites: Any, n_steps: int) -> None:
 
 @helper
 def fill_noise(tile: Tile, noise: Any, n_steps: int, width: int) -> None:
-    """Write logistic noise for `n_steps` steps of `width` lanes each, rounded up to 16 numbers."""
-    stream, words = load_stream(tile.stream), stack(np.uint32, 16)
-    for k in range(0, n_steps * width, 16):
+    """Write logistic noise for `n_steps` steps of `width` lanes each, rounded up to 32 numbers."""
+    stream, n = load_stream(tile.stream), n_steps * width + 31 & -32
+    for k in range(0, n, 16):
         bits, stream = draw(stream)
-        store(noise, k, logistic_noise(reinterpret(bits, np.uint32)))
+        store(noise, k, reinterpret(bits, np.float32))
     store_stream(tile.stream, stream)
     if tile.is_forced:
-        for k in range(0, n_steps * width, 16):
-            for lane in range(16):
-                words[lane] = tile.forced[min((k + lane) % width, tile.n_chains - 1)]
-            store(noise, k, logistic_noise(load(words, 0, 16)))
+        k = 0
+        while k < n:
+            word = load(tile.forced, min(k % width, tile.n_chains - 1), 1)
+            store(noise, k, reinterpret(word, np.float32))
+            k = opaque(k + 1)
+    for k in range(0, n, 32):  # a loop of its own keeps the vector units far busier
+        store(noise, k, logistic_noise(load(noise, k, 32)))
+
+
+@inline
+def fetch_rows(tile: Tile, first: int, last: int, starts: Any, columns: Any, weights: Any) -> None:
+    """Ask for the rows that some steps will read: a random scan gives the CPU no pattern to go by."""
+    while tile.is_random and first < last:
+        k = starts[tile.sites[first]]
+        prefetch(columns, k)
+        prefetch(weights, k)
+        first = opaque(first + 1)
 
 
 @inline
@@ -160,7 +183,7 @@ def _walk(
                 if not len(scan.order):
                     _pick_sites(scan, memory, picks, length)
                 tile = Tile(
-                    pointer(scan.order, corner) if len(scan.order) else picks,
+                    pointer(scan.order, corner) if len(scan.order) else picks, not len(scan.order),
                     skipped, min(length, skipped + end - step), memory,
                     words, pointer(groups.held, (group, 0)), len(groups.held) > 0,
                     group, n_chains, pointer(groups.scales, chain),
