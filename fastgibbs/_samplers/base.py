@@ -45,7 +45,7 @@ def describe(sampler: Sampler) -> dict[str, Any]:
 def rebuild(description: dict[str, Any]) -> Sampler:
     """Undo `describe`."""
     settings = {k: rebuild(v) if isinstance(v, dict) else v for k, v in description.items()}
-    kind = settings.pop("class")
+    kind = str(settings.pop("class"))
     if kind not in Sampler._kinds:
         raise ValueError(f"{kind!r} is no sampler that this version knows")
     return Sampler._kinds[kind](**settings)
