@@ -61,7 +61,7 @@ def own_vector(value: Any, name: str, length: int) -> np.ndarray:
 def own_symmetric(value: Any, name: str) -> Matrix:
     """Copy a dense or sparse matrix that must be symmetric with a zero diagonal."""
     is_sparse = sparse.issparse(value)
-    matrix = own_csr(value, name) if is_sparse else own_matrix(value, name, "(n_units, n_units)")
+    matrix: Matrix = own_csr(value, name) if is_sparse else own_matrix(value, name, "(n, n)")
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(
             f"{name} must be square, got shape {matrix.shape}; "
