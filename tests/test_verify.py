@@ -96,6 +96,12 @@ def test_tempering_is_accepted(inner, n_units, ladder):
     assert report.swap_residual < 1e-12
 
 
+def test_tempering_is_accepted_on_the_multispin_kernel():
+    report = fg.verify(fg.Ising.lattice(3, -0.8), fg.Tempering([0.4, 1]), **FEW)
+    assert report.ok, report
+    assert "multispin" in [kernel.name for kernel in report.kernels]
+
+
 @pytest.mark.parametrize("factor", [-1, 1 / 3, 1.01], ids=["wrong sign", "per spin", "1% off"])
 def test_a_swap_on_wrong_energies_is_rejected(monkeypatch, factor):
     plant(monkeypatch, "energies", lambda energies: factor * energies())

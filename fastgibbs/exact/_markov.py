@@ -189,7 +189,9 @@ class MarkovChain:
 
 def _own_stochastic(value: Any, tolerance: float) -> Matrix:
     is_sparse = sparse.issparse(value)
-    matrix: Matrix = own_csr(value, "matrix") if is_sparse else own_matrix(value, "matrix", "(n, n)")
+    matrix: Matrix = (
+        own_csr(value, "matrix") if is_sparse else own_matrix(value, "matrix", "(n, n)")
+    )
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"a transition matrix must be square, got shape {matrix.shape}")
     # A diagonal computed as 1 less the rest of its row may fall below 0 by rounding.
