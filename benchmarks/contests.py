@@ -97,14 +97,14 @@ class SamplingContest:
 
 
 class _Fits:
-    """Repeats a fit, and keeps the last model."""
+    """Repeats a fit, and keeps the last result."""
 
-    def __init__(self, fit: Callable[..., fg.RBM], *arguments: Any) -> None:
+    def __init__(self, fit: Callable[..., Any], *arguments: Any) -> None:
         self._fit = partial(fit, *arguments)
 
     def __call__(self, count: int) -> None:
         for _ in range(count):
-            self.model = self._fit()
+            self.result = self._fit()
 
 
 class TrainingContest:
@@ -137,7 +137,8 @@ class TrainingContest:
         """Show that the timed fits learned: the squared error of a row's reconstruction."""
         rows, outcomes = self.rows[:1000], {}
         for name in [US, *(peer.name for peer in peers)]:
-            model = self._fits[name].model
+            result = self._fits[name].result
+            model = result if name == US else fg.RBM(*result)
             h = np.random.default_rng(0).random((len(rows), model.n_hidden))
             rebuilt = model.visible_probabilities(h < model.hidden_probabilities(rows))
             error = np.square(rebuilt - rows).sum(axis=1).mean()

@@ -77,7 +77,7 @@ _SECTIONS = {"growth": growth.print_table, "calls": calls.print_table}
 
 
 def main() -> None:
-    options = report.parse_options(__doc__, [*SHAPES, *_SECTIONS], rounds=3, seconds=0.03)
+    options = report.parse_options(__doc__, [*SHAPES, *_SECTIONS], rounds=2, seconds=0.03)
     print(report.machine(), report.method(options), sep="\n")
     names, slower = [name for name in options.names if name in SHAPES], []
     if names:

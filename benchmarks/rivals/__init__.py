@@ -1,7 +1,8 @@
 """The peers that fastgibbs is timed against. Each is imported only when it runs.
 
 A sampling peer is made by ``make(model, init, beta, seed)`` and, like `fastgibbs.Chains`, has
-`advance(n_sweeps)` and `states`. A training peer is ``fit(workload, rows, threads) -> RBM``.
+`advance(n_sweeps)` and `states`. A training peer is ``fit(workload, rows, threads)``, and returns
+the arguments of `fastgibbs.RBM`, whose checks should not count against it.
 """
 
 from collections.abc import Callable

@@ -39,8 +39,8 @@ class NumPy:
 
         sgemm(1, steps.T, states.T, 1, weights.T, trans_b=True, overwrite_c=True)
 
-    def transposed(self, weights: np.ndarray, uses: int) -> np.ndarray:
-        """Return the transpose, in the best layout for that many products."""
+    def transposed(self, weights: np.ndarray, often: bool) -> np.ndarray:
+        """Return the transpose, in the best layout for one product or for many."""
         return weights.T
 
 
@@ -92,5 +92,5 @@ class TorchBags(Torch):
         else:
             self._view(weights).add_(self._sum_rows(states.T, steps))
 
-    def transposed(self, weights: np.ndarray, uses: int) -> np.ndarray:
-        return weights.T if uses == 1 else self._view(weights).T.contiguous().numpy()
+    def transposed(self, weights: np.ndarray, often: bool) -> np.ndarray:
+        return self._view(weights).T.contiguous().numpy() if often else weights.T

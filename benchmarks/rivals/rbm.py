@@ -25,7 +25,7 @@ class BlockGibbs:
         h = np.empty((len(v), model.n_hidden), np.float32)
         self._halves = [
             (v, weights, hidden_bias, np.empty_like(h), h),
-            (h, np.ascontiguousarray(weights.T), visible_bias, np.empty_like(v), v),
+            (h, self._library.transposed(weights, often=True), visible_bias, np.empty_like(v), v),
         ]
 
     def advance(self, n_sweeps: int) -> None:
@@ -57,7 +57,7 @@ class Trainer:
         if not self._workload.persistent:
             library.activate(v[:n], weights, hidden_bias, s[:n])
             library.draw(s[:n], h)
-        transposed = library.transposed(weights, k)
+        transposed = library.transposed(weights, often=k > 1)
         for sweep in range(1, k + 1):
             library.activate(h, transposed, visible_bias, self._v_probabilities)
             library.draw(self._v_probabilities, v[n:])
@@ -71,7 +71,9 @@ class Trainer:
         visible_bias += np.einsum("r,ri->i", self._rates, v)
 
 
-def fit(library: type[NumPy], workload: Training, rows: np.ndarray, threads: int) -> fg.RBM:
+def fit(
+    library: type[NumPy], workload: Training, rows: np.ndarray, threads: int
+) -> list[np.ndarray]:
     """Fit float32 rows, which make a whole number of batches, in shuffled order."""
     rng = np.random.default_rng(0)
     weights = rng.standard_normal((rows.shape[1], workload.n_hidden), np.float32)
@@ -84,4 +86,4 @@ def fit(library: type[NumPy], workload: Training, rows: np.ndarray, threads: int
             for chosen in rng.permutation(len(rows)).reshape(-1, workload.batch_size):
                 rows.take(chosen, axis=0, out=trainer.batch, mode="clip")  # "raise" would buffer
                 trainer.step()
-    return fg.RBM(*trainer.parameters)
+    return trainer.parameters

@@ -23,7 +23,7 @@ class Gibbs:
             self.states = self._rbm.gibbs(self.states)
 
 
-def fit(workload: Training, rows: np.ndarray, threads: int) -> fg.RBM:
+def fit(workload: Training, rows: np.ndarray, threads: int) -> list[np.ndarray]:
     """Fit float32 rows by PCD-1, its only method. The caller limits the BLAS threads."""
     from sklearn.neural_network import BernoulliRBM
 
@@ -34,4 +34,4 @@ def fit(workload: Training, rows: np.ndarray, threads: int) -> fg.RBM:
         n_iter=workload.epochs,
         random_state=0,
     ).fit(rows)
-    return fg.RBM(rbm.components_.T, rbm.intercept_visible_, rbm.intercept_hidden_)
+    return [rbm.components_.T, rbm.intercept_visible_, rbm.intercept_hidden_]
