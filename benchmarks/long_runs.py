@@ -58,19 +58,21 @@ def peak_megabytes(name: str, n_draws: int) -> tuple[float, float]:
     """Return this process's peak memory after a stored run and estimates, and the store's size."""
     warnings.simplefilter("ignore", fg.MixingWarning)
     with tempfile.TemporaryDirectory() as folder:
-        one_draw = stored_run(WORKLOADS[name].start(1), n_draws, 1, folder, 1).window(0, 1)
+        chains = WORKLOADS[name].start(1)
+        stored_run(chains, n_draws, 1, folder, 1)
         trace = fg.load(folder)
         trace.expectation(lambda states: states[:, 0] * states[:, 1])
         trace.summary()
-        size = one_draw.packed.nbytes * n_draws
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024), size / 1e6
+    return peak / (
+        1e6 if sys.platform == "darwin" else 1e6 / 1024
+    ), chains.packed.nbytes * n_draws / 1e6
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--draws", type=int, default=400, help="of each timed run")
+    parser.add_argument("--draws", type=int, default=300, help="of each timed run")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", choices=["speed", "memory"])
     options = parser.parse_args()
@@ -83,7 +85,7 @@ def main() -> None:
         with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
             for name in NAMES:
                 pool.submit(peak_megabytes, name, 4).result()  # Compiling takes memory too.
-                for n_draws in (500, 5000):
+                for n_draws in (300, 3000):
                     peak, size = pool.submit(peak_megabytes, name, n_draws).result()
                     print(f"| {name} | {n_draws:,} | {size:.0f} | {peak:.0f} |", flush=True)
 

@@ -55,8 +55,8 @@ class StoredArray:
         while at < stop:
             number, offset = divmod(at, length)
             n = min(length - offset, stop - at)
-            part = self._chunk(number)[:, offset : offset + n, *index]
-            draws[:, at - start : at - start + n] = part
+            part: tuple[slice | int, ...] = (slice(None), slice(offset, offset + n), *index)
+            draws[:, at - start : at - start + n] = self._chunk(number)[part]
             at += n
         return draws
 
