@@ -5,8 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgibbs._kernels.bits import list_ones, n_words
+from fastgibbs._kernels.groups import transpose
 from fastgibbs._kernels.jit import helper, kernel
-from fastgibbs._kernels.vectors import count_ones, pointer
+from fastgibbs._kernels.vectors import count_ones, opaque, pointer, stack
+
+MAX_ROWS = 256  # few enough for their hidden probabilities to stay in cache during an update
 
 
 class Batch(NamedTuple):
@@ -18,13 +21,13 @@ class Batch(NamedTuple):
     shares: np.ndarray  # (row,) float32: the row's weight, positive for data, negative for samples
 
 
-def make_batch(n_rows: int, n_visible: int) -> Batch:
-    """Return room for `n_rows`."""
+def make_batch(n_visible: int) -> Batch:
+    """Return room for `MAX_ROWS`."""
     return Batch(
-        np.zeros((n_rows, n_words(n_visible)), np.uint64),
-        np.empty((n_rows, n_visible), np.float32),
-        np.zeros(n_rows, bool),
-        np.zeros(n_rows, np.float32),
+        np.zeros((MAX_ROWS, n_words(n_visible)), np.uint64),
+        np.empty((MAX_ROWS, n_visible), np.float32),
+        np.zeros(MAX_ROWS, bool),
+        np.zeros(MAX_ROWS, np.float32),
     )
 
 
@@ -50,10 +53,10 @@ def list_entries(batch: Batch, n_rows: int) -> tuple[Lists, Lists]:
         np.zeros(n_rows + 1, np.int64), np.empty(size, np.int32), np.ones(size, np.float32)
     )
     columns = Lists(
-        np.zeros(n_visible + 2, np.int64), np.empty(size, np.int32), np.empty(size, np.float32)
+        np.zeros(n_visible + 1, np.int64), np.empty(size, np.int32), np.empty(size, np.float32)
     )
     _list_rows(batch, rows)
-    _transpose(rows, batch.shares, columns)
+    _list_columns(batch, n_rows, columns)
     return rows, columns
 
 
@@ -74,17 +77,27 @@ def _list_rows(batch: Batch, rows: Lists) -> None:
 
 
 @helper
-def _transpose(rows: Lists, shares: np.ndarray, columns: Lists) -> None:
-    """A counting sort by unit."""
-    units, values = pointer(rows.places, 0), pointer(rows.values, 0)
-    places, factors = pointer(columns.places, 0), pointer(columns.values, 0)
-    counts, next_free = pointer(columns.ends, 2), pointer(columns.ends, 1)
-    for k in range(rows.ends[-1]):
-        counts[units[k]] += 1
-    for i in range(len(columns.ends) - 2):
-        counts[i] += next_free[i]
-    for row in range(len(rows.ends) - 1):
-        share = shares[row]
-        for k in range(rows.ends[row], rows.ends[row + 1]):
-            at = next_free[units[k]]
-            next_free[units[k]], places[at], factors[at] = at + 1, row, share * values[k]
+def _list_columns(batch: Batch, n_rows: int, columns: Lists) -> None:
+    places, factors, n = pointer(columns.places, 0), pointer(columns.values, 0), 0
+    shares, n_blocks = pointer(batch.shares, 0), n_rows + 63 >> 6
+    blocks, real_rows, n_real = stack(np.uint64, MAX_ROWS), stack(np.int32, MAX_ROWS), 0
+    for row in range(n_rows):
+        real_rows[n_real] = row
+        n_real += batch.is_real[row]
+    for i in range(len(columns.ends) - 1):
+        if i % 64 == 0:
+            for row in range(64 * n_blocks):
+                has_bits = row < n_rows and not batch.is_real[row]
+                blocks[row] = batch.words[row, i >> 6] if has_bits else np.uint64(0)
+            for block in range(n_blocks):
+                transpose(pointer(blocks, 64 * block))
+        for k in range(n_real):
+            value = pointer(batch.values, (real_rows[k], i))[0]
+            places[n], factors[n] = real_rows[k], shares[real_rows[k]] * value
+            n += value != 0
+        first = n
+        for block in range(n_blocks):
+            n = list_ones(blocks[64 * block + i % 64], 64 * block, places, n)
+        while first < n:
+            factors[first], first = shares[places[first]], opaque(first + 1)
+        columns.ends[i + 1] = n

@@ -22,8 +22,19 @@ from fastgibbs._kernels.jit import helper, inline, kernel
 from fastgibbs._kernels.logistic import sigmoid
 from fastgibbs._kernels.rbm_batch import Batch, Lists, list_entries
 from fastgibbs._kernels.rbm_tables import Tables
-from fastgibbs._kernels.threads import Parallel
-from fastgibbs._kernels.vectors import fma, lane_sum, load, maximum, pointer, splat, stack, store
+from fastgibbs._kernels.threads import Pinned
+from fastgibbs._kernels.vectors import (
+    convert,
+    fma,
+    lane_numbers,
+    lane_sum,
+    load,
+    maximum,
+    pointer,
+    splat,
+    stack,
+    store,
+)
 
 _FLUSH = 1e-25  # what has decayed below this becomes 0, before it is subnormal and slow
 
@@ -62,30 +73,37 @@ def make_optimizer(tables: Tables, batch: Batch) -> Optimizer:
 
 
 @inline
-def _add_rows(total: Any, matrix: Any, lists: Lists, k: int) -> Any:
-    """Add to `total` the 64-wide rows of a matrix that list k names, times its values."""
-    ends, places, values = (
-        pointer(lists.ends, 0),
-        pointer(lists.places, 0),
-        pointer(lists.values, 0),
-    )
-    for entry in range(ends[k], ends[k + 1]):
-        total = fma(load(matrix, 64 * places[entry], 64), values[entry], total)
-    return total
+def _add_rows(first: Any, matrix: Any, lists: Lists, k: int, width: int, out: Any) -> None:
+    """Write `first` plus the 64-wide rows of a matrix that list k names, times its values.
+
+    If `width` is at most 16, nothing is added to the other columns.
+    """
+    places, values = pointer(lists.places, 0), pointer(lists.values, 0)
+    start, stop = pointer(lists.ends, k)[0], pointer(lists.ends, k)[1]
+    if width > 16:
+        for at in range(start, stop):
+            first = fma(load(matrix, 64 * places[at], 64), values[at], first)
+        store(out, 0, first)
+        return
+    store(out, 0, first)
+    even, odd = load(out, 0, 16), splat(0.0, np.float32, 16)  # two sums hide the latency
+    for at in range(start, stop):
+        even, odd = odd, fma(load(matrix, 64 * places[at], 16), values[at], even)
+    store(out, 0, even + odd)
 
 
 @helper
 def _infer_hidden(tables: Tables, rows: Lists, panel: int, hidden: Any) -> None:
     """Write s(v) = sigmoid(W'v + c) for each row; it is 0 for padding."""
     weights, n_rows = pointer(tables.weights, (panel, 0, 0)), len(rows.ends) - 1
+    width = min(64, tables.hidden.n_units - 64 * panel)
     for row in range(n_rows):
         bias = load(tables.hidden.bias, 64 * panel, 64)
-        store(hidden, 64 * row, _add_rows(bias, weights, rows, row))
-    for k in range(0, 64 * n_rows, 16):
-        store(hidden, k, sigmoid(load(hidden, k, 16)))
-    for j in range(tables.hidden.n_units - 64 * panel, 64):
-        for row in range(n_rows):
-            hidden[64 * row + j] = 0.0
+        _add_rows(bias, weights, rows, row, width, pointer(hidden, 64 * row))
+    for j in range(0, 64, 16):
+        is_real = convert(lane_numbers(np.int32, 16) < width - j, np.float32)
+        for k in range(j, 64 * n_rows, 64):
+            store(hidden, k, sigmoid(load(hidden, k, 16)) * is_real if j < width else is_real)
 
 
 @helper
@@ -99,7 +117,7 @@ def _ascend_panel(
     step: Step,
     panel: int,
 ) -> None:
-    first = 64 * panel
+    first, width = 64 * panel, tables.hidden.n_units - 64 * panel
     hidden_gradient, moved = stack(np.float32, 64), stack(np.float32, 64)  # gc and dW'm
     offset = pointer(optimizer.hidden_offset, first)
     for j in range(0, 64, 32):
@@ -113,25 +131,28 @@ def _ascend_panel(
     store(moved, 0, splat(0.0, np.float32, 64))
 
     direction = stack(np.float32, 64)
-    shrink = max(step.shrink, _FLUSH) if step.rate else 0.0
+    shrink = max(step.shrink, _FLUSH) if step.shrink or step.l2 else 0.0
     for i in range(tables.visible.n_units):
         m = optimizer.visible_offset[i]
         centering = fma(
             load(offset, 0, 64), -visible_gradient[i], load(hidden_gradient, 0, 64) * -m
         )
-        store(direction, 0, _add_rows(centering, hidden, columns, i))
+        _add_rows(centering, hidden, columns, i, width, direction)
 
         weights = pointer(tables.weights, (panel, i, 0))
         velocity = pointer(optimizer.weights_velocity, (panel, i, 0))
         along_offset = splat(0.0, np.float32, 16)
         for j in range(0, 64, 16):
+            if j >= width:
+                break
             old = load(weights, j, 16)
             v = fma(old, -step.l2, load(direction, j, 16))
             if step.keeps_velocity:
                 v = fma(load(velocity, j, 16), step.momentum, v) + _FLUSH - _FLUSH
                 store(velocity, j, v)
             new = fma(v, step.rate, old)
-            new += maximum(-maximum(new, -shrink), -shrink)
+            if shrink:
+                new += maximum(-maximum(new, -shrink), -shrink)
             store(weights, j, new)
             along_offset = fma(new - old, load(offset, j, 16), along_offset)
             store(moved, j, fma(new - old, m, load(moved, j, 16)))
@@ -143,7 +164,7 @@ def _ascend_panel(
     store(tables.hidden.bias, first, bias)
 
 
-@Parallel
+@Pinned
 def ascend_panels(
     tables: Tables,
     optimizer: Optimizer,

@@ -24,7 +24,7 @@ from fastgibbs._kernels.rng import (
     seed_stream,
     store_stream,
 )
-from fastgibbs._kernels.threads import Parallel
+from fastgibbs._kernels.threads import Pinned
 from fastgibbs._kernels.vectors import (
     absolute,
     convert,
@@ -231,7 +231,7 @@ def _join(visible: Any, n_visible: int, hidden: Any, n_hidden: int, out: Any) ->
         carry = word >> 1 >> (63 - shift)
 
 
-@Parallel
+@Pinned
 def run_sweeps(
     tables: Tables,
     state: State,

@@ -13,7 +13,7 @@ import numpy as np
 
 from fastgibbs._kernels.bits import aligned_zeros, n_words
 from fastgibbs._kernels.jit import helper, inline
-from fastgibbs._kernels.threads import Parallel
+from fastgibbs._kernels.threads import Pinned
 from fastgibbs._kernels.vectors import (
     absolute,
     fma,
@@ -176,7 +176,7 @@ def _quantize_visible(weights: np.ndarray, layer: Layer, n_hidden: int, panel: i
                 transpose_8x8(pointer(block, 64 * i + j), 64, pointer(coarse, 32 * j + i), 32)
 
 
-@Parallel
+@Pinned
 def _quantize(tables: Tables, start: int, stop: int) -> None:
     """Do the shares `start:stop` of both layers, out of (visible panels) x (hidden panels)."""
     weights, visible, hidden = tables

@@ -61,10 +61,13 @@ class Parallel:
         # A closure would never hit the disk cache, so the driver finds its kernel as a global.
         driver = types.FunctionType(_drive.__code__, {**globals(), "_serial": self.serial})
         driver.__qualname__ = f"drive_{function.__qualname__}"
-        self._driver = kernel(driver, parallel=True)
+        self._alone, self._driver = self.serial, kernel(driver, parallel=True)
 
     def __call__(self, *args: Any, items: int, item_ns: float, threads: int | None) -> None:
         """Run the kernel on `range(items)`, where one item takes about `item_ns` nanoseconds."""
+        if items * item_ns < 2 * _LAUNCH_NS:
+            self._alone(*args, 0, items)
+            return
         limit = numba.config.NUMBA_NUM_THREADS
         n_parts = min(threads or limit, limit, items, int(items * item_ns / _LAUNCH_NS)) or 1
         at_once = n_parts * max(1, int(4 * SLICE_NS / item_ns))
@@ -73,7 +76,7 @@ class Parallel:
 
     def _run(self, args: tuple[Any, ...], start: int, stop: int, n_parts: int) -> None:
         if n_parts == 1 or not _pool_lock.acquire(blocking=False):
-            self.serial(*args, start, stop)
+            self._alone(*args, start, stop)
             return
         # Numba fixes the start method of multiprocessing when it starts its pool.
         method_was_open = multiprocessing.get_start_method(allow_none=True) is None
@@ -83,3 +86,27 @@ class Parallel:
             if method_was_open:
                 multiprocessing.set_start_method(None, force=True)
             _pool_lock.release()
+
+
+class Pinned(Parallel):
+    """A `Parallel` kernel whose arguments have the same Numba types in every call.
+
+    Working out the types of some twenty arrays takes four times as long as the rest of a call, so
+    it is done once. That is safe only if the kernel's own modules make all of those arrays.
+    """
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        super().__init__(function)
+        self._alone, self._driver = _typed_once(self._alone), _typed_once(self._driver)
+
+
+def _typed_once(dispatcher: Any) -> Callable[..., None]:
+    compiled = None
+
+    def call(*args: Any) -> None:
+        nonlocal compiled
+        if compiled is None:
+            compiled = dispatcher.compile(tuple(map(numba.typeof, args)))
+        compiled(*args)
+
+    return call

@@ -51,4 +51,7 @@ def break_symmetry(model: Model, seed: int) -> Model:
 
 def _noise(shape: tuple[int, ...], n_units: int, seed: int) -> np.ndarray:
     rng = np.random.default_rng(derive_seed(seed, "weights"))
-    return rng.normal(0.0, _SCALE / np.sqrt(n_units), shape)
+    noise = rng.random(shape, np.float32)  # uniform, which is several times faster than normal
+    noise -= 0.5
+    noise *= _SCALE * np.sqrt(12 / n_units)
+    return noise

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastgibbs._kernels.rbm_batch import make_batch
+from fastgibbs._kernels.rbm_batch import MAX_ROWS, make_batch
 from fastgibbs._kernels.rbm_learn import Step, ascend_panels, ascend_visible, make_optimizer
 from fastgibbs._kernels.rbm_sweep import State, forget_sums, make_state, run_sweeps, sweep_ns
 from fastgibbs._kernels.rbm_tables import from_panels, make_tables, refresh_coarse, to_panels
@@ -10,7 +10,6 @@ from fastgibbs._kernels.rng import Source
 from fastgibbs._kernels.threads import SLICE_NS
 from fastgibbs._models import RBM, RBMGradient
 
-_BATCH_ROWS = 256  # rows whose hidden probabilities stay in cache during the update
 _TRACKING = 0.01  # the hidden offsets are a moving average over about 100 updates
 
 
@@ -25,7 +24,7 @@ class LiveRBM:
         self.n_visible, self.n_hidden = model.n_visible, model.n_hidden
         self.threads, self._momentum = threads, float(momentum)
         self.tables = make_tables(model.weights, model.visible_bias, model.hidden_bias, threads)
-        self._batch = make_batch(_BATCH_ROWS, self.n_visible)
+        self._batch = make_batch(self.n_visible)
         self._optimizer = make_optimizer(self.tables, self._batch)
         self._sweep_ns = sweep_ns(self.tables)
         self._tracking = 0.0
@@ -35,10 +34,13 @@ class LiveRBM:
 
     def center(self, visible_mean: np.ndarray) -> None:
         """Take centered steps from now on, around the data's mean."""
-        self._optimizer.visible_offset[: self.n_visible] = visible_mean
-        self._optimizer.hidden_offset[: self.n_hidden] = self.model().hidden_probabilities(
-            visible_mean
-        )
+        from scipy.special import expit
+
+        weights, _, hidden = self.tables
+        mean = self._optimizer.visible_offset
+        mean[: self.n_visible] = visible_mean
+        fields = np.einsum("i,pij->pj", mean, weights).ravel() + hidden.bias
+        self._optimizer.hidden_offset[: self.n_hidden] = expit(fields)[: self.n_hidden]
         self._tracking = _TRACKING
 
     def make_chains(self, n_chains: int) -> State:
@@ -66,10 +68,10 @@ class LiveRBM:
         """
         batch, is_real = self._batch, rows.dtype != np.uint64
         while len(rows):
-            if self._n_rows == _BATCH_ROWS:
+            if self._n_rows == MAX_ROWS:
                 self._apply(0.0, 0.0, 0.0, keeps_velocity=True)
                 self._has_spilled = True
-            n = min(len(rows), _BATCH_ROWS - self._n_rows)
+            n = min(len(rows), MAX_ROWS - self._n_rows)
             place = slice(self._n_rows, self._n_rows + n)
             (batch.values if is_real else batch.words)[place] = rows[:n]
             batch.is_real[place], batch.shares[place] = is_real, share

@@ -1,5 +1,6 @@
 """The RBM kernels against slow twins in float64."""
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,6 +9,7 @@ from scipy import io, special, stats
 
 import fastgibbs as fg
 from fastgibbs._chains import ensemble_of
+from fastgibbs._kernels import threads
 from fastgibbs._kernels.bits import split_words, to_words
 from fastgibbs._training.live_rbm import LiveRBM
 
@@ -87,6 +89,26 @@ def test_residuals_change_no_bit():
         256,
     ]
     np.testing.assert_array_equal(plain.packed, refined.packed)
+
+
+def test_pinned_kernels_get_the_same_types_in_every_call(monkeypatch):
+    seen = set()
+
+    def spy(self, *args, **options):
+        seen.add((self, tuple(map(numba.typeof, args))))
+        threads.Parallel.__call__(self, *args, **options)
+
+    monkeypatch.setattr(threads.Pinned, "__call__", spy)
+    for n_visible, n_hidden, n in (1, 1, 1), (70, 3, np.int32(130)), (3, 70, 2):
+        model = fg.RBM(np.asfortranarray(random_rbm(n_visible, n_hidden).weights))
+        rows = np.eye(n, n_visible, dtype=np.float16, order="F")
+        chains = fg.Chains(model, n, init=rows, clamp=rows > 0, beta=np.float32(2))
+        ensemble_of(chains).engine.prepare(10**6)
+        chains.advance(n)
+        fg.sample(model, n, n_chains=n, burn_in=n, thin=n, sampler=fg.Tempering([0.5, 1]))
+        fg.gradient(model, rows, fg.LongRun(n, 2))
+        fg.fit(rows / 2, model=model, epochs=2, batch_size=n, learning_rate=1, weight_decay=0)
+    assert len(seen) == len({kernel for kernel, _ in seen}) == 3
 
 
 def test_cached_sums_equal_fresh_ones_after_many_sweeps():
