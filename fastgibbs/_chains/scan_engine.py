@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from typing import Any, ClassVar
 
-import numba
 import numpy as np
 
 from fastgibbs._chains.engine import Engine
@@ -13,7 +12,7 @@ from fastgibbs._kernels.graph import Survey
 from fastgibbs._kernels.graph_energy import graph_energies
 from fastgibbs._kernels.groups import to_groups
 from fastgibbs._kernels.rng import Source
-from fastgibbs._kernels.threads import SLICE_NS, Parallel
+from fastgibbs._kernels.threads import SLICE_NS, Parallel, thread_limit
 from fastgibbs._kernels.walk import Groups
 from fastgibbs._models import Model
 from fastgibbs._samplers import Sampler
@@ -43,21 +42,22 @@ class ScanEngine(Engine):
         words = aligned_zeros((self.n_groups, 64 * n_words(n)), np.uint64)
         scales = aligned_zeros((64 * n_words(n_chains),), np.float32)
         self.groups = Groups(words, _NONE_HELD, scales, self.group_size, n_chains)
-        self._step_ns = 2 * self.step_ns(n, self.survey, min(n_chains, self.group_size)) + 50 / n
+        self._step_ns = 2 * self.step_ns(n, self.survey, min(n_chains, self.group_size), 0.5)
+        self._step_ns += 100 / n  # to start a sweep's streams
         self.sweep_ns = self.n_groups * n * self._step_ns
         self._nowhere = np.empty((n_chains, 1, 0), np.uint64)
         self._make_tables()
         self.set_betas(1.0)
 
     @staticmethod
-    def suits(n_sites: int, survey: Survey) -> bool:
-        """Tell whether the kernel can run a graph at all."""
+    def suits(n_sites: int, survey: Survey, sampler: Sampler) -> bool:
+        """Tell whether the kernel is a candidate, for some number of chains."""
         return True
 
     @staticmethod
     @abstractmethod
-    def step_ns(n_sites: int, survey: Survey, n_chains: int) -> float:
-        """Estimate the time of a step for one group of `n_chains`."""
+    def step_ns(n_sites: int, survey: Survey, n_chains: int, flips: float) -> float:
+        """Estimate the time of a group's step, if the share `flips` of its units change."""
 
     @abstractmethod
     def _make_tables(self) -> None:
@@ -92,7 +92,7 @@ class ScanEngine(Engine):
 
     def record(self, first_step: int, n_draws: int, thin: int) -> np.ndarray:
         n = self.model.n_units
-        if thin and self._shares_classes():
+        if thin and (self._shares_classes() or thin * n * self._step_ns > 4 * SLICE_NS):
             states = []
             for index in range(n_draws):
                 self.run(first_step + index * thin * n, thin * n)
@@ -113,10 +113,7 @@ class ScanEngine(Engine):
         """Tell whether the groups leave threads idle that could share large colour classes."""
         if self.caches_fields or not self._class_sizes:
             return False
-        n_threads = min(
-            self.threads or numba.config.NUMBA_NUM_THREADS, numba.config.NUMBA_NUM_THREADS
-        )
-        idle = -self.n_groups % n_threads
+        idle = -self.n_groups % thread_limit(self.threads)
         return 8 * idle > self.n_groups and self.sweep_ns > 2 * _PART_NS * len(self._class_sizes)
 
     def _walk(self, first_step: int, n_steps: int, n_parts: int, draws: np.ndarray) -> None:

@@ -17,8 +17,8 @@ from fastgibbs._kernels import (
 from fastgibbs._kernels.bits import aligned_zeros
 from fastgibbs._kernels.fields import Cache, field_sums, refresh_fields
 from fastgibbs._kernels.graph import Survey, make_rows
+from fastgibbs._samplers import RandomScan, Sampler
 
-_FLIPS = 0.3  # the share of steps that are taken to change their unit
 _SMALL = 1024  # sites, whose dense rows take 4 MB
 
 
@@ -35,9 +35,9 @@ class SparseEngine(ScanEngine):
     walk = sparse_sweep.run_sparse
 
     @staticmethod
-    def step_ns(n_sites: int, survey: Survey, n_chains: int) -> float:
+    def step_ns(n_sites: int, survey: Survey, n_chains: int, flips: float) -> float:
         n_vectors = 4 if n_chains > 32 else -(-n_chains // 16)
-        return 2 + n_vectors * (5 + 0.7 * survey.n_entries / n_sites)
+        return 6 + n_vectors * (10 + 0.8 * survey.n_entries / n_sites)
 
     def _make_tables(self) -> None:
         rows, self.field_error = make_rows(self.graph, self.survey, dense=False)
@@ -53,12 +53,12 @@ class LookupEngine(SparseEngine):
     name = "lookup"
 
     @staticmethod
-    def suits(n_sites: int, survey: Survey) -> bool:
+    def suits(n_sites: int, survey: Survey, sampler: Sampler) -> bool:
         return survey.max_degree <= lookup_sweep.MAX_DEGREE
 
     @staticmethod
-    def step_ns(n_sites: int, survey: Survey, n_chains: int) -> float:
-        return 8 + 2 * survey.n_entries / n_sites
+    def step_ns(n_sites: int, survey: Survey, n_chains: int, flips: float) -> float:
+        return 8 + 2 * survey.n_entries / n_sites + 2 ** (survey.max_degree - 3)
 
     def _make_tables(self) -> None:
         super()._make_tables()
@@ -70,12 +70,16 @@ class LookupEngine(SparseEngine):
         super().set_betas(betas)
         if np.ndim(betas):
             self.walk, self.tables = sparse_sweep.run_sparse, self._sparse
-            return
-        self.walk, self.tables = lookup_sweep.run_lookup, self._lookup
-        if (scale := self.groups.scales[0]) != self._tabulated_for:
-            n = self.model.n_units
-            lookup_sweep.tabulate(self.tables, scale, items=n, item_ns=10, threads=self.threads)
+        else:
+            self.walk, self.tables = lookup_sweep.run_lookup, self._lookup
+
+    def _walk(self, first_step: int, n_steps: int, n_parts: int, draws: np.ndarray) -> None:
+        scale, n = self.groups.scales[0], self.model.n_units
+        if n_steps and self.tables is self._lookup and scale != self._tabulated_for:
+            self._tabulated_for = None  # in case of Ctrl-C
+            lookup_sweep.tabulate(self.tables, scale, items=n, item_ns=20, threads=self.threads)
             self._tabulated_for = scale
+        super()._walk(first_step, n_steps, n_parts, draws)
 
 
 class SingleEngine(ScanEngine):
@@ -85,8 +89,12 @@ class SingleEngine(ScanEngine):
     walk = single_sweep.run_single
 
     @staticmethod
-    def step_ns(n_sites: int, survey: Survey, n_chains: int) -> float:
-        return 1.5 + 0.5 * survey.n_entries / n_sites
+    def suits(n_sites: int, survey: Survey, sampler: Sampler) -> bool:
+        return not isinstance(sampler, RandomScan)  # random rows are slow to fetch
+
+    @staticmethod
+    def step_ns(n_sites: int, survey: Survey, n_chains: int, flips: float) -> float:
+        return 2 + 0.6 * survey.n_entries / n_sites
 
     def _make_tables(self) -> None:
         rows, self.field_error = make_rows(self.graph, self.survey, dense=False)
@@ -110,9 +118,13 @@ class CachedEngine(SingleEngine):
     caches_fields = True
 
     @staticmethod
-    def step_ns(n_sites: int, survey: Survey, n_chains: int) -> float:
+    def suits(n_sites: int, survey: Survey, sampler: Sampler) -> bool:
+        return True
+
+    @staticmethod
+    def step_ns(n_sites: int, survey: Survey, n_chains: int, flips: float) -> float:
         row_ns = 0.1 * n_sites if _is_full(n_sites, survey) else 0.7 * survey.n_entries / n_sites
-        return 2 + _FLIPS * (10 + row_ns)
+        return 2.5 + flips * (15 + row_ns)
 
     def _make_tables(self) -> None:
         dense = self.group_size > 1 or _is_full(self.model.n_units, self.survey)
@@ -137,12 +149,12 @@ class DenseEngine(CachedEngine):
     walk = dense_sweep.run_dense
 
     @staticmethod
-    def suits(n_sites: int, survey: Survey) -> bool:
+    def suits(n_sites: int, survey: Survey, sampler: Sampler) -> bool:
         return n_sites <= _SMALL or _is_full(n_sites, survey)
 
     @staticmethod
-    def step_ns(n_sites: int, survey: Survey, n_chains: int) -> float:
-        return 50 + 0.06 * n_sites + n_chains * (2 + _FLIPS * 0.025 * n_sites)
+    def step_ns(n_sites: int, survey: Survey, n_chains: int, flips: float) -> float:
+        return 25 + n_chains + flips * (200 + (0.3 + 0.025 * n_chains) * n_sites)
 
 
 class MultispinEngine(ScanEngine):
@@ -154,13 +166,13 @@ class MultispinEngine(ScanEngine):
     field_error = 0.0
 
     @staticmethod
-    def suits(n_sites: int, survey: Survey) -> bool:
+    def suits(n_sites: int, survey: Survey, sampler: Sampler) -> bool:
         few_neighbours = survey.max_degree <= multispin_sweep.MAX_DEGREE
         return survey.magnitude > 0 and survey.unbiased and few_neighbours
 
     @staticmethod
-    def step_ns(n_sites: int, survey: Survey, n_chains: int) -> float:
-        return 4 + survey.n_entries / n_sites
+    def step_ns(n_sites: int, survey: Survey, n_chains: int, flips: float) -> float:
+        return 6 + survey.n_entries / n_sites
 
     def _make_tables(self) -> None:
         rows, _ = make_rows(self.graph, self.survey, dense=False)

@@ -12,20 +12,25 @@ from fastgibbs._kernels.groups import to_groups
 from fastgibbs._models import RBM, Model, parameters
 from fastgibbs._samplers import BlockGibbs, Sampler
 
+_USUAL_FLIPS = 0.3  # the share of updates that are taken to change their unit
+_FROZEN_NS = 7.0  # the most that an update may take when none does; cached fields always pass
+
 
 def _runs_in_layers(model: Model, sampler: Sampler) -> bool:
     return isinstance(model, RBM) and isinstance(sampler, BlockGibbs)
 
 
-def _scan_engines(model: Model) -> dict[str, type[ScanEngine]]:
+def _scan_engines(model: Model, sampler: Sampler) -> dict[str, type[ScanEngine]]:
     """Return the single-site engines that are right for a model, whatever their speed."""
     _, survey = graph_of(model)
-    return {kind.name: kind for kind in SCAN_ENGINES if kind.suits(model.n_units, survey)}
+    return {kind.name: kind for kind in SCAN_ENGINES if kind.suits(model.n_units, survey, sampler)}
 
 
 def kernel_names(model: Model, sampler: Sampler) -> list[str]:
     """Name every kernel that a model of this kind could take, at any size."""
-    return [RBMEngine.name] if _runs_in_layers(model, sampler) else list(_scan_engines(model))
+    return (
+        [RBMEngine.name] if _runs_in_layers(model, sampler) else list(_scan_engines(model, sampler))
+    )
 
 
 def choose_engine(
@@ -34,13 +39,17 @@ def choose_engine(
     """Return the fastest engine for a run of `total` chains, or the one named `kernel`."""
     if _runs_in_layers(model, sampler):
         return RBMEngine
-    kinds, (_, survey) = _scan_engines(model), graph_of(model)
+    kinds, (_, survey) = _scan_engines(model, sampler), graph_of(model)
 
-    def step_ns(kind: type[ScanEngine]) -> float:
-        n_groups = -(-total // kind.group_size)
-        return n_groups * kind.step_ns(model.n_units, survey, min(total, kind.group_size))
+    def update_ns(kind: type[ScanEngine], flips: float) -> float:
+        n_groups, size = -(-total // kind.group_size), min(total, kind.group_size)
+        return n_groups * kind.step_ns(model.n_units, survey, size, flips) / total
 
-    return min(kinds.values(), key=step_ns) if kernel is None else kinds[kernel]
+    if kernel is not None:
+        return kinds[kernel]
+    # Beta may change in mid-run, so the choice must also serve chains that hardly move.
+    never_slow = (kind for kind in kinds.values() if update_ns(kind, 0.0) <= _FROZEN_NS)
+    return min(never_slow, key=lambda kind: update_ns(kind, _USUAL_FLIPS))
 
 
 def _pairwise_energy(model: Model, packed: np.ndarray, threads: int | None) -> np.ndarray:

@@ -42,7 +42,7 @@ _BYTES = 128 * _BATCH  # for each step, the 64 high bytes of the random words an
 
 
 class Tables(NamedTuple):
-    """A model in fixed point, and its probabilities. Bytes are stored less 128, to compare signed."""
+    """A model in fixed point, and its probabilities. Bytes hold their value less 128."""
 
     rows: Rows
     pages: np.ndarray  # (site, page, 32) int8: 16 high bytes, 16 next; neighbour 0 is the top bit

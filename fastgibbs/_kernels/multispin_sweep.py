@@ -1,9 +1,9 @@
 """Gibbs for couplings of one magnitude, no field and few neighbours: 64 chains in each operation.
 
-A fair coin proposes a value. If m more neighbours oppose it than favour it, with m > 0, the proposal
-stands with probability `2 sigmoid(-m x)`, where x is the log-odds that one neighbour lends; else it
-always stands. That is the Gibbs conditional. Coins and verdicts do not depend on the state, so they
-are made ahead, for 8 steps at a time and for each level m that the graph can reach.
+A fair coin proposes a value. If m more neighbours oppose it than favour it, with m > 0, it stands
+with probability `2 sigmoid(-m x)`, where x is the log-odds that one neighbour lends; else it always
+stands. That is the Gibbs conditional. Coins and verdicts do not depend on the state, so they are
+made ahead, for 8 steps at a time and for each level m that the graph can reach.
 
 A verdict needs no comparison. Draw random bits until the first 1: if that is the k-th, which has
 probability 2^-k, take the k-th binary digit of the probability. Digits are stored as planes, a bit
@@ -82,7 +82,8 @@ def _draw_verdicts(tables: Tables, tile: Tile, n_steps: int, rows: Any) -> None:
             store(firsts, 8 * k, waiting & bits)
             waiting &= ~bits
         for index in range(n_levels):
-            stands, planes = splat(0, np.uint64, 8), pointer(firsts, opaque(index) - index)
+            planes = pointer(firsts, opaque(index) - index)  # or LLVM copies them all, to no gain
+            stands = splat(0, np.uint64, 8)
             for k in range(_EAGER):
                 stands |= load(planes, 8 * k, 8) & digits[64 * index - k]
             store(rows, _BATCH * (_ZERO + levels[index]) + step, ~stands)

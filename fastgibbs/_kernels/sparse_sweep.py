@@ -4,26 +4,27 @@ A step adds its site's field up afresh: each neighbour's word becomes a mask ove
 lets its weight through for the chains in which that neighbour is on.
 """
 
-from fastgibbs._kernels.jit import helper, inline
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastgibbs._kernels.graph import Rows
 from fastgibbs._kernels.groups import lane_table, spread16, spread32
+from fastgibbs._kernels.jit import helper, inline
 from fastgibbs._kernels.vectors import (
     bytes_at,
     concatenate,
-    opaque,
     convert,
     fma,
     load,
+    opaque,
     pointer,
+    prefetch,
     splat,
     stack,
     to_bits,
 )
-from fastgibbs._kernels.walk import Tile, fetch_rows, fill_noise, settle, walker
+from fastgibbs._kernels.walk import Tile, fill_noise, settle, walker
 
 _BATCH = 32  # steps whose noise is made together
 _NOISE = 64 * _BATCH
@@ -77,20 +78,13 @@ def _step_16(tables: Tables, tile: Tile, first: int, last: int, noise: Any, widt
 @walker
 def run_sparse(tables: Tables, tile: Tile) -> None:
     """Redraw the sites of a tile in all chains of a group."""
-    memory, width = (
-        stack(np.float32, _NOISE),
-        64 if tile.n_chains > 32 else tile.n_chains + 15 & -16,
-    )
+    rows, starts, memory = tables.rows, pointer(tables.rows.starts, 0), stack(np.float32, _NOISE)
+    width = 64 if tile.n_chains > 32 else tile.n_chains + 15 & -16
     for corner in range(0, tile.stop, _BATCH):
         first, last = max(corner, tile.start), min(corner + _BATCH, tile.stop)
-        fetch_rows(
-            tile,
-            first,
-            last,
-            pointer(tables.rows.starts, 0),
-            tables.rows.columns,
-            tables.rows.weights,
-        )
+        for step in range(first, last if tile.is_random else first):
+            prefetch(rows.columns, starts[tile.sites[step]])
+            prefetch(rows.weights, starts[tile.sites[step]])
         fill_noise(tile, memory, last - corner, width)
         noise = pointer(memory, -corner * width)  # by step
         if width == 64:

@@ -45,6 +45,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_retire_pool)
 
 
+def thread_limit(threads: int | None) -> int:
+    """Return the number of threads that a call may use."""
+    return min(threads or numba.config.NUMBA_NUM_THREADS, numba.config.NUMBA_NUM_THREADS)
+
+
 def _drive(args: tuple[Any, ...], start: int, stop: int, n_parts: int) -> None:
     shared = address_of(args)  # a parallel loop cannot take nested tuples
     n = stop - start
@@ -68,8 +73,7 @@ class Parallel:
         if items * item_ns < 2 * _LAUNCH_NS:
             self._alone(*args, 0, items)
             return
-        limit = numba.config.NUMBA_NUM_THREADS
-        n_parts = min(threads or limit, limit, items, int(items * item_ns / _LAUNCH_NS)) or 1
+        n_parts = min(thread_limit(threads), items, int(items * item_ns / _LAUNCH_NS)) or 1
         at_once = n_parts * max(1, int(4 * SLICE_NS / item_ns))
         for start in range(0, items, at_once):
             self._run(args, start, min(start + at_once, items), n_parts)

@@ -28,7 +28,6 @@ from fastgibbs._kernels.vectors import (
     load,
     opaque,
     pointer,
-    prefetch,
     reinterpret,
     stack,
     store,
@@ -124,16 +123,6 @@ def fill_noise(tile: Tile, noise: Any, n_steps: int, width: int) -> None:
             k = opaque(k + 1)
     for k in range(0, n, 32):  # a loop of its own keeps the vector units far busier
         store(noise, k, logistic_noise(load(noise, k, 32)))
-
-
-@inline
-def fetch_rows(tile: Tile, first: int, last: int, starts: Any, columns: Any, weights: Any) -> None:
-    """Ask for the rows that some steps will read: a random scan gives the CPU no pattern to go by."""
-    while tile.is_random and first < last:
-        k = starts[tile.sites[first]]
-        prefetch(columns, k)
-        prefetch(weights, k)
-        first = opaque(first + 1)
 
 
 @inline

@@ -16,7 +16,7 @@ from fastgibbs._samplers.base import Sampler
 class RandomScan(Sampler):
     """Pick a unit at random and redraw it given the others. A sweep is ``n_units`` such steps.
 
-    Each step satisfies detailed balance. Chains in one group of 64 visit the units in the same
+    Each step satisfies detailed balance. Groups of up to 64 chains visit the units in the same
     random order, but each decides with its own random numbers.
 
     Parameters
