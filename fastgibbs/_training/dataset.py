@@ -43,6 +43,11 @@ class Dataset:
     def is_binary(self) -> bool:
         return self.rows.dtype == np.uint64
 
+    @property
+    def base_rates(self) -> np.ndarray:
+        """`mean`, kept away from 0 and 1 by one imagined row of each."""
+        return (self.mean * self.n_rows + 1) / (self.n_rows + 2)
+
     def _widen(self, n_done: int) -> None:
         words, self.rows = self.rows, np.zeros((self.n_rows, -(-self.width // 16) * 16), np.float32)
         self.rows[:n_done, : self.width] = from_words(words[:n_done], self.width)

@@ -124,7 +124,7 @@ def fit(
     held_out = None
     if validation is not None:
         checked = Dataset(validation, "validation", low_value(first), rows.width)
-        held_out = HeldOut(checked, first, seed, threads)
+        held_out = HeldOut(checked, seed, threads)
     searches = held_out is not None and weight_decay is None and l1_decay is None
     session = Session(first, rows, settings, held_out, searches, threads)
     if store is None:

@@ -22,8 +22,7 @@ def new_rbm(data: Dataset, n_hidden: object, seed: int) -> RBM:
             f"{MAX_WEIGHTS:,} weights; lower n_hidden"
         )
     weights = _noise((data.width, n_hidden), data.width + n_hidden, seed)
-    rate = (data.mean * data.n_rows + 1) / (data.n_rows + 2)  # finite for a constant column too
-    return RBM(weights, np.log(rate / (1 - rate)))
+    return RBM(weights, np.log(data.base_rates / (1 - data.base_rates)))
 
 
 def break_symmetry(model: Model, seed: int) -> Model:

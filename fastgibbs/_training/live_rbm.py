@@ -61,6 +61,20 @@ class LiveRBM:
                 items=n, item_ns=thin * self._sweep_ns, threads=self.threads,
             )  # fmt: skip
 
+    def draw_visible(self, hidden: np.ndarray, source: Source) -> np.ndarray:
+        """Return visible words, drawn given (row, word) hidden ones."""
+        chains = self.make_chains(len(hidden))
+        chains.hidden.bits[:], chains.hidden.free[:] = hidden, 0
+        self.sweep(chains, len(hidden), source, 0, 1)
+        return chains.visible.bits
+
+    def draw_hidden(self, visible: np.ndarray, source: Source) -> np.ndarray:
+        """Return hidden words, drawn given (row, word) visible ones."""
+        chains = self.make_chains(len(visible))
+        chains.visible.bits[:], chains.visible.free[:] = visible, 0
+        self.sweep(chains, len(visible), source, 0, 1)
+        return chains.hidden.bits
+
     def add(self, rows: np.ndarray, share: float) -> None:
         """Add ``share * v s(v)'`` for each row: 1 / count for data, and -1 / count for samples.
 

@@ -51,10 +51,16 @@ class Phases(ABC):
         self._n_sweeps, self._n_draws = method._n_sweeps, method._n_draws
         self._batch, self._update = np.empty((0, 0), np.uint64), 0
 
-    def add_gradient(self, batch: np.ndarray, update: int) -> None:
-        """Add both phases of an update to the live model, for (row, word) uint64 data."""
+    def add_gradient(
+        self, batch: np.ndarray, update: int, values: np.ndarray | None = None
+    ) -> None:
+        """Add both phases of an update to the live model, for (row, word) uint64 data.
+
+        An RBM's data phase can take the same rows as real `values`, (row, unit) float32.
+        """
         self._batch, self._update = batch, update
-        self._add_data()
+        self._prepare()
+        self._live.add(self._data_rows() if values is None else values, 1 / len(batch))
         self._method._estimate(self)
 
     def _random_bits(self, n_rows: int, width: int, purpose: str) -> np.ndarray:
@@ -62,7 +68,11 @@ class Phases(ABC):
         return rng.integers(0, 2, (n_rows, width), bool)
 
     @abstractmethod
-    def _add_data(self) -> None: ...
+    def _prepare(self) -> None:
+        """Bring the chains up to date with the parameters and the update."""
+
+    def _data_rows(self) -> np.ndarray:
+        return self._batch
 
     @abstractmethod
     def start_at_data(self) -> None: ...
@@ -77,8 +87,12 @@ class Phases(ABC):
     def collect(self) -> None: ...
 
     @abstractmethod
-    def place(self, rows: np.ndarray) -> None:
-        """Put persistent chains on (chain, word) visible states, before the first update."""
+    def place(self, rows: np.ndarray, sweeps_ahead: int = 0) -> None:
+        """Put chains on (chain, word) visible states; block Gibbs may skip its next sweeps."""
+
+    @abstractmethod
+    def visible(self) -> np.ndarray:
+        """Return the chains' visible states, (chain, word)."""
 
     @abstractmethod
     def arrays(self) -> dict[str, np.ndarray]:
@@ -90,21 +104,17 @@ class Phases(ABC):
 
 
 class BlockPhases(Phases):
-    """Block Gibbs on the weights of a `LiveRBM` themselves. A chain's state is its v.
-
-    The data may also be (row, unit) float32, for a method that does not start at it.
-    """
+    """Block Gibbs on the weights of a `LiveRBM` themselves. A chain's state is its v."""
 
     _live: LiveRBM
 
     def __init__(self, live: LiveRBM, method: Method, n_chains: int, seed: int) -> None:
         super().__init__(live, method, n_chains, seed)
         self._chains, self._source = live.make_chains(n_chains), make_source(seed)
-        self._running, self._sweep = self._chains.visible.bits, 0
+        self._running, self._sweep, self._ahead = self._chains.visible.bits, 0, 0
 
-    def _add_data(self) -> None:
+    def _prepare(self) -> None:
         self._sweep = self._update * self._n_sweeps
-        self._live.add(self._batch, 1 / len(self._batch))
 
     def start_at_data(self) -> None:
         self.place(self._batch)
@@ -113,15 +123,19 @@ class BlockPhases(Phases):
         self.place(to_words(self._random_bits(self._n_chains, self._live.n_visible, "start")))
 
     def advance(self, n_sweeps: int) -> None:
+        n_sweeps -= self._ahead
         self._live.sweep(self._chains, len(self._running), self._source, self._sweep, n_sweeps)
-        self._sweep += n_sweeps
+        self._sweep, self._ahead = self._sweep + n_sweeps, 0
 
     def collect(self) -> None:
         self._live.add(self._running, -1 / (len(self._running) * self._n_draws))
 
-    def place(self, rows: np.ndarray) -> None:
-        self._running = self._chains.visible.bits[: len(rows)]
+    def place(self, rows: np.ndarray, sweeps_ahead: int = 0) -> None:
+        self._running, self._ahead = self._chains.visible.bits[: len(rows)], sweeps_ahead
         self._running[:] = rows
+
+    def visible(self) -> np.ndarray:
+        return self._running
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {"packed": to_packed(self._running, self._live.n_visible).copy()}
@@ -140,7 +154,6 @@ class SamplerPhases(Phases):
         self._sampler = method._sampler(model)
         self._n_visible, self._n_units = n_visible(model), model.n_units
         self._width = self._n_visible if isinstance(model, RBM) else model.n_units  # of `add`
-        self._data = np.empty((0, 0), bool)
 
     def _with_hidden(self, rows: np.ndarray, purpose: str) -> np.ndarray:
         """Return whole states as bools: visible words, and random hidden units."""
@@ -155,20 +168,21 @@ class SamplerPhases(Phases):
         first = start(model, len(bits), init=from_bits(model, bits), seed=seed, **options)
         return resume(first, self._live.threads)
 
-    def _add_data(self) -> None:
+    def _prepare(self) -> None:
+        if self._method._persistent and self._update:
+            self.ensemble.set_model(self._live.model())
+
+    def _data_rows(self) -> np.ndarray:
         if self._width > self._n_visible:
             bits = self._with_hidden(self._batch, "hidden")
             clamped = self._fresh(bits, "data", clamp=np.arange(self._n_units) < self._n_visible)
             clamped.advance(max(_CLAMPED_SWEEPS, self._n_sweeps))
-            self._data = _unpack(clamped.packed(), self._width)
-        else:
-            self._data = from_words(self._batch, self._width)
-        self._live.add(to_words(self._data), 1 / len(self._batch))
-        if self._method._persistent and self._update:
-            self.ensemble.set_model(self._live.model())
+            self._batch = to_words(_unpack(clamped.packed(), self._width))
+        return self._batch
 
     def start_at_data(self) -> None:
-        self.ensemble = self._fresh(self._data, "chains", sampler=self._sampler)
+        bits = from_words(self._batch, self._width)  # with the hidden units of the data phase
+        self.ensemble = self._fresh(bits, "chains", sampler=self._sampler)
 
     def start_at_random(self) -> None:
         bits = self._random_bits(self._n_chains, self._n_units, "start")
@@ -181,9 +195,12 @@ class SamplerPhases(Phases):
         rows = to_words(_unpack(self.ensemble.packed(), self._width))
         self._live.add(rows, -1 / (len(rows) * self._n_draws))
 
-    def place(self, rows: np.ndarray) -> None:
+    def place(self, rows: np.ndarray, sweeps_ahead: int = 0) -> None:
         bits = self._with_hidden(rows, "start")
         self.ensemble = self._fresh(bits, "chains", sampler=self._sampler)
+
+    def visible(self) -> np.ndarray:
+        return to_words(_unpack(self.ensemble.packed(), self._n_visible))
 
     def arrays(self) -> dict[str, np.ndarray]:
         return self.ensemble.snapshot().arrays

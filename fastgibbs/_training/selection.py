@@ -1,37 +1,43 @@
 """Choosing on validation data: the best model of a run, and the best strength of the penalties."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
+from fastgibbs import exact
 from fastgibbs._checks import derive_seed
+from fastgibbs._evaluation.completion import log_marginals
+from fastgibbs._evaluation.importance import average
+from fastgibbs._evaluation.planning import make_plan
 from fastgibbs._models import Model, from_bits
 from fastgibbs._training.dataset import Dataset, from_words
 from fastgibbs._training.settings import Settings
+from fastgibbs.exact._limits import likelihood_cost
 
 N_SCORES = 5  # in each run, evenly spaced
 _FACTOR = 3.0  # between the strengths of neighbouring trials
 _MAX_LEVEL = 3
-_AIS_RUNS, _AIS_STEPS = 64, 3000
+_AIS_RUNS, _AIS_STEPS, _HIDDEN_STEPS = 64, 3000, 50
+_AFFORDABLE = 2**26  # terms of an exact sum
 
 
 class HeldOut:
     """The validation rows. Probabilities are drawn into bits once."""
 
-    def __init__(self, data: Dataset, model: Model, seed: int, threads: int | None) -> None:
+    def __init__(self, data: Dataset, seed: int, threads: int | None) -> None:
         self.words = data.draw_once(derive_seed(seed, "validation"))
-        self._states = from_bits(model, from_words(self.words, data.width))
+        self._bits, self._rates = from_words(self.words, data.width), data.base_rates
         self._seed, self._threads = derive_seed(seed, "score"), threads
 
     def score(self, model: Model) -> float:
         """Return the mean log-likelihood: exact if that is cheap, and otherwise by a short AIS."""
-        from fastgibbs._evaluation import log_likelihood
-
-        return log_likelihood(
-            model, self._states, n_runs=_AIS_RUNS, n_steps=_AIS_STEPS, seed=self._seed,
-            threads=self._threads,
-        ).value  # fmt: skip
+        if likelihood_cost(model) <= _AFFORDABLE:
+            return exact.log_likelihood(model, from_bits(model, self._bits)).value
+        seed, threads = self._seed, self._threads
+        path, fractions = make_plan(model, 1.0, self._rates, _AIS_STEPS, seed, threads, int)
+        log_z = path.log_z0 + average(path.follow(path.begin(_AIS_RUNS, seed), fractions))[0]
+        sums, _ = log_marginals(model, [self._bits], _HIDDEN_STEPS, seed, threads)
+        return float(sums.mean() - log_z)
 
 
 def is_scored(epoch: int, epochs: int) -> bool:
@@ -53,6 +59,6 @@ def next_level(settings: Settings, scores: dict[int, float]) -> int | None:
     top_rate = max(settings.rate(done) for done in np.linspace(0, 0.99, 100))
     for level in (best + 1, best - 1):
         is_stable = at_level(settings, level).weight_decay * top_rate < 0.5
-        if level not in scores and math.fabs(level) <= _MAX_LEVEL and is_stable:
+        if level not in scores and abs(level) <= _MAX_LEVEL and is_stable:
             return level
     return None

@@ -69,9 +69,10 @@ def fit_dbn(
             data = _lift(rbms[-1], data)
             validation = None if validation is None else _lift(rbms[-1], validation)
         name = f"layer-{level}"
+        folder = None if store is None else Path(store, name)
         try:
             result = fit(
-                data, size, validation=validation, store=None if store is None else Path(store, name),
+                data, size, validation=validation, store=folder,
                 seed=None if seed is None else derive_seed(seed, name), **fit_options,
             )  # fmt: skip
         except Interrupted as stop:

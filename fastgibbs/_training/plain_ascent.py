@@ -1,0 +1,57 @@
+"""scikit-learn's way to train: real values as they are, in their own order, at a constant rate."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastgibbs._checks import derive_seed
+from fastgibbs._kernels.bits import to_words
+from fastgibbs._kernels.rng import make_source
+from fastgibbs._training.dataset import from_words
+from fastgibbs._training.live_rbm import LiveRBM
+from fastgibbs._training.methods import Method
+from fastgibbs._training.phases import BlockPhases, Phases, make_phases
+
+_BLOCK_ENTRIES = 2**18
+
+
+class PlainAscent:
+    """Updates of a `LiveRBM` whose chains come and go as (chain, hidden unit) bools."""
+
+    def __init__(
+        self, live: LiveRBM, method: Method, hidden: np.ndarray, batch_size: int, seed: int
+    ) -> None:
+        self._live, self._seed, self._n_done = live, seed, 0
+        self._rng = None if method._persistent else np.random.default_rng(seed)
+        self._phases: Phases
+        if getattr(method, "sampler", None) is None:
+            self._phases = BlockPhases(live, method, method._n_chains(batch_size), seed)
+        else:
+            self._phases = make_phases(live, live.model(), method, batch_size, seed)
+        if method._persistent:
+            source = make_source(derive_seed(seed, "visible"))
+            self._phases.place(live.draw_visible(to_words(hidden), source), sweeps_ahead=1)
+
+    def run(self, table: Any, batch_size: int, rate: float) -> None:
+        """Make an update for each batch of a dense or CSR matrix."""
+        at_once = batch_size * max(1, _BLOCK_ENTRIES // (batch_size * table.shape[1]))
+        add_gradient, ascend = self._phases.add_gradient, self._live.ascend
+        for first in range(0, table.shape[0], at_once):
+            block = table[first : first + at_once]
+            values = np.array(block.toarray() if sparse.issparse(block) else block, "f4", order="C")
+            # Only methods that start chains at the data look at these bits.
+            words = (
+                values if self._rng is None else to_words(self._rng.random(values.shape) < values)
+            )
+            for start in range(0, len(values), batch_size):
+                batch = slice(start, start + batch_size)
+                add_gradient(words[batch], self._n_done, values[batch])
+                ascend(rate)
+                self._n_done += 1
+
+    def hidden(self) -> np.ndarray:
+        """Draw the hidden units of the chains."""
+        source = make_source(derive_seed(self._seed, "hidden"))
+        words = self._live.draw_hidden(self._phases.visible(), source)
+        return from_words(words, self._live.n_hidden)

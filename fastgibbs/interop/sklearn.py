@@ -1,0 +1,312 @@
+"""scikit-learn's `BernoulliRBM`, on fastgibbs's kernels."""
+
+from __future__ import annotations
+
+import copy
+import time
+import warnings
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.special import expit
+
+from fastgibbs._checks import check_count, check_number, check_threads
+from fastgibbs._evaluation import log_likelihood
+from fastgibbs._extras import require
+from fastgibbs._kernels.bits import to_words
+from fastgibbs._kernels.rng import make_source
+from fastgibbs._models import RBM
+from fastgibbs._models.arrays import product
+from fastgibbs._training.dataset import from_words
+from fastgibbs._training.live_rbm import LiveRBM
+from fastgibbs._training.methods import PCD, Method, check_method
+from fastgibbs._training.plain_ascent import PlainAscent
+
+require("sklearn", "sklearn")
+
+from sklearn.base import (  # noqa: E402
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
+from sklearn.utils import check_array, check_random_state  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+__all__ = ["BernoulliRBM"]
+
+_FLOATS = (np.float64, np.float32)
+_PARAMETERS = ("components_", "intercept_visible_", "intercept_hidden_")
+
+# The kernels' tables for an estimator, and a copy of the attributes that they were made from.
+_tables: WeakKeyDictionary[BernoulliRBM, tuple[LiveRBM, list[np.ndarray]]] = WeakKeyDictionary()
+
+
+class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A replacement for `sklearn.neural_network.BernoulliRBM`.
+
+    It trains the same way: in the rows' own order, at a constant rate, on real values as they
+    are. It departs in two things. Each phase is averaged over its own count, which matters when
+    a batch is shorter or longer than `batch_size`. And NumPy's global random state is never used.
+
+    Parameters
+    ----------
+    n_components : int, default 256
+        The number of hidden units.
+    learning_rate : float, default 0.1
+    batch_size : int, default 10
+        The rows in each update, and the number of chains.
+    n_iter : int, default 10
+        The passes over the data.
+    verbose : int, default 0
+        Whether to print the pseudo-likelihood after each pass.
+    random_state : int or RandomState, optional
+    method : CD, PCD or LongRun, optional
+        How the model's averages are estimated; ``PCD(1)`` by default, as in scikit-learn.
+    threads : int, optional
+        A limit on threads. It does not change the result.
+
+    Attributes
+    ----------
+    components_ : ndarray, shape (n_components, n_features)
+        The weights. Like the intercepts, they have the dtype of the data; training is in float32.
+    intercept_visible_ : ndarray, shape (n_features,)
+    intercept_hidden_ : ndarray, shape (n_components,)
+    h_samples_ : ndarray, shape (n_chains, n_components)
+        The hidden units of the chains, from which `partial_fit` goes on.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if the data's columns have names.
+
+    Examples
+    --------
+    >>> from fastgibbs.interop.sklearn import BernoulliRBM
+    >>> X = [[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 1]]
+    >>> BernoulliRBM(n_components=2, random_state=0).fit(X).transform(X).shape
+    (4, 2)
+    """
+
+    def __init__(
+        self,
+        n_components: int = 256,
+        *,
+        learning_rate: float = 0.1,
+        batch_size: int = 10,
+        n_iter: int = 10,
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        method: Method | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.n_iter = n_iter
+        self.verbose = verbose
+        self.random_state = random_state
+        self.method = method
+        self.threads = threads
+
+    @classmethod
+    def from_sklearn(cls, estimator: Any) -> BernoulliRBM:
+        """Return a copy of a fitted `sklearn.neural_network.BernoulliRBM`, as one of ours."""
+        check_is_fitted(estimator)
+        if not all(hasattr(estimator, name) for name in _PARAMETERS):
+            raise TypeError(f"expected a BernoulliRBM, got {type(estimator).__name__}")
+        ours = cls(**copy.deepcopy(estimator.get_params()))
+        fitted = {name: value for name, value in vars(estimator).items() if name.endswith("_")}
+        if estimator.random_state is None:
+            fitted.pop("random_state_", None)  # it is NumPy's global one
+        vars(ours).update(copy.deepcopy(fitted))
+        return ours
+
+    def to_model(self) -> RBM:
+        """Return the fitted parameters as a `fastgibbs.RBM`, to sample, score or save."""
+        check_is_fitted(self)
+        return RBM(np.transpose(self.components_), self.intercept_visible_, self.intercept_hidden_)
+
+    def fit(self, X: ArrayLike, y: object = None) -> BernoulliRBM:
+        """Train a new model on `X`, of shape (n_samples, n_features), and return self."""
+        method = self._checked_method()
+        rows = validate_data(self, X, accept_sparse="csr", dtype=_FLOATS)
+        rng = self._new_rng()
+        for name in (*_PARAMETERS, "h_samples_"):
+            vars(self).pop(name, None)
+        self._initialize(rows, method, rng)
+        live = self._take_live()
+        size = self.batch_size if method._persistent else min(self.batch_size, rows.shape[0])
+        ascent = PlainAscent(live, method, self._chain_states(method), size, _seed(rng))
+        for iteration in range(1, self.n_iter + 1):
+            began = time.perf_counter()
+            ascent.run(rows, self.batch_size, self.learning_rate)
+            if self.verbose:
+                self._publish(live, ascent)
+                print(
+                    f"[{type(self).__name__}] Iteration {iteration}, pseudo-likelihood = "
+                    f"{self._pseudo_likelihood(rows).mean():.2f}, "
+                    f"time = {time.perf_counter() - began:.2f}s"
+                )
+        if self.n_iter:
+            self._publish(live, ascent)
+        return self
+
+    def partial_fit(self, X: ArrayLike, y: object = None) -> BernoulliRBM:
+        """Make one update on all of `X`, and return self."""
+        method = self._checked_method()
+        is_first = not hasattr(self, "components_")
+        rows = validate_data(self, X, accept_sparse="csr", dtype=_FLOATS, reset=is_first)
+        rng = self._kept_rng()
+        self._initialize(rows, method, rng)
+        self._check_width(rows)
+        live, hidden = self._take_live(), self._chain_states(method)
+        size = len(hidden) if method._persistent else rows.shape[0]
+        ascent = PlainAscent(live, method, hidden, size, _seed(rng))
+        ascent.run(rows, rows.shape[0], self.learning_rate)
+        self._publish(live, ascent)
+        self._keep_live(live)
+        return self
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Return the probability that each hidden unit is on, (n_samples, n_components)."""
+        fields = self._rows(X) @ self.components_.T
+        fields += self.intercept_hidden_
+        return expit(fields, out=fields)
+
+    def gibbs(self, v: ArrayLike) -> np.ndarray:
+        """Draw h given `v`, and return a new v drawn given that h, as bools of the same shape."""
+        check_is_fitted(self)
+        is_one_row = not sparse.issparse(v) and np.ndim(v) == 1
+        rows = check_array(np.atleast_2d(v) if is_one_row else v, accept_sparse="csr")
+        self._check_width(rows)
+        rows = rows.toarray() if sparse.issparse(rows) else rows
+        rng, live = self._kept_rng(), self._take_live()
+        source = make_source(_seed(rng))
+        if ((rows == 0) | (rows == 1)).all():
+            chains = live.make_chains(len(rows))
+            chains.visible.bits[:] = to_words(rows > 0)
+            live.sweep(chains, len(rows), source, 0, 1)
+            words = chains.visible.bits
+        else:
+            on = expit(product(rows, self.components_.T) + self.intercept_hidden_)
+            words = live.draw_visible(to_words(rng.uniform(size=on.shape) < on), source)
+        self._keep_live(live)
+        new = from_words(words, live.n_visible)
+        return new[0] if is_one_row else new
+
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
+        """Return each row's pseudo-likelihood, estimated by flipping one random feature."""
+        return self._pseudo_likelihood(self._rows(X))
+
+    def score(self, X: ArrayLike, y: object = None) -> float:
+        """Return the mean log-likelihood of `X`: exact if affordable, and otherwise by AIS.
+
+        A likelihood is that of bits, so a value between 0 and 1 is taken as a probability, and a
+        bit is drawn from it. For error bars, call `fastgibbs.log_likelihood` on `to_model()`.
+        """
+        rows, rng = self._rows(X), self._new_rng()
+        if rows.min() < 0 or rows.max() > 1:
+            warnings.warn(
+                "score takes values below 0 as 0 and above 1 as 1; scale X to [0, 1]", stacklevel=2
+            )
+        bits = sparse.csr_array(rows, copy=True)
+        bits.sum_duplicates()
+        bits.data = rng.uniform(size=bits.nnz) < bits.data
+        options: dict[str, Any] = {"seed": _seed(rng), "threads": self.threads, "progress": False}
+        return log_likelihood(self.to_model(), bits, n_runs=64, n_steps=5000, **options).value
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def _checked_method(self) -> Method:
+        check_count(self.n_components, "n_components")
+        check_count(self.batch_size, "batch_size")
+        check_count(self.n_iter, "n_iter", 0)
+        if check_number(self.learning_rate, "learning_rate") <= 0:
+            raise ValueError(f"learning_rate must be above 0, got {self.learning_rate}")
+        return PCD() if self.method is None else check_method(self.method)
+
+    def _rows(self, X: ArrayLike) -> Any:
+        check_is_fitted(self)
+        return validate_data(self, X, accept_sparse="csr", dtype=_FLOATS, reset=False)
+
+    def _check_width(self, rows: Any) -> None:
+        if rows.shape[1] != (width := np.shape(self.components_)[1]):
+            raise ValueError(f"the rows have {rows.shape[1]} features, and the model has {width}")
+
+    def _new_rng(self) -> np.random.RandomState:
+        if self.random_state is None:
+            return np.random.RandomState()
+        return check_random_state(self.random_state)
+
+    def _kept_rng(self) -> np.random.RandomState:
+        if not hasattr(self, "random_state_"):
+            self.random_state_ = self._new_rng()
+        return self.random_state_
+
+    def _initialize(self, rows: Any, method: Method, rng: np.random.RandomState) -> None:
+        """Make the fitted attributes that are missing; users may have set the others."""
+        if not hasattr(self, "components_"):
+            weights = rng.normal(0, 0.01, (self.n_components, rows.shape[1]))
+            self.components_ = np.asarray(weights, rows.dtype, order="F")
+        n_hidden, n_visible = np.shape(self.components_)
+        shapes = {
+            "intercept_visible_": n_visible,
+            "intercept_hidden_": n_hidden,
+            "h_samples_": (method._n_chains(self.batch_size), n_hidden),
+        }
+        for name, shape in shapes.items():
+            if not hasattr(self, name):
+                setattr(self, name, np.zeros(shape, rows.dtype))
+
+    def _chain_states(self, method: Method) -> np.ndarray:
+        hidden = np.asarray(self.h_samples_) > 0
+        if hidden.ndim != 2 or not len(hidden) or hidden.shape[1] != len(self.components_):
+            raise ValueError(
+                f"h_samples_ must have a row for each chain and {len(self.components_)} columns, "
+                f"got shape {hidden.shape}; delete it to start new chains"
+            )
+        return np.resize(hidden, (method._n_chains(len(hidden)), hidden.shape[1]))
+
+    def _take_live(self) -> LiveRBM:
+        """Return tables for the attributes, which users may have changed since the last call."""
+        live, known = _tables.pop(self, (None, []))
+        present = [getattr(self, name) for name in _PARAMETERS]
+        if live is None or not all(map(np.array_equal, known, present)):
+            live = LiveRBM(self.to_model(), None)
+        live.threads = check_threads(self.threads)
+        return live
+
+    def _keep_live(self, live: LiveRBM) -> None:
+        _tables[self] = live, [np.copy(getattr(self, name)) for name in _PARAMETERS]
+
+    def _publish(self, live: LiveRBM, ascent: PlainAscent) -> None:
+        if not np.isfinite(live.weight_rms()):
+            raise FloatingPointError("training diverged; scale X to [0, 1], or lower learning_rate")
+        dtype = np.result_type(self.components_, np.float32)
+        weights, visible, hidden = (np.array(array, dtype) for array in live.parameters())
+        self.components_ = weights.T
+        self.intercept_visible_, self.intercept_hidden_ = visible, hidden
+        self.h_samples_ = ascent.hidden().astype(dtype)
+
+    def _pseudo_likelihood(self, rows: Any) -> np.ndarray:
+        n_rows, n_features = rows.shape
+        flipped = self._new_rng().randint(0, n_features, n_rows)
+        change = 1 - 2 * np.asarray(rows[np.arange(n_rows), flipped]).ravel()
+        fields = rows @ self.components_.T + self.intercept_hidden_
+        after = fields + change[:, None] * self.components_.T[flipped]
+        gain = (np.logaddexp(0, after) - np.logaddexp(0, fields)).sum(axis=1)
+        gain += change * self.intercept_visible_[flipped]  # F(v) - F(flipped)
+        return -n_features * np.logaddexp(0, gain)
+
+
+def _seed(rng: np.random.RandomState) -> int:
+    return int.from_bytes(rng.bytes(16), "little")

@@ -1,0 +1,146 @@
+"""Our BernoulliRBM against scikit-learn's."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import neural_network
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fastgibbs as fg
+from fastgibbs.interop.sklearn import BernoulliRBM
+
+DIGITS, LABELS = load_digits(return_X_y=True)
+DIGITS = DIGITS / 16
+ATTRIBUTES = ("components_", "intercept_visible_", "intercept_hidden_", "h_samples_")
+
+# scikit-learn excuses its own class from these: score_samples flips random features.
+EXCUSED = dict.fromkeys(
+    ["check_methods_subset_invariance", "check_methods_sample_order_invariance"], "random flips"
+)
+
+
+@pytest.mark.filterwarnings("ignore:score takes values")
+@parametrize_with_checks([BernoulliRBM(4, n_iter=2)], expected_failed_checks=lambda _: EXCUSED)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.fixture(scope="module")
+def theirs():
+    return neural_network.BernoulliRBM(8, n_iter=3, random_state=0).fit(DIGITS[:300])
+
+
+def test_the_defaults_are_scikit_learns():
+    assert neural_network.BernoulliRBM().get_params().items() < BernoulliRBM().get_params().items()
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_matrix, sparse.csr_array])
+def test_a_converted_model_gives_the_same_answers(theirs, convert):
+    ours, rows = BernoulliRBM.from_sklearn(theirs), convert(DIGITS[:20])
+    np.testing.assert_allclose(ours.transform(rows), theirs.transform(rows))
+    np.testing.assert_allclose(ours.score_samples(rows), theirs.score_samples(rows))
+    np.testing.assert_allclose(ours.to_model().hidden_probabilities(rows), theirs.transform(rows))
+    assert list(ours.get_feature_names_out()) == list(theirs.get_feature_names_out())
+    assert not np.shares_memory(ours.components_, theirs.components_)
+
+
+def test_an_update_equals_scikit_learns_when_the_chains_have_no_choice():
+    # Huge weights from the first hidden unit fix v given h_samples_, and would undo it next sweep.
+    rng = np.random.default_rng(0)
+    rows, weights = rng.random((10, 6)), rng.normal(size=(3, 6))
+    weights[0] = [80, 80, 80, 0, 0, 0]
+    pair = BernoulliRBM(3), neural_network.BernoulliRBM(3)
+    for rbm in pair:
+        rbm.components_, rbm.h_samples_ = weights.copy(), np.eye(3)[[0] * 4 + [1] * 6]
+        rbm.intercept_visible_ = np.array([-40.0, -40, -40, 40, -40, 40])
+        rbm.intercept_hidden_ = np.array([-300.0, 0.1, -0.2])
+        rbm.partial_fit(rows)
+    for name in ATTRIBUTES[:3]:
+        np.testing.assert_allclose(*(getattr(rbm, name) for rbm in pair), atol=1e-4)
+    assert not pair[0].h_samples_[:, 0].any()
+
+
+def test_one_grey_row_against_ten_chains_has_no_drift():
+    rbm = BernoulliRBM(1, learning_rate=1.0, random_state=0)
+    rbm.components_ = np.zeros((1, 2000))
+    rbm.partial_fit(np.full((1, 2000), 0.5))
+    assert abs(rbm.intercept_visible_.mean()) < 0.02  # Hoeffding: 20,000 bits, 1e-6 false alarms
+
+
+@pytest.mark.parametrize("start", [np.zeros(64), DIGITS[0]], ids=["bits", "grey"])
+def test_gibbs_has_scikit_learns_law(theirs, start):
+    ours, rows = BernoulliRBM.from_sklearn(theirs), np.tile(start, (20_000, 1))
+    new = ours.gibbs(rows)
+    assert new.dtype == bool
+    # Hoeffding, for 64 differences of means and 1e-6 false alarms.
+    assert np.abs(new.mean(axis=0) - theirs.gibbs(rows).mean(axis=0)).max() < 0.031
+    assert not np.array_equal(new, ours.gibbs(rows))
+    assert ours.gibbs(start).shape == (64,)
+    ours.intercept_visible_ += 100  # an edit in place must be seen
+    assert ours.gibbs(sparse.csr_array(rows[:3])).all()
+
+
+def test_sparse_input_threads_and_pickling_change_nothing():
+    first, second = (BernoulliRBM(70, n_iter=1, random_state=0, threads=n) for n in (1, 2))
+    first.fit(DIGITS).partial_fit(DIGITS[:7])
+    second.fit(sparse.csc_array(DIGITS)).partial_fit(sparse.csr_array(DIGITS[:7]))
+    second = pickle.loads(pickle.dumps(second))
+    for name in ATTRIBUTES:
+        a, b = (getattr(rbm.partial_fit(DIGITS[:300]), name) for rbm in (first, second))
+        np.testing.assert_array_equal(a, b)
+
+
+def test_float32_stays_and_global_state_is_untouched():
+    before = np.random.get_state()  # noqa: NPY002
+    rows = DIGITS[:50].astype(np.float32)
+    for state in (None, np.random.RandomState(0)):
+        rbm = BernoulliRBM(4, random_state=state).fit(rows).partial_fit(rows)
+        assert {getattr(rbm, name).dtype for name in ATTRIBUTES} == {np.dtype(np.float32)}
+        assert rbm.h_samples_.shape == (10, 4)
+        rbm.gibbs(rows), rbm.score_samples(rows), rbm.score(rows)
+    np.testing.assert_equal(before, np.random.get_state())  # noqa: NPY002
+
+
+@pytest.mark.parametrize(
+    "method",
+    [None, fg.CD(2), fg.PCD(2, 25), fg.LongRun(3, 1), fg.PCD(sampler=fg.Tempering([0.5, 1]))],
+    ids=["default", "cd", "pcd", "long run", "tempering"],
+)
+def test_methods_learn_and_score_is_the_likelihood(method):
+    bits = DIGITS[:505] > 0.5
+    rbm = BernoulliRBM(10, n_iter=8, method=method, random_state=0).fit(bits).partial_fit(bits)
+    assert rbm.score(bits) == pytest.approx(fg.exact.log_likelihood(rbm.to_model(), bits).value)
+    assert rbm.score(bits) > -27  # -44 untrained
+
+
+def test_verbose_prints_like_scikit_learn_and_changes_nothing(capsys):
+    loud, quiet = (BernoulliRBM(2, n_iter=2, verbose=v, random_state=0).fit(DIGITS) for v in (1, 0))
+    assert "[BernoulliRBM] Iteration 2, pseudo-likelihood = -" in capsys.readouterr().out
+    np.testing.assert_array_equal(loud.components_, quiet.components_)
+
+
+def test_a_parallel_grid_search_over_a_pipeline():
+    pipeline = make_pipeline(BernoulliRBM(n_iter=5, random_state=0), LogisticRegression(C=100))
+    grid = {"bernoullirbm__n_components": [1, 40]}
+    search = GridSearchCV(pipeline, grid, cv=2, n_jobs=2).fit(DIGITS, LABELS)
+    assert search.best_params_ == {"bernoullirbm__n_components": 40}
+    assert search.best_score_ > 0.8
+
+
+def test_bad_input():
+    for options in ({"learning_rate": 0}, {"n_components": 0}, {"n_iter": -1}, {"method": "cd"}):
+        with pytest.raises((TypeError, ValueError), match=next(iter(options))):
+            BernoulliRBM(**options).fit(DIGITS)
+    with pytest.raises(FloatingPointError, match="scale X"):
+        BernoulliRBM(2).fit(DIGITS[:20] * 1e38)
+    rbm = BernoulliRBM(2, n_iter=1).fit(DIGITS)
+    with pytest.raises(ValueError, match="3 features"):
+        rbm.gibbs([0, 1, 0])
+    with pytest.warns(UserWarning, match="scale X"):
+        rbm.score(DIGITS * 16)
