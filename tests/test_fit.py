@@ -241,7 +241,7 @@ def test_validation_returns_the_best_model():
 
 
 def test_validation_chooses_the_penalties():
-    noise = np.random.default_rng(0).integers(0, 2, (2, 30, 9))
+    noise = np.random.default_rng(0).integers(0, 2, (2, 30, 60))
     options = {"n_hidden": 12, "epochs": 100, "batch_size": 30, "learning_rate": 0.5}
     for (train, held_out), direction in ((noise, 1), ((bars(90), bars(90, 1)), -1)):
         usual = quick(train, **options).settings["weight_decay"]

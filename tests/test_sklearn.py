@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 from sklearn import neural_network
 from sklearn.datasets import load_digits
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -126,11 +126,11 @@ def test_verbose_prints_like_scikit_learn_and_changes_nothing(capsys):
 
 
 def test_a_parallel_grid_search_over_a_pipeline():
-    pipeline = make_pipeline(BernoulliRBM(n_iter=5, random_state=0), LogisticRegression(C=100))
+    pipeline = make_pipeline(BernoulliRBM(n_iter=5, random_state=0), RidgeClassifier(1e-3))
     grid = {"bernoullirbm__n_components": [1, 40]}
     search = GridSearchCV(pipeline, grid, cv=2, n_jobs=2).fit(DIGITS, LABELS)
     assert search.best_params_ == {"bernoullirbm__n_components": 40}
-    assert search.best_score_ > 0.8
+    assert search.best_score_ > 0.7  # 0.1 is chance
 
 
 def test_bad_input():

@@ -5,7 +5,7 @@ from array import array
 
 import numpy as np
 
-from fastgibbs._checks import derive_seed
+from fastgibbs._checks import check_count, derive_seed
 from fastgibbs._models import Model
 from fastgibbs._training.dataset import Dataset
 from fastgibbs._training.phases import make_live, make_phases
@@ -103,8 +103,10 @@ class Run:
 
     def restore(self, model: Model, n_done: int, arrays: dict[str, dict[str, np.ndarray]]) -> None:
         """Go on from a checkpoint."""
+        self.n_done = check_count(n_done, "updates", 0, self.n_updates)
+        if any(arrays["history"][name].shape != (self.n_epochs_done,) for name in self.history):
+            raise ValueError(f"its history is not that of {self.n_epochs_done} epochs")
         self._start(model)
-        self.n_done = n_done
         self.live.restore_optimizer(arrays["optimizer"])
         if self.settings.method._persistent:
             self._phases.restore(arrays["chains"], n_done)
