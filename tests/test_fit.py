@@ -14,6 +14,8 @@ from fastgibbs._models import parameters
 from fastgibbs._training.dataset import Dataset, from_words
 from fastgibbs._training.live_pairwise import LivePairwise
 from fastgibbs._training.live_rbm import LiveRBM
+from fastgibbs._training.selection import next_level
+from fastgibbs._training.settings import Settings
 
 
 def bars(n_rows, seed=0):
@@ -241,13 +243,25 @@ def test_validation_returns_the_best_model():
 
 
 def test_validation_chooses_the_penalties():
-    noise = np.random.default_rng(0).integers(0, 2, (2, 30, 60))
+    train, held_out = bars(90), bars(90, 1)  # free of noise, so the usual penalties are too strong
     options = {"n_hidden": 12, "epochs": 100, "batch_size": 30, "learning_rate": 0.5}
-    for (train, held_out), direction in ((noise, 1), ((bars(90), bars(90, 1)), -1)):
-        usual = quick(train, **options).settings["weight_decay"]
-        result = quick(train, validation=held_out, **options)
-        assert np.sign(result.settings["weight_decay"] - usual) == direction
-        assert_same(result.model, fg.fit(train, 12, validation=held_out, **result.settings).model)
+    usual, result = quick(train, **options), quick(train, validation=held_out, **options)
+    assert result.settings["weight_decay"] < usual.settings["weight_decay"]
+    assert fg.exact.log_likelihood(usual.model, held_out).value < result.history["validation"][-1]
+    assert_same(result.model, fg.fit(train, 12, validation=held_out, **result.settings).model)
+
+
+@pytest.mark.parametrize(
+    ("peak", "levels"),
+    [(0, [0, 1, -1]), (2, [0, 1, 2, 3]), (-1, [0, 1, -1, -2]), (-9, [0, 1, -1, -2, -3])],
+)
+def test_the_search_climbs_to_the_best_strength(peak, levels):
+    settings = Settings(**quick(bars(10), weight_decay=1e-3).settings)
+    scores, level = {}, 0
+    while level is not None:
+        scores[level] = -abs(level - peak)
+        level = next_level(settings, scores)
+    assert list(scores) == levels
 
 
 def test_validation_by_ais_is_close_to_the_exact_score(monkeypatch):
