@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from examples.mnist import BEST
 from scipy import ndimage
 from sklearn import datasets, linear_model, model_selection, neural_network, preprocessing
 from threadpoolctl import threadpool_limits
 
 import fastgibbs as fg
 from benchmarks.data import cd25_model, data_path, mnist_bits, mnist_grey
+from examples.mnist import BEST
 from fastgibbs.interop.sklearn import BernoulliRBM
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -109,7 +109,7 @@ def digits_example(args: argparse.Namespace) -> None:
             rbm = kind(100, learning_rate=0.06, n_iter=10, random_state=seed)
             timed(f"digits, {name}, seed {seed}", lambda rbm=rbm: rbm.fit(train))
             if not args.no_score:
-                classifier = linear_model.LogisticRegression(solver="newton-cg", tol=1, C=6000)
+                classifier = linear_model.LogisticRegression(solver="newton-cg", C=6000)
                 classifier.fit(rbm.transform(train), train_labels)
                 print(f"  accuracy {classifier.score(rbm.transform(test), test_labels):.3f}")
 

@@ -15,14 +15,7 @@ import matplotlib.pyplot as plt
 import fastgibbs as fg
 
 # The best recipe that we know: the default one, run for longer.
-BEST = {
-    "method": fg.PCD(3),
-    "epochs": 150,
-    "batch_size": 100,
-    "learning_rate": lambda done: 0.4 * (1 - done),
-    "weight_decay": 3e-5,
-    "l1_decay": 1e-5,
-}
+BEST = {"epochs": 120}
 
 
 def mnist_parser(description: str | None) -> argparse.ArgumentParser:

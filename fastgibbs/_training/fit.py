@@ -58,7 +58,7 @@ def fit(
         The rows in each update, at most 100 by default.
     learning_rate : float or callable, optional
         A constant rate, or a function of the fraction of the updates that has been made. The
-        default falls linearly to 0.
+        default falls to 0 like ``(1 - done)**2``.
     momentum : float, default 0
         The share of each step that is carried into the next.
     weight_decay : float, optional
@@ -117,7 +117,7 @@ def fit(
         first = break_symmetry(check_model(model), seed)
         rows = Dataset(data, "data", low_value(first), n_visible(first))
     settings = make_settings(
-        first, rows.n_rows, method=method, epochs=epochs, batch_size=batch_size,
+        first, rows, method=method, epochs=epochs, batch_size=batch_size,
         learning_rate=learning_rate, momentum=momentum, weight_decay=weight_decay,
         l1_decay=l1_decay, center=center, seed=seed,
     )  # fmt: skip

@@ -94,9 +94,9 @@ class Session:
             bar.update(run.n_done)
             self._score_if_due(bar)
             while run.n_done < run.n_updates:
-                bar.update(self._advance())
                 if store is not None and (store.due() or self._pace > _SLOW):
                     store.write(*self.record())
+                bar.update(self._advance())
                 if run.n_done % run.n_batches == 0:
                     self._score_if_due(bar)
                     if callback and callback(run.result(self._held_out is not None)):

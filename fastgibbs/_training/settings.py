@@ -9,26 +9,31 @@ import numpy as np
 
 from fastgibbs._checks import check_count, check_number
 from fastgibbs._models import RBM, Model, low_value
+from fastgibbs._training.dataset import Dataset
 from fastgibbs._training.methods import PCD, Method, check_method
 
 MAX_UPDATES = 2**40
 MAX_RATE = 1e6
 
 _BATCH_SIZE = 100
-_RATE = 0.2
+_RATE = 0.7
+_TOTAL_SWEEPS = 50_000  # of each chain: shorter training can afford more in each update
 # The penalties are those of a fixed prior on each weight, so they fade as 1 / rows.
 _GAUSSIAN_PRIOR, _LAPLACE_PRIOR = 4.0, 0.8
-_FEWEST_ROWS = 200
+_FEWEST_ROWS, _FEWEST_VALUES = 200, 2**15  # a smaller table counts as this large
 
 
 @dataclass(frozen=True)
-class LinearDecay:
-    """A rate that falls from `first` to 0."""
+class QuadraticDecay:
+    """A rate that falls from `first` to 0.
+
+    Its long tail of small steps lets the chains catch up, so that the modes get their right weights.
+    """
 
     first: float
 
     def __call__(self, done: float) -> float:
-        return self.first * (1.0 - done)
+        return self.first * (1.0 - done) ** 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +74,7 @@ class Settings:
 
 def make_settings(
     model: Model,
-    n_rows: int,
+    data: Dataset,
     *,
     method: object,
     epochs: object,
@@ -82,6 +87,7 @@ def make_settings(
     seed: int,
 ) -> Settings:
     """Check the keywords of `fit`, and fill in those that are None."""
+    n_rows = data.n_rows
     if batch_size is None:
         batch_size = math.ceil(n_rows / math.ceil(n_rows / _BATCH_SIZE))  # so no batch is tiny
         n_chains = _BATCH_SIZE
@@ -97,10 +103,10 @@ def make_settings(
     if not isinstance(center, bool | np.bool_):
         raise TypeError(f"center must be True or False, got {center!r}")
     if learning_rate is None:
-        learning_rate = LinearDecay(_first_rate(model) * (1 - momentum))
+        learning_rate = QuadraticDecay(_first_rate(model) * (1 - momentum))
     elif not callable(learning_rate):
         learning_rate = check_number(learning_rate, "learning_rate", 0.0)
-    prior = 1 / max(n_rows, _FEWEST_ROWS)
+    prior = 1 / max(n_rows, _FEWEST_VALUES / data.width, _FEWEST_ROWS)
     if l1_decay is None:
         l1_decay = _LAPLACE_PRIOR * prior if weight_decay is None else 0.0
     if weight_decay is None:
@@ -121,11 +127,11 @@ def make_settings(
 
 
 def _n_updates(n_rows: int) -> float:
-    return 150 * math.sqrt(n_rows)
+    return 1000 * n_rows**0.25
 
 
 def _n_sweeps(n_rows: int) -> int:
-    return 3
+    return min(max(round(_TOTAL_SWEEPS / _n_updates(n_rows)), 2), 10)
 
 
 def _first_rate(model: Model) -> float:
