@@ -6,9 +6,10 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastgibbs._checks import Seed, check_count, derive_seed, resolve_seed
+from fastgibbs._checks import Seed, check_count, check_threads, derive_seed, resolve_seed
 from fastgibbs._models.data import map_rows
 from fastgibbs._models.rbm import RBM, activation
+from fastgibbs._models.states import unpack
 
 
 class DBN:
@@ -101,14 +102,14 @@ class DBN:
         >>> dbn.generate(5, n_sweeps=10, seed=0).shape
         (5, 6)
         """
-        from fastgibbs._chains import Chains
+        from fastgibbs._chains import resume, start
 
         n, n_sweeps = check_count(n, "n"), check_count(n_sweeps, "n_sweeps")
         seed = resolve_seed(seed)
         *below, top = self._rbms
-        chains = Chains(top, n, seed=seed, threads=threads)
+        chains = resume(start(top, n, seed=seed), check_threads(threads))
         chains.advance(n_sweeps)
-        states = chains.states[:, : top.n_visible]
+        states = unpack(top, chains.packed())[:, : top.n_visible]
         rng = np.random.default_rng(derive_seed(seed, "downward pass"))
         for rbm in reversed(below):
             on = rbm.visible_probabilities(states)
