@@ -6,7 +6,7 @@ import numpy as np
 
 from fastgibbs._kernels.graph import Rows
 from fastgibbs._kernels.jit import inline
-from fastgibbs._kernels.threads import Parallel
+from fastgibbs._kernels.threads import Pinned
 from fastgibbs._kernels.vectors import load, opaque, pointer, store
 
 
@@ -44,7 +44,7 @@ def add_row(rows: Rows, site: int, sign: int, fields: Any) -> None:
             store(fields, k, load(fields, k, 64) + sign * load(row, k, 64))
 
 
-@Parallel
+@Pinned
 def refresh_fields(cache: Cache, words: np.ndarray, size: int, start: int, stop: int) -> None:
     """Add the fields up afresh from (group, site) words with `size` chains a group."""
     rows = cache.rows
@@ -58,7 +58,7 @@ def refresh_fields(cache: Cache, words: np.ndarray, size: int, start: int, stop:
                 add_row(rows, site, 1, fields)
 
 
-@Parallel
+@Pinned
 def field_sums(
     cache: Cache, words: np.ndarray, size: int, low: int, out: np.ndarray, start: int, stop: int
 ) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastgibbs._kernels.graph import Graph, row_of
 from fastgibbs._kernels.groups import lane_table, spread32
-from fastgibbs._kernels.threads import Parallel
+from fastgibbs._kernels.threads import Pinned
 from fastgibbs._kernels.vectors import bytes_at, fma, opaque, pointer, splat, store
 
 _UNIT_VALUES = {low: lane_table(low, 1, np.float64) for low in (-1, 0)}
@@ -21,7 +21,7 @@ def graph_energies(
     return halves.reshape(-1)[:n_chains]
 
 
-@Parallel
+@Pinned
 def _energies(
     graph: Graph, table: np.ndarray, words: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:

@@ -15,7 +15,7 @@ from fastgibbs._kernels.graph import Rows
 from fastgibbs._kernels.jit import helper, inline
 from fastgibbs._kernels.logistic import logistic_noise, sigmoid
 from fastgibbs._kernels.rng import STREAM_WORDS, draw, load_stream, seed_stream, store_stream
-from fastgibbs._kernels.threads import Parallel
+from fastgibbs._kernels.threads import Pinned
 from fastgibbs._kernels.vectors import (
     convert,
     fma,
@@ -53,7 +53,7 @@ def make_tables(rows: Rows, max_degree: int) -> Tables:
     return Tables(rows, aligned_zeros((len(rows.own), 1 << max(0, max_degree - 4), 32), np.int8))
 
 
-@Parallel
+@Pinned
 def tabulate(tables: Tables, scale: np.float32, start: int, stop: int) -> None:
     """Fill the pages of the sites, for fields that count `scale` for each quantum."""
     rows, weights = tables.rows, pointer(tables.rows.weights, 0)

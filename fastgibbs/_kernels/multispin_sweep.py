@@ -18,7 +18,7 @@ import numpy as np
 from fastgibbs._kernels.groups import transpose
 from fastgibbs._kernels.jit import helper, inline, kernel
 from fastgibbs._kernels.rng import draw, load_stream, store_stream
-from fastgibbs._kernels.threads import Parallel
+from fastgibbs._kernels.threads import Pinned
 from fastgibbs._kernels.vectors import (
     lane_numbers,
     load,
@@ -169,7 +169,7 @@ def run_multispin(tables: Tables, tile: Tile) -> None:
             settle(tile, site, on)
 
 
-@Parallel
+@Pinned
 def count_broken(tables: Tables, words: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
     """Count into `out`, (group, 64) int64, twice the bonds whose two ends defy their coupling."""
     starts, columns = pointer(tables.starts, 0), pointer(tables.columns, 0)

@@ -22,7 +22,7 @@ from fastgibbs._kernels.rng import (
     seed_stream,
     store_stream,
 )
-from fastgibbs._kernels.threads import Parallel
+from fastgibbs._kernels.threads import Pinned
 from fastgibbs._kernels.vectors import (
     convert,
     load,
@@ -185,8 +185,8 @@ def _walk(
                 write_rows(words, n_chains, rows, n_draws * width, width)
 
 
-def walker(update: Any) -> Parallel:
+def walker(update: Any) -> Pinned:
     """Return `_walk` around `update(tables, tile)`, cached under the name and module of that."""
     walk = types.FunctionType(_walk.__code__, {**globals(), "_update": helper(update)})
     walk.__module__, walk.__qualname__ = update.__module__, update.__qualname__
-    return Parallel(walk)
+    return Pinned(walk)
