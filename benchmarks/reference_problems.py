@@ -99,9 +99,26 @@ def cd25(seed: int) -> None:
     )  # fmt: skip
 
 
+def coverage(seed: int, n_trials: int = 200) -> None:
+    """How often `ais` has the exact log Z within 1.96 standard errors."""
+    rng = np.random.default_rng(0)
+    upper = np.triu(rng.normal(size=(24, 24)), 1)
+    models = {
+        "RBM, 100x16": fg.RBM(0.5 * rng.normal(size=(100, 16))),
+        "Boltzmann machine, 24 units": fg.BoltzmannMachine(upper + upper.T, rng.normal(size=24)),
+        "5x5 lattice, J = 0.5": fg.Ising.lattice((5, 5), 0.5, field=0.05),
+    }
+    print_head("model", "steps", "median stderr", f"covered, of {n_trials}")
+    for name, model in models.items():
+        truth, seeds = fg.exact.log_partition(model), range(seed * n_trials, (seed + 1) * n_trials)
+        results = [fg.ais(model, n_steps=200, seed=k, threads=1) for k in seeds]
+        covered = sum(abs(result.value - truth) < 1.96 * result.stderr for result in results)
+        print_row(name, 200, f"{np.median([result.stderr for result in results]):.3f}", covered)
+
+
 def main() -> None:
     """Print the tables that the command line names."""
-    tables = {table.__name__: table for table in (cuts, rival, uai, cd25)}
+    tables = {table.__name__: table for table in (cuts, rival, uai, cd25, coverage)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(tables)}; by default all")
     parser.add_argument("--seed", type=int, default=0)

@@ -1,4 +1,5 @@
 import pickle
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -151,6 +152,19 @@ def test_tempering_weighs_two_modes_that_plain_gibbs_never_leaves():
 
     assert in_upper_mode(None) < 5
     assert stats.binomtest(in_upper_mode(fg.Tempering()), 1000, upper).pvalue > FALSE_ALARM
+
+
+def test_sample_tunes_the_ladder_and_only_the_plain_run_warns():
+    model = fg.Ising.lattice((4, 4), field=0.02)
+    truth = 2 * fg.exact.marginals(model, 1.5).mean() - 1
+    options = {"beta": 1.5, "burn_in": 300, "seed": 8}
+    with pytest.warns(fg.MixingWarning):
+        fg.sample(model, 1000, **options).expectation("magnetization")
+    trace = fg.sample(model, 1000, sampler=fg.Tempering(), init=-np.ones(16), **options)
+    with warnings.catch_warnings(action="error", category=fg.MixingWarning):
+        spin = trace.expectation(lambda states: states.mean(axis=1))
+    assert abs(spin.value - truth) < stats.norm.isf(FALSE_ALARM / 2) * spin.stderr < 0.06
+    assert np.ptp(trace.swap_rates) < 0.15
 
 
 def test_swaps_and_round_trips_are_counted():

@@ -1,4 +1,4 @@
-"""A model's energy scales, from which temperatures are chosen."""
+"""A model's size and energy scales, from which defaults are chosen."""
 
 from typing import Any
 
@@ -6,6 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from fastgibbs._models import RBM, Model, low_value, parameters
+
+
+def n_weights(model: Model) -> int:
+    """Return the number of entries that the model's matrix stores."""
+    return next(iter(parameters(model).values())).size
 
 
 def _row_sums(matrix: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -10,9 +10,8 @@ from fastgibbs._checks import Seed, check_count, check_threads
 from fastgibbs._interrupt import Interrupted, deferred_interrupt
 from fastgibbs._models import Model, check_model, unpack
 from fastgibbs._progress import progress_bar
-from fastgibbs._sampling.schedule import check_betas, stages
+from fastgibbs._sampling.schedule import check_betas, default_sweeps, stages
 
-_N_SWEEPS = 10_000
 _MAX_SWEEPS = 10**10
 
 
@@ -55,7 +54,8 @@ def anneal(
     model : RBM, BoltzmannMachine or Ising
     n_chains : int, default 64
     n_sweeps : int, optional
-        The sweeps of each chain: by default one for each of `betas`, or 10,000.
+        The sweeps of each chain: by default one for each of `betas`, or else 10,000, and up to
+        50,000 for a small model.
     betas : array_like, optional
         Inverse temperatures from hot to cold, which are interpolated linearly to `n_sweeps`.
         By default they follow from the sizes of the model's fields, so its scale does not matter.
@@ -87,7 +87,7 @@ def anneal(
     model, threads = check_model(model), check_threads(threads)
     schedule = None if betas is None else check_betas(betas)
     if n_sweeps is None:
-        n_sweeps = _N_SWEEPS if schedule is None else len(schedule)
+        n_sweeps = default_sweeps(model) if schedule is None else len(schedule)
     n_sweeps = check_count(n_sweeps, "n_sweeps", 1, _MAX_SWEEPS)
     chains = resume(start(model, n_chains, init=init, beta=0.0, seed=seed), threads)
     best, lowest = chains.packed(), chains.engine.energies()

@@ -10,7 +10,7 @@ from scipy import sparse
 from fastgibbs._checks import check_beta
 from fastgibbs._models import Model, low_value, parameters
 from fastgibbs._models.arrays import as_numbers
-from fastgibbs._samplers.scales import field_moments
+from fastgibbs._samplers.scales import field_moments, n_weights
 
 _STAGES = 200  # each ends with a look at the energies, which costs about as much as a sweep
 _HOT, _COLD = 2.0, 10.0  # beta times a unit's typical field; glasses freeze at about 2
@@ -28,6 +28,11 @@ def check_betas(betas: ArrayLike) -> np.ndarray:
     check_beta(array.min())
     check_beta(array.max())
     return array
+
+
+def default_sweeps(model: Model) -> int:
+    """Return 10,000 sweeps, or more where that many take under a second."""
+    return int(np.clip(2e8 / (n_weights(model) + model.n_units), 10_000, 50_000))
 
 
 def stages(
