@@ -212,6 +212,9 @@ def test_constant_columns_and_single_rows_stay_finite():
 def test_zero_weights_do_not_keep_hidden_units_identical():
     weights = quick(bars(50), n_hidden=None, model=fg.RBM(np.zeros((9, 2)))).model.weights
     assert not np.allclose(weights[:, 0], weights[:, 1])
+    ring = fg.BoltzmannMachine(fg.Ising.lattice(11, coupling=0.0).couplings, n_hidden=2)
+    weights = quick(bars(50), n_hidden=None, model=ring, learning_rate=0).model.weights
+    assert weights.nnz == np.count_nonzero(weights.data) == 22
 
 
 def test_history_schedule_callback_and_progress(capsys):
@@ -219,7 +222,7 @@ def test_history_schedule_callback_and_progress(capsys):
 
     def callback(result):
         seen.append(result)
-        return len(seen) == 3
+        return len(seen) == 3 or seen  # only True stops
 
     result = quick(bars(25), epochs=4, learning_rate=decay, callback=callback, progress=True)
     assert list(result.history) == ["epoch", "updates", "learning_rate", "weight_rms"]

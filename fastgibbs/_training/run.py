@@ -52,8 +52,9 @@ class Run:
         size = settings.batch_size if method._persistent else min(settings.batch_size, data.n_rows)
         self._phases = make_phases(self.live, self._first, method, size, seed)
         if method._persistent:
-            rows = np.random.default_rng(seed).integers(data.n_rows, size=method._n_chains(size))
-            self._phases.place(data.draw(rows, seed, 0, self._threads))
+            rng = np.random.default_rng(derive_seed(seed, "rows"))
+            rows = rng.integers(data.n_rows, size=method._n_chains(size))
+            self._phases.place(data.draw(rows, derive_seed(seed, "bits"), 0, self._threads))
 
     @property
     def n_epochs_done(self) -> int:

@@ -88,7 +88,7 @@ class Session:
     def _finish_run(
         self, callback: Callable[..., Any] | None, store: Store | None, progress: bool | None
     ) -> bool:
-        run = self.run
+        run, is_validated = self.run, self._held_out is not None
         title = f"fit, weight_decay {run.settings.weight_decay:.2g}" if self._searches else "fit"
         with progress_bar(run.n_updates, title, "update", progress) as bar:
             bar.update(run.n_done)
@@ -99,7 +99,7 @@ class Session:
                 bar.update(self._advance())
                 if run.n_done % run.n_batches == 0:
                     self._score_if_due(bar)
-                    if callback and callback(run.result(self._held_out is not None)):
+                    if callback is not None and _says_stop(callback(run.result(is_validated))):
                         return False
         return True
 
@@ -165,6 +165,11 @@ class Session:
             self._best = FitResult(model=model, history=history, settings=settings)
         groups = {name: _under(name, arrays) for name in ("optimizer", "chains", "history")}
         self.run.restore(present, int(meta["updates"]), groups)
+
+
+def _says_stop(answer: object) -> bool:
+    """Only True stops: a lambda that plots or logs may return anything."""
+    return answer is True or answer is np.True_
 
 
 def _answer(stop: Stop) -> None:

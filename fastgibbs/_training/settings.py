@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._checks import check_count, check_number
-from fastgibbs._models import RBM, Model, low_value
+from fastgibbs._models import Model, low_value
 from fastgibbs._training.dataset import Dataset
 from fastgibbs._training.methods import PCD, Method, check_method
 
@@ -135,6 +135,4 @@ def _n_sweeps(n_rows: int) -> int:
 
 
 def _first_rate(model: Model) -> float:
-    if isinstance(model, RBM):
-        return _RATE
-    return _RATE / 16 if low_value(model) < 0 else _RATE
+    return _RATE / 8 if low_value(model) < 0 else _RATE  # products of spins vary far more

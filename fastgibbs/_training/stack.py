@@ -45,7 +45,7 @@ def fit_dbn(
     Raises
     ------
     Interrupted
-        On Ctrl-C during a fit. Its `result` is the stack so far.
+        On Ctrl-C. Its `result` is the stack so far.
 
     Examples
     --------
@@ -65,18 +65,19 @@ def fit_dbn(
     seed = None if seed is None else resolve_seed(seed)  # with None, each store has its own
     rbms: list[RBM] = []
     for level, size in enumerate(sizes, 1):
-        if rbms:
-            data = _lift(rbms[-1], data)
-            validation = None if validation is None else _lift(rbms[-1], validation)
         name = f"layer-{level}"
         folder = None if store is None else Path(store, name)
         try:
+            if rbms:
+                data = _lift(rbms[-1], data)
+                validation = None if validation is None else _lift(rbms[-1], validation)
             result = fit(
                 data, size, validation=validation, store=folder,
                 seed=None if seed is None else derive_seed(seed, name), **fit_options,
             )  # fmt: skip
-        except Interrupted as stop:
-            raise Interrupted(DBN([*rbms, stop.result.model])) from None
+        except KeyboardInterrupt as stop:
+            rbms += [stop.result.model] if isinstance(stop, Interrupted) else []
+            raise (Interrupted(DBN(rbms)) if rbms else stop) from None
         rbms.append(result.model)
     return DBN(rbms)
 
