@@ -33,7 +33,7 @@ def break_symmetry(model: Model, seed: int) -> Model:
     keywords: dict[str, Any] = parameters(model)
     if not isinstance(model, RBM | BoltzmannMachine) or not model.n_hidden:
         return model
-    weights = model.weights
+    weights: Any = model.weights
     if (weights.data if sparse.issparse(weights) else weights).any():
         return model
     if isinstance(model, RBM):
@@ -45,7 +45,8 @@ def break_symmetry(model: Model, seed: int) -> Model:
     else:
         upper = np.triu(_noise(weights.shape, model.n_units, seed), 1)
         weights = upper + upper.T
-    return type(model)(**(keywords | {"weights": weights}))
+    keywords["weights"] = weights
+    return type(model)(**keywords)
 
 
 def _noise(shape: tuple[int, ...], n_units: int, seed: int) -> np.ndarray:

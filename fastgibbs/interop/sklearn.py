@@ -119,7 +119,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         fitted = {name: value for name, value in vars(estimator).items() if name.endswith("_")}
         if estimator.random_state is None:
             fitted.pop("random_state_", None)  # it is NumPy's global one
-        vars(ours).update(copy.deepcopy(fitted))
+        ours.__dict__.update(copy.deepcopy(fitted))
         return ours
 
     def to_model(self) -> RBM:
@@ -133,7 +133,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         rows = validate_data(self, X, accept_sparse="csr", dtype=_FLOATS)
         rng = self._new_rng()
         for name in (*_PARAMETERS, "h_samples_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self._initialize(rows, method, rng)
         live = self._take_live()
         size = self.batch_size if method._persistent else min(self.batch_size, rows.shape[0])
