@@ -39,10 +39,13 @@ def stored_run(chains: fg.Chains, n_draws: int, thin: int, folder: str, threads:
     )
 
 
-def speed_share(name: str, threads: int, n_draws: int, repeats: int) -> list[float]:
+def speed_share(name: str, threads: int, seconds: float, repeats: int) -> list[float]:
     """Return, for each repeat, the time of `Chains.advance` over that of the whole stored call."""
     chains = WORKLOADS[name].start(threads)
     chains.advance(200)
+    began = time.perf_counter()
+    chains.advance(20 * THIN)
+    n_draws = max(2, round(20 * seconds / (time.perf_counter() - began)))
     shares = []
     for length in [2] + repeats * [n_draws]:  # The first turn compiles and imports.
         with tempfile.TemporaryDirectory() as folder:
@@ -72,7 +75,7 @@ def peak_megabytes(name: str, n_draws: int) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--draws", type=int, default=300, help="of each timed run")
+    parser.add_argument("--seconds", type=float, default=3.0, help="of each timed run")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", choices=["speed", "memory"])
     options = parser.parse_args()
@@ -93,7 +96,7 @@ def main() -> None:
         print("\n| workload | threads | share of the speed of advance (range) |\n|---|---|---|")
         for name in NAMES:
             for threads in options.threads:
-                shares = speed_share(name, threads, options.draws, options.repeats)
+                shares = speed_share(name, threads, options.seconds, options.repeats)
                 spread = f"{min(shares):.0%} to {max(shares):.0%}"
                 print(f"| {name} | {threads} | {statistics.median(shares):.0%} ({spread}) |")
 

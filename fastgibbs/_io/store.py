@@ -37,7 +37,7 @@ FORMAT = "fastgibbs-store"
 VERSION = 1
 CHECKPOINT = "checkpoint"
 # Checkpoints come quickly at first, so that even short lives of a process add up.
-FIRST_INTERVAL, LAST_INTERVAL = 0.25, 5.0
+FIRST_INTERVAL, LAST_INTERVAL = 0.5, 5.0
 _RECORDS = "records"
 
 
@@ -75,7 +75,7 @@ class Store:
         now = time.monotonic()
         if now - self._last < max(self._interval, 20 * self._cost):
             return False
-        self._last, self._interval = now, min(2 * self._interval, LAST_INTERVAL)
+        self._last, self._interval = now, min(4 * self._interval, LAST_INTERVAL)
         return True
 
 

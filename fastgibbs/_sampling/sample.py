@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from fastgibbs._chains import Snapshot, start, tune_ladder
 from fastgibbs._checks import Seed, check_count, check_threads, resolve_seed
 from fastgibbs._io.store import Record, StorePath, open_store, stored_seed
+from fastgibbs._io.store_settings import as_json
 from fastgibbs._models import Model, parameters, to_bits
 from fastgibbs._samplers import Sampler, Tempering, describe
 from fastgibbs._sampling.loop import run
@@ -132,7 +133,9 @@ def sample(
         sink = MemorySink(origin, measure.layouts(first, n_draws), n_draws)
         return run(sink, measure, n_draws, executor, progress)
 
-    settings = _settings(given, init, tune, measure) | {"burn_in": burn_in, "thin": thin} | flags
+    settings = as_json(
+        _settings(given, init, tune, measure) | {"burn_in": burn_in, "thin": thin} | flags
+    )
 
     def first_records() -> dict[str, Record]:
         first = begin()

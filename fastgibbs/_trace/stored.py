@@ -10,7 +10,6 @@ from fastgibbs._chains import Snapshot
 from fastgibbs._io import snapshot_from_arrays, snapshot_to_arrays
 from fastgibbs._io.store import CHECKPOINT, Record, Store, StorePath, damaged
 from fastgibbs._io.store_arrays import Layout, StoredArray
-from fastgibbs._io.store_settings import as_json
 from fastgibbs._trace.counts import Counts
 from fastgibbs._trace.draws import Draws
 from fastgibbs._trace.trace import Trace
@@ -31,7 +30,7 @@ def first_records(
     _, arrays = snapshot_to_arrays(snapshot)
     model = {name: array for name, array in arrays.items() if name.startswith(_MODEL)}
     columns = {key: asdict(layout) for key, layout in layouts.items()}
-    run = hashlib.sha256(json.dumps(as_json(settings)).encode()).hexdigest()[:16]
+    run = hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:16]
     return {
         _RUN: ({"run": run, "columns": columns, "observables": dict(observables)}, model),
         CHECKPOINT: checkpoint(snapshot, 0, counts),
