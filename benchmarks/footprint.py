@@ -44,9 +44,9 @@ chains.energy, chains.packed
 """
 
 
-def _run(code: str, cache: Path) -> list[float]:
-    """Run code with the given folder as Numba's cache, and return the numbers that it prints."""
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+def _run(code: str, cache: Path | None = None) -> list[float]:
+    """Run code and return the numbers that it prints. `cache` replaces Numba's usual one."""
+    environment = os.environ | ({"NUMBA_CACHE_DIR": str(cache)} if cache else {})
     output = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
     return [float(word) for word in output.split()]
 
@@ -80,8 +80,8 @@ def _print_memory(folder: Path) -> None:
     print_head("peak resident memory", "beyond input and libraries", "whole process")
     for name, (load, work) in jobs.items():
         code = _MEMORY.format(load=load, work=work)
-        _run(code, folder)  # compiles; the compiler's freed memory would hide the job's
-        print_row(name, *(f"{size / 1e6:.0f} MB" for size in _run(code, folder)))
+        _run(code)  # compiles; the compiler's freed memory would hide the job's
+        print_row(name, *(f"{size / 1e6:.0f} MB" for size in _run(code)))
 
 
 def main() -> None:
