@@ -277,12 +277,11 @@ def _draw_images(
         ratio = picture.shape[0] / picture.shape[1] if as_grid else 0.6
         ax = _new_axes((7 / max(ratio, 1), 7 * min(max(ratio, 0.1), 1)))
     colour_map = require("matplotlib", "plot").colormaps[colours].with_extremes(bad=_GAP_COLOUR)
-    aspect = "equal" if as_grid else "auto"
-    ax.imshow(picture, cmap=colour_map, vmin=low, vmax=1, interpolation="nearest", aspect=aspect)
+    ax.imshow(picture, cmap=colour_map, vmin=low, vmax=1, interpolation="nearest")
     if as_grid:
         ax.set_axis_off()
     else:
-        ax.set(xlabel="unit", ylabel=label)
+        ax.set(xlabel="unit", ylabel=label, aspect="auto")
         ax.locator_params(integer=True)
     return ax
 

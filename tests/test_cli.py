@@ -102,6 +102,7 @@ def test_a_frozen_run_warns_in_one_line_and_gives_valid_json(run):
     assert json.loads(printed.out)["estimates"]["energy"]["ess"] is None
     (line,) = printed.err.splitlines()
     assert line.startswith("fastgibbs: warning:")
+    assert "--n-replicas" in line
 
 
 def test_score(facts):
@@ -193,6 +194,10 @@ def test_ctrl_c_keeps_the_work_so_far_and_an_earlier_output(run, monkeypatch):
     assert Path("draws.csv").read_text() == "earlier"
     run("fit data.csv --n-hidden 2 -o model.fg", 130)
     np.testing.assert_array_equal(fg.load("model.partial.fg").weights, RBM.weights)
+    best = SimpleNamespace(states=np.int8([[1, 1], [1, -1]]), energy=np.array([0, -1]))
+    monkeypatch.setattr(_sampling, "anneal", interrupted_with(best))
+    run("anneal graph.txt -o sides.npy", 130)
+    assert np.load("sides.partial.npy").tolist() == [[1, -1]]
     assert "resumes" in run("sample rbm.fg --store run", 130).err
 
 

@@ -35,11 +35,15 @@ def _top(
         raise typer.Exit
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    complain("warning", str(message).replace("sampler=fastgibbs.Tempering()", "--n-replicas"))
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code."""
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
+            warnings.showwarning = _show_warning
             return app(arguments, prog_name="fastgibbs", standalone_mode=False) or 0
     except typer.TyperException as error:
         complain("error", error.format_message())

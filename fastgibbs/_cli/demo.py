@@ -28,7 +28,7 @@ def demo(
     progress: opt.Progress = None,
     as_json: opt.Json = False,
 ) -> None:
-    """Train an RBM on bars and stripes, sample from it, and score it exactly."""
+    """Train an RBM on bars and stripes, sample it and score it."""
 
     def say(text: str) -> None:
         if not as_json:

@@ -125,7 +125,7 @@ def score(
     progress: opt.Progress = None,
     as_json: opt.Json = False,
 ) -> None:
-    """Print the mean log-likelihood of data in nats or, without data, the model's log Z."""
+    """Print the log-likelihood of data. Without data, print the model's log Z. Both in nats."""
     model, seed = opt.model_in(model_file), resolve_seed(seed)
     settings = opt.given(
         n_runs=n_runs, n_steps=n_steps, seed=seed, threads=threads, progress=progress

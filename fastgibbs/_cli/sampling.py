@@ -8,7 +8,6 @@ import numpy as np
 from typer import Argument, Exit, Option
 
 from fastgibbs import _files, _sampling, _verification, plot
-from fastgibbs._checks import resolve_seed
 from fastgibbs._cli import options as opt
 from fastgibbs._cli import outputs
 from fastgibbs._cli.printing import NOT_VERIFIED, report
@@ -82,22 +81,27 @@ def anneal(
     progress: opt.Progress = None,
     as_json: opt.Json = False,
 ) -> None:
-    """Search for the lowest energy of a model, or the maximum cut of a graph."""
+    """Search for a model's lowest energy, or a graph's maximum cut."""
     outputs.check_output(output, [model_file], outputs.STATE_SUFFIXES)
-    model, seed = opt.model_in(model_file), resolve_seed(seed)
+    model = opt.model_in(model_file)
     settings = opt.given(n_chains=n_chains, n_sweeps=n_sweeps, threads=threads, progress=progress)
-    result = _sampling.anneal(model, seed=seed, **settings)
+    try:
+        result = _sampling.anneal(model, seed=seed, **settings)
+    except Interrupted as stop:
+        if partial := outputs.after_interrupt(output, None):
+            _write_best(partial, stop.result)
+        raise
+    if output:
+        _write_best(output, result)
     best = result.energy.argmin()
     energy = float(result.energy[best])
-    if output:
-        outputs.write_states(output, [result.states[[best]]], (1, model.n_units))
     facts = {
         "model": repr(model),
         "energy": energy,
         "cut": 0.0 - energy if _is_cut_problem(model) else None,
         "n_chains": len(result.energy),
         "n_chains_at_best": np.isclose(result.energy, energy, rtol=1e-12, atol=0).sum(),
-        "seed": str(seed),
+        "seed": str(result.seed),
         "output": output,
     }
     report(facts | ({"state": result.states[best]} if as_json else {}), as_json)
@@ -114,7 +118,7 @@ def verify(
     seed: opt.Seed = None,
     as_json: opt.Json = False,
 ) -> None:
-    """Check a sampler and its compiled kernels on a small model; exit with 3 if it fails."""
+    """Check a sampler and its kernels on a small model. Exit with 3 if it fails."""
     outputs.check_picture(picture, [model_file])
     model, chosen = opt.model_in(model_file), opt.make_sampler(sampler, n_replicas)
     verdict = _verification.verify(model, chosen, beta=beta, **opt.given(seed=seed))
@@ -177,6 +181,11 @@ def _write_draws(path: Path, trace: Trace, width: int) -> None:
             yield states.swapaxes(0, 1).reshape(-1, width)
 
     outputs.write_states(path, blocks(), (trace.n_chains * trace.n_draws, width))
+
+
+def _write_best(path: Path, annealed: Any) -> None:
+    row = annealed.states[[annealed.energy.argmin()]]
+    outputs.write_states(path, [row], row.shape)
 
 
 def _is_cut_problem(model: Model) -> bool:

@@ -92,7 +92,7 @@ def snapshot_from_arrays(meta: Meta, arrays: Mapping[str, np.ndarray]) -> Snapsh
         return check_snapshot(snapshot)
 
 
-def _single_model(meta: Meta, arrays: Mapping[str, np.ndarray]) -> Model:
+def _single_model(meta: Meta, arrays: Mapping[str, np.ndarray]) -> Any:
     if meta["class"] not in _LAYOUTS:
         raise ValueError(f"{meta['class']!r} is no kind of model that this version knows")
     kind, matrix, vectors, scalars = _LAYOUTS[meta["class"]]

@@ -128,7 +128,7 @@ class _Layout:
         """Return the values of all cells, dropped ones too."""
         cells = itertools.chain.from_iterable(map(self._fitted, rows))
         values = np.fromiter(map(_value, cells), np.float64).reshape(len(rows), self.width)
-        for column in np.flatnonzero(self.margin):
+        for column in np.flatnonzero(self.margin).tolist():
             if not np.isnan(values[:, column]).all():
                 raise self._missing(self.first_line, column)
         return values
