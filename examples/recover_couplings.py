@@ -1,6 +1,8 @@
 """Recover the couplings of a spin glass from its samples, with and without knowing its graph.
 
-python examples/recover_couplings.py
+    python examples/recover_couplings.py
+
+The errors that it prints are mostly those of a finite sample.
 """
 
 import numpy as np

@@ -27,7 +27,7 @@ _FEWEST_ROWS, _FEWEST_VALUES = 200, 2**15  # a smaller table counts as this larg
 class QuadraticDecay:
     """A rate that falls from `first` to 0.
 
-    Its long tail of small steps lets the chains catch up, so that the modes get their right weights.
+    In its long tail of small steps the chains catch up, and the modes get their right weights.
     """
 
     first: float
@@ -103,7 +103,9 @@ def make_settings(
     if not isinstance(center, bool | np.bool_):
         raise TypeError(f"center must be True or False, got {center!r}")
     if learning_rate is None:
-        learning_rate = QuadraticDecay(_first_rate(model) * (1 - momentum))
+        # The noise of a smaller batch grows as one over the square root of its size.
+        quiet = math.sqrt(min(1.0, (n_chains or batch_size) / _BATCH_SIZE))
+        learning_rate = QuadraticDecay(_first_rate(model) * quiet * (1 - momentum))
     elif not callable(learning_rate):
         learning_rate = check_number(learning_rate, "learning_rate", 0.0)
     prior = 1 / max(n_rows, _FEWEST_VALUES / data.width, _FEWEST_ROWS)
