@@ -112,6 +112,16 @@ def test_cuts_threads_pieces_and_pickles_give_the_same_bits(kind, scan):
     assert np.array_equal(resume(first).record(2, 5)[:, 1], whole.arrays["packed"])
 
 
+def test_saved_chains_go_on_to_the_same_bits(tmp_path):
+    chains = fg.Chains(small_model("sparse"), 5, sampler=fg.Tempering(), beta=3.0, seed=3)
+    chains.advance(7)
+    fg.save(chains, tmp_path / "chains.npz")
+    loaded = fg.load(tmp_path / "chains.npz")
+    chains.advance(7)
+    loaded.advance(7)
+    assert same(snapshot_of(chains), snapshot_of(loaded))
+
+
 def test_chains_take_new_settings_and_the_streams_go_on():
     model = small_model("rbm")
     plain, changed = (fg.Chains(model, 9, sampler=fg.Tempering(), seed=4) for _ in range(2))

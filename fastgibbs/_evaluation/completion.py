@@ -41,7 +41,8 @@ def log_marginals(
     model: Model, blocks: Iterable[np.ndarray], n_steps: int, seed: int, threads: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return ``log sum_h exp(-E(v, h))`` for each row v, and its variance if it is estimated."""
-    values, variances = [], []
+    values: list[np.ndarray] = []
+    variances = []
     for block in blocks:
         for rows in np.split(block, range(_ROWS_AT_ONCE, len(block), _ROWS_AT_ONCE)):
             value, variance = _exact_sums(model, rows), np.zeros(len(rows))

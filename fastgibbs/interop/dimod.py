@@ -56,7 +56,7 @@ def from_bqm(
     order = list(bqm.variables if labels is None else labels)
     if len(order) != n or set(order) != set(bqm.variables):
         raise ValueError(f"labels must list each of the model's {n} variables once")
-    linear, (rows, columns, biases), offset = bqm.to_numpy_vectors(order)
+    linear, (rows, columns, biases), offset = bqm.to_numpy_vectors(order)[:3]
     ends = np.concatenate([rows, columns]), np.concatenate([columns, rows])
     matrix = sparse.csr_array((-np.tile(biases, 2).astype(np.float64), ends), shape=(n, n))
     kind = Ising if bqm.vartype is dimod.SPIN else BoltzmannMachine
