@@ -6,7 +6,7 @@ from scipy import sparse
 import fastgibbs as fg
 from fastgibbs._chains import kernel_names, resume, start
 
-KERNELS = ["sparse", "lookup", "single", "cached", "dense", "multispin"]
+KERNELS = ["sparse", "lookup", "single", "cached", "dense", "counted", "multispin"]
 SCANS = [fg.RandomScan(), fg.SystematicScan(), fg.BlockGibbs()]
 CASES = [
     (kernel, sampler)
@@ -20,7 +20,8 @@ def case_name(value):
     return type(value).__name__ if value in SCANS else None
 
 
-def running(kernel, model, n_chains, sampler=SCANS[1], threads=1, seed=0, **options):
+def running(kernel, model, n_chains, sampler=None, threads=1, seed=0, **options):
+    sampler = sampler or SCANS[2 if kernel == "single" else 1]
     snapshot = start(model, n_chains, sampler=sampler, seed=seed, **options)
     return resume(snapshot, threads, kernel)
 
@@ -41,11 +42,11 @@ def full_glass(n, seed=0):
 def model_for(kernel, n, seed=0):
     """An irregular model of n spins with all degrees that the kernel takes."""
     rng = np.random.default_rng(seed)
-    reach = 3 if kernel in ("lookup", "multispin") else n
+    reach = {"lookup": 3, "multispin": 3, "counted": 127}.get(kernel, n)
     upper = np.tril(np.triu(rng.normal(size=(n, n)), 1), reach) * (rng.random((n, n)) < 0.7)
     upper[0, 1:2] = 1
-    if kernel == "multispin":
-        return fg.Ising(sparse.csr_array(0.3 * np.sign(upper + upper.T)), offset=1.5)
+    if kernel in ("counted", "multispin"):
+        return fg.Ising(sparse.csr_array(0.25 * np.sign(upper + upper.T)), offset=1.5)
     couplings = (upper + upper.T) * 0.5 / np.sqrt(reach)
     return fg.Ising(couplings, 0.3 * rng.normal(size=n), offset=1.5)
 

@@ -129,7 +129,7 @@ def test_threads_pieces_and_pickles_keep_the_bits(kernel, sampler):
         np.testing.assert_array_equal(piece.packed(), whole.packed()[a:b])
 
 
-@pytest.mark.parametrize("kernel", ["sparse", "lookup", "single", "multispin"])
+@pytest.mark.parametrize("kernel", ["sparse", "lookup", "single", "counted", "multispin"])
 def test_threads_that_share_a_colour_class_keep_the_bits(kernel, monkeypatch):
     model, n_chains = glass((151, 149), signs_only=True), 1 if kernel == "single" else 40
     alone = running(kernel, model, n_chains, fg.BlockGibbs()).record(2, 2)
@@ -191,6 +191,14 @@ def test_units_without_couplings_follow_their_fields(coupling, n_units):
             assert fits(draws, -model.energy(all_states(model))), kernel
 
 
+def test_a_full_count_fits_its_byte():
+    model = fg.Ising(np.eye(256) - 1)
+    chains = running("counted", model, 3, init=np.ones(256))
+    np.testing.assert_array_equal(chains.engine.energies(), model.energy(np.ones((3, 256))))
+    chains.advance(1)
+    assert not bits_of(chains)[:, :100].any()
+
+
 def test_fields_too_wide_for_32_bits_get_a_warning():
     with pytest.warns(PrecisionWarning):
         fg.Chains(fg.Ising([[0, 0.3], [0.3, 0]], [1e9, 0]), 4)
@@ -211,10 +219,13 @@ def test_a_new_coupling_acts():
         (full_glass(16), SCANS[1], 64, "sparse"),
         (glass((8, 8)), SCANS[0], 256, "lookup"),
         (glass((8, 8)), SCANS[0], 1, "cached"),
-        (glass((8, 8)), SCANS[2], 1, "single"),
+        (glass((8, 8)), SCANS[2], 1, "cached"),
+        (glass((256, 256)), SCANS[2], 1, "single"),
         (glass((4, 4, 4, 4)), SCANS[2], 64, "sparse"),
         (glass((4, 4, 4), signs_only=True, periodic=False), SCANS[2], 64, "multispin"),
         (fg.Ising.lattice((8, 8), field=0.1), SCANS[2], 64, "lookup"),
+        (fg.Ising(1 - np.eye(256)), SCANS[1], 64, "counted"),
+        (fg.Ising(1 - np.eye(257)), SCANS[1], 64, "dense"),
         (fg.Ising.lattice((8, 2)), SCANS[2], 64, "lookup"),
     ],
 )

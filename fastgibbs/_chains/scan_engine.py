@@ -37,6 +37,7 @@ class ScanEngine(Engine):
         super().__init__(model, sampler, n_chains, source, threads)
         self.graph, self.survey = graph_of(model)
         self.scan, self._class_sizes = scan_of(model, sampler)
+        self.quantum = self.survey.quantum  # the unit in which the kernel counts fields
         self.offset = getattr(model, "offset", 0.0)
         n, self.n_groups = model.n_units, -(-n_chains // self.group_size)
         words = aligned_zeros((self.n_groups, 64 * n_words(n)), np.uint64)
@@ -49,8 +50,8 @@ class ScanEngine(Engine):
         self._make_tables()
         self.set_betas(1.0)
 
-    @staticmethod
-    def suits(n_sites: int, survey: Survey, sampler: Sampler) -> bool:
+    @classmethod
+    def suits(cls, n_sites: int, survey: Survey, sampler: Sampler) -> bool:
         """Tell whether the kernel is a candidate, for some number of chains."""
         return True
 
@@ -74,8 +75,7 @@ class ScanEngine(Engine):
         self.groups = self.groups._replace(held=held)
 
     def set_betas(self, betas: float | np.ndarray) -> None:
-        quantum = self.survey.quantum
-        self.groups.scales[: self.n_chains] = np.minimum(betas, _SURE / quantum) * quantum
+        self.groups.scales[: self.n_chains] = np.minimum(betas, _SURE / self.quantum) * self.quantum
 
     def run(self, first_step: int, n_steps: int) -> None:
         end = first_step + n_steps

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastgibbs._chains.scan_engine import ScanEngine
 from fastgibbs._kernels import (
+    counted_sweep,
     dense_sweep,
     lookup_sweep,
     multispin_sweep,
@@ -15,10 +16,12 @@ from fastgibbs._kernels import (
     sparse_sweep,
 )
 from fastgibbs._kernels.bits import aligned_zeros
+from fastgibbs._kernels.bonds import MAX_COUNT, count_broken, make_bonds
 from fastgibbs._kernels.fields import Cache, field_sums, refresh_fields
 from fastgibbs._kernels.graph import Survey, make_rows
-from fastgibbs._samplers import RandomScan, Sampler
+from fastgibbs._samplers import BlockGibbs, Sampler
 
+_TINY = 2.0**-900  # no beta brings smaller couplings into play
 _SMALL = 1024  # sites, whose dense rows take 4 MB
 
 
@@ -52,8 +55,8 @@ class LookupEngine(SparseEngine):
 
     name = "lookup"
 
-    @staticmethod
-    def suits(n_sites: int, survey: Survey, sampler: Sampler) -> bool:
+    @classmethod
+    def suits(cls, n_sites: int, survey: Survey, sampler: Sampler) -> bool:
         return survey.max_degree <= lookup_sweep.MAX_DEGREE
 
     @staticmethod
@@ -88,13 +91,14 @@ class SingleEngine(ScanEngine):
     name = "single"
     walk = single_sweep.run_single
 
-    @staticmethod
-    def suits(n_sites: int, survey: Survey, sampler: Sampler) -> bool:
-        return not isinstance(sampler, RandomScan)  # random rows are slow to fetch
+    @classmethod
+    def suits(cls, n_sites: int, survey: Survey, sampler: Sampler) -> bool:
+        return isinstance(sampler, BlockGibbs)
 
     @staticmethod
     def step_ns(n_sites: int, survey: Survey, n_chains: int, flips: float) -> float:
-        return 2 + 0.6 * survey.n_entries / n_sites
+        # It beats cached fields only on graphs so large that threads can share a colour class.
+        return 2 + 0.6 * survey.n_entries / n_sites + 1e5 / n_sites
 
     def _make_tables(self) -> None:
         rows, self.field_error = make_rows(self.graph, self.survey, dense=False)
@@ -107,7 +111,7 @@ class SingleEngine(ScanEngine):
             item_ns=self.model.n_units * (0.5 if self.caches_fields else self._step_ns),
             threads=self.threads,
         )  # fmt: skip
-        return self.offset - self.survey.quantum / (2 - 2 * low) * sums
+        return self.offset - self.quantum / (2 - 2 * low) * sums
 
 
 class CachedEngine(SingleEngine):
@@ -117,8 +121,8 @@ class CachedEngine(SingleEngine):
     walk = single_sweep.run_cached
     caches_fields = True
 
-    @staticmethod
-    def suits(n_sites: int, survey: Survey, sampler: Sampler) -> bool:
+    @classmethod
+    def suits(cls, n_sites: int, survey: Survey, sampler: Sampler) -> bool:
         return True
 
     @staticmethod
@@ -148,8 +152,8 @@ class DenseEngine(CachedEngine):
     group_size = dense_sweep.LANES
     walk = dense_sweep.run_dense
 
-    @staticmethod
-    def suits(n_sites: int, survey: Survey, sampler: Sampler) -> bool:
+    @classmethod
+    def suits(cls, n_sites: int, survey: Survey, sampler: Sampler) -> bool:
         return n_sites <= _SMALL or _is_full(n_sites, survey)
 
     @staticmethod
@@ -157,47 +161,63 @@ class DenseEngine(CachedEngine):
         return 25 + n_chains + flips * (200 + (0.3 + 0.025 * n_chains) * n_sites)
 
 
-class MultispinEngine(ScanEngine):
-    """Couplings of one magnitude, with a bit for each chain."""
+class CountedEngine(ScanEngine):
+    """Couplings of one magnitude and no field, with a byte for each chain."""
 
-    name = "multispin"
+    name = "counted"
     group_size = 64
-    walk = multispin_sweep.run_multispin
+    walk = counted_sweep.run_counted
     field_error = 0.0
+    max_degree = MAX_COUNT
+
+    @classmethod
+    def suits(cls, n_sites: int, survey: Survey, sampler: Sampler) -> bool:
+        return survey.magnitude > _TINY and survey.unbiased and survey.max_degree <= cls.max_degree
 
     @staticmethod
-    def suits(n_sites: int, survey: Survey, sampler: Sampler) -> bool:
-        few_neighbours = survey.max_degree <= multispin_sweep.MAX_DEGREE
-        return survey.magnitude > 0 and survey.unbiased and few_neighbours
+    def step_ns(n_sites: int, survey: Survey, n_chains: int, flips: float) -> float:
+        return 48 + 0.9 * survey.n_entries / n_sites
+
+    def _make_tables(self) -> None:
+        self.tables = self._bonds = make_bonds(self.graph, self.survey)
+        signs, is_spin = self._bonds.signs, self.graph.low < 0
+        self.quantum = self.survey.magnitude * (1.0 if is_spin else 0.25)  # J, as between spins
+        # The energy is the offset where spins defy half the bonds, and where 0/1 units are all off.
+        self._broken_at_offset = len(signs) / 2 if is_spin else np.count_nonzero(signs)
+
+    def energies(self) -> np.ndarray:
+        broken = np.empty((self.n_groups, 64), np.int64)
+        count_broken(
+            self._bonds, self.groups.words, broken,
+            items=self.n_groups, item_ns=self.survey.n_entries, threads=self.threads,
+        )  # fmt: skip
+        excess = broken.ravel()[: self.n_chains] - self._broken_at_offset
+        return self.offset + self.quantum * excess
+
+
+class MultispinEngine(CountedEngine):
+    """The same with few neighbours, and a bit for each chain."""
+
+    name = "multispin"
+    walk = multispin_sweep.run_multispin
+    max_degree = multispin_sweep.MAX_DEGREE
 
     @staticmethod
     def step_ns(n_sites: int, survey: Survey, n_chains: int, flips: float) -> float:
         return 6 + survey.n_entries / n_sites
 
     def _make_tables(self) -> None:
-        rows, _ = make_rows(self.graph, self.survey, dense=False)
-        values, low = self.graph.values, self.graph.low
-        signs = -(values < 0)[values != 0].view(np.int8)
-        degrees = np.flatnonzero(np.bincount(np.diff(rows.starts)))
-        levels = np.array(sorted({m for degree in degrees for m in range(degree, 0, -2)}))
+        super()._make_tables()
+        degrees = np.flatnonzero(np.bincount(np.diff(self._bonds.starts)))
+        levels = np.array(sorted({m for d in degrees for m in range(d, 0, -2)}), np.int64)
         digits = aligned_zeros((self.n_groups, len(levels), 64), np.uint64)
-        self.tables = multispin_sweep.Tables(rows.starts, rows.columns, signs, levels, digits)
-        self._coupling = self.survey.magnitude * (1.0 if low else 0.25)  # between spins
-        # Spins that agree lower the energy; 0/1 units that are all off have none.
-        self._no_energy = len(signs) / 2 if low else np.count_nonzero(signs)
+        self.tables = multispin_sweep.Tables(self._bonds, levels, digits)
 
     def set_betas(self, betas: float | np.ndarray) -> None:
-        multispin_sweep.set_digits(
-            self.tables, np.full(self.n_chains, betas, float), self._coupling
-        )
-
-    def energies(self) -> np.ndarray:
-        broken = np.zeros((self.n_groups, 64), np.int64)
-        multispin_sweep.count_broken(
-            self.tables, self.groups.words, broken,
-            items=self.n_groups, item_ns=len(self.tables.signs), threads=self.threads,
-        )  # fmt: skip
-        return self.offset + self._coupling * (broken.ravel()[: self.n_chains] - self._no_energy)
+        multispin_sweep.set_digits(self.tables, np.full(self.n_chains, betas, float), self.quantum)
 
 
-SCAN_ENGINES = SparseEngine, LookupEngine, SingleEngine, CachedEngine, DenseEngine, MultispinEngine
+SCAN_ENGINES: tuple[type[ScanEngine], ...] = (
+    SparseEngine, LookupEngine, SingleEngine, CachedEngine, DenseEngine, CountedEngine,
+    MultispinEngine,
+)  # fmt: skip

@@ -34,7 +34,7 @@ from fastgibbs._kernels.vectors import (
     store,
     to_bits,
 )
-from fastgibbs._kernels.walk import Tile, settle, walker
+from fastgibbs._kernels.walk import Tile, fetch_words, settle, walker
 
 MAX_DEGREE = 6
 _BATCH = 32
@@ -134,6 +134,7 @@ def run_lookup(tables: Tables, tile: Tile) -> None:
             prefetch(rows.columns, starts[tile.sites[step]])
             prefetch(tables.pages, (tile.sites[step], 0, 0))
         _draw_bytes(tile, last - corner, octets)
+        fetch_words(tile, first, last, starts, pointer(rows.columns, 0))
         for step in range(first, last):
             site, drawn = tile.sites[step], pointer(octets, 128 * (step - corner))
             columns, degree = pointer(rows.columns, starts[site]), starts[site + 1] - starts[site]

@@ -15,22 +15,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastgibbs._kernels.bonds import Bonds, favours_on
 from fastgibbs._kernels.groups import transpose
 from fastgibbs._kernels.jit import helper, inline, kernel
 from fastgibbs._kernels.rng import draw, load_stream, store_stream
-from fastgibbs._kernels.threads import Pinned
 from fastgibbs._kernels.vectors import (
-    lane_numbers,
     load,
     opaque,
     pointer,
-    reinterpret,
     splat,
     stack,
     store,
     to_bits,
 )
-from fastgibbs._kernels.walk import Tile, settle, walker
+from fastgibbs._kernels.walk import Tile, fetch_rows, fetch_words, settle, walker
 
 MAX_DEGREE = 6
 _DIGITS = 31  # with the coin, 32 bits
@@ -45,9 +43,7 @@ _CELLS = _BATCH * (_ZERO + MAX_DEGREE + 1)
 class Tables(NamedTuple):
     """The graph, and the probabilities of all chains."""
 
-    starts: np.ndarray  # (site + 1,) int64
-    columns: np.ndarray  # uint32
-    signs: np.ndarray  # int8: 0 for a positive coupling, -1 for a negative one
+    bonds: Bonds
     levels: np.ndarray  # int64: the values of m that can occur
     digits: np.ndarray  # (group, level, 64) uint64: plane k is worth 2^(k - 31)
 
@@ -117,11 +113,6 @@ def _force_verdicts(tables: Tables, tile: Tile, rows: Any) -> None:
 
 
 @inline
-def _favours_on(words: Any, columns: Any, signs: Any, k: int) -> Any:
-    return words[columns[k]] ^ np.uint64(np.int64(signs[k]))
-
-
-@inline
 def _tally(at_most: Any, opposes: Any) -> Any:
     """Count one neighbour into the chains in which at most 0, 1 and 2 favour the proposal."""
     none, one, two = at_most
@@ -132,12 +123,12 @@ def _tally(at_most: Any, opposes: Any) -> Any:
 def _decide(words: Any, columns: Any, signs: Any, degree: int, verdicts: Any) -> Any:
     coins, at_most, k = verdicts[_BATCH * _COINS], (_ALL, _ALL, _ALL), 0
     if degree >= 4:
-        at_most, k = _tally(at_most, _favours_on(words, columns, signs, 0) ^ coins), 4
-        at_most = _tally(at_most, _favours_on(words, columns, signs, 1) ^ coins)
-        at_most = _tally(at_most, _favours_on(words, columns, signs, 2) ^ coins)
-        at_most = _tally(at_most, _favours_on(words, columns, signs, 3) ^ coins)
+        at_most, k = _tally(at_most, favours_on(words, columns, signs, 0) ^ coins), 4
+        at_most = _tally(at_most, favours_on(words, columns, signs, 1) ^ coins)
+        at_most = _tally(at_most, favours_on(words, columns, signs, 2) ^ coins)
+        at_most = _tally(at_most, favours_on(words, columns, signs, 3) ^ coins)
     while k < degree:
-        at_most = _tally(at_most, _favours_on(words, columns, signs, k) ^ coins)
+        at_most = _tally(at_most, favours_on(words, columns, signs, k) ^ coins)
         k = opaque(k + 1)
     none, one, two = at_most
     overturned = none & verdicts[_BATCH * (_ZERO + degree)]
@@ -150,41 +141,24 @@ def _decide(words: Any, columns: Any, signs: Any, degree: int, verdicts: Any) ->
 @walker
 def run_multispin(tables: Tables, tile: Tile) -> None:
     """Redraw the sites of a tile in all chains of a group."""
-    rows, starts, words = stack(np.uint64, _CELLS), pointer(tables.starts, 0), tile.words
+    bonds, rows = tables.bonds, stack(np.uint64, _CELLS)
+    starts, words = pointer(bonds.starts, 0), tile.words
     for level in range(-2, 1):
         store(rows, _BATCH * (_ZERO + level), splat(0, np.uint64, _BATCH))
-    for first in range(0, tile.stop, _BATCH):
-        last = min(first + _BATCH, tile.stop)
-        _draw_verdicts(tables, tile, last - first, rows)
+    for corner in range(0, tile.stop, _BATCH):
+        first, last = max(corner, tile.start), min(corner + _BATCH, tile.stop)
+        if tile.is_scattered:
+            fetch_rows(tile, first, last, starts, bonds.columns, bonds.signs)
+        _draw_verdicts(tables, tile, last - corner, rows)
+        fetch_words(tile, first, last, starts, pointer(bonds.columns, 0))
         if tile.is_forced:
             _force_verdicts(tables, tile, rows)
-        for step in range(max(first, tile.start), last):
-            site, verdicts = tile.sites[step], pointer(rows, step - first)
+        for step in range(first, last):
+            site, verdicts = tile.sites[step], pointer(rows, step - corner)
             k, degree = starts[site], starts[site + 1] - starts[site]
-            columns, signs = pointer(tables.columns, k), pointer(tables.signs, k)
+            columns, signs = pointer(bonds.columns, k), pointer(bonds.signs, k)
             if degree == 4:  # the square lattice gets code without loops
                 on = _decide(words, columns, signs, np.int64(4), verdicts)
             else:
                 on = _decide(words, columns, signs, degree, verdicts)
             settle(tile, site, on)
-
-
-@Pinned
-def count_broken(tables: Tables, words: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
-    """Count into `out`, (group, 64) int64, twice the bonds whose two ends defy their coupling."""
-    starts, columns = pointer(tables.starts, 0), pointer(tables.columns, 0)
-    signs, n_sites = pointer(tables.signs, 0), len(tables.starts) - 1
-    at_once, counts = 255 // MAX_DEGREE, stack(np.uint8, 64)
-    for group in range(start, stop):
-        sites, totals = pointer(words, (group, 0)), pointer(out, (group, 0))
-        for first in range(0, n_sites, at_once):
-            sums = splat(0, np.uint64, 8)  # byte b of lane l counts for chain 8 b + l
-            for site in range(first, min(first + at_once, n_sites)):
-                k = starts[site]
-                while k < starts[site + 1]:
-                    broken = sites[site] ^ _favours_on(sites, columns, signs, k)
-                    sums += broken >> lane_numbers(np.uint64, 8) & 0x0101010101010101
-                    k = opaque(k + 1)
-            store(counts, 0, reinterpret(sums, np.uint8))
-            for chain in range(64):
-                totals[chain] += counts[chain % 8 * 8 + chain // 8]

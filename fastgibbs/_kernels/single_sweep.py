@@ -27,5 +27,5 @@ def run_cached(cache: Cache, tile: Tile) -> None:
     for step in range(tile.start, tile.stop):
         site = tile.sites[step]
         on = np.float32(fields[site]) * scale + noise[step] > 0
-        if settle(tile, site, np.uint64(on)):
+        if np.uint64(on) != tile.words[site] and settle(tile, site, np.uint64(on)):
             add_row(cache.rows, site, 1 if on else -1, fields)

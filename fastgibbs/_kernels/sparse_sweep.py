@@ -19,12 +19,11 @@ from fastgibbs._kernels.vectors import (
     load,
     opaque,
     pointer,
-    prefetch,
     splat,
     stack,
     to_bits,
 )
-from fastgibbs._kernels.walk import Tile, fill_noise, settle, walker
+from fastgibbs._kernels.walk import Tile, fetch_rows, fetch_words, fill_noise, settle, walker
 
 _BATCH = 32  # steps whose noise is made together
 _NOISE = 64 * _BATCH
@@ -82,10 +81,9 @@ def run_sparse(tables: Tables, tile: Tile) -> None:
     width = 64 if tile.n_chains > 32 else tile.n_chains + 15 & -16
     for corner in range(0, tile.stop, _BATCH):
         first, last = max(corner, tile.start), min(corner + _BATCH, tile.stop)
-        for step in range(first, last if tile.is_random else first):
-            prefetch(rows.columns, starts[tile.sites[step]])
-            prefetch(rows.weights, starts[tile.sites[step]])
+        fetch_rows(tile, first, last, starts, rows.columns, rows.weights)
         fill_noise(tile, memory, last - corner, width)
+        fetch_words(tile, first, last, starts, pointer(rows.columns, 0))
         noise = pointer(memory, -corner * width)  # by step
         if width == 64:
             _step_64(tables, tile, first, last, noise)

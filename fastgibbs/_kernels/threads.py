@@ -16,8 +16,8 @@ from typing import Any
 import numba
 from numba import prange
 
-from fastgibbs._kernels.jit import kernel
-from fastgibbs._kernels.vectors import address_of, value_at
+from fastgibbs._kernels.jit import inline, kernel
+from fastgibbs._kernels.vectors import address_of, call_at, value_at
 
 SLICE_NS = 50e6  # the work that a thread does before Python may answer Ctrl-C
 _LAUNCH_NS = 20e3  # the least work that is worth a thread
@@ -58,15 +58,19 @@ def _drive(args: tuple[Any, ...], start: int, stop: int, n_parts: int) -> None:
         _serial(*value_at(shared), start + n * k // n_parts, start + n * (k + 1) // n_parts)
 
 
+def _make_driver(function: Callable[..., None], serial: Any) -> Any:
+    # A closure would never hit the disk cache, so the driver finds its kernel as a global.
+    driver = types.FunctionType(_drive.__code__, {**globals(), "_serial": serial})
+    driver.__qualname__ = f"drive_{function.__qualname__}"
+    return kernel(driver, parallel=True)
+
+
 class Parallel:
     """A kernel `function(*args, start, stop)` with a `prange` driver around it."""
 
     def __init__(self, function: Callable[..., None]) -> None:
         self.serial = kernel(function)
-        # A closure would never hit the disk cache, so the driver finds its kernel as a global.
-        driver = types.FunctionType(_drive.__code__, {**globals(), "_serial": self.serial})
-        driver.__qualname__ = f"drive_{function.__qualname__}"
-        self._alone, self._driver = self.serial, kernel(driver, parallel=True)
+        self._alone, self._driver = self.serial, _make_driver(function, self.serial)
 
     def __call__(self, *args: Any, items: int, item_ns: float, threads: int | None) -> None:
         """Run the kernel on `range(items)`, where one item takes about `item_ns` nanoseconds."""
@@ -96,12 +100,29 @@ class Pinned(Parallel):
     """A `Parallel` kernel whose arguments have the same Numba types in every call.
 
     Working out the types of some twenty arrays takes four times as long as the rest of a call, so
-    it is done once. That is safe only if the kernel's own modules make all of those arrays.
+    it is done once. That is safe only if the kernel's own modules make all of those arrays. The
+    driver then also calls the kernel by its address, and need not compile it a second time.
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
         super().__init__(function)
-        self._alone, self._driver = _typed_once(self._alone), _typed_once(self._driver)
+        drive = _typed_once(_make_driver(function, _call_at))
+        self._alone, self._entry = _typed_once(self.serial), 0
+
+        def drive_by_address(args: tuple[Any, ...], start: int, stop: int, n_parts: int) -> None:
+            if not self._entry:
+                signature = tuple(map(numba.typeof, (*args, start, stop)))
+                self.serial.compile(signature)
+                code = self.serial.overloads[signature]
+                self._entry = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
+            drive((self._entry, *args), start, stop, n_parts)
+
+        self._driver = drive_by_address
+
+
+@inline
+def _call_at(entry: int, *args: Any) -> None:
+    call_at(entry, args)
 
 
 def _typed_once(dispatcher: Any) -> Callable[..., None]:

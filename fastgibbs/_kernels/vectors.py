@@ -444,3 +444,20 @@ def value_at(_: Any, address: Any) -> Any:
         return value
 
     return address.dtype(address), generate
+
+
+@_primitive
+def call_at(_: Any, entry: Any, arguments: Any) -> Any:
+    """Call the code at an address, which Numba compiled for just these types and no result."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        convention, kinds = context.call_conv, tuple(arguments)
+        code = convention.get_function_type(types.none, kinds).as_pointer()
+        values = cgutils.unpack_tuple(builder, args[1])
+        status, _ = convention.call_function(
+            builder, builder.inttoptr(args[0], code), types.none, kinds, values
+        )
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+
+    return types.void(entry, arguments), generate

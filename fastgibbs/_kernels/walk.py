@@ -28,12 +28,14 @@ from fastgibbs._kernels.vectors import (
     load,
     opaque,
     pointer,
+    prefetch,
     reinterpret,
     stack,
     store,
 )
 
 TILE = 512
+_CACHED_SITES = 2**14
 _LOW_HALF = 2**32 - 1
 _update: Any = None  # each walker has its own
 
@@ -61,6 +63,7 @@ class Tile(NamedTuple):
 
     sites: Any  # by step
     is_random: bool
+    is_scattered: bool  # random, over more words than a core's cache holds
     start: int
     stop: int
     stream: Any
@@ -126,6 +129,29 @@ def fill_noise(tile: Tile, noise: Any, n_steps: int, width: int) -> None:
 
 
 @inline
+def fetch_rows(tile: Tile, first: int, last: int, starts: Any, columns: Any, values: Any) -> None:
+    """Ask for the rows of coming steps, since a random scan gives the CPU no pattern to go by."""
+    while tile.is_random and first < last:
+        k = starts[tile.sites[first]]
+        prefetch(columns, k)
+        prefetch(values, k)
+        first = opaque(first + 1)
+
+
+@inline
+def fetch_words(tile: Tile, first: int, last: int, starts: Any, columns: Any) -> None:
+    """Ask for the words that those rows name, once the rows have had time to arrive."""
+    while tile.is_scattered and first < last:
+        site = tile.sites[first]
+        k, end = starts[site], starts[site + 1]
+        prefetch(tile.words, site)
+        while k < end:
+            prefetch(tile.words, columns[k])
+            k = opaque(k + 1)
+        first += 1
+
+
+@inline
 def settle(tile: Tile, site: int, on: Any) -> Any:
     """Set a site's word to `on` where it is not clamped, and return the bits that changed."""
     changed = tile.words[site] ^ on
@@ -153,7 +179,7 @@ def _walk(
     a group; there may be several only if the steps do not depend on each other.
     """
     memory, picks = stack(np.uint64, STREAM_WORDS), stack(np.uint32, TILE)
-    _, n_draws, width = draws.shape
+    (_, n_draws, width), is_random = draws.shape, not len(scan.order)
     for item in range(start, stop):
         group, part = item // n_parts, item % n_parts
         chain = group * groups.size
@@ -169,10 +195,11 @@ def _walk(
                 skipped, corner = at % TILE, at - at % TILE
                 length = min(TILE, scan.n_sites - corner)
                 seed_stream(memory, source.key, source.first + chain, sweep, at // TILE)
-                if not len(scan.order):
+                if is_random:
                     _pick_sites(scan, memory, picks, length)
                 tile = Tile(
-                    pointer(scan.order, corner) if len(scan.order) else picks, not len(scan.order),
+                    picks if is_random else pointer(scan.order, corner),
+                    is_random, is_random and scan.n_sites > _CACHED_SITES,
                     skipped, min(length, skipped + end - step), memory,
                     words, pointer(groups.held, (group, 0)), len(groups.held) > 0,
                     group, n_chains, pointer(groups.scales, chain),

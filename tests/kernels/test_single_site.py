@@ -45,8 +45,8 @@ def test_forced_sweeps_equal_the_naive_ones(kernel, n_units, n_chains):
         (spins.to_boltzmann(), fg.BlockGibbs(), 0.7, 0.3),
         (spins, fg.BlockGibbs(), 3 * rng.random(n_chains), 0.3),
     ]:
-        if kernel == "multispin" and isinstance(model, fg.BoltzmannMachine):
-            model = fg.Ising(spins.couplings / 0.3).to_boltzmann()  # sums without rounding
+        if kernel == "single":
+            sampler = fg.BlockGibbs()
         blocks = isinstance(sampler, fg.BlockGibbs)
         order = np.concatenate(colour_classes(model)) if blocks else range(n_units)
         held = rng.random((n_chains, n_units)) < share_held
@@ -78,7 +78,7 @@ def outcomes(chains, sites, words):
     ("kernel", "workload"),
     [(kernel, "dense") for kernel in ("dense", "cached")]
     + [(kernel, "sparse") for kernel in ("lookup", "sparse", "single", "cached")]
-    + [("multispin", "lattice")],
+    + [(kernel, "lattice") for kernel in ("multispin", "counted")],
 )
 def test_conditionals_are_within_1e_5_on_the_workloads(kernel, workload):
     model, beta = {
