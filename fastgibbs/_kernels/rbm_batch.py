@@ -7,7 +7,16 @@ import numpy as np
 from fastgibbs._kernels.bits import list_ones, n_words
 from fastgibbs._kernels.groups import transpose
 from fastgibbs._kernels.jit import helper, kernel
-from fastgibbs._kernels.vectors import count_ones, opaque, pointer, stack
+from fastgibbs._kernels.vectors import (
+    count_ones,
+    from_bits,
+    lane_sum,
+    load,
+    pointer,
+    select,
+    splat,
+    stack,
+)
 
 MAX_ROWS = 256  # few enough for their hidden probabilities to stay in cache during an update
 
@@ -32,31 +41,33 @@ def make_batch(n_visible: int) -> Batch:
 
 
 class Lists(NamedTuple):
-    """A compressed sparse matrix: list k has the entries `ends[k] : ends[k + 1]`."""
+    """A compressed sparse matrix: list k has the entries `ends[k] : ends[k + 1]`.
+
+    Each panel reads all of it, so it is kept small: without real rows, one value serves all entries.
+    """
 
     ends: np.ndarray  # int64
-    places: np.ndarray  # int32
-    values: np.ndarray  # float32
+    places: np.ndarray  # int32 for units, uint8 for rows
+    values: np.ndarray  # float32: entry k has the value `values[k & mask]`
+    mask: int
 
 
 @kernel
-def list_entries(batch: Batch, n_rows: int) -> tuple[Lists, Lists]:
-    """Return the nonzero entries of the first rows: by row, and times their shares by unit."""
-    n_visible, size = batch.values.shape[1], 8
+def list_entries(batch: Batch, n_rows: int, visible_gradient: np.ndarray) -> tuple[Lists, Lists]:
+    """Return the nonzero entries of the first rows, by row and by unit, and write gb."""
+    n_visible, size, mask = batch.values.shape[1], 8, 0
     for row in range(n_rows):
         if batch.is_real[row]:
-            size += n_visible
+            size, mask = size + n_visible, -1
         else:
             for w in range(batch.words.shape[1]):
                 size += count_ones(batch.words[row, w])
-    rows = Lists(
-        np.zeros(n_rows + 1, np.int64), np.empty(size, np.int32), np.ones(size, np.float32)
-    )
-    columns = Lists(
-        np.zeros(n_visible + 1, np.int64), np.empty(size, np.int32), np.empty(size, np.float32)
-    )
+    ends, ones = np.zeros(n_rows + 1, np.int64), np.ones(size & mask | 1, np.float32)
+    rows = Lists(ends, np.empty(size, np.int32), ones, mask)
+    ends, ones = np.zeros(n_visible + 1, np.int64), np.ones(size & mask | 1, np.float32)
+    columns = Lists(ends, np.empty(size, np.uint8), ones, mask)
     _list_rows(batch, rows)
-    _list_columns(batch, n_rows, columns)
+    _list_columns(batch, n_rows, columns, visible_gradient)
     return rows, columns
 
 
@@ -77,8 +88,8 @@ def _list_rows(batch: Batch, rows: Lists) -> None:
 
 
 @helper
-def _list_columns(batch: Batch, n_rows: int, columns: Lists) -> None:
-    places, factors, n = pointer(columns.places, 0), pointer(columns.values, 0), 0
+def _list_columns(batch: Batch, n_rows: int, columns: Lists, gradient: np.ndarray) -> None:
+    places, values, n = pointer(columns.places, 0), pointer(columns.values, 0), 0
     shares, n_blocks = pointer(batch.shares, 0), n_rows + 63 >> 6
     blocks, real_rows, n_real = stack(np.uint64, MAX_ROWS), stack(np.int32, MAX_ROWS), 0
     for row in range(n_rows):
@@ -91,13 +102,16 @@ def _list_columns(batch: Batch, n_rows: int, columns: Lists) -> None:
                 blocks[row] = batch.words[row, i >> 6] if has_bits else np.uint64(0)
             for block in range(n_blocks):
                 transpose(pointer(blocks, 64 * block))
+        total = 0.0
         for k in range(n_real):
             value = pointer(batch.values, (real_rows[k], i))[0]
-            places[n], factors[n] = real_rows[k], shares[real_rows[k]] * value
+            places[n], values[n] = real_rows[k], value
+            total += shares[real_rows[k]] * value
             n += value != 0
-        first = n
+        values[n & columns.mask] = 1.0
+        sums = splat(0.0, np.float32, 64)
         for block in range(n_blocks):
-            n = list_ones(blocks[64 * block + i % 64], 64 * block, places, n)
-        while first < n:
-            factors[first], first = shares[places[first]], opaque(first + 1)
-        columns.ends[i + 1] = n
+            word = blocks[64 * block + i % 64]
+            n = list_ones(word, 64 * block, places, n)
+            sums += select(from_bits(word, 64), load(shares, 64 * block, 64), 0.0)
+        columns.ends[i + 1], gradient[i] = n, total + lane_sum(sums)

@@ -82,13 +82,13 @@ def _add_rows(first: Any, matrix: Any, lists: Lists, k: int, width: int, out: An
     start, stop = pointer(lists.ends, k)[0], pointer(lists.ends, k)[1]
     if width > 16:
         for at in range(start, stop):
-            first = fma(load(matrix, 64 * places[at], 64), values[at], first)
+            first = fma(load(matrix, 64 * places[at], 64), values[at & lists.mask], first)
         store(out, 0, first)
         return
     store(out, 0, first)
     even, odd = load(out, 0, 16), splat(0.0, np.float32, 16)  # two sums hide the latency
     for at in range(start, stop):
-        even, odd = odd, fma(load(matrix, 64 * places[at], 16), values[at], even)
+        even, odd = odd, fma(load(matrix, 64 * places[at], 16), values[at & lists.mask], even)
     store(out, 0, even + odd)
 
 
@@ -126,6 +126,7 @@ def _ascend_panel(
         for row in range(len(shares)):
             s, share = load(hidden, 64 * row + j, 32), shares[row]
             total, lag = fma(s, share, total), fma(s - old_offset, max(share, 0.0), lag)
+            store(hidden, 64 * row + j, s * share)
         store(hidden_gradient, j, total)
         store(offset, j, fma(lag, step.tracking, old_offset))
     store(moved, 0, splat(0.0, np.float32, 64))
@@ -175,15 +176,10 @@ def ascend_panels(
     stop: int,
 ) -> None:
     """Move the weights and hidden biases of some panels; `ascend_visible` completes the step."""
-    rows, columns = list_entries(batch, n_rows)
     visible_gradient = np.empty(tables.visible.n_units, np.float32)
-    for i in range(len(visible_gradient)):
-        total = 0.0
-        for k in range(columns.ends[i], columns.ends[i + 1]):
-            total += pointer(columns.values, k)[0]
-        visible_gradient[i] = total
-        if start == 0:
-            optimizer.visible_parts[0, i] = total
+    rows, columns = list_entries(batch, n_rows, visible_gradient)
+    for i in range(len(visible_gradient) if start == 0 else 0):
+        optimizer.visible_parts[0, i] = visible_gradient[i]
     hidden, shares = pointer(optimizer.hidden, (start, 0, 0)), batch.shares[:n_rows]
     for panel in range(start, stop):
         _infer_hidden(tables, rows, panel, hidden)

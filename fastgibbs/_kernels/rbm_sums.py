@@ -64,7 +64,7 @@ def write_plan(now: Any, before: Any, n_chains: int, n_words: int, plan: Any) ->
     plan[0], n = shares or n_before == 0, 1
     for term in range((1 << n_chains) - 1 if shares else n_chains):
         plan[n] = chains = term + 1 if shares else 1 << term
-        n += 1
+        began, n = n, n + 1
         for subtracts in range(2):
             first = n
             for w in range(0 if shares and subtracts else n_words):
@@ -77,6 +77,7 @@ def write_plan(now: Any, before: Any, n_chains: int, n_words: int, plan: Any) ->
                     units = old & ~new if subtracts else new & ~old
                 n = list_ones(units, 64 * w, plan, n)
             n = _close_list(plan, first, n, n_words)
+        n = n if n > began + 3 else began  # drop a term without rows
     plan[n] = 0
     return n + 1
 
