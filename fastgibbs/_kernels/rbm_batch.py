@@ -43,7 +43,7 @@ def make_batch(n_visible: int) -> Batch:
 class Lists(NamedTuple):
     """A compressed sparse matrix: list k has the entries `ends[k] : ends[k + 1]`.
 
-    Each panel reads all of it, so it is kept small: without real rows, one value serves all entries.
+    Each panel reads all of it, so it is kept small: without real rows, all entries share a value.
     """
 
     ends: np.ndarray  # int64
