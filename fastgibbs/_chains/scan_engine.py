@@ -19,6 +19,7 @@ from fastgibbs._samplers import Sampler
 
 _NONE_HELD = np.empty((0, 0), np.uint64)
 _SURE = 32.0  # at this scale one quantum outweighs any noise, as it does at every larger scale
+_LARGE, _MISS_NS = 2**16, 50  # on more sites a random scan waits for main memory
 _PART_NS = 100e3  # the least work for which a colour class is cut
 
 
@@ -45,6 +46,8 @@ class ScanEngine(Engine):
         self.groups = Groups(words, _NONE_HELD, scales, self.group_size, n_chains)
         self._step_ns = 2 * self.step_ns(n, self.survey, min(n_chains, self.group_size), 0.5)
         self._step_ns += 100 / n  # to start a sweep's streams
+        if n > _LARGE and not len(self.scan.order):
+            self._step_ns += _MISS_NS * (3 + min(self.survey.n_entries / n, 16))
         self.sweep_ns = self.n_groups * n * self._step_ns
         self._nowhere = np.empty((n_chains, 1, 0), np.uint64)
         self._make_tables()

@@ -9,7 +9,7 @@ from fastgibbs._chains.scan_engine import ScanEngine
 from fastgibbs._chains.scan_engines import SCAN_ENGINES
 from fastgibbs._kernels.graph_energy import graph_energies
 from fastgibbs._kernels.groups import to_groups
-from fastgibbs._models import RBM, Model, parameters
+from fastgibbs._models import RBM, Model
 from fastgibbs._samplers import BlockGibbs, Sampler
 
 _USUAL_FLIPS = 0.3  # the share of updates that are taken to change their unit
@@ -55,7 +55,7 @@ def choose_engine(
 def _pairwise_energy(model: Model, packed: np.ndarray, threads: int | None) -> np.ndarray:
     graph, _ = graph_of(model)
     energies = graph_energies(graph, to_groups(packed, 64), len(packed), threads)
-    return energies + parameters(model)["offset"]
+    return energies + getattr(model, "offset", 0.0)
 
 
 def packed_energy(model: Model, packed: np.ndarray, threads: int | None = None) -> np.ndarray:

@@ -129,7 +129,7 @@ def _round(graph: Graph, scale: float, stride: int, rows: Rows) -> float:
         for k in range(length):
             rounded = np.rint(scale * values[k])
             error += abs(scale * values[k] - rounded)
-            total += np.int64(rounded)
+            total += int(rounded)
             weight = (1 - graph.low) * np.int64(rounded)
             if stride:
                 rows.weights[end + columns[k]] = weight

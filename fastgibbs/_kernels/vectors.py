@@ -262,14 +262,14 @@ def from_bits(_: Any, word: Any, lanes: Any) -> Any:
 def interleave(_: Any, a: Any, b: Any) -> Any:
     """Return a[0], b[0], a[1], b[1], ..."""
     order = [k // 2 + k % 2 * a.lanes for k in range(2 * a.lanes)]
-    return Vector(a.dtype, 2 * a.lanes)(a, a), lambda c, b, s, x: _shuffle(b, *x, order)
+    return Vector(a.dtype, 2 * a.lanes)(a, a), lambda c, b, s, x: _shuffle(b, x[0], x[1], order)
 
 
 @_primitive
 def concatenate(_: Any, a: Any, b: Any) -> Any:
     """Return the lanes of a, then those of b."""
     order = range(2 * a.lanes)
-    return Vector(a.dtype, 2 * a.lanes)(a, a), lambda c, b, s, x: _shuffle(b, *x, order)
+    return Vector(a.dtype, 2 * a.lanes)(a, a), lambda c, b, s, x: _shuffle(b, x[0], x[1], order)
 
 
 @_primitive
@@ -282,7 +282,7 @@ def transpose_8x8(_: Any, source: Any, source_step: Any, target: Any, target_ste
         def row(start: Any, step: Any, k: int) -> Any:
             return builder.bitcast(builder.gep(start, [builder.mul(step, step.type(k))]), row_type)
 
-        rows = [builder.load(row(*args[:2], k), align=1) for k in range(8)]
+        rows = [builder.load(row(args[0], args[1], k), align=1) for k in range(8)]
         for bit in 1, 2, 4:  # exchange this bit between the numbers of row and column
             for k in (k for k in range(8) if not k & bit):
                 rows[k], rows[k + bit] = (
@@ -293,7 +293,7 @@ def transpose_8x8(_: Any, source: Any, source_step: Any, target: Any, target_ste
                     )
                 )
         for k in range(8):
-            builder.store(rows[k], row(*args[2:], k), align=1)
+            builder.store(rows[k], row(args[2], args[3], k), align=1)
 
     return types.void(source, types.intp, target, types.intp), generate
 
