@@ -8,7 +8,6 @@ _PACKAGES = {
     "arviz": "arviz",
     "dask": '"dask[distributed]"',
     "dimod": "dimod",
-    "pandas": "pandas",
     "plot": "matplotlib",
     "sklearn": "scikit-learn",
 }

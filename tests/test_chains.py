@@ -123,6 +123,7 @@ def test_edits_to_given_and_returned_arrays_do_not_reach_the_chains():
         ({"init": -np.ones(70)}, "only 0 and 1"),
         ({"clamp": np.ones(70, bool)}, "pass init"),
         ({"init": np.ones(70), "clamp": [0, 3]}, "boolean mask"),
+        ({"init": np.ones(70), "clamp": np.arange(136) > 99}, "holds hidden units"),
         ({"sampler": fg.BlockGibbs}, "instance"),
         ({"seed": "7"}, "seed must be"),
         ({"threads": 0}, "at least 1"),

@@ -129,7 +129,9 @@ class Chains:
         with self._lock:
             e = self._ensemble
             e.set_packed(
-                pack_states(e.model, states, "states", e.n_chains, e.beta, e.seed, e.steps_done)
+                pack_states(
+                    e.model, states, "states", e.n_chains, e.beta, e.seed, e.steps_done, e.clamp
+                )
             )
 
     @property

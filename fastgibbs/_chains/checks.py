@@ -10,7 +10,7 @@ from fastgibbs._chains.snapshot import Snapshot
 from fastgibbs._chains.tempering import tempering_arrays
 from fastgibbs._checks import Seed, check_beta, check_count, derive_seed, resolve_seed
 from fastgibbs._kernels.rng import make_source
-from fastgibbs._models import RBM, Model, check_model, pack, to_bits
+from fastgibbs._models import RBM, Model, check_model, pack, to_bits, unpack
 from fastgibbs._models.arrays import as_numbers
 from fastgibbs._samplers import BlockGibbs, RandomScan, Tempering, replicated, resolve_sampler
 
@@ -43,7 +43,9 @@ def start(
     arrays = {} if clamp is None else {"clamp": pack_clamp(model, clamp, n_chains)}
     seed = resolve_seed(seed)
     if init is not None:
-        arrays["packed"] = pack_states(model, init, "init", n_chains, beta, seed, 0)
+        arrays["packed"] = pack_states(
+            model, init, "init", n_chains, beta, seed, 0, arrays.get("clamp")
+        )
     elif clamp is not None and arrays["clamp"].any():
         raise ValueError("clamp holds units at their init values, so pass init too")
     else:
@@ -93,7 +95,14 @@ def pack_clamp(model: Model, clamp: Any, n_chains: int) -> np.ndarray:
 
 
 def pack_states(
-    model: Model, states: Any, name: str, n_chains: int, beta: float, seed: int, steps_done: int
+    model: Model,
+    states: Any,
+    name: str,
+    n_chains: int,
+    beta: float,
+    seed: int,
+    steps_done: int,
+    clamp: np.ndarray | None,
 ) -> np.ndarray:
     """Check states and pack them, a row for each chain. Given only an RBM's v, draw its h."""
     states = states if sparse.issparse(states) else as_numbers(states, name)
@@ -102,6 +111,8 @@ def pack_states(
     if not visible_part:
         return packed
     assert isinstance(model, RBM)
+    if clamp is not None and (unpack(model, clamp)[:, model.n_visible :] > 0).any():
+        raise ValueError(f"clamp holds hidden units, so {name} must give all {model.n_units} units")
     engine = RBMEngine(model, BlockGibbs(), n_chains, make_source(derive_seed(seed, "h")), 1)
     engine.load(packed)
     engine.hold(_for_each_chain(model, np.ones(model.n_visible, bool), 1))
