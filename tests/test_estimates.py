@@ -129,6 +129,22 @@ def test_one_draw_from_many_chains_still_has_an_error_bar():
     assert result.stderr == pytest.approx(scipy.stats.sem(trace.energy[:, 0]))
 
 
+@pytest.mark.parametrize("rho", [0.0, 0.9])
+@pytest.mark.parametrize("n_draws", [4, 9, 12, 33])
+@pytest.mark.parametrize("max_points", [2**18, 1])
+def test_short_chains_get_an_error_bar_of_the_right_size(monkeypatch, rho, n_draws, max_points):
+    monkeypatch.setattr(estimate_module, "MAX_POINTS", max_points)
+    series = autoregressive(rho, (4000, 100 + n_draws))[:, 100:]
+    lags = abs(np.subtract.outer(range(n_draws), range(n_draws)))
+    # The spread of 4000 means has a relative error of 1.1%: this is over 5 of it.
+    assert whole(series).stderr == pytest.approx(np.sqrt(np.mean(rho**lags) / 4000), rel=0.06)
+
+
+def test_a_few_draws_never_count_for_more_than_their_number():
+    assert whole(np.array([[0.0, 1, 0, 1], [1, 0, 1, 0]])).ess == pytest.approx(8)
+    assert whole(np.array([[0.0, 1, 0]])).ess == 1
+
+
 def test_one_chain_is_compared_with_itself():
     assert fg.sample(small_rbm(), 2001, n_chains=1, seed=0).expectation("energy").rhat < 1.02
     assert whole(np.linspace(0, 1, 100)[None]).rhat > 2

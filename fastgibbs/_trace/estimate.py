@@ -2,6 +2,7 @@
 
 A short series goes to arviz-stats whole. A long one is first reduced to the means of consecutive
 batches: these have the same grand mean, and so the same standard error, in bounded memory.
+Where each chain is only a few points long, the error comes from the spread between the chains.
 """
 
 import math
@@ -14,7 +15,9 @@ import numpy as np
 MAX_POINTS = 2**18  # chains x draws of one component
 MAX_VALUES = 2**22  # the same, over all components
 MIN_BATCHES = 32
-MIN_DRAWS = 4  # arviz-stats needs these for any diagnostic
+MIN_DRAWS = 4  # arviz-stats needs these for R-hat
+# With fewer points in a chain, arviz-stats sums no lag, or too few, and its error is too small.
+_NO_LAGS, _FEW_LAGS = 10, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,15 +121,21 @@ class _Batches:
 
         # In units of the spread, because arviz-stats takes any tiny range for a constant.
         points = (sums[:, : self.n_draws // self.size] / self.size - mean) / spread
-        if self.n_draws < MIN_DRAWS:  # The chains are still independent of each other.
-            error = (
-                points.mean(axis=1).std(ddof=1) / len(points) ** 0.5 if len(sums) > 1 else np.nan
-            )
-            return value, spread * error, np.float64(error) ** -2, np.nan
-        error = array_stats.mcse(points, chain_axis=0, draw_axis=1, method="mean")
-        error = np.float64(error) * np.sqrt(points.size * self.size / n)
+        if points.shape[1] < np.clip(len(points), _NO_LAGS, _FEW_LAGS):
+            error = _error_between(sums.sum(axis=1) / self.n_draws / spread, n)
+        else:
+            error = array_stats.mcse(points, chain_axis=0, draw_axis=1, method="mean")
+            error = np.float64(error) * np.sqrt(points.size * self.size / n)
         rhat = _rank_rhat(points) if self.size == 1 else _rhat_of_batches(points, self.size)
         return value, spread * error, error**-2, rhat
+
+
+def _error_between(means: np.ndarray, n_draws: int) -> float:
+    """Return the standard error from the means of independent chains, whose draws have variance 1.
+
+    A single chain counts as one draw. Chains that agree by luck count as no more than their draws.
+    """
+    return max(means.var(ddof=1) / len(means), 1 / n_draws) ** 0.5 if len(means) > 1 else 1.0
 
 
 def _rank_rhat(draws: np.ndarray) -> float:
