@@ -9,13 +9,12 @@ from typing import Any
 
 
 class Interrupted(KeyboardInterrupt):
-    """Raised by `sample` and `fit` on Ctrl-C, after a last checkpoint if there is a store.
+    """Raised on Ctrl-C by `sample`, `anneal`, `fit` and `fit_dbn`, after any last checkpoint.
 
     Attributes
     ----------
     result
-        What the call would have returned, up to the interrupt: a `Trace` from `sample`,
-        the model and its history from `fit`.
+        What the call would have returned, up to the interrupt.
 
     Examples
     --------

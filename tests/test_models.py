@@ -92,6 +92,9 @@ def test_models_are_immutable_also_after_pickling(kind):
             array = getattr(copy, name)
             with pytest.raises(ValueError, match="read-only"):
                 array *= 2
+            for part in (array.data, array.indices) if sparse.issparse(array) else (array,):
+                with pytest.raises(ValueError, match="WRITEABLE"):
+                    part.setflags(write=True)
             with pytest.raises(AttributeError):
                 setattr(copy, name, array)
         np.testing.assert_array_equal(copy.energy(states), original.energy(states))
@@ -139,6 +142,7 @@ def test_a_bad_matrix_gets_an_error_that_names_the_fix(kind, form, matrix, messa
         (lambda: fg.Ising.lattice((2, 3), field=np.zeros((3, 2))), "field"),
         (lambda: fg.Ising.lattice(3).energy([0, 1, 1]), r"-1 and \+1"),
         (lambda: fg.Ising.lattice(3).energy([1, 1]), "3 values"),
+        (lambda: fg.sample(fg.FitResult(model=0, history={}, settings={}), 1), r"its \.model"),
         (lambda: fg.DBN([]), "at least one"),
         (lambda: fg.DBN([fg.Ising([[0]])]), "must be an RBM"),
         (lambda: fg.DBN([fg.RBM([[1, 1]])] * 2), "2 visible units"),
@@ -172,6 +176,10 @@ def test_a_lattice_bonds_each_site_to_the_next(shape, periodic):
     np.testing.assert_array_equal(model.couplings.toarray(), expected + expected.T)
     np.testing.assert_array_equal(model.couplings.indices, np.nonzero(expected + expected.T)[1])
     np.testing.assert_array_equal(model.field, sites.ravel())
+
+
+def test_a_lattice_takes_none_for_no_field():
+    assert not fg.Ising.lattice((2, 3), field=None).field.any()
 
 
 def test_a_lattice_is_built_with_little_more_memory_than_it_keeps():

@@ -45,6 +45,14 @@ def test_scans_are_mixtures_and_products_of_updates(kind, held):
         np.testing.assert_allclose(dense(matrix), expected[kept][:, kept], atol=1e-14)
 
 
+def test_a_clamp_may_leave_out_the_hidden_units_as_in_sample():
+    rbm, init, clamp = fg.RBM([[1.0], [-2.0]]), [1, 0], [True, False]
+    np.testing.assert_array_equal(
+        fg.exact.transition_matrix(rbm, init=init, clamp=clamp),
+        fg.exact.transition_matrix(rbm, init=init, clamp=[*clamp, False]),
+    )
+
+
 def test_a_block_sweep_draws_h_from_the_old_v():
     rbm = random_model("rbm", 4)
     states = all_states(rbm)

@@ -1,6 +1,6 @@
 """The models: parameters, energies, and the checks of states and data."""
 
-from fastgibbs._models.base import Model, check_model, low_value, parameters
+from fastgibbs._models.base import Model, check_model, low_value, matrix_of, n_visible, parameters
 from fastgibbs._models.data import data_blocks
 from fastgibbs._models.dbn import DBN
 from fastgibbs._models.pairwise import BoltzmannMachine, Ising
@@ -22,6 +22,8 @@ __all__ = [
     "data_blocks",
     "from_bits",
     "low_value",
+    "matrix_of",
+    "n_visible",
     "pack",
     "parameters",
     "to_bits",

@@ -31,11 +31,18 @@ def as_numbers(value: Any, name: str) -> np.ndarray:
 
 
 def freeze(matrix: Matrix) -> Matrix:
-    """Make a dense or CSR array read-only, in place."""
-    parts = (matrix.data, matrix.indices, matrix.indptr) if sparse.issparse(matrix) else (matrix,)
-    for part in parts:
-        part.flags.writeable = False
-    return matrix
+    """Return a dense or CSR array that nobody else holds as a read-only one, without a copy.
+
+    Kernels keep tables for each model, and would miss an edit. So these are views of read-only
+    arrays, which `setflags(write=True)` cannot open again.
+    """
+    if sparse.issparse(matrix):
+        parts = matrix.data, matrix.indices, matrix.indptr
+        matrix.data, matrix.indices, matrix.indptr = map(freeze, parts)
+        return matrix
+    view = matrix.view()
+    view.flags.writeable = view.base.flags.writeable = False
+    return view
 
 
 def own_matrix(value: Any, name: str, axes: str) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastgibbs._models.arrays import Matrix
 from fastgibbs._models.data import map_rows
 
 if TYPE_CHECKING:
@@ -70,7 +71,11 @@ def _rebuild(kind: type[Model], keywords: dict[str, Any]) -> Model:
 def check_model(model: object) -> Model:
     """Return `model`, if it is one that has an energy."""
     if not isinstance(model, Model):
-        hint = "; pass one of its .rbms, or use its .generate" if hasattr(model, "rbms") else ""
+        hints = {
+            "rbms": "; pass one of its .rbms, or use its .generate",
+            "model": "; pass its .model",
+        }
+        hint = next((text for name, text in hints.items() if hasattr(model, name)), "")
         raise TypeError(
             "model must be an RBM, a BoltzmannMachine or an Ising model, "
             f"got {type(model).__name__}{hint}"
@@ -81,6 +86,16 @@ def check_model(model: object) -> Model:
 def low_value(model: Model) -> int:
     """Return the value of a unit that is off: 0, or -1 for spins."""
     return model._low
+
+
+def n_visible(model: Model) -> int:
+    """Return the number of units that data gives values for."""
+    return getattr(model, "n_visible", model.n_units)
+
+
+def matrix_of(model: Model) -> Matrix:
+    """Return the weights or the couplings. Their `size` is the number of entries stored."""
+    return getattr(model, model._keywords[0])
 
 
 def parameters(model: Model) -> dict[str, Any]:

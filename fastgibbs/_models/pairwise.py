@@ -159,7 +159,7 @@ class Ising(Pairwise):
         cls,
         shape: int | Sequence[int],
         coupling: float = 1.0,
-        field: ArrayLike = 0.0,
+        field: ArrayLike | None = 0.0,
         *,
         periodic: bool = True,
     ) -> Ising:
@@ -191,7 +191,7 @@ class Ising(Pairwise):
         sides = check_shape(shape)
         if not isinstance(periodic, bool | np.bool_):
             raise TypeError(f"periodic must be True or False, got {periodic!r}")
-        fields = as_numbers(field, "field")
+        fields = as_numbers(0.0 if field is None else field, "field")
         matrix = lattice_couplings(sides, check_number(coupling, "coupling"), bool(periodic))
         # The matrix is right by construction, and checking it would triple the memory.
         model = cls.__new__(cls)

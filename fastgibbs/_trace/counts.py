@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from fastgibbs._kernels.pair_counts import Pairs, add_pair_counts
-from fastgibbs._models import RBM, Model, low_value, parameters
+from fastgibbs._models import RBM, Model, low_value, matrix_of
 from fastgibbs._trace.statistics import as_words
 
 
@@ -28,14 +28,14 @@ class Counts:
     @staticmethod
     def zero(model: Model, n_rungs: int, pairs: bool) -> "Counts":
         units = np.zeros((n_rungs, model.n_units), np.int64)
-        n_pairs = _matrix(model).size
+        n_pairs = matrix_of(model).size
         return Counts(0, units, np.zeros((n_rungs, n_pairs), np.int64) if pairs else None)
 
     def fit(self, model: Model) -> bool:
         """Say whether the arrays have the type and the shapes that this model needs."""
         return all(
             array is None or (array.dtype, array.shape) == (np.int64, (len(self.units), width))
-            for array, width in ((self.units, model.n_units), (self.pairs, _matrix(model).size))
+            for array, width in ((self.units, model.n_units), (self.pairs, matrix_of(model).size))
         )
 
     def plus(self, model: Model, packed: np.ndarray, threads: int | None) -> "Counts":
@@ -62,7 +62,7 @@ class Counts:
     def pair_means(self, model: Model, rung: int) -> Any:
         """Return the mean products, in the shape and the form of the model's matrix."""
         assert self.pairs is not None
-        matrix, on, products = _matrix(model), self.units[rung], self.pairs[rung]
+        matrix, on, products = matrix_of(model), self.units[rung], self.pairs[rung]
         sparse = scipy.sparse.issparse(matrix)
         if low_value(model):  # s t = (2 x - 1) (2 y - 1)
             if sparse:
@@ -78,13 +78,8 @@ class Counts:
         return means.reshape(matrix.shape)
 
 
-def _matrix(model: Model) -> Any:
-    values = parameters(model)
-    return values["weights"] if "weights" in values else values["couplings"]
-
-
 def _pairs(model: Model) -> Pairs:
-    matrix = _matrix(model)
+    matrix = matrix_of(model)
     if scipy.sparse.issparse(matrix):
         offsets = matrix.indptr.astype(np.int64)
         return Pairs(offsets, offsets[:-1], matrix.indices.astype(np.int64))

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._chains import kernel_names
-from fastgibbs._models import Model, pack, parameters, unpack
-from fastgibbs._samplers import RandomScan, Sampler, Tempering
-from fastgibbs._samplers.tempering import replicated
+from fastgibbs._models import Model, matrix_of, pack, unpack
+from fastgibbs._samplers import RandomScan, Sampler, Tempering, replicated
 from fastgibbs._verification.counts import Law, law_of, p_value
 from fastgibbs._verification.readout import Reading, open_chains, read_conditional, read_swaps
 from fastgibbs._verification.report import FALSE_ALARM_RATE, KernelCheck, Report
@@ -26,19 +25,14 @@ _WORK = 2**32  # chains started, times their cost: what a large model's checks a
 _LAW_WORK = 2**25  # steps, times entries of the matrix
 
 
-def _n_weights(model: Model) -> int:
-    matrix, *_ = parameters(model).values()
-    return matrix.size
-
-
 def _chain_cost(model: Model) -> int:
     """Return the rough cost of starting and moving one chain, in additions of a weight."""
-    return 64 * model.n_units + _n_weights(model)
+    return 64 * model.n_units + matrix_of(model).size
 
 
 def check_model_size(model: Model) -> None:
     """Raise if the model is too large to start thousands of chains on it."""
-    size = model.n_units + _n_weights(model)
+    size = model.n_units + matrix_of(model).size
     if size > _MAX_MODEL_SIZE:
         raise ValueError(
             f"verify is limited to models of {_MAX_MODEL_SIZE:,} units and stored weights, clamped "

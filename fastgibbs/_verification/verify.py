@@ -9,8 +9,7 @@ from scipy import sparse
 from fastgibbs._checks import Seed, check_count, resolve_seed
 from fastgibbs._models import Model
 from fastgibbs._models.arrays import Matrix
-from fastgibbs._samplers import RandomScan, Sampler, resolve_sampler
-from fastgibbs._samplers.tempering import replicated
+from fastgibbs._samplers import RandomScan, Sampler, replicated, resolve_sampler
 from fastgibbs._verification.functions import Step, judge_function
 from fastgibbs._verification.kernels import check_model_size, judge_kernels
 from fastgibbs._verification.matrices import judge_matrix, judge_method

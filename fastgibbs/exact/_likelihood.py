@@ -15,6 +15,8 @@ from fastgibbs._models import (
     check_model,
     data_blocks,
     low_value,
+    matrix_of,
+    n_visible,
     parameters,
 )
 from fastgibbs.exact._distribution import log_partition
@@ -91,7 +93,7 @@ def gradient(model: Model, data: ArrayLike) -> RBMGradient | BoltzmannGradient |
     back = np.argsort(_hidden_first(model))
     mean, pairs = data_mean[back] - model_mean, data_pairs[back][:, back] - model_pairs
     np.fill_diagonal(pairs, 0)
-    graph, *_ = parameters(model).values()
+    graph = matrix_of(model)
     if sparse.issparse(graph):
         edges = graph.tocoo()
         pairs = sparse.csr_array((pairs[edges.coords], edges.coords), shape=graph.shape)
@@ -112,19 +114,14 @@ def _rbm_gradient(rbm: RBM, data: ArrayLike) -> RBMGradient:
     return RBMGradient(*(total / n_rows - expected for total, expected in phases))
 
 
-def _n_hidden(model: Model) -> int:
-    return model.n_hidden if isinstance(model, BoltzmannMachine) else 0
-
-
 def _hidden_first(model: Model) -> np.ndarray:
-    return np.roll(np.arange(model.n_units), _n_hidden(model))
+    return np.roll(np.arange(model.n_units), -n_visible(model))
 
 
 def _completions(model: Model, data: ArrayLike) -> tuple[Enumeration, np.ndarray]:
     """Return the hidden states that complete each distinct row, and which one each row is."""
-    n_visible = model.n_units - _n_hidden(model)
-    blocks = data_blocks(data, low=low_value(model), width=n_visible)
+    blocks = data_blocks(data, low=low_value(model), width=n_visible(model))
     indices = np.concatenate([index_of(block) for block in blocks])
     cases, case_of_row = np.unique(indices, return_inverse=True)
     form = quadratic(model, 1.0).part(_hidden_first(model))
-    return Enumeration(form, n_visible, cases), case_of_row
+    return Enumeration(form, n_visible(model), cases), case_of_row

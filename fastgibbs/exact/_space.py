@@ -52,6 +52,8 @@ def check_space(model: Any, beta: Any, init: Any, clamp: Any) -> Space:
     """Check the arguments that say which distribution a sampler should have."""
     n_units, beta = check_model(model).n_units, check_beta(beta)
     held = np.zeros(n_units, dtype=bool) if clamp is None else as_numbers(clamp, "clamp").copy()
+    if isinstance(model, RBM) and held.shape == (model.n_visible,):
+        held = np.pad(held, (0, model.n_hidden))
     if held.dtype != bool or held.shape != (n_units,):
         raise ValueError(
             f"clamp must be one boolean mask of shape ({n_units},), true where a unit is held, "
