@@ -89,7 +89,7 @@ def table(name: str, args: argparse.Namespace) -> None:
 
 
 def digits_example(args: argparse.Namespace) -> None:
-    """The data and the settings of scikit-learn's example, "RBM features for classification"."""
+    """The data and the RBM of scikit-learn's example of RBM features for classification."""
     images, labels = datasets.load_digits(return_X_y=True)
     squares = images.reshape(-1, 8, 8).astype(np.float32)
     moves = [(0, 0), (-1, 0), (0, -1), (0, 1), (1, 0)]

@@ -18,7 +18,7 @@ def main() -> None:
     with np.load(file) as arrays:
         train_labels, test_labels = arrays["y_train"], arrays["y_test"]
 
-    dbn = fg.fit_dbn(train, [500, 500], method=fg.CD(1), epochs=10, seed=0)
+    dbn = fg.fit_dbn(train, [500, 500], seed=0)
     for name, features in {"the stack's features": dbn.transform, "raw pixels": np.asarray}.items():
         classifier = LogisticRegression(max_iter=500)
         classifier.fit(features(train).astype(np.float32), train_labels)

@@ -146,8 +146,8 @@ def test_l1_makes_zeros_and_the_graph_keeps_them():
 def test_hidden_units_learn_what_pairs_cannot():
     parity = np.tile([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]], (50, 1))
     first = fg.BoltzmannMachine(np.zeros((7, 7)), n_hidden=4)
-    options = {"epochs": 600, "batch_size": 200, "learning_rate": 3.0, "weight_decay": 0}
-    model = fg.fit(parity, model=first, seed=0, **options).model
+    options = {"epochs": 800, "batch_size": 200, "learning_rate": lambda done: 6 * (1 - done)}
+    model = fg.fit(parity, model=first, weight_decay=0, seed=0, **options).model
     assert model.n_hidden == 4
     assert fg.exact.log_likelihood(model, parity).value > -1.8  # pairs alone give -2.08
 
@@ -289,6 +289,7 @@ def test_divergence_names_the_setting(model):
         ({"data": [0, 1]}, ValueError, "2-D"),
         ({"data": np.zeros((0, 3))}, ValueError, "empty"),
         ({"n_hidden": None}, ValueError, "either n_hidden"),
+        ({"n_hidden": fg.RBM([[1.0]])}, TypeError, "model="),
         ({"n_hidden": 10**9}, ValueError, "limit"),
         ({"model": fg.RBM([[1.0]])}, ValueError, "either n_hidden"),
         ({"n_hidden": None, "model": fg.RBM([[1.0]])}, ValueError, "1 columns"),
@@ -314,7 +315,7 @@ def test_bad_input_names_the_fix(options, error, message):
 
 def test_a_stack_trains_each_layer_on_the_one_below(tmp_path):
     data = np.repeat(np.eye(3), 4, axis=1)[np.arange(600) % 3]
-    options = {"epochs": 100, "learning_rate": 0.5, "weight_decay": 1e-4, "store": tmp_path}
+    options = {"epochs": 200, "method": fg.CD(5), "weight_decay": 1e-4, "store": tmp_path}
     dbn = fg.fit_dbn(data, [8, 6], validation=data[:9], seed=0, **options)
     samples = dbn.generate(200, n_sweeps=100, seed=0)
     assert (samples[:, None] == data[:3]).all(axis=2).any(axis=1).mean() > 0.8

@@ -110,6 +110,7 @@ def test_ctrl_c_without_a_store_gives_the_model_so_far():
 @pytest.mark.parametrize(
     "change",
     [
+        {"data": np.pad(bars(30), ((0, 0), (0, 1)))},
         {"data": bars(30, 1)}, {"n_hidden": 5}, {"seed": 4}, {"epochs": 6}, {"momentum": 0},
         {"method": fg.CD(3)}, {"learning_rate": lambda done: 0.1}, {"validation": bars(9)},
     ],

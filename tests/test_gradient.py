@@ -160,6 +160,7 @@ def test_chains_take_the_new_model():
         (fg.PCD(), None, "needs chains"),
         (fg.CD(), {}, "starts its own chains"),
         (fg.PCD(), {"beta": 2.0}, "beta"),
+        (fg.PCD(), {"init": [0, 0, 0], "clamp": [True, False, False]}, "free chains"),
         (fg.PCD(1, 5), {}, "4 chains"),
         (fg.PCD(sampler=fg.RandomScan()), {}, "give the sampler to Chains"),
     ],

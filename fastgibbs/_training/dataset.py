@@ -11,7 +11,7 @@ from fastgibbs._models import data_blocks
 
 
 def from_words(words: np.ndarray, width: int) -> np.ndarray:
-    """Return (row, word) uint64 as (row, unit) bools."""
+    """Return (row, word) uint64, or packed (row, byte) uint8, as (row, unit) bools."""
     return np.unpackbits(words.view(np.uint8), axis=1, count=width, bitorder="little").view(bool)
 
 

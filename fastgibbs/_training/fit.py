@@ -106,6 +106,8 @@ def fit(
     """
     if (n_hidden is None) == (model is None):
         raise ValueError("pass either n_hidden, for a new RBM, or model, to start from it")
+    if isinstance(n_hidden, Model):
+        raise TypeError("the second argument is n_hidden; to start from a model, pass it as model=")
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of the result so far, got {callback!r}")
     threads = check_threads(threads)
@@ -132,6 +134,7 @@ def fit(
 
     identity = settings.describe() | {
         "data": rows.rows,
+        "data_width": rows.width,
         "n_hidden": n_hidden,
         "model": model and {"class": type(model).__name__, **parameters(model)},
         "validation": held_out and held_out.words,

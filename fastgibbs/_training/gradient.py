@@ -64,7 +64,7 @@ def gradient(
     if chains.model is not model:
         chains.model = model
     phases = SamplerPhases(live, model, method, chains.n_chains, seed)
-    with chains._lock:
+    with chains._lock:  # as its own methods do
         phases.ensemble = ensemble_of(chains)
         phases.add_gradient(words, 0)
     return live.take_gradient()
@@ -85,6 +85,8 @@ def _check_chains(model: Model, method: Method, chains: object) -> None:
         raise TypeError(f"chains must be Chains, got {type(chains).__name__}")
     if chains.beta != 1:
         raise ValueError(f"the likelihood is that of beta 1, but chains.beta is {chains.beta:g}")
+    if chains.clamp is not None and chains.clamp.any():
+        raise ValueError("the model's averages need free chains; set chains.clamp = None")
     if method._n_chains(chains.n_chains) != chains.n_chains:
         raise ValueError(f"{method} does not fit {chains.n_chains} chains; leave n_chains out")
     sampler = getattr(method, "sampler", None)

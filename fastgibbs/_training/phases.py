@@ -35,10 +35,6 @@ def make_live(model: Model, threads: int | None, momentum: float = 0.0) -> Live:
     return LivePairwise(model, threads, momentum)
 
 
-def _unpack(packed: np.ndarray, width: int) -> np.ndarray:
-    return np.unpackbits(packed, axis=1, count=width, bitorder="little").view(bool)
-
-
 class Phases(ABC):
     """The chains behind an estimate of the gradient, which a method steers as its `ModelPhase`.
 
@@ -141,7 +137,7 @@ class BlockPhases(Phases):
         return {"packed": to_packed(self._running, self._live.n_visible).copy()}
 
     def restore(self, arrays: dict[str, np.ndarray], n_updates: int) -> None:
-        self._running[:] = to_words(_unpack(arrays["packed"], self._live.n_visible))
+        self._running[:] = to_words(from_words(arrays["packed"], self._live.n_visible))
 
 
 class SamplerPhases(Phases):
@@ -177,7 +173,7 @@ class SamplerPhases(Phases):
             bits = self._with_hidden(self._batch, "hidden")
             clamped = self._fresh(bits, "data", clamp=np.arange(self._n_units) < self._n_visible)
             clamped.advance(max(_CLAMPED_SWEEPS, self._n_sweeps))
-            self._batch = to_words(_unpack(clamped.packed(), self._width))
+            self._batch = to_words(from_words(clamped.packed(), self._width))
         return self._batch
 
     def start_at_data(self) -> None:
@@ -192,7 +188,7 @@ class SamplerPhases(Phases):
         self.ensemble.advance(n_sweeps)
 
     def collect(self) -> None:
-        rows = to_words(_unpack(self.ensemble.packed(), self._width))
+        rows = to_words(from_words(self.ensemble.packed(), self._width))
         self._live.add(rows, -1 / (len(rows) * self._n_draws))
 
     def place(self, rows: np.ndarray, sweeps_ahead: int = 0) -> None:
@@ -200,7 +196,7 @@ class SamplerPhases(Phases):
         self.ensemble = self._fresh(bits, "chains", sampler=self._sampler)
 
     def visible(self) -> np.ndarray:
-        return to_words(_unpack(self.ensemble.packed(), self._n_visible))
+        return to_words(from_words(self.ensemble.packed(), self._n_visible))
 
     def arrays(self) -> dict[str, np.ndarray]:
         return self.ensemble.snapshot().arrays
