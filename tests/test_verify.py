@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.stats import binom
 
 import fastgibbs as fg
-from fastgibbs._chains import ensemble, kernel_names
+from fastgibbs._chains import ensemble, kernel_names, rbm_engine
 from fastgibbs._verification import kernels
 from fastgibbs._verification.counts import law_of, p_value
 from tests.naive_sampler import FAULTS, NaiveEngine, step_function, step_matrix
@@ -115,6 +115,18 @@ def test_a_production_kernel_whose_beta_is_off_by_a_thousandth_is_rejected(monke
     plant(monkeypatch, "set_betas", lambda set_betas, betas: set_betas(1.001 * betas))
     report = fg.verify(random_model("rbm", 4), sampler, n_moves=64)
     assert not any(kernel.matches for kernel in report.kernels)
+
+
+def test_a_fault_in_the_tables_of_long_runs_is_rejected(monkeypatch):
+    right = rbm_engine.with_residuals
+
+    def wrong(tables):
+        tables = right(tables)
+        tables.hidden.residuals[:] = 100
+        return tables
+
+    monkeypatch.setattr(rbm_engine, "with_residuals", wrong)
+    assert not fg.verify(fg.RBM([[8.0]], hidden_bias=-8), n_moves=64).kernel_matches
 
 
 def test_a_kernel_that_ignores_the_clamp_is_rejected(monkeypatch):

@@ -88,7 +88,7 @@ def _read(space: Space, sampler: Sampler, kernel: str, rng: np.random.Generator)
         for bit in range(space.n_free):
             # Few states are repeated, so that they fill every lane of more than one group.
             states = np.resize(rng.permutation(n_states), min(at_most, max(n_states, 130)))
-            readings.append(read_conditional(rung, inner, kernel, bit, states))
+            readings += read_conditional(rung, inner, kernel, bit, states)
     if isinstance(sampler, Tempering):
         pairs = rng.permutation(np.argwhere(~np.eye(n_states, dtype=bool)))[:at_most]
         readings += read_swaps(space, sampler, kernel, pairs)

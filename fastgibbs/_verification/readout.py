@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgibbs._chains import Ensemble, resume, start
+from fastgibbs._chains.rbm_engine import RBMEngine
 from fastgibbs._models import from_bits, pack, unpack
 from fastgibbs._samplers import RandomScan, Sampler, Tempering
 from fastgibbs.exact._enumeration import log_probabilities
@@ -20,6 +21,7 @@ from fastgibbs.exact._space import Space
 _WORD_ERROR = 2.0**-31
 _LOG_ERROR = 4e-5  # in the log-odds, so at most 1e-5 in a probability
 _WORST_LOG_ERROR = 4e-3
+_LONG_RUN = 2**40  # sweeps
 
 
 class Reading(NamedTuple):
@@ -47,7 +49,7 @@ def open_chains(
 
 def read_conditional(
     space: Space, sampler: Sampler, kernel: str, bit: int, states: np.ndarray
-) -> Reading:
+) -> list[Reading]:
     """Read the probability that the free unit number `bit` turns on, from each of some states."""
     from scipy.special import expit
 
@@ -66,7 +68,12 @@ def read_conditional(
 
     log_odds = space.form().log_odds(bit)[states]
     on, off = expit(log_odds), expit(-log_odds)
-    return _compare(turns_on, on, on * off, space.beta * chains.engine.field_error)
+    rounding = space.beta * chains.engine.field_error
+    readings = [_compare(turns_on, on, on * off, rounding)]
+    if isinstance(chains.engine, RBMEngine):  # a long run settles close calls from other tables
+        chains.engine.prepare(_LONG_RUN)
+        readings.append(_compare(turns_on, on, on * off, rounding))
+    return readings
 
 
 def read_swaps(space: Space, sampler: Tempering, kernel: str, pairs: np.ndarray) -> list[Reading]:
