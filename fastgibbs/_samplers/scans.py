@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fastgibbs._kernels.colouring import colour_graph
-from fastgibbs._models import RBM, Model, parameters
+from fastgibbs._models import RBM, Model, matrix_of
 from fastgibbs._models.arrays import as_numbers
 from fastgibbs._samplers.base import Sampler
 
@@ -87,14 +87,10 @@ class BlockGibbs(Sampler):
     """
 
 
-def _matrix(model: Model) -> Any:
-    return next(iter(parameters(model).values()))
-
-
 def resolve_sampler(model: Model, sampler: object, beta: float = 1.0) -> Sampler:
     """Check a sampler against a model; None stands for the model's default."""
     if sampler is None:
-        in_blocks = isinstance(model, RBM) or sparse.issparse(_matrix(model))
+        in_blocks = isinstance(model, RBM) or sparse.issparse(matrix_of(model))
         return BlockGibbs() if in_blocks else SystematicScan()
     if not isinstance(sampler, Sampler):
         raise TypeError(
@@ -107,6 +103,6 @@ def colour_classes(model: Model) -> list[np.ndarray]:
     """Return the sets of units that `BlockGibbs` redraws, in order."""
     if isinstance(model, RBM):
         return [np.arange(model.n_visible, model.n_units), np.arange(model.n_visible)]
-    graph = sparse.csr_array(_matrix(model))
+    graph = sparse.csr_array(matrix_of(model))
     colours = colour_graph(graph.indptr.astype(np.int64), graph.indices.astype(np.int64))
     return np.split(np.argsort(colours, kind="stable"), np.cumsum(np.bincount(colours))[:-1])
