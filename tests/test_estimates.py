@@ -140,6 +140,14 @@ def test_short_chains_get_an_error_bar_of_the_right_size(monkeypatch, rho, n_dra
     assert whole(series).stderr == pytest.approx(np.sqrt(np.mean(rho**lags) / 4000), rel=0.06)
 
 
+@pytest.mark.parametrize("n_draws", [5, 7, 9, 1001])
+def test_many_chains_need_only_a_few_batches_each(monkeypatch, n_draws):
+    monkeypatch.setattr(estimate_module, "MAX_VALUES", 1)
+    result = whole(autoregressive(0.0, (4000, n_draws)))
+    assert result.batch_size == -(-n_draws // 4)
+    assert result.rhat == pytest.approx(1, abs=0.04)  # over 5 of its standard error
+
+
 def test_a_few_draws_never_count_for_more_than_their_number():
     assert whole(np.array([[0.0, 1, 0, 1], [1, 0, 1, 0]])).ess == pytest.approx(8)
     assert whole(np.array([[0.0, 1, 0]])).ess == 1

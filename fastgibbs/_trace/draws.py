@@ -56,7 +56,8 @@ class Draws:
         if key == "packed" and key not in self.columns:
             raise ValueError(
                 "this run did not keep its states: sample with keep_states=True, or record what "
-                "you need with observables=, unit_means=True or pair_means=True"
+                "you need with observables=, unit_means=True or pair_means=True. Those running "
+                "means cover a whole run, and no part of it"
             )
         if key not in self.columns:
             packed = self.read("packed", span)

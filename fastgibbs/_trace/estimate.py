@@ -76,7 +76,8 @@ def estimate(blocks: Iterable[np.ndarray], shape: tuple[int, ...]) -> Estimate:
     """Estimate the mean of a (chain, draw, ...) series, given as consecutive blocks of draws."""
     n_chains, n_draws, *quantity = shape
     width = math.prod(quantity)
-    length = max(MIN_BATCHES, min(MAX_POINTS, MAX_VALUES // width) // n_chains)
+    fewest = MIN_BATCHES if n_chains < MIN_BATCHES else MIN_DRAWS  # many chains give the error
+    length = max(fewest, min(MAX_POINTS, MAX_VALUES // width) // n_chains)
     batches = _Batches(n_chains, n_draws, width, batch_size=-(-n_draws // length))
     with np.errstate(all="ignore"):
         for block in blocks:
@@ -159,4 +160,4 @@ def _rhat_of_batches(means: np.ndarray, batch_size: int) -> float:
     half = means.shape[1] // 2
     halves = np.concatenate([means[:, :half], means[:, -half:]]).mean(axis=1)
     within = np.maximum(1 - halves.var(), 0.0)
-    return np.sqrt(1 - 1 / (half * batch_size) + halves.var(ddof=1) / within)
+    return np.sqrt((1 - 1 / (half * batch_size)) * (1 + halves.var(ddof=1) / within))
