@@ -2,7 +2,7 @@
 
     python examples/critical_point.py [picture.png]
 
-Needs matplotlib: pip install "fastgibbs[plot]".
+Needs matplotlib: python -m pip install matplotlib.
 """
 
 import sys

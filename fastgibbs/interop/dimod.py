@@ -93,7 +93,7 @@ def to_bqm(model: Model, labels: Iterable[Hashable] | None = None) -> dimod.Bina
             f"got {len(names)} of which {len(set(names))} differ"
         )
     matrix, vector, *_ = parameters(pairwise).values()
-    upper = sparse.triu(matrix, 1, format="coo")
+    upper = sparse.triu(sparse.coo_array(matrix), 1, format="coo")
     return dimod.BinaryQuadraticModel.from_numpy_vectors(
         -vector,
         (upper.row, upper.col, -upper.data),
