@@ -4,10 +4,10 @@ from typing import Any
 
 from fastgibbs._chains import Chains, ensemble_of
 from fastgibbs._checks import Seed, check_threads, derive_seed, resolve_seed
-from fastgibbs._models import Model, check_model, low_value
+from fastgibbs._models import Model, check_model, low_value, n_visible
 from fastgibbs._training.dataset import Dataset
 from fastgibbs._training.methods import Method, check_method
-from fastgibbs._training.phases import SamplerPhases, make_live, make_phases, n_visible
+from fastgibbs._training.phases import SamplerPhases, make_live, make_phases
 
 
 def gradient(

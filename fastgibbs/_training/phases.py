@@ -10,7 +10,7 @@ from fastgibbs._chains import Ensemble, check_snapshot, resume, start
 from fastgibbs._checks import derive_seed
 from fastgibbs._kernels.bits import to_packed, to_words
 from fastgibbs._kernels.rng import make_source
-from fastgibbs._models import RBM, Model, from_bits
+from fastgibbs._models import RBM, Model, from_bits, n_visible
 from fastgibbs._samplers import BlockGibbs
 from fastgibbs._training.dataset import from_words
 from fastgibbs._training.live_pairwise import LivePairwise
@@ -21,11 +21,6 @@ Live: TypeAlias = LiveRBM | LivePairwise
 
 _MAX_CHAIN_UNITS = 2**31
 _CLAMPED_SWEEPS = 20  # the least for hidden units that are coupled to each other
-
-
-def n_visible(model: Model) -> int:
-    """Return the number of units that data gives values for."""
-    return getattr(model, "n_visible", model.n_units)
 
 
 def make_live(model: Model, threads: int | None, momentum: float = 0.0) -> Live:
