@@ -6,7 +6,6 @@ from types import ModuleType
 # What to ask pip for. Naming the package itself works however fastgibbs was installed.
 _PACKAGES = {
     "arviz": "arviz",
-    "dask": '"dask[distributed]"',
     "dimod": "dimod",
     "plot": "matplotlib",
     "sklearn": "scikit-learn",

@@ -83,7 +83,7 @@ def load(path: PathLike, *, threads: int | None = None) -> Any:
     array([[ 1., -1.]])
     """
     threads = check_threads(threads)
-    if os.path.isdir(path):
+    if os.path.isdir(os.path.expanduser(path)):
         return stored_model(path) if Store(path).kind == "fit" else open_trace(path, threads)
     with reading(path) as (stream, start):
         content, arrays = read_archive(stream, start)

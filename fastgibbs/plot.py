@@ -248,9 +248,9 @@ def _paired_flows(flow: scipy.sparse.csr_array) -> tuple[np.ndarray, np.ndarray]
 
 
 def _series(trace: Trace, name: str) -> np.ndarray:
-    if name in ("energy", "magnetization"):
-        return getattr(trace, name)
     if name not in trace.observables:
+        if name in ("energy", "magnetization"):
+            return getattr(trace, name)
         names = ["energy", "magnetization", *trace.observables]
         raise ValueError(f"the trace has no {name!r}; choose from {names}")
     values = trace.observables[name]

@@ -67,10 +67,11 @@ def test_fit_gives_the_model_of_the_api(facts):
     assert Path("filters.png").read_bytes().startswith(PNG)
 
 
-def test_fit_resumes_from_a_store_which_load_opens(facts):
+def test_fit_resumes_from_a_store_which_load_opens(run, facts):
     line = "fit data.csv --model rbm.fg --epochs 3 --store run -o model.fg"
     assert facts(line)["seed"] == facts(line)["seed"]
     np.testing.assert_array_equal(fg.load("run").weights, fg.load("model.fg").weights)
+    assert "fit" in run("summary run", code=2).err
 
 
 def test_sample_writes_the_draws_of_the_api(facts, monkeypatch):

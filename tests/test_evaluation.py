@@ -37,7 +37,7 @@ def draws(model, n):
 
 @pytest.fixture
 def never_exact(monkeypatch):
-    monkeypatch.setattr(likelihood, "_AFFORDABLE", 0)
+    monkeypatch.setattr(likelihood, "AFFORDABLE", 0)
 
 
 @pytest.mark.parametrize("kind", ["rbm", "visible", "ising"])
@@ -140,7 +140,7 @@ def test_the_estimated_likelihood_agrees_with_the_exact_one(kind, monkeypatch):
     model = make(kind)
     data = draws(model, 300)
     truth = fg.log_likelihood(model, data)
-    monkeypatch.setattr(likelihood, "_AFFORDABLE", 0)
+    monkeypatch.setattr(likelihood, "AFFORDABLE", 0)
     result = fg.log_likelihood(model, data, n_steps=1000, seed=6)
     assert (truth.method, result.method) == ("exact", "ais")
     assert abs(result.value - truth.value) < Z * result.stderr < 0.1

@@ -25,4 +25,4 @@ def test_the_commands_install_what_the_extras_do():
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
     for extra, package in _PACKAGES.items():
         (requirement,) = project["optional-dependencies"][extra]
-        assert requirement.partition(">")[0] == package.strip('"')
+        assert requirement.partition(">")[0] == package

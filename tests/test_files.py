@@ -217,3 +217,13 @@ def test_false_sizes_are_refused_before_memory_is_taken(path):
         assert tracemalloc.get_traced_memory()[1] < 1e6
     finally:
         tracemalloc.stop()
+
+
+def test_a_tilde_is_the_home_folder_for_files_as_for_stores(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    model = fg.RBM([[1.0, 2.0]])
+    fg.save(model, "~/m.fg")
+    fg.sample(model, 3, store="~/run.zarr")
+    assert (tmp_path / "m.fg").is_file()
+    assert fg.load("~/m.fg").n_hidden == fg.read_model("~/m.fg").n_hidden == 2
+    assert fg.load("~/run.zarr").n_draws == 3

@@ -12,11 +12,11 @@ from fastgibbs._checks import resolve_seed
 from fastgibbs._cli import options as opt
 from fastgibbs._cli import outputs
 from fastgibbs._cli.printing import report
+from fastgibbs._evaluation.likelihood import AFFORDABLE
 from fastgibbs._interrupt import Interrupted
 from fastgibbs._models import RBM
 from fastgibbs.exact._limits import likelihood_cost
 
-_MAX_EXACT_TERMS = 2**30  # some seconds
 _DATA_HELP = "A text table, or a .npy, .npz or IDX file, with a row for each example."
 
 
@@ -142,7 +142,7 @@ def score(
             "conservative": result.conservative,
             "method": result.method,
         }
-    elif likelihood_cost(model) <= _MAX_EXACT_TERMS:
+    elif likelihood_cost(model) <= AFFORDABLE:
         facts = {"log_z": exact.log_partition(model), "stderr": 0.0, "ess": None, "method": "exact"}
     else:
         log_z = _evaluation.ais(model, **settings)

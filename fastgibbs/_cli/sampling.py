@@ -7,13 +7,13 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument, Exit, Option
 
-from fastgibbs import _files, _sampling, _verification, plot
+from fastgibbs import _sampling, _verification, plot
 from fastgibbs._cli import options as opt
 from fastgibbs._cli import outputs
 from fastgibbs._cli.printing import NOT_VERIFIED, report
 from fastgibbs._interrupt import Interrupted
 from fastgibbs._models import Ising, Model
-from fastgibbs._trace import Trace
+from fastgibbs._trace import Trace, open_trace
 
 _BLOCK_BYTES = 1 << 24
 
@@ -143,7 +143,7 @@ def summary(
     outputs.check_picture(picture, [path])
     if path.is_file():
         raise ValueError(f"{path} is a file; give the folder that was the --store of a sample run")
-    trace = _files.load(path)
+    trace = open_trace(path)
     if picture:
         outputs.write_picture(picture, plot.trace(trace)[0])
     report(_trace_facts(trace) | {"picture": picture}, as_json)

@@ -10,8 +10,7 @@ from fastgibbs._chains import Ensemble
 from fastgibbs._checks import derive_seed
 from fastgibbs._evaluation.importance import average
 from fastgibbs._evaluation.paths import TemperaturePath
-from fastgibbs._evaluation.planning import n_visible
-from fastgibbs._models import RBM, BoltzmannMachine, Model, from_bits, pack
+from fastgibbs._models import RBM, BoltzmannMachine, Model, from_bits, n_visible, pack
 from fastgibbs._models.arrays import product
 
 _MAX_LISTED = 10  # coupled hidden units whose states are summed one by one

@@ -4,8 +4,7 @@ import math
 from typing import NamedTuple
 
 from fastgibbs._checks import check_count
-from fastgibbs._models import RBM, Model
-from fastgibbs._samplers.scales import n_weights
+from fastgibbs._models import RBM, Model, matrix_of
 
 _AIM = 0.025  # the standard error that the default tries for
 _BUDGET = 2e11  # about 20 s, in multiply-adds
@@ -36,7 +35,7 @@ def grow(effort: Effort, model: Model, variance: float) -> Effort | None:
     because where clusters of units freeze, further steps hardly narrow the weights.
     """
     n_runs, n_steps, may_grow = effort
-    size = n_weights(model)
+    size = matrix_of(model).size
     work = 10 * model.n_units + (size / 16 + 3000 if isinstance(model, RBM) else size)
     growth = min(variance / _AIM**2, _BUDGET / (work * n_runs * n_steps), _MAX_GROWTH)
     if not (may_grow and growth >= 2):

@@ -11,12 +11,21 @@ from fastgibbs._checks import Seed, check_threads, derive_seed, resolve_seed
 from fastgibbs._evaluation.completion import anneal_hidden, log_marginals, with_zero_hidden
 from fastgibbs._evaluation.effort import check_effort
 from fastgibbs._evaluation.importance import estimate
-from fastgibbs._evaluation.planning import Plan, base_rates, n_visible
-from fastgibbs._models import RBM, Likelihood, Model, check_model, data_blocks, low_value, pack
+from fastgibbs._evaluation.planning import Plan, base_rates
+from fastgibbs._models import (
+    RBM,
+    Likelihood,
+    Model,
+    check_model,
+    data_blocks,
+    low_value,
+    n_visible,
+    pack,
+)
 from fastgibbs._progress import progress_bar
 from fastgibbs.exact._limits import likelihood_cost
 
-_AFFORDABLE = 2**30  # terms of an exact sum: some seconds
+AFFORDABLE = 2**30  # terms of an exact sum: some seconds
 
 
 def log_likelihood(
@@ -71,7 +80,7 @@ def log_likelihood(
     model, threads = check_model(model), check_threads(threads)
     effort = check_effort(n_runs, n_steps)
     seed = resolve_seed(seed)
-    if likelihood_cost(model) <= _AFFORDABLE:
+    if likelihood_cost(model) <= AFFORDABLE:
         return exact.log_likelihood(model, data)
 
     blocks = partial(data_blocks, data, low=low_value(model), width=n_visible(model))

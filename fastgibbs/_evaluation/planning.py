@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from fastgibbs._checks import derive_seed
 from fastgibbs._evaluation.paths import BasePath, Path, TemperaturePath
-from fastgibbs._models import RBM, Model, data_blocks, low_value, unpack
+from fastgibbs._models import RBM, Model, data_blocks, low_value, n_visible, unpack
 
 _PILOT_RUNS = 64
 _BLOCKS = 32
@@ -23,11 +23,6 @@ class Plan(NamedTuple):
 
     path: Path
     fractions: np.ndarray
-
-
-def n_visible(model: Model) -> int:
-    """Return the number of units that data shows."""
-    return getattr(model, "n_visible", model.n_units)
 
 
 def base_rates(model: Model, data: ArrayLike) -> np.ndarray:

@@ -33,7 +33,7 @@ def model_to_arrays(model: Model | DBN) -> tuple[Meta, Arrays]:
     if isinstance(model, DBN):
         layers = [model_to_arrays(rbm) for rbm in model.rbms]
         for index, (_, layer) in enumerate(layers):
-            arrays |= _prefixed(f"rbms.{index}", layer)
+            arrays |= prefixed(f"rbms.{index}", layer)
         return {"class": "DBN", "rbms": [meta for meta, _ in layers]}, arrays
 
     values = parameters(check_model(model))
@@ -42,7 +42,7 @@ def model_to_arrays(model: Model | DBN) -> tuple[Meta, Arrays]:
     sparse = scipy.sparse.issparse(values[matrix])
     if sparse:
         parts = ("data", "indices", "indptr")
-        arrays |= _prefixed(matrix, {part: getattr(values[matrix], part) for part in parts})
+        arrays |= prefixed(matrix, {part: getattr(values[matrix], part) for part in parts})
     else:
         arrays[matrix] = values[matrix]
     arrays |= {name: values[name] for name in vectors}
@@ -56,7 +56,7 @@ def model_from_arrays(meta: Meta, arrays: Mapping[str, np.ndarray]) -> Any:
         if meta["class"] != "DBN":
             return _single_model(meta, arrays)
         layers = enumerate(meta["rbms"])
-        return DBN([_single_model(layer, _under(f"rbms.{i}", arrays)) for i, layer in layers])
+        return DBN([_single_model(layer, under(f"rbms.{i}", arrays)) for i, layer in layers])
 
 
 def snapshot_to_arrays(snapshot: Snapshot) -> tuple[Meta, Arrays]:
@@ -72,20 +72,20 @@ def snapshot_to_arrays(snapshot: Snapshot) -> tuple[Meta, Arrays]:
         "first": int(snapshot.first),
         "total": int(snapshot.total),
     }
-    return meta, _prefixed("model", arrays) | _prefixed("chains", snapshot.arrays)
+    return meta, prefixed("model", arrays) | prefixed("chains", snapshot.arrays)
 
 
 def snapshot_from_arrays(meta: Meta, arrays: Mapping[str, np.ndarray]) -> Snapshot:
     """Rebuild the snapshot that `snapshot_to_arrays` took apart."""
     with _decoding("chains"):
-        model = _single_model(meta["model"], _under("model", arrays))
+        model = _single_model(meta["model"], under("model", arrays))
         snapshot = Snapshot(
             model=model,
             sampler=resolve_sampler(model, rebuild(meta["sampler"])),
             beta=check_beta(meta["beta"]),
             seed=resolve_seed(int(str(meta["seed"]))),
             steps_done=check_count(meta["steps_done"], "steps_done", minimum=0),
-            arrays=_under("chains", arrays),
+            arrays=under("chains", arrays),
             first=check_count(meta["first"], "first", minimum=0),
             total=check_count(meta["total"], "total"),
         )
@@ -121,11 +121,11 @@ def _sparse_matrix(name: str, arrays: Mapping[str, np.ndarray]) -> scipy.sparse.
     return scipy.sparse.csr_array((data, indices, indptr), shape=(size, size))
 
 
-def _prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
+def prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
     return {f"{prefix}.{name}": array for name, array in arrays.items()}
 
 
-def _under(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
+def under(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
     prefix += "."
     return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
 

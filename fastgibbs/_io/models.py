@@ -43,7 +43,7 @@ def read_model(path: PathLike) -> Any:
     >>> float(-model.energy([1, -1, -1]))
     6.0
     """
-    if os.path.isdir(path):
+    if os.path.isdir(os.path.expanduser(path)):
         raise ValueError(f"{path} is a folder; open a store with fastgibbs.load")
     with reading(path) as (stream, start):
         if start.startswith(ZIP_MAGIC):

@@ -25,7 +25,7 @@ def reading(path: PathLike) -> Iterator[tuple[IO[bytes], bytes]]:
 
     Whatever is found wrong with its content becomes a ValueError that starts with the path.
     """
-    with open(Path(path), "rb") as file:
+    with open(Path(path).expanduser(), "rb") as file:
         try:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP_MAGIC else file
             with stream:
@@ -44,7 +44,7 @@ def reading(path: PathLike) -> Iterator[tuple[IO[bytes], bytes]]:
 @contextmanager
 def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     """Yield a new file that takes the place of `path` once it is whole and on the disk."""
-    target = Path(os.path.realpath(path))  # Write through a link, as open() would.
+    target = Path(os.path.realpath(os.path.expanduser(path)))  # Write through a link.
     if target.exists() and not target.is_file():
         raise ValueError(f"{path} is a folder or a device; give the name of a file")
     draft = target.with_name(f".fastgibbs-{secrets.token_hex(8)}.tmp")

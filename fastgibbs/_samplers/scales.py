@@ -8,11 +8,6 @@ from scipy import sparse
 from fastgibbs._models import RBM, Model, low_value, parameters
 
 
-def n_weights(model: Model) -> int:
-    """Return the number of entries that the model's matrix stores."""
-    return next(iter(parameters(model).values())).size
-
-
 def _row_sums(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return the sum of each row, and the sum of its squares."""
     if sparse.issparse(matrix):

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from fastgibbs._checks import check_beta
-from fastgibbs._models import Model, low_value, parameters
+from fastgibbs._models import Model, low_value, matrix_of, parameters
 from fastgibbs._models.arrays import as_numbers
-from fastgibbs._samplers.scales import field_moments, n_weights
+from fastgibbs._samplers.scales import field_moments
 
 _STAGES = 200  # each ends with a look at the energies, which costs about as much as a sweep
 _HOT, _COLD = 2.0, 10.0  # beta times a unit's typical field; glasses freeze at about 2
@@ -32,7 +32,7 @@ def check_betas(betas: ArrayLike) -> np.ndarray:
 
 def default_sweeps(model: Model) -> int:
     """Return 10,000 sweeps, or more where that many take under a second."""
-    return int(np.clip(2e8 / (n_weights(model) + model.n_units), 10_000, 50_000))
+    return int(np.clip(2e8 / (matrix_of(model).size + model.n_units), 10_000, 50_000))
 
 
 def stages(

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastgibbs._interrupt import Interrupted, Stop, deferred_interrupt
 from fastgibbs._io import model_from_arrays, model_to_arrays
-from fastgibbs._io.codecs import _prefixed, _under
+from fastgibbs._io.codecs import prefixed, under
 from fastgibbs._io.store import Record, Store, damaged
 from fastgibbs._models import Model
 from fastgibbs._progress import progress_bar
@@ -135,7 +135,7 @@ class Session:
             groups["present"] = model_to_arrays(self.run.live.model())[1]
             groups["best_history"] = result.history
         for name, group in groups.items():
-            arrays |= _prefixed(name, group)
+            arrays |= prefixed(name, group)
         meta = {
             "model": model,
             "updates": self.run.n_done,
@@ -159,11 +159,11 @@ class Session:
         self._scores = {int(level): float(score) for level, score in meta["scores"]}
         self._begin(int(meta["level"]))
         if self._scores:
-            present = model_from_arrays(meta["model"], _under("present", arrays))
+            present = model_from_arrays(meta["model"], under("present", arrays))
             settings = {**vars(at_level(self._settings, self._best_level))}
-            history = _under("best_history", arrays)
+            history = under("best_history", arrays)
             self._best = FitResult(model=model, history=history, settings=settings)
-        groups = {name: _under(name, arrays) for name in ("optimizer", "chains", "history")}
+        groups = {name: under(name, arrays) for name in ("optimizer", "chains", "history")}
         self.run.restore(present, int(meta["updates"]), groups)
 
 
