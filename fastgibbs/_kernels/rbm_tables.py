@@ -31,6 +31,7 @@ from fastgibbs._kernels.vectors import (
 _LEVELS = 8191  # a coarse weight lies within plus or minus this
 SHIFT = 8192  # keeps the lower half positive, so that it never borrows from the upper one
 RESIDUAL_STEPS = 250  # in a quantum
+_BLOCK = 32 * 64  # pairs that are transposed together
 _TINY = 1e-30  # stands for the largest weight of a unit that has none
 _ROUNDER, _ROUNDER_BITS = 1.5 * 2**23, 0x4B400000  # added to it, a float32 becomes an integer
 
@@ -124,8 +125,11 @@ def with_residuals(tables: Tables) -> Tables:
 
 def refresh_coarse(tables: Tables, threads: int | None) -> None:
     """Make the coarse weights anew, after a change to the weights of tables without residuals."""
-    shares = len(tables.visible.coarse) * len(tables.hidden.coarse)
-    _quantize(tables, items=shares, item_ns=1500, threads=threads)
+    # Threads get the same panels as in an update, so the weights stay with one core.
+    n_panels, n_rows, _ = tables.weights.shape
+    largest = np.empty((n_panels, n_rows + 64), np.float32)
+    _measure(tables.weights, largest, items=n_panels, item_ns=20 * n_rows, threads=threads)
+    _quantize(tables, largest, items=n_panels, item_ns=20 * n_rows, threads=threads)
 
 
 @inline
@@ -141,47 +145,55 @@ def _pair(low: Any, low_scale: Any, high: Any, high_scale: Any) -> Any:
     return low + (reinterpret(fma(high, high_scale, _ROUNDER), np.int32) << 16)
 
 
+@Pinned
+def _measure(weights: np.ndarray, largest: np.ndarray, start: int, stop: int) -> None:
+    """Write each panel's largest weights: that of each visible unit, then of each hidden one."""
+    n_rows = weights.shape[1]
+    for panel in range(start, stop):
+        rows, out = pointer(weights, (panel, 0, 0)), pointer(largest, (panel, 0))
+        of_columns = splat(_TINY, np.float32, 64)
+        for i in range(n_rows):
+            sizes = absolute(load(rows, 64 * i, 64))
+            of_columns, out[i] = maximum(of_columns, sizes), lane_max(sizes)
+        store(out, n_rows, of_columns)
+
+
 @helper
-def _quantize_hidden(weights: np.ndarray, layer: Layer, n_visible: int, panel: int) -> None:
-    rows, coarse = pointer(weights, (panel, 0, 0)), pointer(layer.coarse, (panel, 0, 0))
-    largest, scales = splat(_TINY, np.float32, 64), stack(np.float32, 64)
-    for i in range(n_visible):
-        largest = maximum(largest, absolute(load(rows, 64 * i, 64)))
-    store(scales, 0, _levels(n_visible) / largest)
-    store(layer.quantum, 64 * panel, 1.0 / load(scales, 0, 64))
-    for i in range(n_visible):
+def _quantize_hidden(tables: Tables, largest: np.ndarray, panel: int) -> None:
+    weights, visible, hidden = tables
+    rows, coarse = pointer(weights, (panel, 0, 0)), pointer(hidden.coarse, (panel, 0, 0))
+    scales = stack(np.float32, 64)
+    store(scales, 0, _levels(visible.n_units) / load(largest, (panel, weights.shape[1]), 64))
+    store(hidden.quantum, 64 * panel, 1.0 / load(scales, 0, 64))
+    for i in range(visible.n_units):
         low, high = load(rows, 64 * i, 32), load(rows, 64 * i + 32, 32)
         store(coarse, 32 * i, _pair(low, load(scales, 0, 32), high, load(scales, 32, 32)))
 
 
 @helper
-def _quantize_visible(weights: np.ndarray, layer: Layer, n_hidden: int, panel: int) -> None:
-    scales, block = stack(np.float32, 64), stack(np.int32, 32 * 64)
-    for i in range(64):
-        largest = splat(_TINY, np.float32, 64)
-        for p in range(len(weights)):
-            largest = maximum(largest, absolute(load(weights, (p, 64 * panel + i, 0), 64)))
-        scales[i] = _levels(n_hidden) / lane_max(largest)
-    store(layer.quantum, 64 * panel, 1.0 / load(scales, 0, 64))
-    for p in range(len(weights)):
-        rows, coarse = (
-            pointer(weights, (p, 64 * panel, 0)),
-            pointer(layer.coarse, (panel, 64 * p, 0)),
-        )
+def _quantize_visible(tables: Tables, largest: np.ndarray, panel: int) -> None:
+    """Quantize a hidden panel's weights for the visible units, and transpose them."""
+    weights, visible, hidden = tables
+    scales, block = stack(np.float32, 64), stack(np.int32, _BLOCK)
+    for first in range(0, weights.shape[1], 64):
+        of_rows = splat(_TINY, np.float32, 64)
+        for other in range(len(weights)):
+            of_rows = maximum(of_rows, load(largest, (other, first), 64))
+        store(scales, 0, _levels(hidden.n_units) / of_rows)
+        if panel == 0:
+            store(visible.quantum, first, 1.0 / load(scales, 0, 64))
+        rows = pointer(weights, (panel, first, 0))
         for i in range(32):
             low, high = load(rows, 64 * i, 64), load(rows, 64 * (i + 32), 64)
             store(block, 64 * i, _pair(low, scales[i], high, scales[i + 32]))
-        for j in range(0, min(64, n_hidden - 64 * p), 8):
+        coarse = pointer(visible.coarse, (first >> 6, 64 * panel, 0))
+        for j in range(0, min(64, hidden.n_units - 64 * panel), 8):
             for i in range(0, 32, 8):
                 transpose_8x8(pointer(block, 64 * i + j), 64, pointer(coarse, 32 * j + i), 32)
 
 
 @Pinned
-def _quantize(tables: Tables, start: int, stop: int) -> None:
-    """Do the shares `start:stop` of both layers, out of (visible panels) x (hidden panels)."""
-    weights, visible, hidden = tables
-    n_visible_panels, n_hidden_panels = len(visible.coarse), len(hidden.coarse)
-    for panel in range(start // n_visible_panels, stop // n_visible_panels):
-        _quantize_hidden(weights, hidden, visible.n_units, panel)
-    for panel in range(start // n_hidden_panels, stop // n_hidden_panels):
-        _quantize_visible(weights, visible, hidden.n_units, panel)
+def _quantize(tables: Tables, largest: np.ndarray, start: int, stop: int) -> None:
+    for panel in range(start, stop):
+        _quantize_hidden(tables, largest, panel)
+        _quantize_visible(tables, largest, panel)

@@ -108,7 +108,7 @@ def test_pinned_kernels_get_the_same_types_in_every_call(monkeypatch):
         fg.sample(model, n, n_chains=n, burn_in=n, thin=n, sampler=fg.Tempering([0.5, 1]))
         fg.gradient(model, rows, fg.LongRun(n, 2))
         fg.fit(rows / 2, model=model, epochs=2, batch_size=n, learning_rate=1, weight_decay=0)
-    assert len(seen) == len({kernel for kernel, _ in seen}) == 3
+    assert len(seen) == len({kernel for kernel, _ in seen}) == 4
 
 
 def test_cached_sums_equal_fresh_ones_after_many_sweeps():
