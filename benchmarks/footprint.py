@@ -1,6 +1,7 @@
 """Measure start-up times and peak memory, each in a fresh process. Memory needs Linux."""
 
 import argparse
+import compileall
 import os
 import statistics
 import subprocess
@@ -55,6 +56,8 @@ def _print_times(folder: Path) -> None:
     def median(work: str, cache: Path) -> str:
         return duration(statistics.median(_run(_TIME.format(work=work), cache)[0] for _ in "123"))
 
+    # pip does this when it installs; a checkout under PYTHONDONTWRITEBYTECODE never would.
+    compileall.compile_dir(Path(__file__).parents[1] / "fastgibbs", quiet=1)
     print_head("from the import on", "cold cache", "warm cache (median of 3)")
     print_row("`import fastgibbs`", "", median(IMPORT, folder))
     for name, work in FIRST_SAMPLES.items():
