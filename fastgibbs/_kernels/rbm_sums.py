@@ -23,7 +23,7 @@ import numpy as np
 from fastgibbs._kernels.bits import list_ones
 from fastgibbs._kernels.jit import helper, inline
 from fastgibbs._kernels.rbm_tables import SHIFT
-from fastgibbs._kernels.vectors import count_ones, load, lowest_one, splat, store
+from fastgibbs._kernels.vectors import count_ones, load, lowest_one, opaque, splat, store
 
 BUNDLE = 4
 _TERM_COST = 10  # of starting and finishing a term, in rows
@@ -39,8 +39,9 @@ def plan_size(n_sources: int) -> int:
 def _close_list(plan: Any, first: int, n: int, n_words: int) -> int:
     store(plan, n, splat(64 * n_words, np.int32, 4))
     n += first - n & 3
-    for k in range(first, n, 8):
-        store(plan, k, load(plan, k, 8) * 32)
+    while first < n:
+        store(plan, first, load(plan, first, 8) * 32)
+        first = opaque(first + 8)
     plan[n] = -1
     return n + 1
 
@@ -53,11 +54,12 @@ def write_plan(now: Any, before: Any, n_chains: int, n_words: int, plan: Any) ->
     """
     n_on = n_changed = n_before = 0
     for w in range(n_words):
-        in_any = np.uint64(0)
-        for at in range(w, n_chains * n_words, n_words):
+        in_any, at = np.uint64(0), w
+        while at < n_chains * n_words:
             in_any |= now[at]
             n_changed += count_ones(now[at] ^ before[at])
             n_before += count_ones(before[at])
+            at = opaque(at + n_words)
         n_on += count_ones(in_any)
     extra_terms = (1 << n_chains) - 1 - n_chains
     shares = n_on + _TERM_COST * extra_terms < n_changed
@@ -69,9 +71,10 @@ def write_plan(now: Any, before: Any, n_chains: int, n_words: int, plan: Any) ->
             first = n
             for w in range(0 if shares and subtracts else n_words):
                 if shares:
-                    units = ~np.uint64(0)
-                    for c in range(n_chains):
+                    units, c = ~np.uint64(0), 0
+                    while c < n_chains:
                         units &= now[c * n_words + w] ^ np.uint64((chains >> c & 1) - 1)
+                        c = opaque(c + 1)
                 else:
                     new, old = now[term * n_words + w], before[term * n_words + w]
                     units = old & ~new if subtracts else new & ~old

@@ -34,6 +34,7 @@ from fastgibbs._kernels.vectors import (
     lane_sum,
     load,
     lowest_one,
+    opaque,
     pointer,
     reinterpret,
     select,
@@ -129,13 +130,10 @@ def _fine_sum(weights: np.ndarray, is_hidden: bool, unit: int, other: Any, n_pan
         n = 0
         for w in range(first, min(first + 16, n_panels)):
             n = list_ones(other[w], 64 * w, offsets, n)
-        if is_hidden:
-            column = pointer(weights, (unit >> 6, 0, unit & 63))
-            for k in range(n):
-                total += column[64 * offsets[k]]
-        else:
-            for k in range(n):
-                total += pointer(weights, (offsets[k] >> 6, unit, offsets[k] & 63))[0]
+        k = 0
+        while k < n:
+            i, j = (np.int64(offsets[k]), unit) if is_hidden else (unit, np.int64(offsets[k]))
+            total, k = total + pointer(weights, (j >> 6, i, j & 63))[0], opaque(k + 1)
     return total
 
 
@@ -155,9 +153,9 @@ def _plan_group(
         n += write_plan(now, before, min(BUNDLE, stop - a), n_panels, pointer(scratch.plans, n))
     for chain in range(start, stop):
         now, before, n_on = pointer(other, (chain, 0)), pointer(own.counted, (chain, 0)), 0
-        for w in range(n_panels):
-            before[w] = now[w]
-            n_on += count_ones(now[w])
+        w = 0
+        while w < n_panels:
+            before[w], n_on, w = now[w], n_on + count_ones(now[w]), opaque(w + 1)
         scratch.errors[chain - start] = betas[chain] * _HALF_QUANTUM * n_on
 
 
