@@ -1,6 +1,8 @@
 """The public face of running chains."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -190,14 +192,21 @@ def _kind(model: Model) -> tuple[Any, ...]:
 
 
 def ensemble_of(chains: Chains) -> Ensemble:
-    """Return the workhorse of public chains."""
+    """Return the workhorse of public chains that no other thread uses."""
     return chains._ensemble
+
+
+@contextmanager
+def borrowed(chains: Chains) -> Iterator[Ensemble]:
+    """Lend the workhorse of public chains; other threads' calls on them wait for its return."""
+    with chains._lock:
+        yield ensemble_of(chains)
 
 
 def snapshot_of(chains: Chains) -> Snapshot:
     """Return public chains as plain data."""
-    with chains._lock:
-        return chains._ensemble.snapshot()
+    with borrowed(chains) as ensemble:
+        return ensemble.snapshot()
 
 
 def chains_from(snapshot: Snapshot, threads: int | None = None) -> Chains:

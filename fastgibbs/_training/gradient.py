@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastgibbs._chains import Chains, ensemble_of
+from fastgibbs._chains import Chains, borrowed
 from fastgibbs._checks import Seed, check_threads, derive_seed, resolve_seed
 from fastgibbs._models import Model, check_model, low_value, n_visible
 from fastgibbs._training.dataset import Dataset
@@ -64,8 +64,8 @@ def gradient(
     if chains.model is not model:
         chains.model = model
     phases = SamplerPhases(live, model, method, chains.n_chains, seed)
-    with chains._lock:  # as its own methods do
-        phases.ensemble = ensemble_of(chains)
+    with borrowed(chains) as ensemble:
+        phases.ensemble = ensemble
         phases.add_gradient(words, 0)
     return live.take_gradient()
 
