@@ -196,3 +196,12 @@ def test_rows_may_be_sparse_and_must_be_binary():
 def test_bad_arguments_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         fg.ais(make("rbm"), **options)
+
+
+@pytest.mark.filterwarnings("ignore::fastgibbs.MixingWarning")
+@pytest.mark.parametrize("kind", ["rbm", "visible"])
+def test_the_precision_warning_names_the_beta_that_was_given(kind):
+    with pytest.warns(fg.PrecisionWarning) as caught:
+        fg.ais(make(kind), beta=1e7, n_runs=2, n_steps=2, seed=0)
+    texts = [str(w.message) for w in caught if w.category is fg.PrecisionWarning]
+    assert all(text.startswith("at beta 1e+07 ") for text in texts)

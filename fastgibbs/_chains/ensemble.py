@@ -4,7 +4,6 @@ import warnings
 
 import numpy as np
 
-from fastgibbs._chains.engine import Engine
 from fastgibbs._chains.selection import choose_engine
 from fastgibbs._chains.snapshot import Snapshot
 from fastgibbs._kernels.rng import make_source
@@ -17,9 +16,12 @@ class PrecisionWarning(UserWarning):
     """Rounding could change a conditional probability by more than 0.001."""
 
 
-def warn_if_imprecise(engine: Engine, beta: float) -> None:
-    """Warn if a probability may be off by 1e-3; the slope of the sigmoid is at most 1/4."""
-    error = min(1.0, beta * engine.field_error / 4)
+def warn_if_imprecise(log_odds_error: float, beta: float) -> None:
+    """Warn if a probability may be off by 1e-3; the slope of the sigmoid is at most 1/4.
+
+    `log_odds_error` is that of a field times `beta`, which is the user's and is only named.
+    """
+    error = min(1.0, log_odds_error / 4)
     if error > 1e-3:
         warnings.warn(
             f"at beta {beta:g} this model's fields are so large that 32-bit rounding could change "
@@ -52,7 +54,7 @@ class Ensemble:
         if self.clamp is not None:
             engine.hold(self.clamp.repeat(self._n_replicas, axis=0))
         engine.set_betas(self.beta)
-        warn_if_imprecise(engine, self.beta)
+        warn_if_imprecise(self.beta * engine.field_error, self.beta)
         self.model, self.engine = model, engine
 
     @property
@@ -104,7 +106,7 @@ class Ensemble:
 
     def set_beta(self, beta: float) -> None:
         """Go on at another inverse temperature."""
-        warn_if_imprecise(self.engine, beta)
+        warn_if_imprecise(beta * self.engine.field_error, beta)
         self.beta = beta
         self.engine.set_betas(beta)
 

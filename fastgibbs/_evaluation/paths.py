@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastgibbs._chains import Ensemble, resume, start
+from fastgibbs._chains.ensemble import warn_if_imprecise
 from fastgibbs._chains.rbm_engine import RBMEngine
 from fastgibbs._kernels.rbm_ais import anneal_runs
 from fastgibbs._kernels.threads import SLICE_NS
@@ -86,15 +87,16 @@ class BasePath(Path):
         count: Callable[[int], object],
     ) -> None:
         super().__init__(threads, count)
+        self._beta = beta
         self._base = base = base.astype(np.float32).astype(np.float64)
         self._rest = RBM(beta * rbm.weights, beta * rbm.visible_bias - base, beta * rbm.hidden_bias)
         self.log_z0 = float(np.logaddexp(0, base).sum() + rbm.n_hidden * np.log(2))
 
     def begin(self, n_runs: int, seed: int) -> Ensemble:
-        runs = resume(start(self._rest, n_runs, seed=seed), self.threads, RBMEngine.name)
+        runs = resume(start(self._rest, n_runs, beta=0.0, seed=seed), self.threads, RBMEngine.name)
         assert isinstance(runs.engine, RBMEngine)
+        warn_if_imprecise(runs.engine.field_error, self._beta)  # the weights hold beta already
         runs.engine.tables.visible.base[: len(self._base)] = self._base
-        runs.set_beta(0.0)
         runs.advance(1)
         return runs
 
