@@ -207,3 +207,10 @@ def test_the_module_runs_as_a_program():
     command = [sys.executable, "-m", "fastgibbs", "--version"]
     output = subprocess.check_output(command, env=environment, text=True)
     assert output == f"fastgibbs {fg.__version__}\n"
+
+
+@pytest.mark.parametrize("command", ["sample rbm.fg", "fit data.csv --n-hidden 2 -o new.fg"])
+def test_a_url_is_not_taken_for_a_local_store(command, run):
+    before = set(os.listdir())
+    assert "local or mounted" in run(f"{command} --store s3://bucket/run", code=2).err
+    assert set(os.listdir()) == before

@@ -107,6 +107,24 @@ def test_ctrl_c_without_a_store_gives_the_model_so_far():
     assert [rbm.n_hidden for rbm in stop.value.result.rbms] == [4, 3]
 
 
+@pytest.mark.parametrize(("case", "last"), [("grey", 2), ("search", 2), ("search", 5)])
+def test_a_fit_that_its_callback_stopped_stays_stopped(case, last, path):
+    options = OPTIONS | CASES[case]
+    stopping = options | {"callback": lambda result: len(result.history["epoch"]) == last}
+    expected = fg.fit(**stopping)
+    for _ in range(2):
+        assert_same_result(fg.fit(store=path, **stopping), expected)
+    assert_same_result(fg.fit(store=path, **options), fg.fit(**options))
+
+
+@pytest.mark.parametrize("store", ["s3://bucket/run", ""])
+def test_a_stack_refuses_a_store_that_is_no_local_folder(store, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="local or mounted"):
+        fg.fit_dbn(bars(30), [4], epochs=1, store=store)
+    assert not os.listdir()
+
+
 @pytest.mark.parametrize(
     "change",
     [

@@ -31,7 +31,8 @@ Progress = Annotated[
     bool | None, Option("--progress/--no-progress", help="By default, a bar shows in a terminal.")
 ]
 Store = Annotated[
-    Path | None, Option(help="A folder for checkpoints. The same command again resumes the run.")
+    str | None,  # As a Path, a URL would pass for a local folder.
+    Option(metavar="FOLDER", help="Keep checkpoints here. The same command again resumes the run."),
 ]
 Shape = Annotated[
     str | None, Option(metavar="ROWSxCOLUMNS", help="The shape of one image in the picture.")

@@ -17,7 +17,7 @@ _PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
 
 
 def check_output(
-    path: Path | None, others: Iterable[Path | None], suffixes: tuple[str, ...] = ()
+    path: Path | None, others: Iterable[Path | str | None], suffixes: tuple[str, ...] = ()
 ) -> None:
     """Refuse a path that cannot be written, or that is one of the command's other files."""
     if path is None:
@@ -28,11 +28,11 @@ def check_output(
         raise ValueError(f"{path} is a folder or a device; give the name of a file")
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise ValueError(f"{path}: the folder {path.parent} does not exist or cannot be written")
-    if any(other is not None and other.resolve() == path.resolve() for other in others):
+    if any(other is not None and Path(other).resolve() == path.resolve() for other in others):
         raise ValueError(f"{path} is given twice and would be overwritten; choose another name")
 
 
-def check_picture(path: Path | None, others: Iterable[Path | None]) -> None:
+def check_picture(path: Path | None, others: Iterable[Path | str | None]) -> None:
     """Refuse a picture that could not be drawn or written."""
     check_output(path, others, _PICTURE_SUFFIXES)
     if path is not None:
@@ -68,7 +68,7 @@ def write_states(path: Path, blocks: Iterable[np.ndarray], shape: tuple[int, int
                 np.savetxt(file, block, fmt="%d", delimiter=",")
 
 
-def after_interrupt(output: Path | None, store: Path | None) -> Path | None:
+def after_interrupt(output: Path | None, store: str | None) -> Path | None:
     """Say what is left of an interrupted run; return where its work so far should go, if anywhere.
 
     That is never the output itself, which may hold an earlier, whole result.

@@ -12,7 +12,7 @@ from fastgibbs._cli import options as opt
 from fastgibbs._cli import outputs
 from fastgibbs._cli.printing import NOT_VERIFIED, report
 from fastgibbs._interrupt import Interrupted
-from fastgibbs._models import Ising, Model
+from fastgibbs._models import Ising, Model, n_visible
 from fastgibbs._trace import Trace, open_trace
 
 _BLOCK_BYTES = 1 << 24
@@ -45,9 +45,8 @@ def sample(
     outputs.check_output(output, [model_file, store], outputs.STATE_SUFFIXES)
     outputs.check_picture(picture, [model_file, store])
     model = opt.model_in(model_file)
-    n_visible = model.n_units - getattr(model, "n_hidden", 0)
-    image_shape = outputs.parse_shape(shape, n_visible)
-    width = model.n_units if hidden else n_visible
+    image_shape = outputs.parse_shape(shape, n_visible(model))
+    width = model.n_units if hidden else n_visible(model)
     try:
         trace = _sampling.sample(
             model,
@@ -64,7 +63,7 @@ def sample(
     if output:
         _write_draws(output, trace, width)
     if picture:
-        last = trace.window(-1).states[:, 0, :n_visible]
+        last = trace.window(-1).states[:, 0, : n_visible(model)]
         outputs.write_picture(picture, plot.states(last, image_shape))
     report(_trace_facts(trace) | {"output": output, "picture": picture}, as_json)
 

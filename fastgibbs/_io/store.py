@@ -45,7 +45,7 @@ class Store:
     """An existing store. Only the holder of `open_store` may write to it."""
 
     def __init__(self, path: StorePath) -> None:
-        self.path = _as_path(path)
+        self.path = store_path(path)
         header = _read_header(self.path)
         self.kind: str = header["kind"]
         self.settings: dict[str, Any] = header["settings"]
@@ -89,7 +89,7 @@ def damaged(where: Path, cause: object) -> ValueError:
 
 def stored_seed(path: StorePath, seed: Seed) -> int:
     """Resolve a seed; None adopts that of the store, if there is one."""
-    if seed is None and (_as_path(path) / "zarr.json").exists():
+    if seed is None and (store_path(path) / "zarr.json").exists():
         return resolve_seed(Store(path).settings.get("seed"))
     return resolve_seed(seed)
 
@@ -107,7 +107,7 @@ def open_store(
     may hold nested dicts, and dense or sparse arrays, of which only digests are kept.
     `first_records` is called for a new store only, and returns at least {"checkpoint": record}.
     """
-    folder = _as_path(path)
+    folder = store_path(path)
     header = {"format": FORMAT, "version": VERSION, "kind": kind, "settings": as_json(settings)}
     if not folder.exists():
         _create(folder, header, first_records())
@@ -124,7 +124,8 @@ def open_store(
         yield store
 
 
-def _as_path(path: StorePath) -> Path:
+def store_path(path: StorePath) -> Path:
+    """Check a user's `store`, before `Path` can turn a URL into the name of a local folder."""
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"store must be the path of a folder, got {type(path).__name__}")
     if "://" in os.fspath(path) or not os.fspath(path):

@@ -92,16 +92,17 @@ class Session:
         title = f"fit, weight_decay {run.settings.weight_decay:.2g}" if self._searches else "fit"
         with progress_bar(run.n_updates, title, "update", progress) as bar:
             bar.update(run.n_done)
-            self._score_if_due(bar)
-            while run.n_done < run.n_updates:
-                if store is not None and (store.due() or self._pace > _SLOW):
-                    store.write(*self.record())
-                bar.update(self._advance())
-                if run.n_done % run.n_batches == 0:
+            while True:
+                # A checkpoint does not hold the callback's answer, so a resumed run asks again.
+                if run.n_done and run.n_done % run.n_batches == 0:
                     self._score_if_due(bar)
                     if callback is not None and _says_stop(callback(run.result(is_validated))):
                         return False
-        return True
+                if run.n_done == run.n_updates:
+                    return True
+                if store is not None and (store.due() or self._pace > _SLOW):
+                    store.write(*self.record())
+                bar.update(self._advance())
 
     def _advance(self) -> int:
         began = time.monotonic()

@@ -1,14 +1,13 @@
 """Greedy training of a stack of RBMs."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fastgibbs._checks import Seed, check_count, derive_seed, resolve_seed
 from fastgibbs._interrupt import Interrupted
-from fastgibbs._io.store import StorePath
+from fastgibbs._io.store import StorePath, store_path
 from fastgibbs._models import DBN, RBM, data_blocks
 from fastgibbs._training.fit import fit
 
@@ -66,7 +65,7 @@ def fit_dbn(
     rbms: list[RBM] = []
     for level, size in enumerate(sizes, 1):
         name = f"layer-{level}"
-        folder = None if store is None else Path(store, name)
+        folder = None if store is None else store_path(store) / name
         try:
             if rbms:
                 data = _lift(rbms[-1], data)
