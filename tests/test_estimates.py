@@ -195,3 +195,12 @@ def test_arviz_summarizes_and_plots_a_trace():
     assert plt.gcf().axes
     plt.close("all")
     assert trace.window(0, 2).to_arviz().posterior["energy"].shape == (4, 2)
+
+
+@pytest.mark.parametrize("name", ["chain", "draw", "unit", "head_dim_0"])
+def test_an_observable_that_arviz_would_drop_is_refused(name):
+    pytest.importorskip("arviz")
+    observables = {"head": lambda s: s[:, :2], name: lambda s: s[:, 0]}
+    trace = fg.sample(small_rbm(), 5, n_chains=2, observables=observables, seed=0)
+    with pytest.raises(ValueError, match=f"axis named '{name}'"):
+        trace.to_arviz(states=True)
