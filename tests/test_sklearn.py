@@ -144,3 +144,12 @@ def test_bad_input():
         rbm.gibbs([0, 1, 0])
     with pytest.warns(UserWarning, match="scale X"):
         rbm.score(DIGITS * 16)
+
+
+@pytest.mark.parametrize("name", ["n_components", "batch_size", "learning_rate", "threads"])
+def test_a_refused_setting_leaves_the_fitted_model(name):
+    rbm = BernoulliRBM(2, n_iter=1).fit(DIGITS[:20])
+    fitted = rbm.components_.copy()
+    with pytest.raises(ValueError, match=name):
+        rbm.set_params(**{name: 0}).fit(DIGITS[:20])
+    np.testing.assert_array_equal(rbm.components_, fitted)

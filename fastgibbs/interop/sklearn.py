@@ -230,6 +230,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         check_count(self.n_components, "n_components")
         check_count(self.batch_size, "batch_size")
         check_count(self.n_iter, "n_iter", 0)
+        check_threads(self.threads)
         if check_number(self.learning_rate, "learning_rate") <= 0:
             raise ValueError(f"learning_rate must be above 0, got {self.learning_rate}")
         return PCD() if self.method is None else check_method(self.method)
