@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.special import expit
 
 import fastgibbs as fg
+from fastgibbs._training.live_chains import LiveChains
 from fastgibbs._training.live_rbm import LiveRBM
 
 N = 60_000
@@ -95,18 +96,18 @@ def test_the_mean_update_of_fit_is_the_enumerated_gradient():
 
 def test_a_planted_wrong_sign_fails(monkeypatch):
     add = LiveRBM.add
-    monkeypatch.setattr(LiveRBM, "add", lambda self, rows, share: add(self, rows, -share))
+    monkeypatch.setattr(LiveRBM, "add", lambda self, rows, share, *x: add(self, rows, -share, *x))
     estimate = fg.gradient(RBM, BATCH, fg.CD(1), seed=0)
     assert gap(estimate, gradient_for(after_sweeps(DATA_LAW, 1))) > 10 * tolerance()
 
 
 def test_a_planted_shared_stream_fails(monkeypatch):
-    sweep = LiveRBM.sweep
+    make = LiveChains.__init__
 
-    def one_stream(self, chains, n, source, *rest):
-        sweep(self, chains, n, source._replace(forced=np.full(n, 2**31, np.uint32)), *rest)
+    def one_stream(self, live, n, source):
+        make(self, live, n, source._replace(forced=np.full(n, 2**31, np.uint32)))
 
-    monkeypatch.setattr(LiveRBM, "sweep", one_stream)
+    monkeypatch.setattr(LiveChains, "__init__", one_stream)
     estimate = fg.gradient(RBM, BATCH, fg.CD(1), seed=0)
     assert gap(estimate, gradient_for(after_sweeps(DATA_LAW, 1))) > tolerance()
 

@@ -8,7 +8,7 @@ from fastgibbs._chains.engine import Engine
 from fastgibbs._kernels.bits import n_words, split_words, to_packed
 from fastgibbs._kernels.rbm_energy import EnergyTables, rbm_energies, to_energy_tables
 from fastgibbs._kernels.rbm_sweep import make_state, run_sweeps, sweep_ns
-from fastgibbs._kernels.rbm_tables import largest_field, make_tables, with_residuals
+from fastgibbs._kernels.rbm_tables import largest_field, make_tables, refresh_coarse, with_residuals
 from fastgibbs._kernels.rng import Source
 from fastgibbs._models import RBM
 from fastgibbs._samplers import Sampler
@@ -27,7 +27,8 @@ class RBMEngine(Engine):
         self, model: RBM, sampler: Sampler, n_chains: int, source: Source, threads: int | None
     ) -> None:
         super().__init__(model, sampler, n_chains, source, threads)
-        self.tables = make_tables(model.weights, model.visible_bias, model.hidden_bias, threads)
+        self.tables = make_tables(model.weights, model.visible_bias, model.hidden_bias)
+        refresh_coarse(self.tables, threads)
         self.state = make_state(n_chains, model.n_visible, model.n_hidden)
         self.sweep_ns = n_chains * sweep_ns(self.tables)
         self.field_error = _ROUNDING * largest_field(self.tables)

@@ -18,10 +18,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgibbs._kernels.bits import aligned_zeros
+from fastgibbs._kernels.block_sums import add_rows, add_scaled_rows, fill_rows
 from fastgibbs._kernels.jit import helper, inline, kernel
 from fastgibbs._kernels.logistic import sigmoid
-from fastgibbs._kernels.rbm_batch import Batch, Lists, list_entries
+from fastgibbs._kernels.rbm_batch import BITS, MAX_ROWS, MAX_STRETCH, REAL, Batch, Plans, make_plans
+from fastgibbs._kernels.rbm_fresh import Half, draw_panel
 from fastgibbs._kernels.rbm_tables import Tables
+from fastgibbs._kernels.rng import make_source
 from fastgibbs._kernels.threads import Pinned
 from fastgibbs._kernels.vectors import (
     convert,
@@ -59,105 +62,125 @@ class Optimizer(NamedTuple):
     visible_offset: np.ndarray
     hidden_offset: np.ndarray
     visible_parts: np.ndarray  # scratch, (1 + hidden panel, unit): gb, and each panel's dW l
-    hidden: np.ndarray  # scratch, (hidden panel, row, 64): s(v); a thread uses its first panel's
+    rows: np.ndarray  # scratch, (hidden panel, row, 64): s(v), then gW; a thread uses one panel's
 
 
-def make_optimizer(tables: Tables, batch: Batch) -> Optimizer:
+NO_CHAINS = Half(True, np.empty((0, 0), np.uint64), 0, 0, make_source(0), 0)
+
+
+def make_optimizer(tables: Tables) -> Optimizer:
     """Return an optimizer at rest, without centering."""
     n_panels, n_rows, _ = tables.weights.shape
     visible, hidden = (aligned_zeros((2, n), np.float32) for n in (n_rows, 64 * n_panels))
     velocity = aligned_zeros(tables.weights.shape, np.float32)
     parts = aligned_zeros((1 + n_panels, n_rows), np.float32)
-    scratch = aligned_zeros((n_panels, len(batch.shares), 64), np.float32)
-    return Optimizer(velocity, visible[0], hidden[0], visible[1], hidden[1], parts, scratch)
-
-
-@inline
-def _add_rows(first: Any, matrix: Any, lists: Lists, k: int, width: int, out: Any) -> None:
-    """Write `first` plus the 64-wide rows of a matrix that list k names, times its values.
-
-    If `width` is at most 16, nothing is added to the other columns.
-    """
-    places, values = pointer(lists.places, 0), pointer(lists.values, 0)
-    start, stop = pointer(lists.ends, k)[0], pointer(lists.ends, k)[1]
-    if width > 16:
-        for at in range(start, stop):
-            first = fma(load(matrix, 64 * places[at], 64), values[at & lists.mask], first)
-        store(out, 0, first)
-        return
-    store(out, 0, first)
-    even, odd = load(out, 0, 16), splat(0.0, np.float32, 16)  # two sums hide the latency
-    for at in range(start, stop):
-        even, odd = odd, fma(load(matrix, 64 * places[at], 16), values[at & lists.mask], even)
-    store(out, 0, even + odd)
+    rows = aligned_zeros((n_panels, MAX_ROWS + min(n_rows, MAX_STRETCH), 64), np.float32)
+    return Optimizer(velocity, visible[0], hidden[0], visible[1], hidden[1], parts, rows)
 
 
 @helper
-def _infer_hidden(tables: Tables, rows: Lists, panel: int, hidden: Any) -> None:
-    """Write s(v) = sigmoid(W'v + c) for each row; it is 0 for padding."""
-    weights, n_rows = pointer(tables.weights, (panel, 0, 0)), len(rows.ends) - 1
-    width = min(64, tables.hidden.n_units - 64 * panel)
-    for row in range(n_rows):
-        bias = load(tables.hidden.bias, 64 * panel, 64)
-        _add_rows(bias, weights, rows, row, width, pointer(hidden, 64 * row))
+def _sum_fields(
+    tables: Tables, batch: Batch, plans: Plans, n_rows: int, panel: int, fields: Any
+) -> None:
+    """Write W'v + c for each row."""
+    width = tables.hidden.n_units - 64 * panel
+    fill_rows(load(tables.hidden.bias, 64 * panel, 64), n_rows, fields)
+    for w in range(batch.words.shape[1]):
+        block = pointer(tables.weights, (panel, 64 * w, 0))
+        add_rows(block, width, pointer(plans.by_row, (BITS, w, 0)), fields)
+        if len(plans.by_row) > REAL:
+            plan, values = pointer(plans.by_row, (REAL, w, 0)), pointer(batch.values, (0, 64 * w))
+            add_scaled_rows(block, plan, values, batch.values.shape[1], 1, fields)
+
+
+@helper
+def _weigh_hidden(
+    hidden: Any, width: int, shares: np.ndarray, tracking: float, offset: Any, gradient: Any
+) -> None:
+    """Turn each row's fields into `share * s(v)`, which is 0 for padding. Write gc, and move l."""
     for j in range(0, 64, 16):
         is_real = convert(lane_numbers(np.int32, 16) < width - j, np.float32)
-        for k in range(j, 64 * n_rows, 64):
-            store(hidden, k, sigmoid(load(hidden, k, 16)) * is_real if j < width else is_real)
+        old_offset = load(offset, j, 16)
+        total = lag = splat(0.0, np.float32, 16)
+        for row in range(len(shares) if j < width else 0):
+            s, share = sigmoid(load(hidden, 64 * row + j, 16)) * is_real, shares[row]
+            total, lag = fma(s, share, total), fma(s - old_offset, max(share, 0.0), lag)
+            store(hidden, 64 * row + j, s * share)
+        for row in range(0 if j < width else len(shares)):
+            store(hidden, 64 * row + j, is_real)
+        store(gradient, j, total)
+        store(offset, j, fma(lag, tracking, old_offset))
+
+
+@helper
+def _sum_gradient(
+    batch: Batch, plans: Plans, hidden: Any, width: int, first: int, sums: Any
+) -> None:
+    """Add the rows of gW to `sums`, for the stretch of visible units from `first` on."""
+    for w in range(plans.by_unit.shape[2]):
+        block, stretch = pointer(hidden, 4096 * w), first // plans.stretch
+        add_rows(block, width, pointer(plans.by_unit, (BITS, stretch, w, 0)), sums)
+        if len(plans.by_unit) > REAL:
+            plan = pointer(plans.by_unit, (REAL, stretch, w, 0))
+            values = pointer(batch.values, (64 * w, first))
+            add_scaled_rows(block, plan, values, 1, batch.values.shape[1], sums)
+
+
+@inline
+def _move(weights: Any, velocity: Any, direction: Any, step: Step) -> Any:
+    """Step 32 weights along their centered gradient, and return how far they moved."""
+    old = load(weights, 0, 32)
+    v = fma(old, -step.l2, direction)
+    if step.keeps_velocity:
+        v = fma(load(velocity, 0, 32), step.momentum, v) + _FLUSH - _FLUSH
+        store(velocity, 0, v)
+    new = fma(v, step.rate, old)
+    if step.shrink or step.l2:
+        shrink = max(step.shrink, _FLUSH)
+        new += maximum(-maximum(new, -shrink), -shrink)
+    store(weights, 0, new)
+    return new - old
 
 
 @helper
 def _ascend_panel(
     tables: Tables,
     optimizer: Optimizer,
-    hidden: Any,
-    shares: np.ndarray,
-    columns: Lists,
-    visible_gradient: np.ndarray,
+    batch: Batch,
+    plans: Plans,
+    n_rows: int,
     step: Step,
     panel: int,
+    hidden: Any,
 ) -> None:
-    first, width = 64 * panel, tables.hidden.n_units - 64 * panel
+    first, width = 64 * panel, min(64, tables.hidden.n_units - 64 * panel)
     hidden_gradient, moved = stack(np.float32, 64), stack(np.float32, 64)  # gc and dW'm
-    offset = pointer(optimizer.hidden_offset, first)
-    for j in range(0, 64, 32):
-        old_offset = load(offset, j, 32)
-        total = lag = splat(0.0, np.float32, 32)
-        for row in range(len(shares)):
-            s, share = load(hidden, 64 * row + j, 32), shares[row]
-            total, lag = fma(s, share, total), fma(s - old_offset, max(share, 0.0), lag)
-            store(hidden, 64 * row + j, s * share)
-        store(hidden_gradient, j, total)
-        store(offset, j, fma(lag, step.tracking, old_offset))
+    offset, sums = pointer(optimizer.hidden_offset, first), pointer(hidden, 64 * MAX_ROWS)
+    _weigh_hidden(hidden, width, batch.shares[:n_rows], step.tracking, offset, hidden_gradient)
     store(moved, 0, splat(0.0, np.float32, 64))
 
-    direction = stack(np.float32, 64)
-    shrink = max(step.shrink, _FLUSH) if step.shrink or step.l2 else 0.0
-    for i in range(tables.visible.n_units):
-        m = optimizer.visible_offset[i]
-        centering = fma(
-            load(offset, 0, 64), -visible_gradient[i], load(hidden_gradient, 0, 64) * -m
-        )
-        _add_rows(centering, hidden, columns, i, width, direction)
-
-        weights = pointer(tables.weights, (panel, i, 0))
-        velocity = pointer(optimizer.weights_velocity, (panel, i, 0))
-        along_offset = splat(0.0, np.float32, 16)
-        for j in range(0, 64, 16):
-            if j >= width:
-                break
-            old = load(weights, j, 16)
-            v = fma(old, -step.l2, load(direction, j, 16))
-            if step.keeps_velocity:
-                v = fma(load(velocity, j, 16), step.momentum, v) + _FLUSH - _FLUSH
-                store(velocity, j, v)
-            new = fma(v, step.rate, old)
-            if shrink:
-                new += maximum(-maximum(new, -shrink), -shrink)
-            store(weights, j, new)
-            along_offset = fma(new - old, load(offset, j, 16), along_offset)
-            store(moved, j, fma(new - old, m, load(moved, j, 16)))
-        optimizer.visible_parts[1 + panel, i] = lane_sum(along_offset)
+    means, visible_gradient = (
+        pointer(optimizer.visible_offset, 0),
+        pointer(plans.visible_gradient, 0),
+    )
+    parts = pointer(optimizer.visible_parts, (1 + panel, 0))
+    for corner in range(0, tables.visible.n_units, plans.stretch):
+        _sum_gradient(batch, plans, hidden, width, corner, sums)
+        for i in range(corner, min(corner + plans.stretch, tables.visible.n_units)):
+            weights = pointer(tables.weights, (panel, i, 0))
+            velocity = pointer(optimizer.weights_velocity, (panel, i, 0))
+            row, m, gb = pointer(sums, 64 * (i - corner)), means[i], visible_gradient[i]
+            along_offset = splat(0.0, np.float32, 32)
+            for j in range(0, 64, 32):
+                if j >= width:
+                    break
+                direction = fma(load(hidden_gradient, j, 32), -m, load(row, j, 32))
+                direction = fma(load(offset, j, 32), -gb, direction)
+                store(row, j, splat(0.0, np.float32, 32))
+                change = _move(pointer(weights, j), pointer(velocity, j), direction, step)
+                along_offset = fma(change, load(offset, j, 32), along_offset)
+                store(moved, j, fma(change, m, load(moved, j, 32)))
+            parts[i] = lane_sum(along_offset)
 
     v = fma(load(optimizer.hidden_velocity, first, 64), step.momentum, load(hidden_gradient, 0, 64))
     store(optimizer.hidden_velocity, first, v)
@@ -172,27 +195,35 @@ def ascend_panels(
     batch: Batch,
     n_rows: int,
     step: Step,
+    chains: Half,
     start: int,
     stop: int,
 ) -> None:
-    """Move the weights and hidden biases of some panels; `ascend_visible` completes the step."""
-    visible_gradient = np.empty(tables.visible.n_units, np.float32)
-    rows, columns = list_entries(batch, n_rows, visible_gradient)
-    for i in range(len(visible_gradient) if start == 0 else 0):
-        optimizer.visible_parts[0, i] = visible_gradient[i]
-    hidden, shares = pointer(optimizer.hidden, (start, 0, 0)), batch.shares[:n_rows]
+    """Move the weights and hidden biases of some panels; `ascend_visible` completes the step.
+
+    The last rows are the visible units of `chains`, whose hidden units are drawn in passing.
+    """
+    plans = make_plans(batch, n_rows, tables.hidden.n_units)
+    for i in range(0, len(plans.visible_gradient) if start == 0 else 0, 64):
+        store(optimizer.visible_parts, (0, i), load(plans.visible_gradient, i, 64))
+    hidden = pointer(optimizer.rows, (start, 0, 0))
     for panel in range(start, stop):
-        _infer_hidden(tables, rows, panel, hidden)
-        _ascend_panel(tables, optimizer, hidden, shares, columns, visible_gradient, step, panel)
+        _sum_fields(tables, batch, plans, n_rows, panel, hidden)
+        if chains.n_chains:
+            width = min(64, tables.hidden.n_units - 64 * panel)
+            draw_panel(chains, panel, width, pointer(hidden, 64 * (n_rows - chains.n_chains)))
+        _ascend_panel(tables, optimizer, batch, plans, n_rows, step, panel, hidden)
 
 
 @kernel
-def ascend_visible(bias: np.ndarray, velocity: np.ndarray, parts: np.ndarray, step: Step) -> None:
+def ascend_visible(
+    bias: np.ndarray, velocity: np.ndarray, parts: np.ndarray, rate: float, momentum: float
+) -> None:
     """Move the visible biases, from the parts that the panels have left."""
     for i in range(0, len(bias), 64):
-        v = fma(load(velocity, i, 64), step.momentum, load(parts, (0, i), 64))
+        v = fma(load(velocity, i, 64), momentum, load(parts, (0, i), 64))
         store(velocity, i, v)
-        change = v * step.rate
+        change = v * rate
         for part in range(1, len(parts)):
             change -= load(parts, (part, i), 64)
         store(bias, i, load(bias, i, 64) + change)

@@ -90,16 +90,12 @@ def _make_layer(bias: np.ndarray, n_sources: int) -> Layer:
     return Layer(len(bias), coarse, quantum, padded, base, np.empty((0, 0), np.int8))
 
 
-def make_tables(
-    weights: np.ndarray, visible_bias: np.ndarray, hidden_bias: np.ndarray, threads: int | None
-) -> Tables:
-    """Build the tables of an RBM."""
+def make_tables(weights: np.ndarray, visible_bias: np.ndarray, hidden_bias: np.ndarray) -> Tables:
+    """Lay an RBM out. The coarse weights are left to `refresh_coarse`."""
     if any(max(x.max(), -x.min()) > 1e30 for x in (weights, visible_bias, hidden_bias)):
         raise ValueError("an RBM's parameters must be within 1e30 for float32; scale them down")
     visible = _make_layer(visible_bias, len(hidden_bias))
-    tables = Tables(to_panels(weights), visible, _make_layer(hidden_bias, len(visible_bias)))
-    refresh_coarse(tables, threads)
-    return tables
+    return Tables(to_panels(weights), visible, _make_layer(hidden_bias, len(visible_bias)))
 
 
 def with_residuals(tables: Tables) -> Tables:

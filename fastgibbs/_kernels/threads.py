@@ -50,6 +50,12 @@ def thread_limit(threads: int | None) -> int:
     return min(threads or numba.config.NUMBA_NUM_THREADS, numba.config.NUMBA_NUM_THREADS)
 
 
+def count_parts(items: int, item_ns: float, threads: int | None) -> int:
+    """Return the number of threads that some work is worth."""
+    n_parts = min(items, int(items * item_ns / _LAUNCH_NS))
+    return min(n_parts, thread_limit(threads)) if n_parts > 1 else 1
+
+
 def _drive(args: tuple[Any, ...], start: int, stop: int, n_parts: int) -> None:
     shared = address_of(args)  # a parallel loop cannot take nested tuples
     n = stop - start
@@ -74,10 +80,10 @@ class Parallel:
 
     def __call__(self, *args: Any, items: int, item_ns: float, threads: int | None) -> None:
         """Run the kernel on `range(items)`, where one item takes about `item_ns` nanoseconds."""
-        if items * item_ns < 2 * _LAUNCH_NS:
+        n_parts = count_parts(items, item_ns, threads)
+        if n_parts == 1 and items * item_ns < SLICE_NS:
             self._alone(*args, 0, items)
             return
-        n_parts = min(thread_limit(threads), items, int(items * item_ns / _LAUNCH_NS)) or 1
         at_once = n_parts * max(1, int(4 * SLICE_NS / item_ns))
         for start in range(0, items, at_once):
             self._run(args, start, min(start + at_once, items), n_parts)

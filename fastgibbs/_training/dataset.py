@@ -12,7 +12,8 @@ from fastgibbs._models import data_blocks
 
 def from_words(words: np.ndarray, width: int) -> np.ndarray:
     """Return (row, word) uint64, or packed (row, byte) uint8, as (row, unit) bools."""
-    return np.unpackbits(words.view(np.uint8), axis=1, count=width, bitorder="little").view(bool)
+    octets = np.ascontiguousarray(words).view(np.uint8)
+    return np.unpackbits(octets, axis=1, count=width, bitorder="little").view(bool)
 
 
 class Dataset:
@@ -32,7 +33,8 @@ class Dataset:
                 self._widen(done)
             if self.is_binary:
                 self.rows[done : done + len(block)] = to_words(block)
-                total += block.view(np.uint8).sum(axis=0, dtype=np.uint32)
+                counts = np.min_scalar_type(len(block))  # narrow sums are faster
+                total += block.view(np.uint8).sum(axis=0, dtype=counts)
             else:
                 self.rows[done : done + len(block), : self.width] = block
                 total += block.sum(axis=0, dtype=np.float64)
@@ -55,7 +57,7 @@ class Dataset:
     def draw(self, order: np.ndarray, seed: int, epoch: int, threads: int | None) -> np.ndarray:
         """Return the rows listed in `order` as words, with new bits for each epoch."""
         if self.is_binary:
-            return self.rows[order]
+            return self.rows.take(order, axis=0)
         words = np.empty((len(order), n_words(self.width)), np.uint64)
         draw_bits(
             self.rows, order, make_source(seed).key, epoch, words,

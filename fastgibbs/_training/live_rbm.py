@@ -3,11 +3,21 @@
 import numpy as np
 
 from fastgibbs._kernels.rbm_batch import MAX_ROWS, make_batch
-from fastgibbs._kernels.rbm_learn import Step, ascend_panels, ascend_visible, make_optimizer
-from fastgibbs._kernels.rbm_sweep import State, forget_sums, make_state, run_sweeps, sweep_ns
-from fastgibbs._kernels.rbm_tables import from_panels, make_tables, refresh_coarse, to_panels
-from fastgibbs._kernels.rng import Source
-from fastgibbs._kernels.threads import SLICE_NS
+from fastgibbs._kernels.rbm_fresh import Half
+from fastgibbs._kernels.rbm_learn import (
+    NO_CHAINS,
+    Step,
+    ascend_panels,
+    ascend_visible,
+    make_optimizer,
+)
+from fastgibbs._kernels.rbm_tables import (
+    Tables,
+    from_panels,
+    make_tables,
+    refresh_coarse,
+    to_panels,
+)
 from fastgibbs._models import RBM, RBMGradient
 
 _TRACKING = 0.01  # the hidden offsets are a moving average over about 100 updates
@@ -23,13 +33,12 @@ class LiveRBM:
     def __init__(self, model: RBM, threads: int | None, momentum: float = 0.0) -> None:
         self.n_visible, self.n_hidden = model.n_visible, model.n_hidden
         self.threads, self._momentum = threads, float(momentum)
-        self.tables = make_tables(model.weights, model.visible_bias, model.hidden_bias, threads)
+        self.tables = make_tables(model.weights, model.visible_bias, model.hidden_bias)
         self._batch = make_batch(self.n_visible)
-        self._optimizer = make_optimizer(self.tables, self._batch)
-        self._sweep_ns = sweep_ns(self.tables)
+        self._optimizer = make_optimizer(self.tables)
         self._tracking = 0.0
-        self._coarse_is_stale = False
-        self._n_rows = 0  # in the batch
+        self._coarse_is_stale = True
+        self._n_rows, self._chains = 0, NO_CHAINS  # in the batch
         self._has_spilled = False  # whether earlier rows of this update are in the velocity
 
     def center(self, visible_mean: np.ndarray) -> None:
@@ -43,53 +52,32 @@ class LiveRBM:
         self._optimizer.hidden_offset[: self.n_hidden] = expit(fields)[: self.n_hidden]
         self._tracking = _TRACKING
 
-    def make_chains(self, n_chains: int) -> State:
-        """Return chains for `sweep`. Their `visible.bits` may be read and written at any time."""
-        return make_state(n_chains, self.n_visible, self.n_hidden)
-
-    def sweep(self, chains: State, n: int, source: Source, first_sweep: int, k: int) -> None:
-        """Run the first `n` chains for `k` block sweeps, on streams from `first_sweep` on."""
+    def coarse_tables(self) -> Tables:
+        """Return `tables`, with its coarse weights up to date."""
         if self._coarse_is_stale:
             refresh_coarse(self.tables, self.threads)
             self._coarse_is_stale = False
-        forget_sums(chains)
-        at_once = max(1, int(SLICE_NS / (n * self._sweep_ns)))
-        for done in range(0, k, at_once):
-            thin = min(at_once, k - done)
-            run_sweeps(
-                self.tables, chains, source, first_sweep + done, thin, _NOWHERE,
-                items=n, item_ns=thin * self._sweep_ns, threads=self.threads,
-            )  # fmt: skip
+        return self.tables
 
-    def draw_visible(self, hidden: np.ndarray, source: Source) -> np.ndarray:
-        """Return visible words, drawn given (row, word) hidden ones."""
-        chains = self.make_chains(len(hidden))
-        chains.hidden.bits[:], chains.hidden.free[:] = hidden, 0
-        self.sweep(chains, len(hidden), source, 0, 1)
-        return chains.visible.bits
-
-    def draw_hidden(self, visible: np.ndarray, source: Source) -> np.ndarray:
-        """Return hidden words, drawn given (row, word) visible ones."""
-        chains = self.make_chains(len(visible))
-        chains.visible.bits[:], chains.visible.free[:] = visible, 0
-        self.sweep(chains, len(visible), source, 0, 1)
-        return chains.hidden.bits
-
-    def add(self, rows: np.ndarray, share: float) -> None:
+    def add(self, rows: np.ndarray, share: float, chains: Half = NO_CHAINS) -> None:
         """Add ``share * v s(v)'`` for each row: 1 / count for data, and -1 / count for samples.
 
-        `rows` is (row, word) uint64, or (row, visible unit) float32.
+        `rows` is (row, word) uint64, or (row, visible unit) float32. The last rows of an update may
+        be those of `chains`, whose hidden units are then drawn, under the weights before the step.
         """
-        batch, is_real = self._batch, rows.dtype != np.uint64
-        while len(rows):
+        batch, is_real, done = self._batch, rows.dtype != np.uint64, 0
+        while done < len(rows):
             if self._n_rows == MAX_ROWS:
                 self._apply(0.0, 0.0, 0.0, keeps_velocity=True)
                 self._has_spilled = True
-            n = min(len(rows), MAX_ROWS - self._n_rows)
+            n = min(len(rows) - done, MAX_ROWS - self._n_rows)
             place = slice(self._n_rows, self._n_rows + n)
-            (batch.values if is_real else batch.words)[place] = rows[:n]
+            held = batch.values[:, : self.n_visible] if is_real else batch.words
+            held[place] = rows[done : done + n]
             batch.is_real[place], batch.shares[place] = is_real, share
-            self._n_rows, rows = self._n_rows + n, rows[n:]
+            is_part = chains.n_chains > n
+            self._chains = chains._replace(first=done, n_chains=n) if is_part else chains
+            self._n_rows, done = self._n_rows + n, done + n
 
     def ascend(self, rate: float, l2: float = 0.0, l1: float = 0.0) -> None:
         """Step along the gradient of what was added, less ``l2 W^2 / 2 + l1 |W|``."""
@@ -108,13 +96,13 @@ class LiveRBM:
         step = Step(float(rate), momentum, float(l2), float(shrink), self._tracking, keeps_velocity)
         tables, optimizer, n_rows = self.tables, self._optimizer, self._n_rows
         ascend_panels(
-            tables, optimizer, self._batch, n_rows, step,
+            tables, optimizer, self._batch, n_rows, step, self._chains,
             items=len(tables.weights), item_ns=self.n_visible * (20 + n_rows), threads=self.threads,
         )  # fmt: skip
         ascend_visible(
-            tables.visible.bias, optimizer.visible_velocity, optimizer.visible_parts, step
+            tables.visible.bias, optimizer.visible_velocity, optimizer.visible_parts, *step[:2]
         )
-        self._n_rows = 0
+        self._n_rows, self._chains = 0, NO_CHAINS
 
     def _unpadded(
         self, weights: np.ndarray, visible: np.ndarray, hidden: np.ndarray
@@ -155,6 +143,3 @@ class LiveRBM:
         o.visible_velocity[: self.n_visible] = arrays["visible_velocity"]
         o.hidden_velocity[: self.n_hidden] = arrays["hidden_velocity"]
         o.hidden_offset[: self.n_hidden] = arrays["hidden_offset"]
-
-
-_NOWHERE = np.empty((0, 1, 0), np.uint64)

@@ -9,10 +9,12 @@ import numpy as np
 from fastgibbs._chains import Ensemble, check_snapshot, resume, start
 from fastgibbs._checks import derive_seed
 from fastgibbs._kernels.bits import to_packed, to_words
+from fastgibbs._kernels.rbm_learn import NO_CHAINS
 from fastgibbs._kernels.rng import make_source
 from fastgibbs._models import RBM, Model, from_bits, n_visible
 from fastgibbs._samplers import BlockGibbs
 from fastgibbs._training.dataset import from_words
+from fastgibbs._training.live_chains import LiveChains
 from fastgibbs._training.live_pairwise import LivePairwise
 from fastgibbs._training.live_rbm import LiveRBM
 from fastgibbs._training.methods import Method
@@ -78,8 +80,8 @@ class Phases(ABC):
     def collect(self) -> None: ...
 
     @abstractmethod
-    def place(self, rows: np.ndarray, sweeps_ahead: int = 0) -> None:
-        """Put chains on (chain, word) visible states; block Gibbs may skip its next sweeps."""
+    def place(self, rows: np.ndarray) -> None:
+        """Put persistent chains on (chain, word) visible states."""
 
     @abstractmethod
     def visible(self) -> np.ndarray:
@@ -95,44 +97,54 @@ class Phases(ABC):
 
 
 class BlockPhases(Phases):
-    """Block Gibbs on the weights of a `LiveRBM` themselves. A chain's state is its v."""
+    """Block Gibbs on the weights of a `LiveRBM` themselves.
+
+    Between updates a persistent chain is its h. An update draws v given that, and ends by drawing
+    h from the fields that the gradient needs anyway.
+    """
 
     _live: LiveRBM
 
     def __init__(self, live: LiveRBM, method: Method, n_chains: int, seed: int) -> None:
         super().__init__(live, method, n_chains, seed)
-        self._chains, self._source = live.make_chains(n_chains), make_source(seed)
-        self._running, self._sweep, self._ahead = self._chains.visible.bits, 0, 0
+        self.chains = LiveChains(live, n_chains, make_source(seed))
+        self._sweep, self._is_halfway = 0, False
 
     def _prepare(self) -> None:
-        self._sweep = self._update * self._n_sweeps
+        self._sweep, self._is_halfway = self._update * self._n_sweeps, self._method._persistent
 
     def start_at_data(self) -> None:
-        self.place(self._batch)
+        self.chains.n_running = len(self._batch)
+        self.chains.visible[:] = self._batch
 
     def start_at_random(self) -> None:
-        self.place(to_words(self._random_bits(self._n_chains, self._live.n_visible, "start")))
+        bits = self._random_bits(self._n_chains, self._live.n_visible, "start")
+        self.chains.visible[:] = to_words(bits)
 
     def advance(self, n_sweeps: int) -> None:
-        n_sweeps -= self._ahead
-        self._live.sweep(self._chains, len(self._running), self._source, self._sweep, n_sweeps)
-        self._sweep, self._ahead = self._sweep + n_sweeps, 0
+        first, self._sweep = self._sweep, self._sweep + n_sweeps
+        if self._is_halfway:
+            self.chains.draw(False, first)
+            first, self._is_halfway = first + 1, False
+        self.chains.sweep(first, self._sweep - first)
 
     def collect(self) -> None:
-        self._live.add(self._running, -1 / (len(self._running) * self._n_draws))
+        chains = self.chains
+        ahead = chains.half(True, self._sweep) if self._method._persistent else NO_CHAINS
+        self._live.add(chains.visible, -1 / (chains.n_running * self._n_draws), ahead)
 
-    def place(self, rows: np.ndarray, sweeps_ahead: int = 0) -> None:
-        self._running, self._ahead = self._chains.visible.bits[: len(rows)], sweeps_ahead
-        self._running[:] = rows
+    def place(self, rows: np.ndarray) -> None:
+        self.chains.visible[:] = rows
+        self.chains.draw(True, 0)
 
     def visible(self) -> np.ndarray:
-        return self._running
+        return self.chains.visible
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {"packed": to_packed(self._running, self._live.n_visible).copy()}
+        return {"hidden": to_packed(self.chains.hidden.copy(), self._live.n_hidden)}
 
     def restore(self, arrays: dict[str, np.ndarray], n_updates: int) -> None:
-        self._running[:] = to_words(from_words(arrays["packed"], self._live.n_visible))
+        self.chains.hidden[:] = to_words(from_words(arrays["hidden"], self._live.n_hidden))
 
 
 class SamplerPhases(Phases):
@@ -186,7 +198,7 @@ class SamplerPhases(Phases):
         rows = to_words(from_words(self.ensemble.packed(), self._width))
         self._live.add(rows, -1 / (len(rows) * self._n_draws))
 
-    def place(self, rows: np.ndarray, sweeps_ahead: int = 0) -> None:
+    def place(self, rows: np.ndarray) -> None:
         bits = self._with_hidden(rows, "start")
         self.ensemble = self._fresh(bits, "chains", sampler=self._sampler)
 

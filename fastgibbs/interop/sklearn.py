@@ -21,6 +21,7 @@ from fastgibbs._kernels.rng import make_source
 from fastgibbs._models import RBM
 from fastgibbs._models.arrays import product
 from fastgibbs._training.dataset import from_words
+from fastgibbs._training.live_chains import draw_hidden, draw_visible
 from fastgibbs._training.live_rbm import LiveRBM
 from fastgibbs._training.methods import PCD, Method, check_method
 from fastgibbs._training.plain_ascent import PlainAscent
@@ -184,15 +185,12 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         rng, live = self._kept_rng(), self._take_live()
         source = make_source(_seed(rng))
         if ((rows == 0) | (rows == 1)).all():
-            chains = live.make_chains(len(rows))
-            chains.visible.bits[:] = to_words(rows > 0)
-            live.sweep(chains, len(rows), source, 0, 1)
-            words = chains.visible.bits
+            hidden = draw_hidden(live, to_words(rows > 0), source)
         else:
             on = expit(product(rows, self.components_.T) + self.intercept_hidden_)
-            words = live.draw_visible(to_words(rng.uniform(size=on.shape) < on), source)
+            hidden = to_words(rng.uniform(size=on.shape) < on)
+        new = from_words(draw_visible(live, hidden, source), live.n_visible)
         self._keep_live(live)
-        new = from_words(words, live.n_visible)
         return new[0] if is_one_row else new
 
     def score_samples(self, X: ArrayLike) -> np.ndarray:

@@ -11,7 +11,6 @@ import fastgibbs as fg
 from fastgibbs._chains import ensemble_of
 from fastgibbs._kernels import threads
 from fastgibbs._kernels.bits import split_words, to_words
-from fastgibbs._training.live_rbm import LiveRBM
 
 SIZES = st.sampled_from([1, 2, 15, 17, 32, 33, 63, 64, 65, 129])
 
@@ -108,7 +107,8 @@ def test_pinned_kernels_get_the_same_types_in_every_call(monkeypatch):
         fg.sample(model, n, n_chains=n, burn_in=n, thin=n, sampler=fg.Tempering([0.5, 1]))
         fg.gradient(model, rows, fg.LongRun(n, 2))
         fg.fit(rows / 2, model=model, epochs=2, batch_size=n, learning_rate=1, weight_decay=0)
-    assert len(seen) == len({kernel for kernel, _ in seen}) == 4
+        fg.fit(rows, model=model, epochs=1, method=fg.PCD(n, 20))
+    assert len(seen) == len({kernel for kernel, _ in seen}) >= 5
 
 
 def test_cached_sums_equal_fresh_ones_after_many_sweeps():
@@ -167,32 +167,3 @@ def test_layouts_round_trip_and_padding_stays_zero(n_visible, n_hidden, n_chains
     packed = np.packbits(chains.states > 0, axis=-1, bitorder="little")
     np.testing.assert_array_equal(chains.packed, packed)
     np.testing.assert_allclose(chains.energy, model.energy(chains.states), rtol=1e-12, atol=1e-11)
-
-
-@given(SIZES, SIZES, st.sampled_from([1, 13, 300]), st.sampled_from([0.0, 0.6]), st.booleans())
-def test_updates_match_the_formulas(n_visible, n_hidden, n_rows, momentum, real):
-    model, rng = random_rbm(n_visible, n_hidden, 0.3), np.random.default_rng(1)
-    live, rate, l2, l1 = LiveRBM(model, None, momentum), 0.1, 0.02, 0.03
-    mean = rng.random(n_visible)
-    live.center(mean)
-    live._tracking = 0.0
-    offset = model.hidden_probabilities(mean)
-    w, b, c = model.weights, model.visible_bias, model.hidden_bias
-    vw = vb = vc = 0.0
-    for _ in range(3):
-        data = (rng.random((n_rows, n_visible)) < 0.4) * (rng.random(n_visible) if real else 1.0)
-        samples = rng.random((7, n_visible)) < 0.5
-        live.add(data.astype(np.float32) if real else to_words(data > 0), 1 / n_rows)
-        live.add(to_words(samples), -1 / 7)
-        live.ascend(rate, l2, l1)
-
-        s, t = special.expit(data @ w + c), special.expit(samples @ w + c)
-        g = (data - mean).T @ (s - offset) / n_rows - (samples - mean).T @ (t - offset) / 7
-        vw = momentum * vw + g - l2 * w
-        vb = momentum * vb + data.mean(axis=0) - samples.mean(axis=0)
-        vc = momentum * vc + s.mean(axis=0) - t.mean(axis=0)
-        new = w + rate * vw
-        new = np.sign(new) * np.maximum(np.abs(new) - rate * l1 / (1 - momentum), 0)
-        w, b, c = new, b + rate * vb - (new - w) @ offset, c + rate * vc - mean @ (new - w)
-    for fast, slow in zip(live.parameters(), (w, b, c), strict=True):
-        np.testing.assert_allclose(fast, slow, atol=2e-5)

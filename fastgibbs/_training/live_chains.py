@@ -1,0 +1,104 @@
+"""Block Gibbs chains on the changing weights of a `LiveRBM`."""
+
+import numpy as np
+
+from fastgibbs._kernels.bits import aligned_zeros, n_words
+from fastgibbs._kernels.rbm_batch import MAX_ROWS
+from fastgibbs._kernels.rbm_fresh import Half, draw_layer, sum_parts
+from fastgibbs._kernels.rbm_sweep import State, forget_sums, make_state, run_sweeps, sweep_ns
+from fastgibbs._kernels.rng import Source
+from fastgibbs._kernels.threads import SLICE_NS, count_parts
+from fastgibbs._training.live_rbm import LiveRBM
+
+_NOWHERE = np.empty((0, 1, 0), np.uint64)
+_REPAYS_COARSE = 30  # sweeps of a chain between two changes of the weights
+
+
+class LiveChains:
+    """Room for some chains, of which the first `n_running` are in use. Nothing is checked here.
+
+    `visible` and `hidden` are their (chain, word) uint64 states, to read and write at any time.
+    """
+
+    def __init__(self, live: LiveRBM, n_chains: int, source: Source) -> None:
+        self._live, self._source, self.n_running = live, source, n_chains
+        shape = n_words(live.n_visible), n_words(live.n_hidden)
+        self._words = [aligned_zeros((n, n_chains), np.uint64) for n in shape]
+        # Visible fields come in two parts, so that two cores need not trade weights.
+        self._parts = [
+            aligned_zeros((n_parts, n, min(n_chains, MAX_ROWS), 64), np.float32)
+            for n_parts, n in zip((min(2, shape[1]), 1), shape, strict=True)
+        ]
+        self._cached: State | None = None
+
+    @property
+    def visible(self) -> np.ndarray:
+        return self._words[0].T[: self.n_running]
+
+    @property
+    def hidden(self) -> np.ndarray:
+        return self._words[1].T[: self.n_running]
+
+    def half(self, is_hidden: bool, sweep: int, first: int = 0, n: int | None = None) -> Half:
+        """Name half a sweep of `n` chains from `first` on; by default, of all."""
+        n = n or self.n_running
+        return Half(is_hidden, self._words[is_hidden], first, n, self._source, sweep)
+
+    def draw(self, is_hidden: bool, sweep: int) -> None:
+        """Take half a sweep."""
+        tables, threads = self._live.tables, self._live.threads
+        other, parts = self._words[not is_hidden], self._parts[is_hidden]
+        n_parts, n_panels = parts.shape[:2]
+        for first in range(0, self.n_running, MAX_ROWS):
+            n = min(MAX_ROWS, self.n_running - first)
+            half, sum_ns = self.half(is_hidden, sweep, first, n), len(other) * (500 + 40 * n)
+            ahead = n_parts > 1 and count_parts(n_panels * n_parts, sum_ns / n_parts, threads) > 1
+            if ahead:
+                sum_parts(
+                    tables, half, other, parts,
+                    items=n_panels * n_parts, item_ns=sum_ns / n_parts, threads=threads,
+                )  # fmt: skip
+            draw_layer(
+                tables, half, other, parts, ahead,
+                items=n_panels, item_ns=60 * n + (0 if ahead else sum_ns), threads=threads,
+            )  # fmt: skip
+
+    def sweep(self, first_sweep: int, k: int) -> None:
+        """Run `k` whole sweeps, on streams from `first_sweep` on. Only `visible` is kept."""
+        if k > 1 and k * self.n_running >= _REPAYS_COARSE:
+            self._sweep_cached(first_sweep, k)
+            return
+        for sweep in range(first_sweep, first_sweep + k):
+            self.draw(True, sweep)
+            self.draw(False, sweep)
+
+    def _sweep_cached(self, first_sweep: int, k: int) -> None:
+        live, n, tables = self._live, self.n_running, self._live.coarse_tables()
+        if self._cached is None:
+            self._cached = make_state(self._words[0].shape[1], live.n_visible, live.n_hidden)
+        forget_sums(self._cached)
+        self._cached.visible.bits[:n] = self.visible
+        at_once = max(1, int(SLICE_NS / (n * sweep_ns(tables))))
+        for done in range(0, k, at_once):
+            thin = min(at_once, k - done)
+            run_sweeps(
+                tables, self._cached, self._source, first_sweep + done, thin, _NOWHERE,
+                items=n, item_ns=thin * sweep_ns(tables), threads=live.threads,
+            )  # fmt: skip
+        self.visible[:] = self._cached.visible.bits[:n]
+
+
+def draw_visible(live: LiveRBM, hidden: np.ndarray, source: Source) -> np.ndarray:
+    """Return visible words, drawn given (row, word) hidden ones."""
+    chains = LiveChains(live, len(hidden), source)
+    chains.hidden[:] = hidden
+    chains.draw(False, 0)
+    return chains.visible
+
+
+def draw_hidden(live: LiveRBM, visible: np.ndarray, source: Source) -> np.ndarray:
+    """Return hidden words, drawn given (row, word) visible ones."""
+    chains = LiveChains(live, len(visible), source)
+    chains.visible[:] = visible
+    chains.draw(True, 0)
+    return chains.hidden

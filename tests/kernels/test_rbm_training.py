@@ -1,0 +1,131 @@
+"""The kernels that train an RBM, against slow twins in float64."""
+
+import numpy as np
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from scipy import io, special, stats
+
+import fastgibbs as fg
+from fastgibbs._kernels.bits import to_words
+from fastgibbs._kernels.rng import make_source
+from fastgibbs._training import live_chains
+from fastgibbs._training.dataset import from_words
+from fastgibbs._training.live_chains import LiveChains
+from fastgibbs._training.live_rbm import LiveRBM
+from tests.kernels.test_rbm import SIZES, random_rbm
+
+WAYS = ["visible", "hidden", "hidden, within an update"]
+
+
+def draw(way, live, given, source, sweep=0):
+    """Return the words of one layer, drawn given the bits of the other."""
+    chains = LiveChains(live, len(given), source)
+    (chains.hidden if way == "visible" else chains.visible)[:] = to_words(given)
+    if way == WAYS[2]:
+        live.add(chains.visible[:3], 1.0)
+        live.add(chains.visible, -1.0, chains.half(True, sweep))
+        live.ascend(0.0)
+    else:
+        chains.draw(way == "hidden", sweep)
+    return chains.visible if way == "visible" else chains.hidden
+
+
+def worst_wrong_decision(way, model, given):
+    """Force words right beside a threshold, and return how far from float64 any threshold was."""
+    p = (model.visible_probabilities if way == "visible" else model.hidden_probabilities)(given)
+    rng, n = np.random.default_rng(1), len(given)
+    aim = p[np.arange(n), rng.integers(p.shape[1], size=n)]
+    u = np.clip(aim + rng.choice([-1.1e-5, 1.1e-5], n), 0, 1 - 2.0**-32)
+    source = make_source(0)._replace(forced=(u * 2**32).astype(np.uint32))
+    words = draw(way, LiveRBM(model, None), given, source)
+    bits = from_words(words, p.shape[1])
+    np.testing.assert_array_equal(words, to_words(bits))  # padding is 0
+    gap = p - u[:, None]
+    return np.abs(gap[(gap > 0) != bits]).max(initial=0)
+
+
+@pytest.mark.parametrize("way", WAYS)
+@given(SIZES, SIZES, st.sampled_from([1, 13, 300]))
+@example(129, 129, 300)
+def test_every_decision_is_that_of_float64(way, n_visible, n_hidden, n_chains):
+    rng = np.random.default_rng(0)
+    shape = n_chains, n_hidden if way == "visible" else n_visible
+    given = rng.random(shape) < rng.random((n_chains, 1))  # light words and heavy ones
+    assert worst_wrong_decision(way, random_rbm(n_visible, n_hidden, 0.5), given) < 1e-5
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_decisions_on_the_published_mnist_model(way, data_dir):
+    stored = io.loadmat(data_dir / "mnist" / "mnistvh_CD25.mat")
+    model = fg.RBM(stored["vishid"], stored["visbiases"].ravel(), stored["hidbiases"].ravel())
+    digits = np.load(data_dir / "mnist" / "mnist_sampled_bits.npz")["test_bits"][:3000]
+    given = np.unpackbits(digits, axis=1) > 0
+    if way == "visible":
+        given = np.random.default_rng(0).random((3000, 500)) < model.hidden_probabilities(given)
+    assert worst_wrong_decision(way, model, given) < 1e-5
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("field", [20.0, -20.0])
+def test_both_tails_resolve_two_in_a_billion(way, field):
+    words = np.arange(32, dtype=np.uint32)
+    source = make_source(0)._replace(forced=~words if field > 0 else words)
+    live = LiveRBM(fg.RBM([[0.0]], [field], [field]), None)
+    n_rare = (draw(way, live, np.zeros((32, 1), bool), source) != (field > 0)).sum()
+    assert abs(n_rare / 2**32 - special.expit(-20)) <= 2.0**-32
+
+
+@pytest.mark.parametrize("way", WAYS[1:])
+def test_no_two_draws_of_a_panel_share_random_numbers(way):
+    live, given = LiveRBM(fg.RBM(np.zeros((128, 128))), None), np.zeros((600, 128), bool)
+    coins = np.concatenate(
+        [
+            draw(half, live, given, make_source(seed), sweep).ravel()
+            for half in ("visible", way)
+            for seed in (0, 1)
+            for sweep in (0, 1)
+        ]
+    )
+    assert len(np.unique(coins)) == len(coins)
+    assert stats.binomtest(int(np.bitwise_count(coins).sum()), 64 * len(coins)).pvalue > 1e-6
+
+
+def test_parts_that_are_summed_ahead_change_no_bit(monkeypatch):
+    live, rng = LiveRBM(random_rbm(200, 300), None), np.random.default_rng(0)
+    given, draws = rng.random((300, 300)) < rng.random((300, 1)), []
+    for n_threads in 1, 2:
+        monkeypatch.setattr(live_chains, "count_parts", lambda *_, n=n_threads: n)
+        draws.append(draw("visible", live, given, make_source(0)))
+    np.testing.assert_array_equal(*draws)
+
+
+@given(SIZES, SIZES, st.sampled_from([1, 13, 300]), st.sampled_from([0.0, 0.6]), st.booleans())
+@example(1100, 70, 300, 0.0, False)
+@example(1100, 70, 100, 0.6, True)
+def test_updates_match_the_formulas(n_visible, n_hidden, n_rows, momentum, real):
+    model, rng = random_rbm(n_visible, n_hidden, 0.3), np.random.default_rng(1)
+    live, rate, l2, l1 = LiveRBM(model, None, momentum), 0.1, 0.02, 0.03
+    mean = rng.random(n_visible)
+    live.center(mean)
+    live._tracking = 0.0
+    offset = model.hidden_probabilities(mean)
+    w, b, c = model.weights, model.visible_bias, model.hidden_bias
+    vw = vb = vc = 0.0
+    for _ in range(3):
+        data = (rng.random((n_rows, n_visible)) < 0.5) * (rng.random(n_visible) if real else 1.0)
+        samples = rng.random((7, n_visible)) < 0.5
+        live.add(data.astype(np.float32) if real else to_words(data > 0), 1 / n_rows)
+        live.add(to_words(samples), -1 / 7)
+        live.ascend(rate, l2, l1)
+
+        s, t = special.expit(data @ w + c), special.expit(samples @ w + c)
+        g = (data - mean).T @ (s - offset) / n_rows - (samples - mean).T @ (t - offset) / 7
+        vw = momentum * vw + g - l2 * w
+        vb = momentum * vb + data.mean(axis=0) - samples.mean(axis=0)
+        vc = momentum * vc + s.mean(axis=0) - t.mean(axis=0)
+        new = w + rate * vw
+        new = np.sign(new) * np.maximum(np.abs(new) - rate * l1 / (1 - momentum), 0)
+        w, b, c = new, b + rate * vb - (new - w) @ offset, c + rate * vc - mean @ (new - w)
+    for fast, slow in zip(live.parameters(), (w, b, c), strict=True):
+        np.testing.assert_allclose(fast, slow, atol=2e-5)
