@@ -324,3 +324,10 @@ def test_a_stack_trains_each_layer_on_the_one_below(tmp_path):
     for sizes in (8, [], [8, 0]):
         with pytest.raises((TypeError, ValueError), match="n_hidden"):
             fg.fit_dbn(data, sizes)
+
+
+def test_a_stack_past_the_limit_is_refused_before_any_layer_is_trained():
+    seen = []
+    with pytest.raises(ValueError, match="limit"):
+        fg.fit_dbn(np.eye(3), [2, 10**9], callback=seen.append)
+    assert not seen

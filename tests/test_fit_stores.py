@@ -147,7 +147,8 @@ def test_a_checkpoint_that_does_not_fit_is_refused(path):
     fg.fit(**options)
     meta, arrays = Store(path).read()
     for other_meta, other_arrays in (
-        ({}, {"chains.packed": np.zeros((3, 2), np.uint8)}),
+        ({}, {"chains.hidden": np.zeros((3, 2), np.uint8)}),
+        ({}, {"chains.hidden": arrays["chains.hidden"][:1]}),
         ({}, {"weights": np.zeros((9, 5)), "hidden_bias": np.zeros(5)}),
         ({}, {"history.weight_rms": np.zeros(2)}),
         ({"updates": -1}, {}),

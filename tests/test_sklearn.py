@@ -153,3 +153,10 @@ def test_a_refused_setting_leaves_the_fitted_model(name):
     with pytest.raises(ValueError, match=name):
         rbm.set_params(**{name: 0}).fit(DIGITS[:20])
     np.testing.assert_array_equal(rbm.components_, fitted)
+
+
+@pytest.mark.parametrize("name", ["n_components", "batch_size"])
+@pytest.mark.parametrize("call", ["fit", "partial_fit"])
+def test_sizes_past_the_limits_are_refused_at_once(name, call):
+    with pytest.raises(ValueError, match="limit"):
+        getattr(BernoulliRBM(**{name: 10**10}), call)(DIGITS[:20])

@@ -72,7 +72,7 @@ def fill_rows(vector: Any, n_rows: int, sums: Any) -> None:
 
 
 @inline
-def _entry(plan: Any, k: int) -> tuple[Any, int]:
+def _entry(plan: Any, k: int) -> tuple[Any, Any]:
     return plan[2 * k + 2], np.int64(plan[2 * k + 3])
 
 
@@ -102,7 +102,7 @@ def add_rows(block: Any, width: int, plan: Any, sums: Any) -> None:
 
     Columns from `width` on may be left out.
     """
-    n_light, n_busy, k = np.int64(plan[0]), np.int64(plan[1]), 0
+    n_light, n_busy, k = int(np.int64(plan[0])), int(np.int64(plan[1])), 0
     while k < n_light:
         word, place = _entry(plan, k)
         total = load(block, 64 * lowest_one(word), 64)

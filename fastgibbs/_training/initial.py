@@ -8,19 +8,15 @@ from scipy import sparse
 from fastgibbs._checks import check_count, derive_seed
 from fastgibbs._models import RBM, BoltzmannMachine, Model, parameters
 from fastgibbs._training.dataset import Dataset
+from fastgibbs._training.limits import check_weights
 
-MAX_WEIGHTS = 2**28
 _SCALE = 0.5  # over the square root of the number of units
 
 
 def new_rbm(data: Dataset, n_hidden: object, seed: int) -> RBM:
     """Return an RBM with small random weights that gives each column its base rate."""
     n_hidden = check_count(n_hidden, "n_hidden")
-    if max(data.width, 64) * max(n_hidden, 64) > MAX_WEIGHTS:
-        raise ValueError(
-            f"{data.width:,} columns and {n_hidden:,} hidden units pass the limit of "
-            f"{MAX_WEIGHTS:,} weights; lower n_hidden"
-        )
+    check_weights(data.width, n_hidden)
     weights = _noise((data.width, n_hidden), data.width + n_hidden, seed)
     return RBM(weights, np.log(data.base_rates / (1 - data.base_rates)))
 

@@ -14,6 +14,7 @@ from fastgibbs._kernels.rng import make_source
 from fastgibbs._models import RBM, Model, from_bits, n_visible
 from fastgibbs._samplers import BlockGibbs
 from fastgibbs._training.dataset import from_words
+from fastgibbs._training.limits import check_chain_units
 from fastgibbs._training.live_chains import LiveChains
 from fastgibbs._training.live_pairwise import LivePairwise
 from fastgibbs._training.live_rbm import LiveRBM
@@ -21,7 +22,6 @@ from fastgibbs._training.methods import Method
 
 Live: TypeAlias = LiveRBM | LivePairwise
 
-_MAX_CHAIN_UNITS = 2**31
 _CLAMPED_SWEEPS = 20  # the least for hidden units that are coupled to each other
 
 
@@ -144,7 +144,10 @@ class BlockPhases(Phases):
         return {"hidden": to_packed(self.chains.hidden.copy(), self._live.n_hidden)}
 
     def restore(self, arrays: dict[str, np.ndarray], n_updates: int) -> None:
-        self.chains.hidden[:] = to_words(from_words(arrays["hidden"], self._live.n_hidden))
+        packed, expected = arrays["hidden"], self.arrays()["hidden"]
+        if (packed.shape, packed.dtype) != (expected.shape, expected.dtype):
+            raise ValueError(f"its chains are not uint8 of shape {expected.shape}")
+        self.chains.hidden[:] = to_words(from_words(packed, self._live.n_hidden))
 
 
 class SamplerPhases(Phases):
@@ -217,11 +220,7 @@ class SamplerPhases(Phases):
 def make_phases(live: Live, model: Model, method: Method, batch_size: int, seed: int) -> Phases:
     """Return the fastest phases for a model and a method."""
     n_chains, sampler = method._n_chains(batch_size), method._sampler(model)
-    if max(n_chains, 64) * max(model.n_units, 64) > _MAX_CHAIN_UNITS:
-        raise ValueError(
-            f"{n_chains:,} chains of {model.n_units:,} units pass the limit of "
-            f"{_MAX_CHAIN_UNITS:,} units in all; lower n_chains or the size of the batch"
-        )
+    check_chain_units(n_chains, model.n_units)
     if isinstance(live, LiveRBM) and isinstance(sampler, BlockGibbs):
         return BlockPhases(live, method, n_chains, seed)
     return SamplerPhases(live, model, method, n_chains, seed)

@@ -1,6 +1,7 @@
 """Greedy training of a stack of RBMs."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from fastgibbs._interrupt import Interrupted
 from fastgibbs._io.store import StorePath, store_path
 from fastgibbs._models import DBN, RBM, data_blocks
 from fastgibbs._training.fit import fit
+from fastgibbs._training.limits import check_weights
 
 
 def fit_dbn(
@@ -59,6 +61,8 @@ def fit_dbn(
     sizes = [check_count(size, f"n_hidden[{level}]") for level, size in enumerate(n_hidden)]
     if not sizes:
         raise ValueError("n_hidden is empty; list at least one layer, such as [500]")
+    for below, above in pairwise(sizes):
+        check_weights(below, above)
     if "model" in fit_options:
         raise TypeError("fit_dbn makes its own RBMs; to go on from one, call fit with model=")
     seed = None if seed is None else resolve_seed(seed)  # with None, each store has its own

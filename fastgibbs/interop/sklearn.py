@@ -21,6 +21,7 @@ from fastgibbs._kernels.rng import make_source
 from fastgibbs._models import RBM
 from fastgibbs._models.arrays import product
 from fastgibbs._training.dataset import from_words
+from fastgibbs._training.limits import check_chain_units, check_weights
 from fastgibbs._training.live_chains import draw_hidden, draw_visible
 from fastgibbs._training.live_rbm import LiveRBM
 from fastgibbs._training.methods import PCD, Method, check_method
@@ -132,6 +133,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         """Train a new model on `X`, of shape (n_samples, n_features), and return self."""
         method = self._checked_method()
         rows = validate_data(self, X, accept_sparse="csr", dtype=_FLOATS)
+        self._check_size(rows, method)
         rng = self._new_rng()
         for name in (*_PARAMETERS, "h_samples_"):
             self.__dict__.pop(name, None)
@@ -158,6 +160,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         method = self._checked_method()
         is_first = not hasattr(self, "components_")
         rows = validate_data(self, X, accept_sparse="csr", dtype=_FLOATS, reset=is_first)
+        self._check_size(rows, method)
         rng = self._kept_rng()
         self._initialize(rows, method, rng)
         self._check_width(rows)
@@ -236,6 +239,10 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def _rows(self, X: ArrayLike) -> Any:
         check_is_fitted(self)
         return validate_data(self, X, accept_sparse="csr", dtype=_FLOATS, reset=False)
+
+    def _check_size(self, rows: Any, method: Method) -> None:
+        check_weights(rows.shape[1], self.n_components)
+        check_chain_units(method._n_chains(self.batch_size), rows.shape[1] + self.n_components)
 
     def _check_width(self, rows: Any) -> None:
         if rows.shape[1] != (width := np.shape(self.components_)[1]):

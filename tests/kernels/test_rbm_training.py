@@ -105,7 +105,8 @@ def test_parts_that_are_summed_ahead_change_no_bit(monkeypatch):
 @example(1100, 70, 100, 0.6, True)
 def test_updates_match_the_formulas(n_visible, n_hidden, n_rows, momentum, real):
     model, rng = random_rbm(n_visible, n_hidden, 0.3), np.random.default_rng(1)
-    live, rate, l2, l1 = LiveRBM(model, None, momentum), 0.1, 0.02, 0.03
+    live, l2, l1 = LiveRBM(model, None, momentum), 0.02, 0.03
+    rate = 0.1 if n_visible < 1000 else 0.005  # a centered bias moves by a sum over all units
     mean = rng.random(n_visible)
     live.center(mean)
     live._tracking = 0.0
