@@ -19,6 +19,7 @@ _LN2 = math.log(2.0)
 _MANTISSA = 1 << 23  # the exponent's lowest bit
 _SIGN = -(1 << 31)
 _ROUNDER = 1.5 * 2**23  # a float32 this large keeps an integer in its lowest bits
+MOST_NOISE = 22.2  # a little over log(2^32): no word overturns a larger field
 
 
 @inline

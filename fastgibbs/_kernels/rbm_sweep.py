@@ -38,10 +38,10 @@ from fastgibbs._kernels.vectors import (
     pointer,
     reinterpret,
     select,
+    sign_bits,
     splat,
     stack,
     store,
-    to_bits,
 )
 
 _GROUP = 256  # chains that pass over a panel together; it has no bearing on the result
@@ -189,11 +189,13 @@ def _draw_layer(
             error = pointer(scratch.errors, chain - start)[0]
             on = close = np.uint64(0)
             for k in range(0, 64, 32):
+                if k >= width:
+                    break
                 quantum, bias = load(layer.quantum, first + k, 32), load(layer.bias, first + k, 32)
                 field = fma(convert(load(sums, k, 32), np.float32), quantum, bias)
                 margin = fma(field, beta, load(noise, k, 32) + load(layer.base, first + k, 32))
-                on |= to_bits(margin > 0.0) << k
-                close |= to_bits(absolute(margin) < quantum * error) << k
+                on |= sign_bits(0.0 - margin) << k
+                close |= sign_bits(fma(quantum, -error, absolute(margin))) << k
 
             free = pointer(own.free, (chain, panel))[0]
             close &= free

@@ -248,6 +248,22 @@ def to_bits(_: Any, mask: Any) -> Any:
 
 
 @_primitive
+def sign_bits(_: Any, vector: Any) -> Any:
+    """Return a uint64 whose bit k is the sign bit of lane k, for lanes of 32 bits."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # Eight lanes at a time: for more, LLVM narrows the lanes first, by slow shuffles.
+        ints, word = ir.VectorType(ir.IntType(32), 8), ir.IntType(64)(0)
+        for first in range(0, vector.lanes, 8):
+            some = builder.bitcast(_shuffle(builder, *args, *args, range(first, first + 8)), ints)
+            octet = builder.bitcast(builder.icmp_signed("<", some, ints(None)), ir.IntType(8))
+            word = builder.or_(word, builder.shl(builder.zext(octet, word.type), word.type(first)))
+        return word
+
+    return types.uint64(vector), generate
+
+
+@_primitive
 def from_bits(_: Any, word: Any, lanes: Any) -> Any:
     """Return the mask whose lane k is bit k of `word`."""
     mask = Vector(types.boolean, lanes.literal_value)

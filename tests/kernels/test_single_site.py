@@ -12,6 +12,7 @@ from fastgibbs._samplers import colour_classes
 from tests.scan_helpers import (
     CASES,
     KERNELS,
+    SCANS,
     bits_of,
     case_name,
     full_glass,
@@ -63,6 +64,21 @@ def test_forced_sweeps_equal_the_naive_ones(kernel, n_units, n_chains):
         np.testing.assert_allclose(packed_energy(model, chains.packed()), energies, atol=1e-11)
         bound = n_units * chains.engine.field_error + 1e-11
         np.testing.assert_allclose(chains.engine.energies(), energies, rtol=0, atol=bound)
+
+
+@pytest.mark.parametrize("sampler", SCANS, ids=case_name)
+@pytest.mark.parametrize("loose_field", [0.0, 11.0])
+def test_skipping_frozen_tiles_skips_no_flip(sampler, loose_field):
+    """The most extreme word turns over one unit, whose log-odds alone are within 22.2."""
+    n, rng = 1100, np.random.default_rng(0)
+    for loose in 0, 31, 32, 511, 512, 1023, 1024, 1087, n - 1:
+        signs = rng.choice([-1, 1], n)
+        field = signs * np.where(np.arange(n) == loose, loose_field, 11.2)
+        model = fg.Ising(sparse.csr_array(1e-4 * glass(n, signs_only=True).couplings), field)
+        chains = running("cached", model, 1, sampler, init=signs)
+        chains.engine.force([2**32 - 1 if signs[loose] > 0 else 0])
+        chains.advance(30)
+        assert np.flatnonzero(bits_of(chains)[0] != (signs > 0)).tolist() == [loose]
 
 
 def outcomes(chains, sites, words):
