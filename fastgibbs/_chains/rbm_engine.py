@@ -75,6 +75,7 @@ class RBMEngine(Engine):
             self.state,
             self.source,
             first_step // self.model.n_units,
+            False,
             thin,
             draws,
             items=self.n_chains,

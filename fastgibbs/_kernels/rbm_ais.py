@@ -89,4 +89,6 @@ def anneal_runs(
             _reweigh(tables, v, before, after, pointer(lists, 0), log_weights, a, b)
             for run in range(a, b):
                 state.betas[run] = after
-            _sweep(tables, state, source, first_sweep + k, np.int64(1), nowhere, a, b)
+            _sweep(
+                tables, state, source, first_sweep + k, np.bool_(False), np.int64(1), nowhere, a, b
+            )

@@ -237,6 +237,7 @@ def run_sweeps(
     state: State,
     source: Source,
     first_sweep: int,
+    is_halfway: bool,
     thin: int,
     draws: np.ndarray,
     start: int,
@@ -244,7 +245,8 @@ def run_sweeps(
 ) -> None:
     """Fill `draws`, (chain, draw, word) uint64, with the states after every `thin` sweeps.
 
-    If `draws` has no words, the sweeps are run and nothing is recorded.
+    If `draws` has no words, the sweeps are run and nothing is recorded. If `is_halfway`, the hidden
+    units of the first sweep have been drawn already.
     """
     weights, visible, hidden = tables
     (v, h, betas), forced = state, source.forced
@@ -261,7 +263,7 @@ def run_sweeps(
                 for chain in range(a, b):
                     memory = pointer(scratch.streams, (chain - a, 0))
                     seed_stream(memory, source.key, source.first + chain, sweep, np.int64(0))
-                for half in range(2):
+                for half in range(is_halfway and sweep == first_sweep, 2):
                     is_hidden = half == 0
                     layer, own, other = (hidden, h, v.bits) if is_hidden else (visible, v, h.bits)
                     _draw_layer(weights, is_hidden, layer, own, other, betas, forced, scratch, a, b)

@@ -255,7 +255,9 @@ def sign_bits(_: Any, vector: Any) -> Any:
         # Eight lanes at a time: for more, LLVM narrows the lanes first, by slow shuffles.
         ints, word = ir.VectorType(ir.IntType(32), 8), ir.IntType(64)(0)
         for first in range(0, vector.lanes, 8):
-            some = builder.bitcast(_shuffle(builder, *args, *args, range(first, first + 8)), ints)
+            some = builder.bitcast(
+                _shuffle(builder, args[0], args[0], range(first, first + 8)), ints
+            )
             octet = builder.bitcast(builder.icmp_signed("<", some, ints(None)), ir.IntType(8))
             word = builder.or_(word, builder.shl(builder.zext(octet, word.type), word.type(first)))
         return word

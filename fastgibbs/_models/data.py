@@ -13,6 +13,8 @@ _BLOCK_ENTRIES = 2**18
 
 def check_values(array: np.ndarray, name: str, low: int, probabilities: bool = False) -> bool:
     """Raise unless every entry is allowed, and tell whether all of them are `low` or 1."""
+    if low == 0 and array.dtype.kind in "bu" and array.max(initial=0) <= 1:  # in one pass
+        return True
     allowed = (array == low) | (array == 1)
     if allowed.all():
         return True

@@ -11,7 +11,8 @@ from fastgibbs._kernels.threads import SLICE_NS, count_parts
 from fastgibbs._training.live_rbm import LiveRBM
 
 _NOWHERE = np.empty((0, 1, 0), np.uint64)
-_REPAYS_COARSE = 30  # sweeps of a chain between two changes of the weights
+# Coarse weights repay their making from this many sweeps on, of each chain and of all together.
+_FEWEST_SWEEPS, _FEWEST_IN_ALL = 3, 40
 
 
 class LiveChains:
@@ -63,29 +64,31 @@ class LiveChains:
                 items=n_panels, item_ns=60 * n + (0 if ahead else sum_ns), threads=threads,
             )  # fmt: skip
 
-    def sweep(self, first_sweep: int, k: int) -> None:
-        """Run `k` whole sweeps, on streams from `first_sweep` on. Only `visible` is kept."""
-        if k > 1 and k * self.n_running >= _REPAYS_COARSE:
-            self._sweep_cached(first_sweep, k)
+    def sweep(self, first_sweep: int, k: int, is_halfway: bool) -> None:
+        """Run `k` sweeps, the first from its middle if `is_halfway`. Only `visible` is kept."""
+        if k >= _FEWEST_SWEEPS and k * self.n_running >= _FEWEST_IN_ALL:
+            self._sweep_cached(first_sweep, k, is_halfway)
             return
         for sweep in range(first_sweep, first_sweep + k):
-            self.draw(True, sweep)
+            if sweep > first_sweep or not is_halfway:
+                self.draw(True, sweep)
             self.draw(False, sweep)
 
-    def _sweep_cached(self, first_sweep: int, k: int) -> None:
+    def _sweep_cached(self, first_sweep: int, k: int, is_halfway: bool) -> None:
         live, n, tables = self._live, self.n_running, self._live.coarse_tables()
         if self._cached is None:
             self._cached = make_state(self._words[0].shape[1], live.n_visible, live.n_hidden)
-        forget_sums(self._cached)
-        self._cached.visible.bits[:n] = self.visible
+        state = self._cached
+        forget_sums(state)
+        state.visible.bits[:n], state.hidden.bits[:n] = self.visible, self.hidden
         at_once = max(1, int(SLICE_NS / (n * sweep_ns(tables))))
         for done in range(0, k, at_once):
             thin = min(at_once, k - done)
             run_sweeps(
-                tables, self._cached, self._source, first_sweep + done, thin, _NOWHERE,
-                items=n, item_ns=thin * sweep_ns(tables), threads=live.threads,
+                tables, state, self._source, first_sweep + done, is_halfway and not done, thin,
+                _NOWHERE, items=n, item_ns=thin * sweep_ns(tables), threads=live.threads,
             )  # fmt: skip
-        self.visible[:] = self._cached.visible.bits[:n]
+        self.visible[:] = state.visible.bits[:n]
 
 
 def draw_visible(live: LiveRBM, hidden: np.ndarray, source: Source) -> np.ndarray:

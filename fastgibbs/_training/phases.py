@@ -122,11 +122,8 @@ class BlockPhases(Phases):
         self.chains.visible[:] = to_words(bits)
 
     def advance(self, n_sweeps: int) -> None:
-        first, self._sweep = self._sweep, self._sweep + n_sweeps
-        if self._is_halfway:
-            self.chains.draw(False, first)
-            first, self._is_halfway = first + 1, False
-        self.chains.sweep(first, self._sweep - first)
+        self.chains.sweep(self._sweep, n_sweeps, self._is_halfway)
+        self._sweep, self._is_halfway = self._sweep + n_sweeps, False
 
     def collect(self) -> None:
         chains = self.chains

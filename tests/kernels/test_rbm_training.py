@@ -130,3 +130,20 @@ def test_updates_match_the_formulas(n_visible, n_hidden, n_rows, momentum, real)
         w, b, c = new, b + rate * vb - (new - w) @ offset, c + rate * vc - mean @ (new - w)
     for fast, slow in zip(live.parameters(), (w, b, c), strict=True):
         np.testing.assert_allclose(fast, slow, atol=2e-5)
+
+
+@pytest.mark.parametrize("is_halfway", [False, True])
+@pytest.mark.parametrize(("k", "n_chains"), [(1, 50), (2, 300), (3, 5), (3, 50)])
+def test_fresh_and_cached_sweeps_equal_the_naive_ones(k, n_chains, is_halfway, monkeypatch):
+    monkeypatch.setattr(live_chains, "SLICE_NS", 1)  # a call for each sweep
+    model, rng = random_rbm(70, 66, 0.3), np.random.default_rng(0)
+    v, h = rng.random((n_chains, 70)) < 0.5, rng.random((n_chains, 66)) < 0.5
+    words = rng.integers(2**32, size=n_chains, dtype=np.uint32)
+    chains = LiveChains(LiveRBM(model, None), n_chains, make_source(0)._replace(forced=words))
+    chains.visible[:], chains.hidden[:] = to_words(v), to_words(h)
+    chains.sweep(0, k, is_halfway)
+    for sweep in range(k):
+        if sweep or not is_halfway:
+            h = words[:, None] / 2**32 < model.hidden_probabilities(v)
+        v = words[:, None] / 2**32 < model.visible_probabilities(h)
+    np.testing.assert_array_equal(chains.visible, to_words(v))
