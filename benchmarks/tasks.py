@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 import fastgibbs as fg
 from benchmarks import generators
 from benchmarks.calls import scaled
@@ -58,6 +60,11 @@ def _call(function: Callable[..., object], *arguments: Any, **keywords: Any) -> 
     return partial(function, *arguments, seed=0, threads=1, **keywords)
 
 
+def _fit_couplings() -> Task:
+    spins = np.where(generators.random_rows(5000, 100, on=0.5), 1, -1)
+    return _call(fg.fit, spins, model=generators.dense_glass(100), epochs=1, progress=False)
+
+
 TASKS: dict[str, Callable[[], Task]] = {
     **{name: partial(_task, work, _SWEEPS.get(name, 100)) for name, work in WORKLOADS.items()},
     "dense-systematic": lambda: _variant("dense", sampler=None),
@@ -66,6 +73,10 @@ TASKS: dict[str, Callable[[], Task]] = {
     "sparse-block-one-chain": lambda: _variant("sparse-one-chain", 2000, sampler=None),
     "lattice-random": lambda: _variant("lattice", sampler=fg.RandomScan()),
     "lattice-one-chain": lambda: _variant("lattice", 2000, n_chains=1),
+    "lattice-one-large-chain": lambda: _variant(
+        "lattice", 50, n_chains=1, build=partial(generators.torus, 512)
+    ),
+    "lattice-4d": lambda: _variant("lattice", 30, build=partial(fg.Ising.lattice, (8,) * 4, 0.3)),
     "heavy-tailed": lambda: _variant(
         "sparse", 30, sampler=None, build=partial(generators.heavy_tailed_glass, 4096)
     ),
@@ -76,6 +87,8 @@ TASKS: dict[str, Callable[[], Task]] = {
     "energy-dense": lambda: _energy("dense"),
     "energy-sparse": lambda: _energy("sparse"),
     "sample": lambda: _call(fg.sample, generators.torus_glass(64), 100, beta=0.3, progress=False),
+    "fit-grey": lambda: _call(fg.fit, 0.9 * digits(5000), 64, epochs=1, progress=False),
+    "fit-ising": _fit_couplings,
     "anneal": lambda: _call(fg.anneal, generators.torus_glass(32), n_chains=64, n_sweeps=500),
     "ais": lambda: _call(fg.ais, digit_model(), n_runs=64, n_steps=200, data=digits(1000)),
     "exact-rbm": lambda: partial(fg.exact.log_partition, generators.random_rbm(784, 14)),

@@ -12,8 +12,11 @@ from scipy.special import expit
 import fastgibbs as fg
 from benchmarks import contests, generators, rivals, shapes
 from benchmarks.rivals import algebra, rbm, spins
+from benchmarks.tasks import TASKS
 from benchmarks.timing import Entry, Stopwatch
 from benchmarks.workloads import LEARNING_RATE, WORKLOADS, Sampling, Training, digit_model, digits
+from fastgibbs._chains import ensemble_of
+from fastgibbs._chains.scan_engines import SCAN_ENGINES
 
 FALSE_ALARM = 1e-6  # for each comparison of a mean
 Z = stats.norm.isf(FALSE_ALARM / 2)
@@ -159,3 +162,18 @@ def test_every_training_workload_has_whole_batches():
     for workload in [*WORKLOADS.values(), *shapes.SHAPES.values()]:
         if isinstance(workload, Training):
             assert workload.build.args[0] % workload.batch_size == 0
+
+
+@pytest.mark.parametrize("kind", SCAN_ENGINES, ids=lambda kind: kind.name)
+def test_every_single_site_kernel_is_tracked(kind):
+    task = {
+        "sparse": "heavy-tailed",
+        "lookup": "sparse-block",
+        "single": "lattice-one-large-chain",
+        "cached": "lattice-one-chain",
+        "dense": "dense-systematic",
+        "counted": "lattice-4d",
+        "multispin": "lattice-random",
+    }[kind.name]
+    chains = TASKS[task]().func.__self__
+    assert type(ensemble_of(chains).engine) is kind

@@ -7,7 +7,7 @@ import numpy as np
 from fastgibbs._chains.selection import choose_engine
 from fastgibbs._chains.snapshot import Snapshot
 from fastgibbs._kernels.rng import make_source
-from fastgibbs._kernels.threads import SLICE_NS, thread_limit
+from fastgibbs._kernels.threads import SLICE_NS
 from fastgibbs._models import Model
 from fastgibbs._samplers import replicated
 
@@ -68,9 +68,7 @@ class Ensemble:
 
     def step(self, n_steps: int) -> None:
         """Take steps, in slices."""
-        # Threads wait for each other after a slice, so theirs is longer; but one may do it all.
-        slice_ns, end = min(thread_limit(self.threads), 4) * SLICE_NS, self.steps_done + n_steps
-        at_once = max(1, int(slice_ns / self.engine.sweep_ns)) * self.model.n_units
+        end, at_once = self.steps_done + n_steps, self.sweeps_per_slice * self.model.n_units
         for first in range(self.steps_done, end, at_once):
             # Counted beforehand: Ctrl-C arrives after the kernel, and must not repeat its streams.
             self.steps_done = min(first + at_once, end)
