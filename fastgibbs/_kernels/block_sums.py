@@ -34,13 +34,13 @@ _LOOK_UP, _TABLES = 11, 250
 
 
 @inline
-def plan_size(n_words: int) -> int:
+def word_plan_size(n_words: int) -> int:
     """Return the room that a plan may need."""
     return 4 + 2 * n_words
 
 
 @helper
-def write_plan(words: Any, n_words: int, width: int, plan: Any) -> None:
+def plan_words(words: Any, n_words: int, width: int, plan: Any) -> None:
     """Sort words into a plan, for blocks of which `width` columns count."""
     slots, n_halves = stack(np.int64, 65), 1 + (width > 32)
     store(slots, 1, splat(0, np.int64, 64))

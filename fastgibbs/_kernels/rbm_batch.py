@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgibbs._kernels.bits import n_words
-from fastgibbs._kernels.block_sums import plan_size, write_plan
+from fastgibbs._kernels.block_sums import plan_words, word_plan_size
 from fastgibbs._kernels.groups import transpose
 from fastgibbs._kernels.jit import helper, inline, kernel
 from fastgibbs._kernels.vectors import (
@@ -64,8 +64,8 @@ def make_plans(batch: Batch, n_rows: int, n_hidden: int) -> Plans:
     stretch = min(MAX_STRETCH, 64 * width) if n_rows > 64 else 64  # to repay tables, or stay in L1
     n_stretches = (64 * width - 1) // stretch + 1
     plans = Plans(
-        np.empty((n_kinds, width, plan_size(n_rows)), np.uint64),
-        np.empty((n_kinds, n_stretches, n_blocks, plan_size(stretch)), np.uint64),
+        np.empty((n_kinds, width, word_plan_size(n_rows)), np.uint64),
+        np.empty((n_kinds, n_stretches, n_blocks, word_plan_size(stretch)), np.uint64),
         stretch,
         np.zeros(64 * width, np.float32),
     )
@@ -83,7 +83,7 @@ def _write_plans(batch: Batch, n_rows: int, n_hidden: int, kind: int, plans: Pla
         for unit in range(first, first + length, 64):
             gradient = pointer(plans.visible_gradient, unit)
             _mark_rows(batch, n_rows, kind, unit, by_row, gradient)
-            write_plan(by_row, n_rows, n_hidden, pointer(plans.by_row, (kind, unit >> 6, 0)))
+            plan_words(by_row, n_rows, n_hidden, pointer(plans.by_row, (kind, unit >> 6, 0)))
             for block in range(n_blocks):
                 square = pointer(by_unit, MAX_STRETCH * block + unit - first)
                 store(square, 0, load(by_row, 64 * block, 64))
@@ -93,7 +93,7 @@ def _write_plans(batch: Batch, n_rows: int, n_hidden: int, kind: int, plans: Pla
                     _add_shares(square, shares, min(64, n_rows - 64 * block), gradient)
         for block in range(n_blocks):
             plan = pointer(plans.by_unit, (kind, first // plans.stretch, block, 0))
-            write_plan(pointer(by_unit, MAX_STRETCH * block), length, n_hidden, plan)
+            plan_words(pointer(by_unit, MAX_STRETCH * block), length, n_hidden, plan)
 
 
 @inline

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgibbs._kernels.block_sums import add_rows, fill_rows, plan_size, write_plan
+from fastgibbs._kernels.block_sums import add_rows, fill_rows, plan_words, word_plan_size
 from fastgibbs._kernels.jit import helper, inline
 from fastgibbs._kernels.logistic import logistic_noise
-from fastgibbs._kernels.rbm_tables import Tables
+from fastgibbs._kernels.rbm_tables import Tables, largest_field
 from fastgibbs._kernels.rng import STREAM_WORDS, Source, draw, load_stream, seed_stream
 from fastgibbs._kernels.threads import Pinned
 from fastgibbs._kernels.vectors import (
@@ -37,6 +37,12 @@ class Half(NamedTuple):
     n_chains: int
     source: Source
     sweep: int
+
+
+def field_error(tables: Tables) -> float:
+    """Bound a field's rounding: a weight is in 63 sums within its word, then in 2 a word."""
+    n_roundings = 66 + 2 * max(len(tables.visible.coarse), len(tables.hidden.coarse))
+    return n_roundings * 2.0**-24 * largest_field(tables)
 
 
 @helper
@@ -71,7 +77,7 @@ def _write_plans(
 ) -> None:
     n_units = tables.hidden.n_units if half.is_hidden else tables.visible.n_units
     for w in range(*run):
-        write_plan(pointer(other, (w, half.first)), half.n_chains, n_units, pointer(plans, (w, 0)))
+        plan_words(pointer(other, (w, half.first)), half.n_chains, n_units, pointer(plans, (w, 0)))
 
 
 @helper
@@ -101,7 +107,7 @@ def sum_parts(
     tables: Tables, half: Half, other: np.ndarray, parts: np.ndarray, start: int, stop: int
 ) -> None:
     """Fill `parts`, (part, panel, chain, 64) float32. An item is a panel of a part."""
-    plans = np.empty((len(other), plan_size(half.n_chains)), np.uint64)
+    plans = np.empty((len(other), word_plan_size(half.n_chains)), np.uint64)
     for item in range(start, stop):
         part, panel = divmod(item, len(half.own))
         run = _run_of(part, len(parts), len(other))
@@ -122,7 +128,7 @@ def draw_layer(
 ) -> None:
     """Draw some panels, given the other layer. Unless `are_summed`, `parts` is only room."""
     n_units = tables.hidden.n_units if half.is_hidden else tables.visible.n_units
-    plans = np.empty((len(other), plan_size(half.n_chains)), np.uint64)
+    plans = np.empty((len(other), word_plan_size(half.n_chains)), np.uint64)
     _write_plans(tables, half, other, (0, 0 if are_summed else len(other)), plans)
     for panel in range(start, stop):
         place = panel if are_summed else start

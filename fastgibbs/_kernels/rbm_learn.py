@@ -10,7 +10,8 @@ Centering (Montavon and Mueller 2012) climbs in the parameters of
 
     W moves along  gW - m gc' - gb l',    b~ along gb,    c~ along gc,
 
-and since b = b~ - W l and c = c~ - W'm, the biases also move by -dW l and -dW'm.
+and since b = b~ - W l and c = c~ - W'm, the biases also move by -dW l and -dW'm. The offset l
+follows the data's s(v), and moves with each `Batch`: within an update, if that takes several.
 """
 
 from typing import Any, NamedTuple
@@ -62,7 +63,9 @@ class Optimizer(NamedTuple):
     visible_offset: np.ndarray
     hidden_offset: np.ndarray
     visible_parts: np.ndarray  # scratch, (1 + hidden panel, unit): gb, and each panel's dW l
-    rows: np.ndarray  # scratch, (hidden panel, row, 64): s(v), then gW; a thread uses one panel's
+    # Scratch, (hidden panel, row, 64), of which a thread uses one panel's: `MAX_ROWS` for s(v),
+    # then a stretch of gW, whose rows are cleared as they are used.
+    rows: np.ndarray
 
 
 NO_CHAINS = Half(True, np.empty((0, 0), np.uint64), 0, 0, make_source(0), 0)
@@ -99,15 +102,15 @@ def _weigh_hidden(
 ) -> None:
     """Turn each row's fields into `share * s(v)`, which is 0 for padding. Write gc, and move l."""
     for j in range(0, 64, 16):
-        is_real = convert(lane_numbers(np.int32, 16) < width - j, np.float32)
+        is_unit = convert(lane_numbers(np.int32, 16) < width - j, np.float32)
         old_offset = load(offset, j, 16)
         total = lag = splat(0.0, np.float32, 16)
         for row in range(len(shares) if j < width else 0):
-            s, share = sigmoid(load(hidden, 64 * row + j, 16)) * is_real, shares[row]
+            s, share = sigmoid(load(hidden, 64 * row + j, 16)) * is_unit, shares[row]
             total, lag = fma(s, share, total), fma(s - old_offset, max(share, 0.0), lag)
             store(hidden, 64 * row + j, s * share)
         for row in range(0 if j < width else len(shares)):
-            store(hidden, 64 * row + j, is_real)
+            store(hidden, 64 * row + j, splat(0.0, np.float32, 16))
         store(gradient, j, total)
         store(offset, j, fma(lag, tracking, old_offset))
 
@@ -159,10 +162,8 @@ def _ascend_panel(
     _weigh_hidden(hidden, width, batch.shares[:n_rows], step.tracking, offset, hidden_gradient)
     store(moved, 0, splat(0.0, np.float32, 64))
 
-    means, visible_gradient = (
-        pointer(optimizer.visible_offset, 0),
-        pointer(plans.visible_gradient, 0),
-    )
+    means = pointer(optimizer.visible_offset, 0)
+    visible_gradient = pointer(plans.visible_gradient, 0)
     parts = pointer(optimizer.visible_parts, (1 + panel, 0))
     for corner in range(0, tables.visible.n_units, plans.stretch):
         _sum_gradient(batch, plans, hidden, width, corner, sums)

@@ -175,7 +175,6 @@ def _draw_layer(
     """Redraw one layer of the chains `start:stop`, given the bits of the other."""
     _plan_group(own, other, betas, scratch, start, stop)
     noise = stack(np.float32, 64)
-    store(noise, 0, splat(0.0, np.float32, 64))
     for panel in range(len(layer.coarse)):
         coarse, first = pointer(layer.coarse, (panel, 0, 0)), 64 * panel
         width, planned, n_read = min(64, layer.n_units - first), start, 0

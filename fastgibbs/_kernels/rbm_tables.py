@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgibbs._kernels.bits import aligned_zeros, n_words
-from fastgibbs._kernels.jit import helper, inline
+from fastgibbs._kernels.jit import helper, inline, kernel
 from fastgibbs._kernels.threads import Pinned
 from fastgibbs._kernels.vectors import (
     absolute,
     fma,
     lane_max,
+    lane_sum,
     load,
     maximum,
     pointer,
@@ -71,14 +72,22 @@ def from_panels(panels: np.ndarray, n_visible: int, n_hidden: int) -> np.ndarray
 
 
 def largest_field(tables: Tables) -> float:
-    """Bound the sum of the magnitudes of any unit's weights and bias."""
+    """Return the largest sum of the magnitudes of a unit's weights and bias."""
     weights, visible, hidden = tables
-    bias = max(np.abs(visible.bias).max(), np.abs(hidden.bias).max())
-    rough = float(hidden.quantum.max()) * _LEVELS * max(visible.n_units, hidden.n_units)
-    if rough < 1e3:  # too small to matter, so spare the pass over all weights
-        return rough + float(bias)
-    sizes = np.abs(weights)
-    return float(max(sizes.sum(axis=1).max(), sizes.sum(axis=0).sum(axis=1).max()) + bias)
+    sizes = np.abs(visible.bias), np.abs(hidden.bias)
+    _add_sizes(weights, *sizes)
+    return float(max(sizes[0].max(), sizes[1].max()))
+
+
+@kernel
+def _add_sizes(weights: np.ndarray, of_visible: np.ndarray, of_hidden: np.ndarray) -> None:
+    for panel in range(len(weights)):
+        total = load(of_hidden, 64 * panel, 64)
+        for i in range(weights.shape[1]):
+            sizes = absolute(load(weights, (panel, i, 0), 64))
+            total += sizes
+            of_visible[i] += lane_sum(sizes)
+        store(of_hidden, 64 * panel, total)
 
 
 def _make_layer(bias: np.ndarray, n_sources: int) -> Layer:
@@ -125,6 +134,7 @@ def refresh_coarse(tables: Tables, threads: int | None) -> None:
     n_panels, n_rows, _ = tables.weights.shape
     largest = np.empty((n_panels, n_rows + 64), np.float32)
     _measure(tables.weights, largest, items=n_panels, item_ns=20 * n_rows, threads=threads)
+    largest[0, :n_rows] = largest[:, :n_rows].max(axis=0)
     _quantize(tables, largest, items=n_panels, item_ns=20 * n_rows, threads=threads)
 
 
@@ -172,9 +182,7 @@ def _quantize_visible(tables: Tables, largest: np.ndarray, panel: int) -> None:
     weights, visible, hidden = tables
     scales, block = stack(np.float32, 64), stack(np.int32, _BLOCK)
     for first in range(0, weights.shape[1], 64):
-        of_rows = splat(_TINY, np.float32, 64)
-        for other in range(len(weights)):
-            of_rows = maximum(of_rows, load(largest, (other, first), 64))
+        of_rows = maximum(load(largest, (0, first), 64), _TINY)  # over all panels by now
         store(scales, 0, _levels(hidden.n_units) / of_rows)
         if panel == 0:
             store(visible.quantum, first, 1.0 / load(scales, 0, 64))

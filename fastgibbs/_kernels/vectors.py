@@ -249,7 +249,7 @@ def to_bits(_: Any, mask: Any) -> Any:
 
 @_primitive
 def sign_bits(_: Any, vector: Any) -> Any:
-    """Return a uint64 whose bit k is the sign bit of lane k, for lanes of 32 bits."""
+    """Return a uint64 whose bit k is the sign bit of lane k, for 8, 16, ... lanes of 32 bits."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         # Eight lanes at a time: for more, LLVM narrows the lanes first, by slow shuffles.

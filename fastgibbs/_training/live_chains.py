@@ -1,5 +1,7 @@
 """Block Gibbs chains on the changing weights of a `LiveRBM`."""
 
+from functools import cached_property
+
 import numpy as np
 
 from fastgibbs._kernels.bits import aligned_zeros, n_words
@@ -25,12 +27,17 @@ class LiveChains:
         self._live, self._source, self.n_running = live, source, n_chains
         shape = n_words(live.n_visible), n_words(live.n_hidden)
         self._words = [aligned_zeros((n, n_chains), np.uint64) for n in shape]
-        # Visible fields come in two parts, so that two cores need not trade weights.
-        self._parts = [
-            aligned_zeros((n_parts, n, min(n_chains, MAX_ROWS), 64), np.float32)
-            for n_parts, n in zip((min(2, shape[1]), 1), shape, strict=True)
-        ]
-        self._cached: State | None = None
+
+    @cached_property
+    def _parts(self) -> list[np.ndarray]:
+        """Room for each layer's fields. Visible ones have two parts, for two cores' weights."""
+        (n_visible_words, n_chains), n_hidden_words = self._words[0].shape, len(self._words[1])
+        shapes = (min(2, n_hidden_words), n_visible_words), (1, n_hidden_words)
+        return [aligned_zeros((*s, min(n_chains, MAX_ROWS), 64), np.float32) for s in shapes]
+
+    @cached_property
+    def _cached(self) -> State:
+        return make_state(self._words[0].shape[1], self._live.n_visible, self._live.n_hidden)
 
     @property
     def visible(self) -> np.ndarray:
@@ -67,18 +74,16 @@ class LiveChains:
     def sweep(self, first_sweep: int, k: int, is_halfway: bool) -> None:
         """Run `k` sweeps, the first from its middle if `is_halfway`. Only `visible` is kept."""
         if k >= _FEWEST_SWEEPS and k * self.n_running >= _FEWEST_IN_ALL:
-            self._sweep_cached(first_sweep, k, is_halfway)
+            self.sweep_cached(first_sweep, k, is_halfway)
             return
         for sweep in range(first_sweep, first_sweep + k):
             if sweep > first_sweep or not is_halfway:
                 self.draw(True, sweep)
             self.draw(False, sweep)
 
-    def _sweep_cached(self, first_sweep: int, k: int, is_halfway: bool) -> None:
-        live, n, tables = self._live, self.n_running, self._live.coarse_tables()
-        if self._cached is None:
-            self._cached = make_state(self._words[0].shape[1], live.n_visible, live.n_hidden)
-        state = self._cached
+    def sweep_cached(self, first_sweep: int, k: int, is_halfway: bool) -> None:
+        """Like `sweep`, always on the kernel that caches coarse sums."""
+        n, tables, state = self.n_running, self._live.coarse_tables(), self._cached
         forget_sums(state)
         state.visible.bits[:n], state.hidden.bits[:n] = self.visible, self.hidden
         at_once = max(1, int(SLICE_NS / (n * sweep_ns(tables))))
@@ -86,22 +91,6 @@ class LiveChains:
             thin = min(at_once, k - done)
             run_sweeps(
                 tables, state, self._source, first_sweep + done, is_halfway and not done, thin,
-                _NOWHERE, items=n, item_ns=thin * sweep_ns(tables), threads=live.threads,
+                _NOWHERE, items=n, item_ns=thin * sweep_ns(tables), threads=self._live.threads,
             )  # fmt: skip
         self.visible[:] = state.visible.bits[:n]
-
-
-def draw_visible(live: LiveRBM, hidden: np.ndarray, source: Source) -> np.ndarray:
-    """Return visible words, drawn given (row, word) hidden ones."""
-    chains = LiveChains(live, len(hidden), source)
-    chains.hidden[:] = hidden
-    chains.draw(False, 0)
-    return chains.visible
-
-
-def draw_hidden(live: LiveRBM, visible: np.ndarray, source: Source) -> np.ndarray:
-    """Return hidden words, drawn given (row, word) visible ones."""
-    chains = LiveChains(live, len(visible), source)
-    chains.visible[:] = visible
-    chains.draw(True, 0)
-    return chains.hidden

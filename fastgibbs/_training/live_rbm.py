@@ -39,6 +39,7 @@ class LiveRBM:
         self._tracking = 0.0
         self._coarse_is_stale = True
         self._n_rows, self._chains = 0, NO_CHAINS  # in the batch
+        self._has_real_rows = False  # in any update so far
         self._has_spilled = False  # whether earlier rows of this update are in the velocity
 
     def center(self, visible_mean: np.ndarray) -> None:
@@ -75,6 +76,7 @@ class LiveRBM:
             held = batch.values[:, : self.n_visible] if is_real else batch.words
             held[place] = rows[done : done + n]
             batch.is_real[place], batch.shares[place] = is_real, share
+            self._has_real_rows |= is_real
             is_part = chains.n_chains > n
             self._chains = chains._replace(first=done, n_chains=n) if is_part else chains
             self._n_rows, done = self._n_rows + n, done + n
@@ -95,9 +97,10 @@ class LiveRBM:
         momentum = 1.0 if self._has_spilled else self._momentum
         step = Step(float(rate), momentum, float(l2), float(shrink), self._tracking, keeps_velocity)
         tables, optimizer, n_rows = self.tables, self._optimizer, self._n_rows
+        row_ns = 5 * n_rows if self._has_real_rows else n_rows
         ascend_panels(
             tables, optimizer, self._batch, n_rows, step, self._chains,
-            items=len(tables.weights), item_ns=self.n_visible * (20 + n_rows), threads=self.threads,
+            items=len(tables.weights), item_ns=self.n_visible * (20 + row_ns), threads=self.threads,
         )  # fmt: skip
         ascend_visible(
             tables.visible.bias, optimizer.visible_velocity, optimizer.visible_parts, *step[:2]

@@ -7,8 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fastgibbs._chains import Ensemble, check_snapshot, resume, start
+from fastgibbs._chains.ensemble import warn_if_imprecise
 from fastgibbs._checks import derive_seed
 from fastgibbs._kernels.bits import to_packed, to_words
+from fastgibbs._kernels.rbm_fresh import field_error
 from fastgibbs._kernels.rbm_learn import NO_CHAINS
 from fastgibbs._kernels.rng import make_source
 from fastgibbs._models import RBM, Model, from_bits, n_visible
@@ -107,6 +109,7 @@ class BlockPhases(Phases):
 
     def __init__(self, live: LiveRBM, method: Method, n_chains: int, seed: int) -> None:
         super().__init__(live, method, n_chains, seed)
+        warn_if_imprecise(field_error(live.tables), 1.0)
         self.chains = LiveChains(live, n_chains, make_source(seed))
         self._sweep, self._is_halfway = 0, False
 

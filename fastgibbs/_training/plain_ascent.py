@@ -9,7 +9,7 @@ from fastgibbs._checks import derive_seed
 from fastgibbs._kernels.bits import to_words
 from fastgibbs._kernels.rng import make_source
 from fastgibbs._training.dataset import from_words
-from fastgibbs._training.live_chains import LiveChains, draw_hidden, draw_visible
+from fastgibbs._training.live_chains import LiveChains
 from fastgibbs._training.live_rbm import LiveRBM
 from fastgibbs._training.methods import Method
 from fastgibbs._training.phases import BlockPhases, Phases, make_phases
@@ -26,17 +26,19 @@ class PlainAscent:
         self._live, self._seed, self._n_done = live, seed, 0
         self._rng = None if method._persistent else np.random.default_rng(seed)
         self._phases: Phases
-        self._chains: LiveChains | None = None  # if they persist as hidden units already
         if getattr(method, "sampler", None) is None:
             self._phases = BlockPhases(live, method, method._n_chains(batch_size), seed)
         else:
             self._phases = make_phases(live, live.model(), method, batch_size, seed)
+        self._chains: LiveChains | None = None  # if they persist as hidden units already
         if method._persistent and isinstance(self._phases, BlockPhases):
             self._chains = self._phases.chains
             self._chains.hidden[:] = to_words(hidden)
         elif method._persistent:
-            source = make_source(derive_seed(seed, "visible"))
-            self._phases.place(draw_visible(live, to_words(hidden), source))
+            chains = LiveChains(live, len(hidden), make_source(derive_seed(seed, "visible")))
+            chains.hidden[:] = to_words(hidden)
+            chains.draw(False, 0)
+            self._phases.place(chains.visible)
 
     def run(self, table: Any, batch_size: int, rate: float) -> None:
         """Make an update for each batch of a dense or CSR matrix."""
@@ -57,8 +59,10 @@ class PlainAscent:
 
     def hidden(self) -> np.ndarray:
         """Return the hidden units of the chains."""
-        if self._chains is not None:
-            return from_words(self._chains.hidden, self._live.n_hidden)
-        source = make_source(derive_seed(self._seed, "hidden"))
-        words = draw_hidden(self._live, self._phases.visible(), source)
-        return from_words(words, self._live.n_hidden)
+        chains = self._chains
+        if chains is None:
+            visible, source = self._phases.visible(), make_source(derive_seed(self._seed, "hidden"))
+            chains = LiveChains(self._live, len(visible), source)
+            chains.visible[:] = visible
+            chains.draw(True, 0)
+        return from_words(chains.hidden, self._live.n_hidden)

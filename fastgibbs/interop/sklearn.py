@@ -22,7 +22,7 @@ from fastgibbs._models import RBM
 from fastgibbs._models.arrays import product
 from fastgibbs._training.dataset import from_words
 from fastgibbs._training.limits import check_chain_units, check_weights
-from fastgibbs._training.live_chains import draw_hidden, draw_visible
+from fastgibbs._training.live_chains import LiveChains
 from fastgibbs._training.live_rbm import LiveRBM
 from fastgibbs._training.methods import PCD, Method, check_method
 from fastgibbs._training.plain_ascent import PlainAscent
@@ -186,14 +186,16 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self._check_width(rows)
         rows = rows.toarray() if sparse.issparse(rows) else rows
         rng, live = self._kept_rng(), self._take_live()
-        source = make_source(_seed(rng))
-        if ((rows == 0) | (rows == 1)).all():
-            hidden = draw_hidden(live, to_words(rows > 0), source)
-        else:
+        chains = LiveChains(live, len(rows), make_source(_seed(rng)))
+        is_real = not ((rows == 0) | (rows == 1)).all()
+        if is_real:
             on = expit(product(rows, self.components_.T) + self.intercept_hidden_)
-            hidden = to_words(rng.uniform(size=on.shape) < on)
-        new = from_words(draw_visible(live, hidden, source), live.n_visible)
+            chains.hidden[:] = to_words(rng.uniform(size=on.shape) < on)
+        else:
+            chains.visible[:] = to_words(rows > 0)
+        chains.sweep_cached(0, 1, is_halfway=is_real)  # the next call finds the same weights
         self._keep_live(live)
+        new = from_words(chains.visible, live.n_visible)
         return new[0] if is_one_row else new
 
     def score_samples(self, X: ArrayLike) -> np.ndarray:

@@ -167,3 +167,12 @@ def test_layouts_round_trip_and_padding_stays_zero(n_visible, n_hidden, n_chains
     packed = np.packbits(chains.states > 0, axis=-1, bitorder="little")
     np.testing.assert_array_equal(chains.packed, packed)
     np.testing.assert_allclose(chains.energy, model.energy(chains.states), rtol=1e-12, atol=1e-11)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_precision_warning_follows_the_sum_of_a_units_weights():
+    weights = np.random.default_rng(0).normal(0, 0.01, (784, 500))
+    weights[0, 0] = 1
+    chains = fg.Chains(fg.RBM(weights), 1, beta=12_000 / np.abs(weights).sum(axis=0).max())
+    with pytest.warns(fg.PrecisionWarning):
+        chains.beta *= 1.2

@@ -147,3 +147,9 @@ def test_fresh_and_cached_sweeps_equal_the_naive_ones(k, n_chains, is_halfway, m
             h = words[:, None] / 2**32 < model.hidden_probabilities(v)
         v = words[:, None] / 2**32 < model.visible_probabilities(h)
     np.testing.assert_array_equal(chains.visible, to_words(v))
+
+
+def test_weights_that_float32_sums_could_lose_get_a_warning():
+    weights = np.r_[6000, np.full(62, 0.00022), -6000][:, None]
+    with pytest.warns(fg.PrecisionWarning):
+        fg.gradient(fg.RBM(weights), np.ones((1, 64)), fg.CD(), seed=0)
