@@ -2,7 +2,7 @@
 
 A block is 64 rows of 64 float32, which stay in L1. A light word, with few bits, adds a row for
 each. For heavy words the 16 sums of every four rows are tabulated, and four bits take one addition
-(Arlazarov et al. 1970). The two ways round differently, so the choice depends on the words alone.
+(the "four Russians" method). The two ways round differently, so only the words choose between them.
 
 The same words meet many blocks, so they are first put in a plan, which is uint64:
 
