@@ -14,7 +14,6 @@ from fastgibbs._models import RBM
 from fastgibbs._samplers import Sampler
 
 _ROUNDING = 5 * 2.0**-24  # of the weights and of the float32 operations on their sum
-_CACHED_WEIGHTS, _FETCH_NS = 2**21, 0.2  # more weights come from main memory in each sweep
 _LONG_RUN = 8192  # sweeps of a chain, from which on residuals repay their making
 
 
@@ -31,9 +30,7 @@ class RBMEngine(Engine):
         self.tables = make_tables(model.weights, model.visible_bias, model.hidden_bias)
         refresh_coarse(self.tables, threads)
         self.state = make_state(n_chains, model.n_visible, model.n_hidden)
-        self.sweep_ns = n_chains * sweep_ns(self.tables)
-        if model.weights.size > _CACHED_WEIGHTS:
-            self.sweep_ns += _FETCH_NS * model.weights.size
+        self.sweep_ns = sweep_ns(self.tables, n_chains)
         self.field_error = _ROUNDING * largest_field(self.tables)
         self._nowhere = np.empty((n_chains, 1, 0), np.uint64)
         self._sweeps_to_long_run = _LONG_RUN

@@ -45,6 +45,7 @@ from fastgibbs._kernels.vectors import (
 )
 
 _GROUP = 256  # chains that pass over a panel together; it has no bearing on the result
+_CACHED_WEIGHTS = 2**21  # more come from main memory in each sweep
 _HALF_QUANTUM = np.float32(0.502)  # rounding to an integer, and the float32 scaling around it
 
 
@@ -94,9 +95,11 @@ def forget_sums(state: State) -> None:
     state.hidden.counted.fill(0)
 
 
-def sweep_ns(tables: Tables) -> float:
-    """Estimate the time of one chain's sweep when half of the units change."""
-    return 200 + 0.025 * tables.weights.size
+def sweep_ns(tables: Tables, n_chains: int) -> float:
+    """Estimate the time of a sweep of all chains when half of the units change."""
+    n_weights = tables.weights.size
+    fetch_ns = 0.2 * n_weights if n_weights > _CACHED_WEIGHTS else 0.0
+    return fetch_ns + n_chains * (200 + 0.025 * n_weights)
 
 
 @helper

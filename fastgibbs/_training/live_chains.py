@@ -86,11 +86,12 @@ class LiveChains:
         n, tables, state = self.n_running, self._live.coarse_tables(), self._cached
         forget_sums(state)
         state.visible.bits[:n], state.hidden.bits[:n] = self.visible, self.hidden
-        at_once = max(1, int(SLICE_NS / (n * sweep_ns(tables))))
+        all_ns = sweep_ns(tables, n)
+        at_once = max(1, int(SLICE_NS / all_ns))
         for done in range(0, k, at_once):
             thin = min(at_once, k - done)
             run_sweeps(
                 tables, state, self._source, first_sweep + done, is_halfway and not done, thin,
-                _NOWHERE, items=n, item_ns=thin * sweep_ns(tables), threads=self._live.threads,
+                _NOWHERE, items=n, item_ns=thin * all_ns / n, threads=self._live.threads,
             )  # fmt: skip
         self.visible[:] = state.visible.bits[:n]
