@@ -11,6 +11,7 @@ import fastgibbs as fg
 from fastgibbs._chains import ensemble_of
 from fastgibbs._kernels import threads
 from fastgibbs._kernels.bits import split_words, to_words
+from fastgibbs._training import live_chains
 
 SIZES = st.sampled_from([1, 2, 15, 17, 32, 33, 63, 64, 65, 129])
 
@@ -98,6 +99,7 @@ def test_pinned_kernels_get_the_same_types_in_every_call(monkeypatch):
         threads.Parallel.__call__(self, *args, **options)
 
     monkeypatch.setattr(threads.Pinned, "__call__", spy)
+    monkeypatch.setattr(live_chains, "count_parts", lambda *_: 2)  # as for threads
     for n_visible, n_hidden, n in (1, 1, 1), (70, 3, np.int32(130)), (3, 70, 2):
         model = fg.RBM(np.asfortranarray(random_rbm(n_visible, n_hidden).weights))
         rows = np.eye(n, n_visible, dtype=np.float16, order="F")
@@ -108,7 +110,7 @@ def test_pinned_kernels_get_the_same_types_in_every_call(monkeypatch):
         fg.gradient(model, rows, fg.LongRun(n, 2))
         fg.fit(rows / 2, model=model, epochs=2, batch_size=n, learning_rate=1, weight_decay=0)
         fg.fit(rows, model=model, epochs=1, method=fg.PCD(n, 20))
-    assert len(seen) == len({kernel for kernel, _ in seen}) >= 5
+    assert len(seen) == len({kernel for kernel, _ in seen}) == 6
 
 
 def test_cached_sums_equal_fresh_ones_after_many_sweeps():

@@ -153,3 +153,17 @@ def test_weights_that_float32_sums_could_lose_get_a_warning():
     weights = np.r_[6000, np.full(62, 0.00022), -6000][:, None]
     with pytest.warns(fg.PrecisionWarning):
         fg.gradient(fg.RBM(weights), np.ones((1, 64)), fg.CD(), seed=0)
+
+
+@pytest.mark.parametrize("k", [1, 2])
+def test_a_persistent_fit_takes_each_half_sweep_once(k, monkeypatch):
+    names, half = [], LiveChains.half
+
+    def spy(self, *arguments):
+        named = half(self, *arguments)
+        names.append((named.sweep, not named.is_hidden))
+        return named
+
+    monkeypatch.setattr(LiveChains, "half", spy)
+    fg.fit(np.eye(4), 3, method=fg.PCD(k), epochs=5, batch_size=4, seed=0)
+    assert names == [(n // 2, n % 2 == 1) for n in range(2 * 5 * k + 1)]
