@@ -2,13 +2,14 @@
 
 from fastgibbs import exact, plot
 from fastgibbs._chains import Chains, PrecisionWarning
+from fastgibbs._dbn import DBN
 from fastgibbs._evaluation import ais, log_likelihood
-from fastgibbs._files import load, save
 from fastgibbs._interrupt import Interrupted
-from fastgibbs._io import read_data, read_model
-from fastgibbs._models import DBN, RBM, BoltzmannMachine, Ising
+from fastgibbs._models import RBM, BoltzmannMachine, Ising
+from fastgibbs._readers import read_data, read_model
 from fastgibbs._samplers import BlockGibbs, RandomScan, SystematicScan, Tempering
 from fastgibbs._sampling import anneal, sample
+from fastgibbs._saving import load, save
 from fastgibbs._trace import Estimate, MixingWarning, Trace
 from fastgibbs._training import CD, PCD, FitResult, LongRun, fit, fit_dbn, gradient
 from fastgibbs._verification import verify

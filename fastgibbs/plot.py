@@ -15,8 +15,9 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 
 from fastgibbs._checks import check_count
+from fastgibbs._dbn import DBN
 from fastgibbs._extras import require
-from fastgibbs._models import DBN, RBM
+from fastgibbs._models import RBM
 from fastgibbs._trace import Trace
 from fastgibbs._training import FitResult
 from fastgibbs._verification import Report

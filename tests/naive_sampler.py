@@ -88,8 +88,8 @@ class NaiveEngine(Engine):
 
     def run(self, first_step, n_steps):
         assert isinstance(self.sampler, RandomScan)
-        rng = np.random.default_rng([*self.source.key, first_step])
-        forced = self.source.forced[:, None] / 2**32 if len(self.source.forced) else None
+        rng = np.random.default_rng([*self.key.words, first_step])
+        forced = self.key.forced[:, None] / 2**32 if len(self.key.forced) else None
         q = self.sampler.site_probabilities
         random_steps(self.model, self.spins, n_steps, rng, self.fault, forced, q)
 

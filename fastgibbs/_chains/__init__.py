@@ -1,6 +1,6 @@
 """Running chains: the public `Chains`, and the parts that drivers use without its checks."""
 
-from fastgibbs._chains.chains import Chains, borrowed, chains_from, ensemble_of, snapshot_of
+from fastgibbs._chains.chains import Chains, chains_from, ensemble_of, locked_ensemble, snapshot_of
 from fastgibbs._chains.checks import check_snapshot, start
 from fastgibbs._chains.engine import Engine
 from fastgibbs._chains.ensemble import Ensemble, PrecisionWarning
@@ -16,11 +16,11 @@ __all__ = [
     "Ensemble",
     "PrecisionWarning",
     "Snapshot",
-    "borrowed",
     "chains_from",
     "check_snapshot",
     "ensemble_of",
     "kernel_names",
+    "locked_ensemble",
     "packed_energy",
     "replicas_of",
     "resume",

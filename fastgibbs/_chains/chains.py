@@ -197,7 +197,7 @@ def ensemble_of(chains: Chains) -> Ensemble:
 
 
 @contextmanager
-def borrowed(chains: Chains) -> Iterator[Ensemble]:
+def locked_ensemble(chains: Chains) -> Iterator[Ensemble]:
     """Lend the workhorse of public chains; other threads' calls on them wait for its return."""
     with chains._lock:
         yield ensemble_of(chains)
@@ -205,7 +205,7 @@ def borrowed(chains: Chains) -> Iterator[Ensemble]:
 
 def snapshot_of(chains: Chains) -> Snapshot:
     """Return public chains as plain data."""
-    with borrowed(chains) as ensemble:
+    with locked_ensemble(chains) as ensemble:
         return ensemble.snapshot()
 
 

@@ -9,7 +9,7 @@ from fastgibbs._chains.rbm_engine import RBMEngine
 from fastgibbs._chains.snapshot import Snapshot
 from fastgibbs._chains.tempering import tempering_arrays
 from fastgibbs._checks import Seed, check_beta, check_count, derive_seed, resolve_seed
-from fastgibbs._kernels.rng import make_source
+from fastgibbs._kernels.base.rng import make_key
 from fastgibbs._models import RBM, Model, check_model, pack, to_bits, unpack
 from fastgibbs._models.arrays import as_numbers
 from fastgibbs._samplers import BlockGibbs, RandomScan, Tempering, replicated, resolve_sampler
@@ -113,7 +113,7 @@ def pack_states(
     assert isinstance(model, RBM)
     if clamp is not None and (unpack(model, clamp)[:, model.n_visible :] > 0).any():
         raise ValueError(f"clamp holds hidden units, so {name} must give all {model.n_units} units")
-    engine = RBMEngine(model, BlockGibbs(), n_chains, make_source(derive_seed(seed, "h")), 1)
+    engine = RBMEngine(model, BlockGibbs(), n_chains, make_key(derive_seed(seed, "h")), 1)
     engine.load(packed)
     engine.hold(_for_each_chain(model, np.ones(model.n_visible, bool), 1))
     engine.set_betas(beta)

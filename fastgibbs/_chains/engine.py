@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fastgibbs._kernels.rng import Source
+from fastgibbs._kernels.base.rng import RandomKey
 from fastgibbs._models import Model
 from fastgibbs._samplers import Sampler
 
@@ -15,13 +15,13 @@ class Engine(ABC):
 
     Nothing is checked here. States come and go in the public packed layout, (chain, byte) uint8.
     Time is counted in steps, ``n_units`` to a sweep, and is the caller's to keep: the random
-    numbers of a step follow from the source's key, the chain's number and the step's number.
+    numbers of a step follow from the key's key, the chain's number and the step's number.
     A new engine has every unit off and free, and every beta at 1.
     """
 
     name: ClassVar[str]
     group_size: ClassVar[int] = 1
-    """Chains that share streams or a site order. ``source.first`` is a multiple of it."""
+    """Chains that share streams or a site order. ``key.first`` is a multiple of it."""
 
     sweep_ns: float
     """A pessimistic estimate of the time that one thread takes for a sweep of all chains."""
@@ -30,10 +30,10 @@ class Engine(ABC):
     """A bound on the absolute error of any unit's field, at beta 1."""
 
     def __init__(
-        self, model: Model, sampler: Sampler, n_chains: int, source: Source, threads: int | None
+        self, model: Model, sampler: Sampler, n_chains: int, key: RandomKey, threads: int | None
     ) -> None:
         self.model, self.sampler, self.n_chains = model, sampler, n_chains
-        self.source, self.threads = source, threads
+        self.key, self.threads = key, threads
 
     @abstractmethod
     def load(self, packed: np.ndarray) -> None:
@@ -69,6 +69,4 @@ class Engine(ABC):
         A unit turns on when the word, over 2^32, is below its probability. So bisecting the word
         reads a conditional probability out of the compiled code. Sites are still picked at random.
         """
-        self.source = self.source._replace(
-            forced=np.array([] if words is None else words, np.uint32)
-        )
+        self.key = self.key._replace(forced=np.array([] if words is None else words, np.uint32))

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastgibbs._chains.selection import choose_engine
 from fastgibbs._chains.snapshot import Snapshot
-from fastgibbs._kernels.rng import make_source
-from fastgibbs._kernels.threads import SLICE_NS
+from fastgibbs._kernels.base.rng import make_key
+from fastgibbs._kernels.base.threads import SLICE_NS
 from fastgibbs._models import Model
 from fastgibbs._samplers import replicated
 
@@ -41,7 +41,7 @@ class Ensemble:
         self.clamp = snapshot.arrays.get("clamp")
         self.threads, self._kernel = threads, kernel
         self._scan, self._n_replicas = replicated(self.sampler)
-        self._source = make_source(self.seed, self.first * self._n_replicas)
+        self._key = make_key(self.seed, self.first * self._n_replicas)
         self._start_engine(self.model, self._engine_states(snapshot))
 
     def _engine_states(self, snapshot: Snapshot) -> np.ndarray:
@@ -49,7 +49,7 @@ class Ensemble:
 
     def _start_engine(self, model: Model, packed: np.ndarray) -> None:
         kind = choose_engine(model, self._scan, self.total * self._n_replicas, self._kernel)
-        engine = kind(model, self._scan, len(packed), self._source, self.threads)
+        engine = kind(model, self._scan, len(packed), self._key, self.threads)
         engine.load(packed)
         if self.clamp is not None:
             engine.hold(self.clamp.repeat(self._n_replicas, axis=0))

@@ -5,15 +5,15 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._kernels.graph import Graph, Survey, make_graph
-from fastgibbs._kernels.walk import Scan, alias_table
+from fastgibbs._kernels.sites.graph import Graph, GraphStats, make_graph
+from fastgibbs._kernels.sites.scan import Scan, alias_table
 from fastgibbs._models import RBM, Model, low_value, parameters
 from fastgibbs._samplers import BlockGibbs, RandomScan, Sampler, colour_classes
 
-_graphs: WeakKeyDictionary[Model, tuple[Graph, Survey]] = WeakKeyDictionary()
+_graphs: WeakKeyDictionary[Model, tuple[Graph, GraphStats]] = WeakKeyDictionary()
 
 
-def graph_of(model: Model) -> tuple[Graph, Survey]:
+def graph_of(model: Model) -> tuple[Graph, GraphStats]:
     """Return a model's graph and the facts about it."""
     if model not in _graphs:
         if isinstance(model, RBM):

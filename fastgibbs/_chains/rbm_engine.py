@@ -5,11 +5,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from fastgibbs._chains.engine import Engine
-from fastgibbs._kernels.bits import n_words, split_words, to_packed
-from fastgibbs._kernels.rbm_energy import EnergyTables, rbm_energies, to_energy_tables
-from fastgibbs._kernels.rbm_sweep import make_state, run_sweeps, sweep_ns
-from fastgibbs._kernels.rbm_tables import largest_field, make_tables, refresh_coarse, with_residuals
-from fastgibbs._kernels.rng import Source
+from fastgibbs._kernels.base.bits import n_words, split_words, to_packed
+from fastgibbs._kernels.base.rng import RandomKey
+from fastgibbs._kernels.rbm.energy import EnergyTables, rbm_energies, to_energy_tables
+from fastgibbs._kernels.rbm.sweep import make_state, run_sweeps, sweep_ns
+from fastgibbs._kernels.rbm.tables import largest_field, make_tables, refresh_coarse, with_residuals
 from fastgibbs._models import RBM
 from fastgibbs._samplers import Sampler
 
@@ -24,15 +24,15 @@ class RBMEngine(Engine):
     model: RBM
 
     def __init__(
-        self, model: RBM, sampler: Sampler, n_chains: int, source: Source, threads: int | None
+        self, model: RBM, sampler: Sampler, n_chains: int, key: RandomKey, threads: int | None
     ) -> None:
-        super().__init__(model, sampler, n_chains, source, threads)
+        super().__init__(model, sampler, n_chains, key, threads)
         self.tables = make_tables(model.weights, model.visible_bias, model.hidden_bias)
         refresh_coarse(self.tables, threads)
         self.state = make_state(n_chains, model.n_visible, model.n_hidden)
         self.sweep_ns = sweep_ns(self.tables, n_chains)
         self.field_error = _ROUNDING * largest_field(self.tables)
-        self._nowhere = np.empty((n_chains, 1, 0), np.uint64)
+        self._no_draws = np.empty((n_chains, 1, 0), np.uint64)
         self._sweeps_to_long_run = _LONG_RUN
 
     def load(self, packed: np.ndarray) -> None:
@@ -49,7 +49,7 @@ class RBMEngine(Engine):
         self.state.betas[:] = betas
 
     def run(self, first_step: int, n_steps: int) -> None:
-        self._sweep(first_step, n_steps // self.model.n_units, self._nowhere)
+        self._sweep(first_step, n_steps // self.model.n_units, self._no_draws)
 
     def record(self, first_step: int, n_draws: int, thin: int) -> np.ndarray:
         draws = np.empty((self.n_chains, n_draws, n_words(self.model.n_units)), np.uint64)
@@ -73,7 +73,7 @@ class RBMEngine(Engine):
         run_sweeps(
             self.tables,
             self.state,
-            self.source,
+            self.key,
             first_step // self.model.n_units,
             False,
             thin,

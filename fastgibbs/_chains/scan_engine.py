@@ -7,18 +7,18 @@ import numpy as np
 
 from fastgibbs._chains.engine import Engine
 from fastgibbs._chains.graphs import graph_of, scan_of
-from fastgibbs._kernels.bits import aligned_zeros, n_words, to_packed
-from fastgibbs._kernels.graph import Survey
-from fastgibbs._kernels.graph_energy import graph_energies
-from fastgibbs._kernels.groups import to_groups
-from fastgibbs._kernels.rng import Source
-from fastgibbs._kernels.threads import SLICE_NS, Parallel, thread_limit
-from fastgibbs._kernels.walk import Groups
+from fastgibbs._kernels.base.bits import aligned_zeros, n_words, to_packed
+from fastgibbs._kernels.base.groups import to_groups
+from fastgibbs._kernels.base.rng import RandomKey
+from fastgibbs._kernels.base.threads import SLICE_NS, Parallel, thread_limit
+from fastgibbs._kernels.sites.energy import graph_energies
+from fastgibbs._kernels.sites.graph import GraphStats
+from fastgibbs._kernels.sites.scan import Groups
 from fastgibbs._models import Model
 from fastgibbs._samplers import Sampler
 
 _NONE_HELD = np.empty((0, 0), np.uint64)
-_SURE = 32.0  # at this scale one quantum outweighs any noise, as it does at every larger scale
+_DETERMINISTIC = 32.0  # from this beta times the quantum on, updates are deterministic
 _LARGE, _MISS_NS = 2**16, 50  # on more sites a random scan waits for main memory
 _PART_NS = 100e3  # the least work for which a colour class is cut
 
@@ -33,34 +33,34 @@ class ScanEngine(Engine):
     tables: Any
 
     def __init__(
-        self, model: Model, sampler: Sampler, n_chains: int, source: Source, threads: int | None
+        self, model: Model, sampler: Sampler, n_chains: int, key: RandomKey, threads: int | None
     ) -> None:
-        super().__init__(model, sampler, n_chains, source, threads)
-        self.graph, self.survey = graph_of(model)
+        super().__init__(model, sampler, n_chains, key, threads)
+        self.graph, self.stats = graph_of(model)
         self.scan, self._class_sizes = scan_of(model, sampler)
-        self.quantum = self.survey.quantum  # the unit in which the kernel counts fields
+        self.quantum = self.stats.quantum  # the unit in which the kernel counts fields
         self.offset = getattr(model, "offset", 0.0)
         n, self.n_groups = model.n_units, -(-n_chains // self.group_size)
         words = aligned_zeros((self.n_groups, 64 * n_words(n)), np.uint64)
         scales = aligned_zeros((64 * n_words(n_chains),), np.float32)
         self.groups = Groups(words, _NONE_HELD, scales, self.group_size, n_chains)
-        self._step_ns = 2 * self.step_ns(n, self.survey, min(n_chains, self.group_size), 0.5)
+        self._step_ns = 2 * self.step_ns(n, self.stats, min(n_chains, self.group_size), 0.5)
         self._step_ns += 100 / n  # to start a sweep's streams
         if n > _LARGE and not len(self.scan.order):
-            self._step_ns += _MISS_NS * (3 + min(self.survey.n_entries / n, 16))
+            self._step_ns += _MISS_NS * (3 + min(self.stats.n_entries / n, 16))
         self.sweep_ns = self.n_groups * n * self._step_ns
-        self._nowhere = np.empty((n_chains, 1, 0), np.uint64)
+        self._no_draws = np.empty((n_chains, 1, 0), np.uint64)
         self._make_tables()
         self.set_betas(1.0)
 
     @classmethod
-    def suits(cls, n_sites: int, survey: Survey, sampler: Sampler) -> bool:
+    def suits(cls, n_sites: int, stats: GraphStats, sampler: Sampler) -> bool:
         """Tell whether the kernel is a candidate, for some number of chains."""
         return True
 
     @staticmethod
     @abstractmethod
-    def step_ns(n_sites: int, survey: Survey, n_chains: int, flips: float) -> float:
+    def step_ns(n_sites: int, stats: GraphStats, n_chains: int, flips: float) -> float:
         """Estimate the time of a group's step, if the share `flips` of its units change."""
 
     @abstractmethod
@@ -78,7 +78,9 @@ class ScanEngine(Engine):
         self.groups = self.groups._replace(held=held)
 
     def set_betas(self, betas: float | np.ndarray) -> None:
-        self.groups.scales[: self.n_chains] = np.minimum(betas, _SURE / self.quantum) * self.quantum
+        self.groups.scales[: self.n_chains] = (
+            np.minimum(betas, _DETERMINISTIC / self.quantum) * self.quantum
+        )
 
     def run(self, first_step: int, n_steps: int) -> None:
         end = first_step + n_steps
@@ -86,12 +88,12 @@ class ScanEngine(Engine):
             while first_step < end:
                 for size in self._class_sizes:
                     n_parts = max(1, int(size * self._step_ns / _PART_NS))
-                    self._walk(first_step, size, n_parts, self._nowhere)
+                    self._walk(first_step, size, n_parts, self._no_draws)
                     first_step += size
         else:
             at_once = max(1, int(4 * SLICE_NS / self._step_ns))
             for step in range(first_step, end, at_once):
-                self._walk(step, min(at_once, end - step), 1, self._nowhere)
+                self._walk(step, min(at_once, end - step), 1, self._no_draws)
 
     def record(self, first_step: int, n_draws: int, thin: int) -> np.ndarray:
         n = self.model.n_units
@@ -122,6 +124,6 @@ class ScanEngine(Engine):
     def _walk(self, first_step: int, n_steps: int, n_parts: int, draws: np.ndarray) -> None:
         item_ns = draws.shape[1] * (n_steps / n_parts * self._step_ns + draws.shape[2] * 100)
         self.walk(
-            self.tables, self.groups, self.scan, self.source, first_step, n_steps, n_parts, draws,
+            self.tables, self.groups, self.scan, self.key, first_step, n_steps, n_parts, draws,
             items=self.n_groups * n_parts, item_ns=1 + item_ns, threads=self.threads,
         )  # fmt: skip

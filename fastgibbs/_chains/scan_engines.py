@@ -7,7 +7,8 @@ the bits of a run.
 import numpy as np
 
 from fastgibbs._chains.scan_engine import ScanEngine
-from fastgibbs._kernels import (
+from fastgibbs._kernels.base.bits import aligned_zeros
+from fastgibbs._kernels.sites import (
     counted_sweep,
     dense_sweep,
     lookup_sweep,
@@ -15,19 +16,18 @@ from fastgibbs._kernels import (
     single_sweep,
     sparse_sweep,
 )
-from fastgibbs._kernels.bits import aligned_zeros
-from fastgibbs._kernels.bonds import MAX_COUNT, count_broken, make_bonds
-from fastgibbs._kernels.fields import Cache, field_sums, refresh_fields
-from fastgibbs._kernels.graph import Survey, make_rows
+from fastgibbs._kernels.sites.bonds import MAX_COUNT, count_broken, make_bonds
+from fastgibbs._kernels.sites.fields import Cache, field_sums, refresh_fields
+from fastgibbs._kernels.sites.graph import GraphStats, make_rows
 from fastgibbs._samplers import BlockGibbs, Sampler
 
 _TINY = 2.0**-900  # no beta brings smaller couplings into play
 _SMALL = 1024  # sites, whose dense rows take 4 MB
 
 
-def _is_full(n_sites: int, survey: Survey) -> bool:
+def _is_full(n_sites: int, stats: GraphStats) -> bool:
     """Tell whether dense rows take at most a few times the memory of the model."""
-    return 16 * survey.n_entries >= n_sites**2
+    return 16 * stats.n_entries >= n_sites**2
 
 
 class SparseEngine(ScanEngine):
@@ -38,12 +38,12 @@ class SparseEngine(ScanEngine):
     walk = sparse_sweep.run_sparse
 
     @staticmethod
-    def step_ns(n_sites: int, survey: Survey, n_chains: int, flips: float) -> float:
+    def step_ns(n_sites: int, stats: GraphStats, n_chains: int, flips: float) -> float:
         n_vectors = 4 if n_chains > 32 else -(-n_chains // 16)
-        return 6 + n_vectors * (10 + 0.8 * survey.n_entries / n_sites)
+        return 6 + n_vectors * (10 + 0.8 * stats.n_entries / n_sites)
 
     def _make_tables(self) -> None:
-        rows, self.field_error = make_rows(self.graph, self.survey, dense=False)
+        rows, self.field_error = make_rows(self.graph, self.stats, dense=False)
         self.tables = sparse_sweep.Tables(rows)
 
 
@@ -56,17 +56,17 @@ class LookupEngine(SparseEngine):
     name = "lookup"
 
     @classmethod
-    def suits(cls, n_sites: int, survey: Survey, sampler: Sampler) -> bool:
-        return survey.max_degree <= lookup_sweep.MAX_DEGREE
+    def suits(cls, n_sites: int, stats: GraphStats, sampler: Sampler) -> bool:
+        return stats.max_degree <= lookup_sweep.MAX_DEGREE
 
     @staticmethod
-    def step_ns(n_sites: int, survey: Survey, n_chains: int, flips: float) -> float:
-        return 8 + 2 * survey.n_entries / n_sites + 2 ** (survey.max_degree - 3)
+    def step_ns(n_sites: int, stats: GraphStats, n_chains: int, flips: float) -> float:
+        return 8 + 2 * stats.n_entries / n_sites + 2 ** (stats.max_degree - 3)
 
     def _make_tables(self) -> None:
         super()._make_tables()
         self._sparse = self.tables
-        self._lookup = lookup_sweep.make_tables(self.tables.rows, self.survey.max_degree)
+        self._lookup = lookup_sweep.make_tables(self.tables.rows, self.stats.max_degree)
         self._tabulated_for = None
 
     def set_betas(self, betas: float | np.ndarray) -> None:
@@ -92,16 +92,16 @@ class SingleEngine(ScanEngine):
     walk = single_sweep.run_single
 
     @classmethod
-    def suits(cls, n_sites: int, survey: Survey, sampler: Sampler) -> bool:
+    def suits(cls, n_sites: int, stats: GraphStats, sampler: Sampler) -> bool:
         return isinstance(sampler, BlockGibbs)
 
     @staticmethod
-    def step_ns(n_sites: int, survey: Survey, n_chains: int, flips: float) -> float:
+    def step_ns(n_sites: int, stats: GraphStats, n_chains: int, flips: float) -> float:
         # It beats cached fields only on graphs so large that threads can share a colour class.
-        return 2 + 0.6 * survey.n_entries / n_sites + 1e5 / n_sites
+        return 2 + 0.6 * stats.n_entries / n_sites + 1e5 / n_sites
 
     def _make_tables(self) -> None:
-        rows, self.field_error = make_rows(self.graph, self.survey, dense=False)
+        rows, self.field_error = make_rows(self.graph, self.stats, dense=False)
         self.tables = Cache(rows, np.empty((0, 0), np.int32))
 
     def energies(self) -> np.ndarray:
@@ -122,17 +122,17 @@ class CachedEngine(SingleEngine):
     caches_fields = True
 
     @classmethod
-    def suits(cls, n_sites: int, survey: Survey, sampler: Sampler) -> bool:
+    def suits(cls, n_sites: int, stats: GraphStats, sampler: Sampler) -> bool:
         return True
 
     @staticmethod
-    def step_ns(n_sites: int, survey: Survey, n_chains: int, flips: float) -> float:
-        row_ns = 0.1 * n_sites if _is_full(n_sites, survey) else 0.7 * survey.n_entries / n_sites
+    def step_ns(n_sites: int, stats: GraphStats, n_chains: int, flips: float) -> float:
+        row_ns = 0.1 * n_sites if _is_full(n_sites, stats) else 0.7 * stats.n_entries / n_sites
         return 2.5 + flips * (15 + row_ns)
 
     def _make_tables(self) -> None:
-        dense = self.group_size > 1 or _is_full(self.model.n_units, self.survey)
-        rows, self.field_error = make_rows(self.graph, self.survey, dense)
+        dense = self.group_size > 1 or _is_full(self.model.n_units, self.stats)
+        rows, self.field_error = make_rows(self.graph, self.stats, dense)
         fields = aligned_zeros((self.n_chains, len(rows.base) + 16), np.int32)
         fields[:, :-16] = rows.base
         self.tables = Cache(rows, fields)
@@ -153,11 +153,11 @@ class DenseEngine(CachedEngine):
     walk = dense_sweep.run_dense
 
     @classmethod
-    def suits(cls, n_sites: int, survey: Survey, sampler: Sampler) -> bool:
-        return n_sites <= _SMALL or _is_full(n_sites, survey)
+    def suits(cls, n_sites: int, stats: GraphStats, sampler: Sampler) -> bool:
+        return n_sites <= _SMALL or _is_full(n_sites, stats)
 
     @staticmethod
-    def step_ns(n_sites: int, survey: Survey, n_chains: int, flips: float) -> float:
+    def step_ns(n_sites: int, stats: GraphStats, n_chains: int, flips: float) -> float:
         return 25 + n_chains + flips * (200 + (0.3 + 0.025 * n_chains) * n_sites)
 
 
@@ -171,17 +171,17 @@ class CountedEngine(ScanEngine):
     max_degree = MAX_COUNT
 
     @classmethod
-    def suits(cls, n_sites: int, survey: Survey, sampler: Sampler) -> bool:
-        return survey.magnitude > _TINY and survey.unbiased and survey.max_degree <= cls.max_degree
+    def suits(cls, n_sites: int, stats: GraphStats, sampler: Sampler) -> bool:
+        return stats.magnitude > _TINY and stats.unbiased and stats.max_degree <= cls.max_degree
 
     @staticmethod
-    def step_ns(n_sites: int, survey: Survey, n_chains: int, flips: float) -> float:
-        return 48 + 0.9 * survey.n_entries / n_sites
+    def step_ns(n_sites: int, stats: GraphStats, n_chains: int, flips: float) -> float:
+        return 48 + 0.9 * stats.n_entries / n_sites
 
     def _make_tables(self) -> None:
-        self.tables = self._bonds = make_bonds(self.graph, self.survey)
+        self.tables = self._bonds = make_bonds(self.graph, self.stats)
         signs, is_spin = self._bonds.signs, self.graph.low < 0
-        self.quantum = self.survey.magnitude * (1.0 if is_spin else 0.25)  # J, as between spins
+        self.quantum = self.stats.magnitude * (1.0 if is_spin else 0.25)  # J, as between spins
         # The energy is the offset where spins defy half the bonds, and where 0/1 units are all off.
         self._broken_at_offset = len(signs) / 2 if is_spin else np.count_nonzero(signs)
 
@@ -189,7 +189,7 @@ class CountedEngine(ScanEngine):
         broken = np.empty((self.n_groups, 64), np.int64)
         count_broken(
             self._bonds, self.groups.words, broken,
-            items=self.n_groups, item_ns=self.survey.n_entries, threads=self.threads,
+            items=self.n_groups, item_ns=self.stats.n_entries, threads=self.threads,
         )  # fmt: skip
         excess = broken.ravel()[: self.n_chains] - self._broken_at_offset
         return self.offset + self.quantum * excess
@@ -203,8 +203,8 @@ class MultispinEngine(CountedEngine):
     max_degree = multispin_sweep.MAX_DEGREE
 
     @staticmethod
-    def step_ns(n_sites: int, survey: Survey, n_chains: int, flips: float) -> float:
-        return 6 + survey.n_entries / n_sites
+    def step_ns(n_sites: int, stats: GraphStats, n_chains: int, flips: float) -> float:
+        return 6 + stats.n_entries / n_sites
 
     def _make_tables(self) -> None:
         super()._make_tables()

@@ -7,8 +7,8 @@ from fastgibbs._chains.graphs import graph_of
 from fastgibbs._chains.rbm_engine import RBMEngine, rbm_packed_energy
 from fastgibbs._chains.scan_engine import ScanEngine
 from fastgibbs._chains.scan_engines import SCAN_ENGINES
-from fastgibbs._kernels.graph_energy import graph_energies
-from fastgibbs._kernels.groups import to_groups
+from fastgibbs._kernels.base.groups import to_groups
+from fastgibbs._kernels.sites.energy import graph_energies
 from fastgibbs._models import RBM, Model
 from fastgibbs._samplers import BlockGibbs, Sampler
 
@@ -22,8 +22,8 @@ def _runs_in_layers(model: Model, sampler: Sampler) -> bool:
 
 def _scan_engines(model: Model, sampler: Sampler) -> dict[str, type[ScanEngine]]:
     """Return the single-site engines that are right for a model, whatever their speed."""
-    _, survey = graph_of(model)
-    return {kind.name: kind for kind in SCAN_ENGINES if kind.suits(model.n_units, survey, sampler)}
+    _, stats = graph_of(model)
+    return {kind.name: kind for kind in SCAN_ENGINES if kind.suits(model.n_units, stats, sampler)}
 
 
 def kernel_names(model: Model, sampler: Sampler) -> list[str]:
@@ -39,11 +39,11 @@ def choose_engine(
     """Return the fastest engine for a run of `total` chains, or the one named `kernel`."""
     if _runs_in_layers(model, sampler):
         return RBMEngine
-    kinds, (_, survey) = _scan_engines(model, sampler), graph_of(model)
+    kinds, (_, stats) = _scan_engines(model, sampler), graph_of(model)
 
     def update_ns(kind: type[ScanEngine], flips: float) -> float:
         n_groups, size = -(-total // kind.group_size), min(total, kind.group_size)
-        return n_groups * kind.step_ns(model.n_units, survey, size, flips) / total
+        return n_groups * kind.step_ns(model.n_units, stats, size, flips) / total
 
     if kernel is not None:
         return kinds[kernel]

@@ -11,9 +11,9 @@ import numpy as np
 from fastgibbs._chains.ensemble import Ensemble
 from fastgibbs._chains.snapshot import Snapshot
 from fastgibbs._checks import derive_seed
-from fastgibbs._kernels.rng import make_source
-from fastgibbs._kernels.swaps import Exchange, swap_rungs
-from fastgibbs._kernels.threads import SLICE_NS
+from fastgibbs._kernels.base.rng import make_key
+from fastgibbs._kernels.base.threads import SLICE_NS
+from fastgibbs._kernels.sites.swaps import Exchange, swap_rungs
 from fastgibbs._samplers import Tempering
 
 _PYTHON_NS = 50e3  # what a sweep costs beside its kernels
@@ -59,7 +59,7 @@ class TemperedEnsemble(Ensemble):
 
     def __init__(self, snapshot: Snapshot, threads: int | None, kernel: str | None) -> None:
         self._exchange = Exchange(*(snapshot.arrays[name].copy() for name in Exchange._fields))
-        self._swap_source = make_source(derive_seed(snapshot.seed, "swaps"), snapshot.first)
+        self._swap_key = make_key(derive_seed(snapshot.seed, "swaps"), snapshot.first)
         self._firsts = self._exchange.slots.shape[1] * np.arange(snapshot.n_chains)[:, None]
         super().__init__(snapshot, threads, kernel)
 
@@ -90,14 +90,14 @@ class TemperedEnsemble(Ensemble):
             self._exchange,
             self.beta * self.sampler.ladder,
             self.engine.energies().reshape(self.n_chains, -1),
-            self._swap_source,
+            self._swap_key,
             self.steps_done // self.model.n_units,
         )
 
     def force_swaps(self, words: np.ndarray | None) -> None:
         """Make chain c accept the swaps more probable than ``words[c] / 2^32``; None undoes it."""
         forced = np.array([] if words is None else words, np.uint32)
-        self._swap_source = self._swap_source._replace(forced=forced)
+        self._swap_key = self._swap_key._replace(forced=forced)
 
     def record(self, n_draws: int, thin: int) -> np.ndarray:
         """Return (chain, draw, byte) draws, or (chain, draw, rung, byte) under `keep_all`."""

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument, Option
 
-from fastgibbs import _evaluation, _files, _training, exact, plot
+from fastgibbs import _evaluation, _saving, _training, exact, plot
 from fastgibbs._checks import resolve_seed
 from fastgibbs._cli import options as opt
 from fastgibbs._cli import outputs
@@ -90,9 +90,9 @@ def fit(
         )
     except Interrupted as stop:
         if partial := outputs.after_interrupt(output, store):
-            _files.save(stop.result.model, partial)
+            _saving.save(stop.result.model, partial)
         raise
-    _files.save(result.model, output)
+    _saving.save(result.model, output)
     if picture:
         outputs.write_picture(picture, plot.filters(result.model, image_shape))
     scores = result.history.get("validation")

@@ -8,8 +8,9 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument, Option
 
-from fastgibbs._io import read_data, read_model
-from fastgibbs._models import DBN, Model
+from fastgibbs._dbn import DBN
+from fastgibbs._models import Model
+from fastgibbs._readers import read_data, read_model
 from fastgibbs._samplers import BlockGibbs, RandomScan, Sampler, SystematicScan, Tempering
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastgibbs._cli.printing import complain
 from fastgibbs._extras import require
-from fastgibbs._io.streams import replacing
+from fastgibbs._storage.streams import replacing
 
 STATE_SUFFIXES = (".csv", ".npy")
 _PICTURE_SUFFIXES = (".png", ".pdf", ".svg")

@@ -8,8 +8,8 @@ import numpy as np
 from fastgibbs._chains import Ensemble, resume, start
 from fastgibbs._chains.ensemble import warn_if_imprecise
 from fastgibbs._chains.rbm_engine import RBMEngine
-from fastgibbs._kernels.rbm_ais import anneal_runs
-from fastgibbs._kernels.threads import SLICE_NS
+from fastgibbs._kernels.base.threads import SLICE_NS
+from fastgibbs._kernels.rbm.ais import anneal_runs
 from fastgibbs._models import RBM, Model
 from fastgibbs._samplers.scales import graded_fractions
 
@@ -115,7 +115,7 @@ class BasePath(Path):
             anneal_runs(
                 engine.tables,
                 engine.state,
-                engine.source,
+                engine.key,
                 runs.steps_done // n_units,
                 part,
                 log_weights,

@@ -2,14 +2,12 @@
 
 from fastgibbs._models.base import Model, check_model, low_value, matrix_of, n_visible, parameters
 from fastgibbs._models.data import data_blocks
-from fastgibbs._models.dbn import DBN
 from fastgibbs._models.pairwise import BoltzmannMachine, Ising
 from fastgibbs._models.rbm import RBM
 from fastgibbs._models.results import BoltzmannGradient, IsingGradient, Likelihood, RBMGradient
 from fastgibbs._models.states import from_bits, pack, to_bits, unpack
 
 __all__ = [
-    "DBN",
     "RBM",
     "BoltzmannGradient",
     "BoltzmannMachine",

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._kernels.colouring import colour_graph
+from fastgibbs._kernels.sites.colouring import colour_graph
 from fastgibbs._models import RBM, Model, matrix_of
 from fastgibbs._models.arrays import as_numbers
 from fastgibbs._samplers.base import Sampler

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastgibbs._chains import Snapshot
-from fastgibbs._io.store_arrays import Layout
 from fastgibbs._models import Model
+from fastgibbs._storage.store_arrays import Layout
 from fastgibbs._trace.counts import Counts
 from fastgibbs._trace.draws import kept_rungs, observable_keys
 from fastgibbs._trace.statistics import Observable, check_same_shape, evaluate, magnetization

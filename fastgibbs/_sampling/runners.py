@@ -13,9 +13,9 @@ import numpy as np
 
 from fastgibbs._chains import Ensemble, Snapshot, packed_energy, resume
 from fastgibbs._interrupt import Stop
-from fastgibbs._io.store_settings import environment
 from fastgibbs._models import Model
 from fastgibbs._sampling.measure import Block
+from fastgibbs._storage.store_settings import environment
 
 ROUND_SECONDS, MAX_ROUND_SECONDS = 1.0, 30.0
 _UNKNOWN_WORKERS = 64

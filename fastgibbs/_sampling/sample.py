@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike
 
 from fastgibbs._chains import Snapshot, start, tune_ladder
 from fastgibbs._checks import Seed, check_count, check_threads, resolve_seed
-from fastgibbs._io.store import Record, StorePath, open_store, stored_seed
-from fastgibbs._io.store_settings import as_json
 from fastgibbs._models import Model, parameters, to_bits
 from fastgibbs._samplers import Sampler, Tempering, describe
 from fastgibbs._sampling.loop import run
 from fastgibbs._sampling.measure import Measure, check_observables
 from fastgibbs._sampling.runners import check_executor
 from fastgibbs._sampling.sinks import MemorySink, StoreSink
+from fastgibbs._storage.store import Record, StorePath, open_store, stored_seed
+from fastgibbs._storage.store_settings import as_json
 from fastgibbs._trace import Trace, stored
 from fastgibbs._trace.draws import Draws
 from fastgibbs._trace.statistics import Observable

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from fastgibbs._chains import Snapshot
-from fastgibbs._io.store import Record, Store
-from fastgibbs._io.store_arrays import Layout, StoredArray
+from fastgibbs._storage.store import Record, Store
+from fastgibbs._storage.store_arrays import Layout, StoredArray
 from fastgibbs._trace.counts import Counts
 from fastgibbs._trace.draws import Draws
 from fastgibbs._trace.stored import checkpoint, read_draws

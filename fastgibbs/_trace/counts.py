@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from fastgibbs._kernels.pair_counts import Pairs, add_pair_counts
+from fastgibbs._kernels.learning.pair_counts import Pairs, add_pair_counts
 from fastgibbs._models import RBM, Model, low_value, matrix_of
 from fastgibbs._trace.statistics import as_words
 

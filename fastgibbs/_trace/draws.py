@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._chains import Snapshot, packed_energy
-from fastgibbs._io.store_arrays import StoredArray
 from fastgibbs._samplers import Sampler, Tempering
+from fastgibbs._storage.store_arrays import StoredArray
 from fastgibbs._trace.counts import Counts
 from fastgibbs._trace.statistics import BLOCK_VALUES, magnetization
 

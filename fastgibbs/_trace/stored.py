@@ -7,9 +7,9 @@ from dataclasses import asdict
 from typing import Any
 
 from fastgibbs._chains import Snapshot
-from fastgibbs._io import snapshot_from_arrays, snapshot_to_arrays
-from fastgibbs._io.store import CHECKPOINT, Record, Store, StorePath, damaged
-from fastgibbs._io.store_arrays import Layout, StoredArray
+from fastgibbs._storage import snapshot_from_arrays, snapshot_to_arrays
+from fastgibbs._storage.store import CHECKPOINT, Record, Store, StorePath, damaged
+from fastgibbs._storage.store_arrays import Layout, StoredArray
 from fastgibbs._trace.counts import Counts
 from fastgibbs._trace.draws import Draws
 from fastgibbs._trace.trace import Trace

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fastgibbs._kernels.bernoulli import draw_bits
-from fastgibbs._kernels.bits import n_words, to_words
-from fastgibbs._kernels.rng import make_source
+from fastgibbs._kernels.base.bits import n_words, to_words
+from fastgibbs._kernels.base.rng import make_key
+from fastgibbs._kernels.learning.bernoulli import draw_bits
 from fastgibbs._models import data_blocks
 
 
@@ -60,7 +60,7 @@ class Dataset:
             return self.rows.take(order, axis=0)
         words = np.empty((len(order), n_words(self.width)), np.uint64)
         draw_bits(
-            self.rows, order, make_source(seed).key, epoch, words,
+            self.rows, order, make_key(seed).words, epoch, words,
             items=len(order), item_ns=100 + self.width / 2, threads=threads,
         )  # fmt: skip
         return words

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from fastgibbs._chains import Chains, borrowed
+from fastgibbs._chains import Chains, locked_ensemble
 from fastgibbs._checks import Seed, check_threads, derive_seed, resolve_seed
 from fastgibbs._models import Model, check_model, low_value, n_visible
 from fastgibbs._training.dataset import Dataset
 from fastgibbs._training.methods import Method, check_method
-from fastgibbs._training.phases import SamplerPhases, make_live, make_phases
+from fastgibbs._training.phases import SamplerPhases, make_learner, make_phases
 
 
 def gradient(
@@ -57,14 +57,14 @@ def gradient(
     model, method, threads = check_model(model), check_method(method), check_threads(threads)
     _check_chains(model, method, chains)
     rows, seed = Dataset(batch, "batch", low_value(model), n_visible(model)), resolve_seed(seed)
-    words, live = rows.draw_once(derive_seed(seed, "bits")), make_live(model, threads)
+    words, live = rows.draw_once(derive_seed(seed, "bits")), make_learner(model, threads)
     if chains is None:
         make_phases(live, model, method, rows.n_rows, seed).add_gradient(words, 0)
         return live.take_gradient()
     if chains.model is not model:
         chains.model = model
     phases = SamplerPhases(live, model, method, chains.n_chains, seed)
-    with borrowed(chains) as ensemble:
+    with locked_ensemble(chains) as ensemble:
         phases.ensemble = ensemble
         phases.add_gradient(words, 0)
     return live.take_gradient()

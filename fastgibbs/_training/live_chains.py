@@ -1,18 +1,18 @@
-"""Block Gibbs chains on the changing weights of a `LiveRBM`."""
+"""Block Gibbs chains on the changing weights of a `RBMLearner`."""
 
 from functools import cached_property
 
 import numpy as np
 
-from fastgibbs._kernels.bits import aligned_zeros, n_words
-from fastgibbs._kernels.rbm_batch import MAX_ROWS
-from fastgibbs._kernels.rbm_fresh import Half, draw_layer, sum_parts
-from fastgibbs._kernels.rbm_sweep import State, forget_sums, make_state, run_sweeps, sweep_ns
-from fastgibbs._kernels.rng import Source
-from fastgibbs._kernels.threads import SLICE_NS, count_parts
-from fastgibbs._training.live_rbm import LiveRBM
+from fastgibbs._kernels.base.bits import aligned_zeros, n_words
+from fastgibbs._kernels.base.rng import RandomKey
+from fastgibbs._kernels.base.threads import SLICE_NS, count_parts
+from fastgibbs._kernels.learning.rbm_batch import MAX_ROWS
+from fastgibbs._kernels.rbm.fresh import LayerUpdate, draw_layer, sum_parts
+from fastgibbs._kernels.rbm.sweep import State, forget_sums, make_state, run_sweeps, sweep_ns
+from fastgibbs._training.rbm_learner import RBMLearner
 
-_NOWHERE = np.empty((0, 1, 0), np.uint64)
+_NO_DRAWS = np.empty((0, 1, 0), np.uint64)
 # Coarse weights repay their making from this many sweeps on, of each chain and of all together.
 _FEWEST_SWEEPS, _FEWEST_IN_ALL = 3, 40
 
@@ -23,8 +23,8 @@ class LiveChains:
     `visible` and `hidden` are their (chain, word) uint64 states, to read and write at any time.
     """
 
-    def __init__(self, live: LiveRBM, n_chains: int, source: Source) -> None:
-        self._live, self._source, self.n_running = live, source, n_chains
+    def __init__(self, live: RBMLearner, n_chains: int, key: RandomKey) -> None:
+        self._live, self._key, self.n_running = live, key, n_chains
         shape = n_words(live.n_visible), n_words(live.n_hidden)
         self._words = [aligned_zeros((n, n_chains), np.uint64) for n in shape]
 
@@ -47,10 +47,12 @@ class LiveChains:
     def hidden(self) -> np.ndarray:
         return self._words[1].T[: self.n_running]
 
-    def half(self, is_hidden: bool, sweep: int, first: int = 0, n: int | None = None) -> Half:
+    def half(
+        self, is_hidden: bool, sweep: int, first: int = 0, n: int | None = None
+    ) -> LayerUpdate:
         """Name half a sweep of `n` chains from `first` on; by default, of all."""
         n = n or self.n_running
-        return Half(is_hidden, self._words[is_hidden], first, n, self._source, sweep)
+        return LayerUpdate(is_hidden, self._words[is_hidden], first, n, self._key, sweep)
 
     def draw(self, is_hidden: bool, sweep: int) -> None:
         """Take half a sweep."""
@@ -91,7 +93,7 @@ class LiveChains:
         for done in range(0, k, at_once):
             thin = min(at_once, k - done)
             run_sweeps(
-                tables, state, self._source, first_sweep + done, is_halfway and not done, thin,
-                _NOWHERE, items=n, item_ns=thin * all_ns / n, threads=self._live.threads,
+                tables, state, self._key, first_sweep + done, is_halfway and not done, thin,
+                _NO_DRAWS, items=n, item_ns=thin * all_ns / n, threads=self._live.threads,
             )  # fmt: skip
         self.visible[:] = state.visible.bits[:n]

@@ -9,29 +9,29 @@ import numpy as np
 from fastgibbs._chains import Ensemble, check_snapshot, resume, start
 from fastgibbs._chains.ensemble import warn_if_imprecise
 from fastgibbs._checks import derive_seed
-from fastgibbs._kernels.bits import to_packed, to_words
-from fastgibbs._kernels.rbm_fresh import field_error
-from fastgibbs._kernels.rbm_learn import NO_CHAINS
-from fastgibbs._kernels.rng import make_source
+from fastgibbs._kernels.base.bits import to_packed, to_words
+from fastgibbs._kernels.base.rng import make_key
+from fastgibbs._kernels.learning.rbm_step import NO_CHAINS
+from fastgibbs._kernels.rbm.fresh import field_error
 from fastgibbs._models import RBM, Model, from_bits, n_visible
 from fastgibbs._samplers import BlockGibbs
 from fastgibbs._training.dataset import from_words
 from fastgibbs._training.limits import check_chain_units
 from fastgibbs._training.live_chains import LiveChains
-from fastgibbs._training.live_pairwise import LivePairwise
-from fastgibbs._training.live_rbm import LiveRBM
 from fastgibbs._training.methods import Method
+from fastgibbs._training.pairwise_learner import PairwiseLearner
+from fastgibbs._training.rbm_learner import RBMLearner
 
-Live: TypeAlias = LiveRBM | LivePairwise
+Live: TypeAlias = RBMLearner | PairwiseLearner
 
 _CLAMPED_SWEEPS = 20  # the least for hidden units that are coupled to each other
 
 
-def make_live(model: Model, threads: int | None, momentum: float = 0.0) -> Live:
+def make_learner(model: Model, threads: int | None, momentum: float = 0.0) -> Live:
     """Return a model's parameters in a form that can change."""
     if isinstance(model, RBM):
-        return LiveRBM(model, threads, momentum)
-    return LivePairwise(model, threads, momentum)
+        return RBMLearner(model, threads, momentum)
+    return PairwiseLearner(model, threads, momentum)
 
 
 class Phases(ABC):
@@ -99,18 +99,18 @@ class Phases(ABC):
 
 
 class BlockPhases(Phases):
-    """Block Gibbs on the weights of a `LiveRBM` themselves.
+    """Block Gibbs on the weights of a `RBMLearner` themselves.
 
     Between updates a persistent chain is its h. An update draws v given that, and ends by drawing
     h from the fields that the gradient needs anyway.
     """
 
-    _live: LiveRBM
+    _live: RBMLearner
 
-    def __init__(self, live: LiveRBM, method: Method, n_chains: int, seed: int) -> None:
+    def __init__(self, live: RBMLearner, method: Method, n_chains: int, seed: int) -> None:
         super().__init__(live, method, n_chains, seed)
         warn_if_imprecise(field_error(live.tables), 1.0)
-        self.chains = LiveChains(live, n_chains, make_source(seed))
+        self.chains = LiveChains(live, n_chains, make_key(seed))
         self._sweep, self._is_halfway = 0, False
 
     def _prepare(self) -> None:
@@ -221,6 +221,6 @@ def make_phases(live: Live, model: Model, method: Method, batch_size: int, seed:
     """Return the fastest phases for a model and a method."""
     n_chains, sampler = method._n_chains(batch_size), method._sampler(model)
     check_chain_units(n_chains, model.n_units)
-    if isinstance(live, LiveRBM) and isinstance(sampler, BlockGibbs):
+    if isinstance(live, RBMLearner) and isinstance(sampler, BlockGibbs):
         return BlockPhases(live, method, n_chains, seed)
     return SamplerPhases(live, model, method, n_chains, seed)

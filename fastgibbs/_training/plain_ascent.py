@@ -6,22 +6,22 @@ import numpy as np
 from scipy import sparse
 
 from fastgibbs._checks import derive_seed
-from fastgibbs._kernels.bits import to_words
-from fastgibbs._kernels.rng import make_source
+from fastgibbs._kernels.base.bits import to_words
+from fastgibbs._kernels.base.rng import make_key
 from fastgibbs._training.dataset import from_words
 from fastgibbs._training.live_chains import LiveChains
-from fastgibbs._training.live_rbm import LiveRBM
 from fastgibbs._training.methods import Method
 from fastgibbs._training.phases import BlockPhases, Phases, make_phases
+from fastgibbs._training.rbm_learner import RBMLearner
 
 _BLOCK_ENTRIES = 2**18
 
 
 class PlainAscent:
-    """Updates of a `LiveRBM` whose chains come and go as (chain, hidden unit) bools."""
+    """Updates of a `RBMLearner` whose chains come and go as (chain, hidden unit) bools."""
 
     def __init__(
-        self, live: LiveRBM, method: Method, hidden: np.ndarray, batch_size: int, seed: int
+        self, live: RBMLearner, method: Method, hidden: np.ndarray, batch_size: int, seed: int
     ) -> None:
         self._live, self._seed, self._n_done = live, seed, 0
         self._rng = None if method._persistent else np.random.default_rng(seed)
@@ -35,7 +35,7 @@ class PlainAscent:
             self._chains = self._phases.chains
             self._chains.hidden[:] = to_words(hidden)
         elif method._persistent:
-            chains = LiveChains(live, len(hidden), make_source(derive_seed(seed, "visible")))
+            chains = LiveChains(live, len(hidden), make_key(derive_seed(seed, "visible")))
             chains.hidden[:] = to_words(hidden)
             chains.draw(False, 0)
             self._phases.place(chains.visible)
@@ -61,8 +61,8 @@ class PlainAscent:
         """Return the hidden units of the chains."""
         chains = self._chains
         if chains is None:
-            visible, source = self._phases.visible(), make_source(derive_seed(self._seed, "hidden"))
-            chains = LiveChains(self._live, len(visible), source)
+            visible, key = self._phases.visible(), make_key(derive_seed(self._seed, "hidden"))
+            chains = LiveChains(self._live, len(visible), key)
             chains.visible[:] = visible
             chains.draw(True, 0)
         return from_words(chains.hidden, self._live.n_hidden)

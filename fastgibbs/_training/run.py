@@ -8,7 +8,7 @@ import numpy as np
 from fastgibbs._checks import check_count, derive_seed
 from fastgibbs._models import Model
 from fastgibbs._training.dataset import Dataset
-from fastgibbs._training.phases import make_live, make_phases
+from fastgibbs._training.phases import make_learner, make_phases
 from fastgibbs._training.result import FitResult
 from fastgibbs._training.settings import Settings
 
@@ -45,7 +45,7 @@ class Run:
 
     def _start(self, model: Model) -> None:
         settings, data = self.settings, self._data
-        self.live = make_live(model, self._threads, settings.momentum)
+        self.live = make_learner(model, self._threads, settings.momentum)
         if settings.center:
             self.live.center(data.mean)
         method, seed = settings.method, derive_seed(settings.seed, "chains")

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._interrupt import Interrupted, Stop, deferred_interrupt
-from fastgibbs._io import model_from_arrays, model_to_arrays
-from fastgibbs._io.codecs import prefixed, under
-from fastgibbs._io.store import Record, Store, damaged
 from fastgibbs._models import Model
 from fastgibbs._progress import progress_bar
+from fastgibbs._storage import model_from_arrays, model_to_arrays
+from fastgibbs._storage.codecs import prefixed, under
+from fastgibbs._storage.store import Record, Store, damaged
 from fastgibbs._training.dataset import Dataset
 from fastgibbs._training.result import FitResult
 from fastgibbs._training.run import Run

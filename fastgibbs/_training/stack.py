@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._checks import Seed, check_count, derive_seed, resolve_seed
+from fastgibbs._dbn import DBN
 from fastgibbs._interrupt import Interrupted
-from fastgibbs._io.store import StorePath, store_path
-from fastgibbs._models import DBN, RBM, data_blocks
+from fastgibbs._models import RBM, data_blocks
+from fastgibbs._storage.store import StorePath, store_path
 from fastgibbs._training.fit import fit
 from fastgibbs._training.limits import check_weights
 

@@ -12,15 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastgibbs._enumeration.quadratic import bits_of
 from fastgibbs._models.arrays import Matrix
-from fastgibbs.exact._quadratic import bits_of
 
 _MAX_PAIRS = 21
 _MAX_LISTED_STATES = 256
 _POOL_EDGES = 1 / (1 + np.exp(-np.array([-12, -8, -5, -3, -2, -1, 0, 1, 2, 3, 5, 8, 12.0])))
 
 
-class Law(NamedTuple):
+class ExpectedTransitions(NamedTuple):
     """What `n_steps` steps do from each state."""
 
     n_steps: int
@@ -43,7 +43,7 @@ def events_of(p: np.ndarray, max_pairs: int | None = None) -> np.ndarray:
     return np.column_stack([*bits, *agree, likely])
 
 
-def law_of(matrix: Matrix, p: np.ndarray, n_steps: int) -> Law:
+def expected_transitions(matrix: Matrix, p: np.ndarray, n_steps: int) -> ExpectedTransitions:
     """Work out the probabilities of the events after some steps."""
     events = events_of(p, _MAX_PAIRS)
     listed = len(p) <= _MAX_LISTED_STATES
@@ -51,8 +51,8 @@ def law_of(matrix: Matrix, p: np.ndarray, n_steps: int) -> Law:
     for _ in range(n_steps):
         chances = matrix @ chances
     if listed:
-        return Law(n_steps, p, events, chances @ events, chances)
-    return Law(n_steps, p, events, chances, matrix if n_steps == 1 else None)
+        return ExpectedTransitions(n_steps, p, events, chances @ events, chances)
+    return ExpectedTransitions(n_steps, p, events, chances, matrix if n_steps == 1 else None)
 
 
 def surprise(count: np.ndarray, expected: np.ndarray, n: np.ndarray) -> np.ndarray:
@@ -63,7 +63,7 @@ def surprise(count: np.ndarray, expected: np.ndarray, n: np.ndarray) -> np.ndarr
     return rel_entr(count, expected) + rel_entr(n - count, np.maximum(n - expected, 1e-15 * n))
 
 
-def p_value(law: Law, starts: np.ndarray, ends: np.ndarray) -> float:
+def p_value(law: ExpectedTransitions, starts: np.ndarray, ends: np.ndarray) -> float:
     """Bound the chance that moves which follow the law fit it as badly as these."""
     pools = [
         _pooled(chance[starts], event[ends], event[starts])

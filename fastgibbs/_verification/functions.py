@@ -15,14 +15,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastgibbs._enumeration.quadratic import bits_of, index_of
+from fastgibbs._enumeration.space import Space
+from fastgibbs._enumeration.sums import log_probabilities
 from fastgibbs._models import from_bits, to_bits
 from fastgibbs._verification.counts import events_of, surprise
 from fastgibbs._verification.matrices import judge_matrix
 from fastgibbs._verification.report import FALSE_ALARM_RATE, Report
 from fastgibbs.exact import MarkovChain
-from fastgibbs.exact._enumeration import log_probabilities
-from fastgibbs.exact._quadratic import bits_of, index_of
-from fastgibbs.exact._space import Space
 
 Step = Callable[[np.ndarray, np.random.Generator], Any]
 

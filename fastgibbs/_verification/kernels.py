@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._chains import kernel_names
+from fastgibbs._enumeration.quadratic import index_of
+from fastgibbs._enumeration.replicas import rung_states
+from fastgibbs._enumeration.space import Space
 from fastgibbs._models import Model, matrix_of, pack, unpack
 from fastgibbs._samplers import RandomScan, Sampler, Tempering, replicated
-from fastgibbs._verification.counts import Law, law_of, p_value
+from fastgibbs._verification.counts import ExpectedTransitions, expected_transitions, p_value
 from fastgibbs._verification.readout import Reading, open_chains, read_conditional, read_swaps
 from fastgibbs._verification.report import FALSE_ALARM_RATE, KernelCheck, Report
-from fastgibbs.exact._quadratic import index_of
-from fastgibbs.exact._replicas import rung_states
-from fastgibbs.exact._space import Space
 from fastgibbs.exact._transitions import tempered_sweep
 
 _MOVES = 2**15
@@ -68,13 +68,15 @@ def judge_kernels(
     return tuple(checks)
 
 
-def _laws(space: Space, sampler: Any, method: Report, rungs_share_sites: bool) -> list[Law]:
+def _laws(
+    space: Space, sampler: Any, method: Report, rungs_share_sites: bool
+) -> list[ExpectedTransitions]:
     """Return the laws of one step and of several, in which a fault in a cache can show."""
     matrix = tempered_sweep(space, sampler, True) if rungs_share_sites else method.matrix
     several = 3
     if isinstance(sampler, RandomScan):
         several = min(2 * space.model.n_units + 1, max(several, _LAW_WORK // matrix.size))
-    return [law_of(matrix, method.probabilities, n_steps) for n_steps in (1, several)]
+    return [expected_transitions(matrix, method.probabilities, n_steps) for n_steps in (1, several)]
 
 
 def _read(space: Space, sampler: Sampler, kernel: str, rng: np.random.Generator) -> list[Reading]:
@@ -100,7 +102,7 @@ def _test_moves(
     sampler: Sampler,
     kernel: str,
     group: int,
-    law: Law,
+    law: ExpectedTransitions,
     n_moves: int | None,
     rng: np.random.Generator,
 ) -> float:

@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastgibbs._enumeration.quadratic import log_sum_exp
+from fastgibbs._enumeration.replicas import joint_log_probabilities, swap_matrices
+from fastgibbs._enumeration.space import Space
+from fastgibbs._enumeration.sums import log_probabilities
 from fastgibbs._models import RBM
 from fastgibbs._models.arrays import Matrix
 from fastgibbs._samplers import BlockGibbs, Sampler, Tempering
 from fastgibbs._verification.report import Report
 from fastgibbs.exact import MarkovChain
 from fastgibbs.exact._balance import balance, stationary_residual
-from fastgibbs.exact._enumeration import log_probabilities
-from fastgibbs.exact._quadratic import log_sum_exp
-from fastgibbs.exact._replicas import joint_log_probabilities, swap_matrices
-from fastgibbs.exact._space import Space
 from fastgibbs.exact._transitions import step_matrix
 
 

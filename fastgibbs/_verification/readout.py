@@ -13,10 +13,10 @@ import numpy as np
 
 from fastgibbs._chains import Ensemble, resume, start
 from fastgibbs._chains.rbm_engine import RBMEngine
+from fastgibbs._enumeration.space import Space
+from fastgibbs._enumeration.sums import log_probabilities
 from fastgibbs._models import from_bits, pack, unpack
 from fastgibbs._samplers import RandomScan, Sampler, Tempering
-from fastgibbs.exact._enumeration import log_probabilities
-from fastgibbs.exact._space import Space
 
 _WORD_ERROR = 2.0**-31
 _LOG_ERROR = 4e-5  # in the log-odds, so at most 1e-5 in a probability

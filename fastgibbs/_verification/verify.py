@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from fastgibbs._checks import Seed, check_count, resolve_seed
+from fastgibbs._enumeration.space import Space, check_space
+from fastgibbs._enumeration.sums import log_probabilities
 from fastgibbs._models import Model
 from fastgibbs._models.arrays import Matrix
 from fastgibbs._samplers import RandomScan, Sampler, replicated, resolve_sampler
@@ -14,8 +16,6 @@ from fastgibbs._verification.functions import Step, judge_function
 from fastgibbs._verification.kernels import check_model_size, judge_kernels
 from fastgibbs._verification.matrices import judge_matrix, judge_method
 from fastgibbs._verification.report import FALSE_ALARM_RATE, Report
-from fastgibbs.exact._enumeration import log_probabilities
-from fastgibbs.exact._space import Space, check_space
 
 _MAX_SPARSE_UNITS = 16
 _MAX_DENSE_UNITS = 12

@@ -3,11 +3,11 @@
 import numpy as np
 
 from fastgibbs._checks import check_beta
+from fastgibbs._enumeration.quadratic import quadratic
+from fastgibbs._enumeration.sums import Enumeration
 from fastgibbs._models import RBM, Model, check_model
-from fastgibbs.exact._enumeration import Enumeration
 from fastgibbs.exact._layer_sum import LayerSum
 from fastgibbs.exact._limits import MAX_LISTED_UNITS, check_summable
-from fastgibbs.exact._quadratic import quadratic
 
 
 def log_partition(model: Model, beta: float = 1.0) -> float:

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastgibbs._enumeration.quadratic import log_sum_exp, state_sums, states_of
 from fastgibbs._models import RBM
-from fastgibbs.exact._quadratic import log_sum_exp, state_sums, states_of
 
 _BLOCK_ENTRIES = 2**18
 _LOG_RANGE = 700.0  # exp(-700) and exp(700) are ordinary float64 numbers

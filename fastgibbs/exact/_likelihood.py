@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from fastgibbs._enumeration.quadratic import index_of, quadratic
+from fastgibbs._enumeration.sums import Enumeration
 from fastgibbs._models import (
     RBM,
     BoltzmannGradient,
@@ -20,10 +22,8 @@ from fastgibbs._models import (
     parameters,
 )
 from fastgibbs.exact._distribution import log_partition
-from fastgibbs.exact._enumeration import Enumeration
 from fastgibbs.exact._layer_sum import LayerSum
 from fastgibbs.exact._limits import check_summable
-from fastgibbs.exact._quadratic import index_of, quadratic
 
 
 def log_likelihood(model: Model, data: ArrayLike) -> Likelihood:

@@ -9,6 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from fastgibbs._enumeration.quadratic import Quadratic
+from fastgibbs._enumeration.replicas import side_by_side, swap_matrices
+from fastgibbs._enumeration.space import Space, check_space
 from fastgibbs._models import Model
 from fastgibbs._models.arrays import Matrix
 from fastgibbs._samplers import (
@@ -21,9 +24,6 @@ from fastgibbs._samplers import (
     resolve_sampler,
 )
 from fastgibbs.exact._limits import MAX_DENSE_MATRIX_UNITS, MAX_SPARSE_MATRIX_UNITS
-from fastgibbs.exact._quadratic import Quadratic
-from fastgibbs.exact._replicas import side_by_side, swap_matrices
-from fastgibbs.exact._space import Space, check_space
 
 
 def transition_matrix(

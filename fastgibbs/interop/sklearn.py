@@ -16,16 +16,16 @@ from scipy.special import expit
 from fastgibbs._checks import check_count, check_number, check_threads
 from fastgibbs._evaluation import log_likelihood
 from fastgibbs._extras import require
-from fastgibbs._kernels.bits import to_words
-from fastgibbs._kernels.rng import make_source
+from fastgibbs._kernels.base.bits import to_words
+from fastgibbs._kernels.base.rng import make_key
 from fastgibbs._models import RBM
 from fastgibbs._models.arrays import product
 from fastgibbs._training.dataset import from_words
 from fastgibbs._training.limits import check_chain_units, check_weights
 from fastgibbs._training.live_chains import LiveChains
-from fastgibbs._training.live_rbm import LiveRBM
 from fastgibbs._training.methods import PCD, Method, check_method
 from fastgibbs._training.plain_ascent import PlainAscent
+from fastgibbs._training.rbm_learner import RBMLearner
 
 require("sklearn", "sklearn")
 
@@ -43,7 +43,7 @@ _FLOATS = (np.float64, np.float32)
 _PARAMETERS = ("components_", "intercept_visible_", "intercept_hidden_")
 
 # The kernels' tables for an estimator, and a copy of the attributes that they were made from.
-_tables: WeakKeyDictionary[BernoulliRBM, tuple[LiveRBM, list[np.ndarray]]] = WeakKeyDictionary()
+_tables: WeakKeyDictionary[BernoulliRBM, tuple[RBMLearner, list[np.ndarray]]] = WeakKeyDictionary()
 
 
 class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -186,7 +186,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self._check_width(rows)
         rows = rows.toarray() if sparse.issparse(rows) else rows
         rng, live = self._kept_rng(), self._take_live()
-        chains = LiveChains(live, len(rows), make_source(_seed(rng)))
+        chains = LiveChains(live, len(rows), make_key(_seed(rng)))
         is_real = not ((rows == 0) | (rows == 1)).all()
         if is_real:
             on = expit(product(rows, self.components_.T) + self.intercept_hidden_)
@@ -284,19 +284,19 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             )
         return np.resize(hidden, (method._n_chains(len(hidden)), hidden.shape[1]))
 
-    def _take_live(self) -> LiveRBM:
+    def _take_live(self) -> RBMLearner:
         """Return tables for the attributes, which users may have changed since the last call."""
         live, known = _tables.pop(self, (None, []))
         present = [getattr(self, name) for name in _PARAMETERS]
         if live is None or not all(map(np.array_equal, known, present)):
-            live = LiveRBM(self.to_model(), None)
+            live = RBMLearner(self.to_model(), None)
         live.threads = check_threads(self.threads)
         return live
 
-    def _keep_live(self, live: LiveRBM) -> None:
+    def _keep_live(self, live: RBMLearner) -> None:
         _tables[self] = live, [np.copy(getattr(self, name)) for name in _PARAMETERS]
 
-    def _publish(self, live: LiveRBM, ascent: PlainAscent) -> None:
+    def _publish(self, live: RBMLearner, ascent: PlainAscent) -> None:
         if not np.isfinite(live.weight_rms()):
             raise FloatingPointError("training diverged; scale X to [0, 1], or lower learning_rate")
         dtype = np.result_type(self.components_, np.float32)

@@ -2,8 +2,8 @@ import numba
 import numpy as np
 from scipy import special
 
-from fastgibbs._kernels import logistic
-from fastgibbs._kernels.vectors import load, store
+from fastgibbs._kernels.base import logistic
+from fastgibbs._kernels.base.vectors import load, store
 
 
 def evaluate(function, values):

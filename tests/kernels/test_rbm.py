@@ -9,8 +9,8 @@ from scipy import io, special, stats
 
 import fastgibbs as fg
 from fastgibbs._chains import ensemble_of
-from fastgibbs._kernels import threads
-from fastgibbs._kernels.bits import split_words, to_words
+from fastgibbs._kernels.base import threads
+from fastgibbs._kernels.base.bits import split_words, to_words
 from fastgibbs._training import live_chains
 
 SIZES = st.sampled_from([1, 2, 15, 17, 32, 33, 63, 64, 65, 129])

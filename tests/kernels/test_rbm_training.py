@@ -7,20 +7,20 @@ from hypothesis import strategies as st
 from scipy import io, special, stats
 
 import fastgibbs as fg
-from fastgibbs._kernels.bits import to_words
-from fastgibbs._kernels.rng import make_source
+from fastgibbs._kernels.base.bits import to_words
+from fastgibbs._kernels.base.rng import make_key
 from fastgibbs._training import live_chains
 from fastgibbs._training.dataset import from_words
 from fastgibbs._training.live_chains import LiveChains
-from fastgibbs._training.live_rbm import LiveRBM
+from fastgibbs._training.rbm_learner import RBMLearner
 from tests.kernels.test_rbm import SIZES, random_rbm
 
 WAYS = ["visible", "hidden", "hidden, within an update"]
 
 
-def draw(way, live, given, source, sweep=0):
+def draw(way, live, given, key, sweep=0):
     """Return the words of one layer, drawn given the bits of the other."""
-    chains = LiveChains(live, len(given), source)
+    chains = LiveChains(live, len(given), key)
     (chains.hidden if way == "visible" else chains.visible)[:] = to_words(given)
     if way == WAYS[2]:
         live.add(chains.visible[:3], 1.0)
@@ -37,8 +37,8 @@ def worst_wrong_decision(way, model, given):
     rng, n = np.random.default_rng(1), len(given)
     aim = p[np.arange(n), rng.integers(p.shape[1], size=n)]
     u = np.clip(aim + rng.choice([-1.1e-5, 1.1e-5], n), 0, 1 - 2.0**-32)
-    source = make_source(0)._replace(forced=(u * 2**32).astype(np.uint32))
-    words = draw(way, LiveRBM(model, None), given, source)
+    key = make_key(0)._replace(forced=(u * 2**32).astype(np.uint32))
+    words = draw(way, RBMLearner(model, None), given, key)
     bits = from_words(words, p.shape[1])
     np.testing.assert_array_equal(words, to_words(bits))  # padding is 0
     gap = p - u[:, None]
@@ -70,18 +70,18 @@ def test_decisions_on_the_published_mnist_model(way, data_dir):
 @pytest.mark.parametrize("field", [20.0, -20.0])
 def test_both_tails_resolve_two_in_a_billion(way, field):
     words = np.arange(32, dtype=np.uint32)
-    source = make_source(0)._replace(forced=~words if field > 0 else words)
-    live = LiveRBM(fg.RBM([[0.0]], [field], [field]), None)
-    n_rare = (draw(way, live, np.zeros((32, 1), bool), source) != (field > 0)).sum()
+    key = make_key(0)._replace(forced=~words if field > 0 else words)
+    live = RBMLearner(fg.RBM([[0.0]], [field], [field]), None)
+    n_rare = (draw(way, live, np.zeros((32, 1), bool), key) != (field > 0)).sum()
     assert abs(n_rare / 2**32 - special.expit(-20)) <= 2.0**-32
 
 
 @pytest.mark.parametrize("way", WAYS[1:])
 def test_no_two_draws_of_a_panel_share_random_numbers(way):
-    live, given = LiveRBM(fg.RBM(np.zeros((128, 128))), None), np.zeros((600, 128), bool)
+    live, given = RBMLearner(fg.RBM(np.zeros((128, 128))), None), np.zeros((600, 128), bool)
     coins = np.concatenate(
         [
-            draw(half, live, given, make_source(seed), sweep).ravel()
+            draw(half, live, given, make_key(seed), sweep).ravel()
             for half in ("visible", way)
             for seed in (0, 1)
             for sweep in (0, 1)
@@ -92,11 +92,11 @@ def test_no_two_draws_of_a_panel_share_random_numbers(way):
 
 
 def test_parts_that_are_summed_ahead_change_no_bit(monkeypatch):
-    live, rng = LiveRBM(random_rbm(200, 300), None), np.random.default_rng(0)
+    live, rng = RBMLearner(random_rbm(200, 300), None), np.random.default_rng(0)
     given, draws = rng.random((300, 300)) < rng.random((300, 1)), []
     for n_threads in 1, 2:
         monkeypatch.setattr(live_chains, "count_parts", lambda *_, n=n_threads: n)
-        draws.append(draw("visible", live, given, make_source(0)))
+        draws.append(draw("visible", live, given, make_key(0)))
     np.testing.assert_array_equal(*draws)
 
 
@@ -105,7 +105,7 @@ def test_parts_that_are_summed_ahead_change_no_bit(monkeypatch):
 @example(1100, 70, 100, 0.6, True)
 def test_updates_match_the_formulas(n_visible, n_hidden, n_rows, momentum, real):
     model, rng = random_rbm(n_visible, n_hidden, 0.3), np.random.default_rng(1)
-    live, l2, l1 = LiveRBM(model, None, momentum), 0.02, 0.03
+    live, l2, l1 = RBMLearner(model, None, momentum), 0.02, 0.03
     rate = 0.1 if n_visible < 1000 else 0.005  # a centered bias moves by a sum over all units
     mean = rng.random(n_visible)
     live.center(mean)
@@ -139,7 +139,7 @@ def test_fresh_and_cached_sweeps_equal_the_naive_ones(k, n_chains, is_halfway, m
     model, rng = random_rbm(70, 66, 0.3), np.random.default_rng(0)
     v, h = rng.random((n_chains, 70)) < 0.5, rng.random((n_chains, 66)) < 0.5
     words = rng.integers(2**32, size=n_chains, dtype=np.uint32)
-    chains = LiveChains(LiveRBM(model, None), n_chains, make_source(0)._replace(forced=words))
+    chains = LiveChains(RBMLearner(model, None), n_chains, make_key(0)._replace(forced=words))
     chains.visible[:], chains.hidden[:] = to_words(v), to_words(h)
     chains.sweep(0, k, is_halfway)
     for sweep in range(k):

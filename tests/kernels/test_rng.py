@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fastgibbs._kernels.rng import draw, load_stream, make_source, seed_stream
-from fastgibbs._kernels.vectors import pointer, store
+from fastgibbs._kernels.base.rng import draw, load_stream, make_key, seed_stream
+from fastgibbs._kernels.base.vectors import pointer, store
 
 TOP = 2**64 - 1
 PI = [0x243F6A8885A308D3, 0x13198A2E03707344, 0xA4093822299F31D0, 0x082EFA98EC4E6C89]
@@ -58,7 +58,7 @@ def test_each_lane_is_numpys_sfc64_seeded_by_threefry():
 
 def test_neighbouring_seeds_and_names_share_nothing():
     names = [(s, a, b, c) for s in range(3) for a in range(4) for b in range(4) for c in range(2)]
-    words = np.stack([seeded(make_source(s).key, a, b, c, 64)[1].ravel() for s, a, b, c in names])
+    words = np.stack([seeded(make_key(s).words, a, b, c, 64)[1].ravel() for s, a, b, c in names])
     assert len(np.unique(words)) == words.size
     first, second = np.triu_indices(len(names), 1)
     agreeing = np.bitwise_count(words[first] ^ words[second]).sum(axis=1)

@@ -1,0 +1,1 @@
+"""Tables over all states of a few units, in float64. Nothing here calls a kernel."""

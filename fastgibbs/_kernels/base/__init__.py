@@ -1,0 +1,1 @@
+"""What all kernels share: the compiler, vectors, random streams, bits and threads."""

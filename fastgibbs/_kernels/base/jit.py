@@ -1,0 +1,48 @@
+"""The jit options, and a disk cache that cannot go stale.
+
+Numba keys a cached function by its own source file, so it would keep running old code after a
+change to a helper in another file. Here the name of each cached function carries a digest of its
+module and of every kernel module that this one imports, directly or not.
+"""
+
+import contextlib
+import functools
+import hashlib
+import re
+from collections.abc import Callable
+from importlib import resources
+from typing import Any
+
+import numba
+
+# No fastmath: the order of floating-point operations is part of the result.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_IMPORT = re.compile(rb"^from (fastgibbs\._kernels\.[\w.]+) import", re.MULTILINE)
+
+
+@functools.cache
+def source_digest(module: str) -> str:
+    """Return a digest of a kernel module's source and of all that it imports from this package."""
+    package, _, name = module.rpartition(".")
+    source = resources.files(package).joinpath(f"{name}.py").read_bytes()
+    imported = "".join(source_digest(name.decode()) for name in _IMPORT.findall(source))
+    return hashlib.sha256(source + imported.encode()).hexdigest()[:16]
+
+
+def kernel(function: Callable[..., Any], parallel: bool = False) -> Any:
+    """Compile a function that Python calls, on first use, and cache it on disk."""
+    function.__qualname__ += "_" + source_digest(function.__module__)
+    compiled = numba.njit(parallel=parallel, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # no folder is writable: work uncached
+        compiled.enable_caching()
+    return compiled
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call. It counts no references, so cannot allocate."""
+    return numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Like `helper`, and always inlined, so that its vectors stay in registers."""
+    return numba.njit(_nrt=False, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)

@@ -1,0 +1,1 @@
+"""Kernels that count statistics of data and take steps along a gradient."""

@@ -1,0 +1,1 @@
+"""Kernels for block Gibbs on an RBM."""

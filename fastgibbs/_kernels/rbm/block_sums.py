@@ -1,0 +1,140 @@
+"""Products of bits and floats: for each of many words, add up the rows of a block that it names.
+
+A block is 64 rows of 64 float32, which stay in L1. A light word, with few bits, adds a row for
+each. For heavy words the 16 sums of every four rows are tabulated, and four bits take one addition
+(the "four Russians" method). The two ways round differently, so only the words choose between them.
+
+The same words meet many blocks, so they are first put in a plan, which is uint64:
+
+    plan = the number of light words, the number of all, word, place, word, place, ...
+
+It leaves out zeros, and ascends by the number of bits, so that the CPU foresees where loops end.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastgibbs._kernels.base.bits import ONE
+from fastgibbs._kernels.base.jit import helper, inline
+from fastgibbs._kernels.base.vectors import (
+    count_ones,
+    fma,
+    load,
+    lowest_one,
+    opaque,
+    pointer,
+    splat,
+    stack,
+    store,
+)
+
+# Costs for 32 columns, in rows that a light word adds: a heavy word, and the tables.
+_LOOK_UP, _TABLES = 11, 250
+
+
+@inline
+def word_plan_size(n_words: int) -> int:
+    """Return the room that a plan may need."""
+    return 4 + 2 * n_words
+
+
+@helper
+def plan_words(words: Any, n_words: int, width: int, plan: Any) -> None:
+    """Sort words into a plan, for blocks of which `width` columns count."""
+    slots, n_halves = stack(np.int64, 65), 1 + (width > 32)
+    store(slots, 1, splat(0, np.int64, 64))
+    slots[0] = k = 0
+    while k < n_words:
+        slots[count_ones(words[k])] += 1
+        k = opaque(k + 1)
+    n_busy = n_light = gain = 0
+    n_ones = 1
+    while n_ones <= 64:
+        n, saved = slots[n_ones], n_ones - n_halves * _LOOK_UP
+        slots[n_ones], n_busy = n_busy, n_busy + n
+        n_light, gain = n_light + n * (saved <= 0), gain + n * max(saved, 0)
+        n_ones = opaque(n_ones + 1)
+    plan[0], plan[1] = n_light if gain > n_halves * _TABLES else n_busy, n_busy
+    slots[0], k = n_busy, 0
+    while k < n_words:
+        n_ones = count_ones(words[k])
+        slot = slots[n_ones]
+        plan[2 * slot + 2], plan[2 * slot + 3], slots[n_ones] = words[k], k, slot + (n_ones > 0)
+        k = opaque(k + 1)
+
+
+@inline
+def fill_rows(vector: Any, n_rows: int, sums: Any) -> None:
+    """Start each row of `sums` at the same 64 numbers."""
+    for row in range(n_rows):
+        store(sums, 64 * row, vector)
+
+
+@inline
+def _entry(plan: Any, k: int) -> tuple[Any, Any]:
+    return plan[2 * k + 2], np.int64(plan[2 * k + 3])
+
+
+@inline
+def _tabulate(rows: Any, table: Any) -> None:
+    """Write the 16 sums of each four of 32 rows, over 32 columns."""
+    for group in range(8):
+        for j in range(0, 32, 16):
+            four, out = pointer(rows, 256 * group + j), pointer(table, 512 * group + j)
+            a, b = load(four, 0, 16), load(four, 64, 16)
+            c, d = load(four, 128, 16), load(four, 192, 16)
+            for k, upper in enumerate((splat(0.0, np.float32, 16), c, d, c + d)):
+                store(out, 128 * k, upper)
+                store(out, 128 * k + 32, upper + a)
+                store(out, 128 * k + 64, upper + b)
+                store(out, 128 * k + 96, upper + a + b)
+
+
+@inline
+def _look_up(table: Any, bits: Any, group: int) -> Any:
+    return load(table, 512 * group + 32 * np.int64(bits >> 4 * group & 15), 32)
+
+
+@helper
+def add_rows(block: Any, width: int, plan: Any, sums: Any) -> None:
+    """Add the rows of `block` that each word names to the row of `sums` at the word's place.
+
+    Columns from `width` on may be left out.
+    """
+    n_light, n_busy, k = int(np.int64(plan[0])), int(np.int64(plan[1])), 0
+    while k < n_light:
+        word, place = _entry(plan, k)
+        total = load(block, 64 * lowest_one(word), 64)
+        word &= word - ONE
+        while word:
+            total += load(block, 64 * lowest_one(word), 64)
+            word &= word - ONE
+        store(sums, 64 * place, total + load(sums, 64 * place, 64))
+        k = opaque(k + 1)
+    table = stack(np.float32, 4096)
+    for quarter in range(0 if n_light == n_busy else 4 if width > 32 else 2):
+        first, j, k = 32 * (quarter & 1), 32 * (quarter >> 1), n_light
+        _tabulate(pointer(block, 64 * first + j), table)
+        while k < n_busy:
+            word, place = _entry(plan, k)
+            total = _look_up(table, word >> first, 0)
+            for group in range(1, 8):
+                total += _look_up(table, word >> first, group)
+            store(sums, 64 * place + j, total + load(sums, 64 * place + j, 32))
+            k = opaque(k + 1)
+
+
+@helper
+def add_scaled_rows(
+    block: Any, plan: Any, factors: Any, place_step: int, row_step: int, sums: Any
+) -> None:
+    """Like `add_rows`, with each row times `factors[place_step * place + row_step * row]`."""
+    for k in range(np.int64(plan[1])):
+        word, place = _entry(plan, k)
+        total, of_word = splat(0.0, np.float32, 64), pointer(factors, place_step * place)
+        while word:
+            row = lowest_one(word)
+            total = fma(load(block, 64 * row, 64), of_word[row_step * row], total)
+            word &= word - ONE
+        store(sums, 64 * place, total + load(sums, 64 * place, 64))

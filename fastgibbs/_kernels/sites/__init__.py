@@ -1,0 +1,1 @@
+"""Kernels that redraw one site at a time, on any graph."""

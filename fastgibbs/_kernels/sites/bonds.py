@@ -1,0 +1,67 @@
+"""Graphs whose couplings differ only in sign, so that fields and energies are counts."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastgibbs._kernels.base.jit import inline
+from fastgibbs._kernels.base.threads import Pinned
+from fastgibbs._kernels.base.vectors import (
+    convert,
+    from_bits,
+    opaque,
+    pointer,
+    select,
+    splat,
+    store,
+)
+from fastgibbs._kernels.sites.graph import Graph, GraphStats, make_rows
+
+MAX_COUNT = 255  # counts are bytes
+
+
+class Bonds(NamedTuple):
+    """The couplings other than zero, in CSR form."""
+
+    starts: np.ndarray  # (site + 1,) int64
+    columns: np.ndarray  # uint32
+    signs: np.ndarray  # int8: 0 for a positive coupling, -1 for a negative one
+    max_degree: int
+
+
+def make_bonds(graph: Graph, stats: GraphStats) -> Bonds:
+    """Keep only the signs of a graph's couplings."""
+    rows, _ = make_rows(graph, stats, dense=False)
+    signs = -(graph.values < 0)[graph.values != 0].view(np.int8)
+    return Bonds(rows.starts, rows.columns, signs, stats.max_degree)
+
+
+@inline
+def favours_on(words: Any, columns: Any, signs: Any, k: int) -> Any:
+    """Return the chains in which bond k pulls its site towards on."""
+    return words[columns[k]] ^ np.uint64(np.int64(signs[k]))
+
+
+@inline
+def count_in(counts: Any, word: Any) -> Any:
+    """Add bit c of a word to lane c of 64 bytes."""
+    return counts - select(from_bits(word, 64), splat(-1, np.uint8, 64), 0)
+
+
+@Pinned
+def count_broken(bonds: Bonds, words: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
+    """Write to `out`, (group, 64) int64, twice the number of bonds that each chain defies."""
+    starts, columns = pointer(bonds.starts, 0), pointer(bonds.columns, 0)
+    signs, n_sites = pointer(bonds.signs, 0), len(bonds.starts) - 1
+    at_once = MAX_COUNT // bonds.max_degree
+    for group in range(start, stop):
+        sites, totals = pointer(words, (group, 0)), splat(0, np.int64, 64)
+        for first in range(0, n_sites, at_once):
+            counts = splat(0, np.uint8, 64)
+            for site in range(first, min(first + at_once, n_sites)):
+                k = starts[site]
+                while k < starts[site + 1]:
+                    counts = count_in(counts, sites[site] ^ favours_on(sites, columns, signs, k))
+                    k = opaque(k + 1)
+            totals += convert(counts, np.int64)
+        store(out, (group, 0), totals)

@@ -1,0 +1,6 @@
+"""Other people's formats, one file each."""
+
+from fastgibbs._readers.data import read_data
+from fastgibbs._readers.models import read_model
+
+__all__ = ["read_data", "read_model"]

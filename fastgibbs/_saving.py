@@ -1,0 +1,96 @@
+"""Saving and loading our own objects."""
+
+import os
+from typing import Any
+
+from fastgibbs._chains import Chains, chains_from, snapshot_of
+from fastgibbs._checks import check_threads
+from fastgibbs._dbn import DBN
+from fastgibbs._models import Model
+from fastgibbs._storage import (
+    model_from_arrays,
+    model_to_arrays,
+    snapshot_from_arrays,
+    snapshot_to_arrays,
+)
+from fastgibbs._storage.archive import read_archive, write_archive
+from fastgibbs._storage.fit_store import stored_model
+from fastgibbs._storage.store import Store
+from fastgibbs._storage.streams import PathLike, reading, replacing
+from fastgibbs._trace import open_trace
+
+
+def save(model: Model | DBN | Chains, path: PathLike) -> None:
+    """Write a model, a DBN or chains to one file.
+
+    The file appears whole or not at all, and an older file at `path` stays until then. It holds
+    no pickle, and later releases will read it.
+
+    Parameters
+    ----------
+    model : RBM, BoltzmannMachine, Ising, DBN or Chains
+        Chains are saved with their model, their sampler and their random streams.
+    path : str or path-like
+        Used as it is: no suffix is added.
+
+    Examples
+    --------
+    >>> import tempfile, fastgibbs as fg
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fg.save(fg.Ising.lattice((4, 4)), f"{folder}/lattice.fg")
+    ...     fg.load(f"{folder}/lattice.fg").n_units
+    16
+    """
+    if isinstance(model, Chains):
+        content, arrays = snapshot_to_arrays(snapshot_of(model))
+    elif isinstance(model, Model | DBN):
+        content, arrays = model_to_arrays(model)
+    else:
+        raise TypeError(
+            f"save(model, path) takes a model, a DBN or Chains, got {type(model).__name__}; "
+            "for the result of a fit pass its .model, and to keep a trace sample with store="
+        )
+    with replacing(path) as file:
+        write_archive(file, content, arrays)
+
+
+def load(path: PathLike, *, threads: int | None = None) -> Any:
+    """Read a file that `save` wrote, or open a store.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A file, or the folder that was given as `store=`.
+    threads : int, optional
+        The most threads that loaded chains, or a loaded trace, will use.
+
+    Returns
+    -------
+    RBM, BoltzmannMachine, Ising, DBN, Chains or Trace
+        Chains go on exactly as the saved ones would have. The store of `sample` gives a
+        trace, whose draws are read on demand, and that of `fit` the model so far.
+
+    Raises
+    ------
+    ValueError
+        If the file is cut, damaged, foreign, or in a newer version of the format.
+
+    Examples
+    --------
+    >>> import tempfile, fastgibbs as fg
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fg.save(fg.RBM([[1.0, -1.0]]), f"{folder}/rbm.fg")
+    ...     fg.load(f"{folder}/rbm.fg").weights
+    array([[ 1., -1.]])
+    """
+    threads = check_threads(threads)
+    if os.path.isdir(os.path.expanduser(path)):
+        return stored_model(path) if Store(path).kind == "fit" else open_trace(path, threads)
+    with reading(path) as (stream, start):
+        content, arrays = read_archive(stream, start)
+        if content["class"] != "Chains":
+            return model_from_arrays(content, arrays)
+        snapshot = snapshot_from_arrays(content, arrays)
+        if snapshot.n_chains != snapshot.total:
+            raise ValueError(f"it claims {snapshot.total:,} chains and holds {snapshot.n_chains:,}")
+        return chains_from(snapshot, threads)

@@ -1,0 +1,142 @@
+"""Models and chains as a JSON description and named arrays, which files and stores both hold.
+
+Array names are flat, with dots between their parts. The decoders trust nothing: whatever is
+missing or does not fit is a ValueError. docs/files.md gives the layout, which must stay readable.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse
+
+from fastgibbs._chains import Snapshot, check_snapshot
+from fastgibbs._checks import check_beta, check_count, resolve_seed
+from fastgibbs._dbn import DBN
+from fastgibbs._models import RBM, BoltzmannMachine, Ising, Model, check_model, parameters
+from fastgibbs._samplers import describe, rebuild, resolve_sampler
+
+Meta: TypeAlias = dict[str, Any]
+Arrays: TypeAlias = dict[str, np.ndarray]
+
+# For each stored name of a class: the class, its matrix, its vectors and its scalars.
+_LAYOUTS: dict[str, tuple[type, str, tuple[str, ...], tuple[str, ...]]] = {
+    "RBM": (RBM, "weights", ("visible_bias", "hidden_bias"), ()),
+    "BoltzmannMachine": (BoltzmannMachine, "weights", ("bias",), ("n_hidden", "offset")),
+    "Ising": (Ising, "couplings", ("field",), ("offset",)),
+}
+
+
+def model_to_arrays(model: Model | DBN) -> tuple[Meta, Arrays]:
+    """Return a model's description and its arrays."""
+    arrays: Arrays = {}
+    if isinstance(model, DBN):
+        layers = [model_to_arrays(rbm) for rbm in model.rbms]
+        for index, (_, layer) in enumerate(layers):
+            arrays |= prefixed(f"rbms.{index}", layer)
+        return {"class": "DBN", "rbms": [meta for meta, _ in layers]}, arrays
+
+    values = parameters(check_model(model))
+    kind = next(kind for kind, layout in _LAYOUTS.items() if isinstance(model, layout[0]))
+    _, matrix, vectors, scalars = _LAYOUTS[kind]
+    sparse = scipy.sparse.issparse(values[matrix])
+    if sparse:
+        parts = ("data", "indices", "indptr")
+        arrays |= prefixed(matrix, {part: getattr(values[matrix], part) for part in parts})
+    else:
+        arrays[matrix] = values[matrix]
+    arrays |= {name: values[name] for name in vectors}
+    numbers = {name: np.asarray(values[name]).item() for name in scalars}
+    return {"class": kind, "sparse": sparse} | numbers, arrays
+
+
+def model_from_arrays(meta: Meta, arrays: Mapping[str, np.ndarray]) -> Any:
+    """Rebuild the model or the DBN that `model_to_arrays` took apart."""
+    with _decoding("model"):
+        if meta["class"] != "DBN":
+            return _single_model(meta, arrays)
+        layers = enumerate(meta["rbms"])
+        return DBN([_single_model(layer, under(f"rbms.{i}", arrays)) for i, layer in layers])
+
+
+def snapshot_to_arrays(snapshot: Snapshot) -> tuple[Meta, Arrays]:
+    """Return the description and the arrays of chains, with their model and random state."""
+    model, arrays = model_to_arrays(snapshot.model)
+    meta = {
+        "class": "Chains",
+        "model": model,
+        "sampler": describe(snapshot.sampler),
+        "beta": snapshot.beta,
+        "seed": str(snapshot.seed),  # Most JSON readers would round a 128-bit number.
+        "steps_done": int(snapshot.steps_done),
+        "first": int(snapshot.first),
+        "total": int(snapshot.total),
+    }
+    return meta, prefixed("model", arrays) | prefixed("chains", snapshot.arrays)
+
+
+def snapshot_from_arrays(meta: Meta, arrays: Mapping[str, np.ndarray]) -> Snapshot:
+    """Rebuild the snapshot that `snapshot_to_arrays` took apart."""
+    with _decoding("chains"):
+        model = _single_model(meta["model"], under("model", arrays))
+        snapshot = Snapshot(
+            model=model,
+            sampler=resolve_sampler(model, rebuild(meta["sampler"])),
+            beta=check_beta(meta["beta"]),
+            seed=resolve_seed(int(str(meta["seed"]))),
+            steps_done=check_count(meta["steps_done"], "steps_done", minimum=0),
+            arrays=under("chains", arrays),
+            first=check_count(meta["first"], "first", minimum=0),
+            total=check_count(meta["total"], "total"),
+        )
+        return check_snapshot(snapshot)
+
+
+def _single_model(meta: Meta, arrays: Mapping[str, np.ndarray]) -> Any:
+    if meta["class"] not in _LAYOUTS:
+        raise ValueError(f"{meta['class']!r} is no kind of model that this version knows")
+    kind, matrix, vectors, scalars = _LAYOUTS[meta["class"]]
+    return kind(
+        _sparse_matrix(matrix, arrays) if meta["sparse"] else arrays[matrix],
+        **{name: arrays[name] for name in vectors},
+        **{name: meta[name] for name in scalars},
+    )
+
+
+def _sparse_matrix(name: str, arrays: Mapping[str, np.ndarray]) -> scipy.sparse.csr_array:
+    """Build a square CSR matrix. SciPy's compiled code trusts its indices, so check them all."""
+    data, indices, indptr = (arrays[f"{name}.{part}"] for part in ("data", "indices", "indptr"))
+    size = indptr.size - 1
+    well_formed = (
+        indices.dtype.kind == indptr.dtype.kind == "i"
+        and data.ndim == indices.ndim == indptr.ndim == 1
+        and size > 0
+        and indptr[0] == 0
+        and indptr[-1] == indices.size == data.size
+        and np.all(indptr[1:] >= indptr[:-1])
+        and np.all((indices >= 0) & (indices < size))
+    )
+    if not well_formed:
+        raise ValueError(f"the indices of the sparse {name} do not form a square matrix")
+    return scipy.sparse.csr_array((data, indices, indptr), shape=(size, size))
+
+
+def prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def under(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
+    prefix += "."
+    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
+
+
+@contextmanager
+def _decoding(what: str) -> Iterator[None]:
+    """Report any flaw in stored data, whichever check meets it first, as a ValueError."""
+    try:
+        yield
+    except KeyError as error:
+        raise ValueError(f"{error} is missing from the stored {what}") from None
+    except (ValueError, TypeError, AttributeError, OverflowError) as error:
+        raise ValueError(f"the stored {what} cannot be rebuilt: {error}") from None

@@ -1,0 +1,116 @@
+"""Runs spread over executors give the bits of a local run."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import fastgibbs as fg
+from fastgibbs._sampling import runners
+from fastgibbs._storage.store import Store
+from tests.run_helpers import EVERYTHING, assert_same_trace, small_models, small_rbm
+
+OPTIONS = {"n_chains": 200, "burn_in": 7, "thin": 3, "seed": 1, **EVERYTHING}
+
+
+@pytest.mark.parametrize("sampler", [None, fg.RandomScan()])
+@pytest.mark.parametrize("name", small_models())
+def test_threads_give_the_local_bits(name, sampler):
+    model, rng = small_models()[name], np.random.default_rng(0)
+    clamp = rng.random((200, model.n_units)) < 0.2
+    options = OPTIONS | {"sampler": sampler, "init": np.ones(model.n_units), "clamp": clamp}
+    with ThreadPoolExecutor(3) as pool:
+        trace = fg.sample(model, 20, executor=pool, **options)
+    assert_same_trace(trace, fg.sample(model, 20, **options))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_processes_continue_a_local_store_and_hand_it_back(tmp_path):
+    fg.sample(small_rbm(), 5, store=tmp_path, **OPTIONS)
+    with ProcessPoolExecutor(2, mp_context=multiprocessing.get_context("fork")) as pool:
+        fg.sample(small_rbm(), 15, store=tmp_path, executor=pool, **OPTIONS)
+        trace = fg.sample(small_rbm(), 20, store=tmp_path, **OPTIONS)
+    assert_same_trace(trace, fg.sample(small_rbm(), 20, **OPTIONS))
+
+
+def test_a_worker_on_another_cpu_is_reported_once(monkeypatch):
+    def environment():
+        return {"cpu": "ours" if threading.current_thread() is threading.main_thread() else "other"}
+
+    monkeypatch.setattr(runners, "environment", environment)
+    with ThreadPoolExecutor(2) as pool, pytest.warns(RuntimeWarning, match="other") as caught:
+        fg.sample(small_rbm(), 5, executor=pool, **OPTIONS)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+class Faltering(ThreadPoolExecutor):
+    """Hands its eleventh task to `trouble`, which returns the future."""
+
+    def __init__(self, trouble):
+        super().__init__(2)
+        self.trouble, self.n_tasks = trouble, 0
+
+    def submit(self, *task):
+        self.n_tasks += 1
+        return self.trouble() if self.n_tasks == 11 else super().submit(*task)
+
+
+def hang_and_press_ctrl_c():
+    threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+    return Future()
+
+
+def fail():
+    future = Future()
+    future.set_exception(MemoryError("on the worker"))
+    return future
+
+
+@pytest.mark.parametrize(
+    ("trouble", "error"), [(hang_and_press_ctrl_c, fg.Interrupted), (fail, MemoryError)]
+)
+def test_a_round_that_hangs_or_fails_loses_only_itself(monkeypatch, tmp_path, trouble, error):
+    monkeypatch.setattr(runners.SpreadRunner, "max_bytes", 1)  # one draw a round
+    monkeypatch.setattr(Store, "due", lambda self: True)
+    with Faltering(trouble) as pool, pytest.raises(error):
+        fg.sample(small_rbm(), 20, store=tmp_path, executor=pool, **OPTIONS)
+    assert 0 < fg.load(tmp_path).n_draws < 20
+    trace = fg.sample(small_rbm(), 20, store=tmp_path, **OPTIONS)
+    assert_same_trace(trace, fg.sample(small_rbm(), 20, **OPTIONS))
+
+
+def die_once(marker, run_piece, piece, *order):
+    """Run a task, but have the first worker that gets past burn-in killed while it holds one."""
+    if piece.sweeps_done > 20 and piece.first == 0 and not marker.exists():
+        marker.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return run_piece(piece, *order)
+
+
+def test_dask_gives_the_local_bits_although_a_worker_is_killed(monkeypatch, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    from distributed.cfexecutor import ClientExecutor
+
+    expected = fg.sample(small_rbm(), 12, **OPTIONS)
+    marker, submit = tmp_path / "killed", ClientExecutor.submit
+    monkeypatch.setattr(runners.SpreadRunner, "max_bytes", 1)
+    monkeypatch.setattr(
+        ClientExecutor, "submit", lambda self, *task: submit(self, die_once, marker, *task)
+    )
+    cluster = distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        local_directory=tmp_path,
+    )
+    with cluster, distributed.Client(cluster) as client:
+        trace = fg.sample(small_rbm(), 12, executor=client, store=tmp_path / "run", **OPTIONS)
+    assert marker.exists()
+    assert_same_trace(trace, expected)
