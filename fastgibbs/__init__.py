@@ -1,13 +1,13 @@
 """Fast, verified Gibbs sampling and training for RBMs, Boltzmann machines and Ising models."""
 
-from fastgibbs import exact, plot
+from fastgibbs import exact, extend, plot
 from fastgibbs._chains import Chains, PrecisionWarning
 from fastgibbs._dbn import DBN
 from fastgibbs._evaluation import ais, log_likelihood
 from fastgibbs._interrupt import Interrupted
 from fastgibbs._models import RBM, BoltzmannMachine, Ising
 from fastgibbs._readers import read_data, read_model
-from fastgibbs._samplers import BlockGibbs, RandomScan, SystematicScan, Tempering
+from fastgibbs._samplers import BlockGibbs, Cycle, RandomScan, SystematicScan, Tempering
 from fastgibbs._sampling import anneal, sample
 from fastgibbs._saving import load, save
 from fastgibbs._trace import Estimate, MixingWarning, Trace
@@ -23,6 +23,7 @@ __all__ = [
     "BlockGibbs",
     "BoltzmannMachine",
     "Chains",
+    "Cycle",
     "Estimate",
     "FitResult",
     "Interrupted",
@@ -38,6 +39,7 @@ __all__ = [
     "ais",
     "anneal",
     "exact",
+    "extend",
     "fit",
     "fit_dbn",
     "gradient",

@@ -7,13 +7,14 @@ from fastgibbs._chains import Chains, chains_from, snapshot_of
 from fastgibbs._checks import check_threads
 from fastgibbs._dbn import DBN
 from fastgibbs._models import Model
-from fastgibbs._storage import (
+from fastgibbs._samplers import Sampler
+from fastgibbs._storage.archive import read_archive, write_archive
+from fastgibbs._storage.codecs import (
     model_from_arrays,
     model_to_arrays,
     snapshot_from_arrays,
     snapshot_to_arrays,
 )
-from fastgibbs._storage.archive import read_archive, write_archive
 from fastgibbs._storage.fit_store import stored_model
 from fastgibbs._storage.store import Store
 from fastgibbs._storage.streams import PathLike, reading, replacing
@@ -54,7 +55,7 @@ def save(model: Model | DBN | Chains, path: PathLike) -> None:
         write_archive(file, content, arrays)
 
 
-def load(path: PathLike, *, threads: int | None = None) -> Any:
+def load(path: PathLike, *, threads: int | None = None, sampler: Sampler | None = None) -> Any:
     """Read a file that `save` wrote, or open a store.
 
     Parameters
@@ -63,6 +64,8 @@ def load(path: PathLike, *, threads: int | None = None) -> Any:
         A file, or the folder that was given as `store=`.
     threads : int, optional
         The most threads that loaded chains, or a loaded trace, will use.
+    sampler : sampler, optional
+        For chains that ran a sampler of your own: that sampler, since no file holds code.
 
     Returns
     -------
@@ -84,13 +87,15 @@ def load(path: PathLike, *, threads: int | None = None) -> Any:
     array([[ 1., -1.]])
     """
     threads = check_threads(threads)
+    if not isinstance(sampler, Sampler | None):
+        raise TypeError(f"sampler must be an instance of your sampler's class, got {sampler!r}")
     if os.path.isdir(os.path.expanduser(path)):
         return stored_model(path) if Store(path).kind == "fit" else open_trace(path, threads)
     with reading(path) as (stream, start):
         content, arrays = read_archive(stream, start)
         if content["class"] != "Chains":
             return model_from_arrays(content, arrays)
-        snapshot = snapshot_from_arrays(content, arrays)
+        snapshot = snapshot_from_arrays(content, arrays, sampler)
         if snapshot.n_chains != snapshot.total:
             raise ValueError(f"it claims {snapshot.total:,} chains and holds {snapshot.n_chains:,}")
         return chains_from(snapshot, threads)

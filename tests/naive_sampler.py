@@ -3,9 +3,8 @@
 import numpy as np
 from scipy.special import expit
 
-from fastgibbs._chains import Engine
+from fastgibbs._core import GibbsEngine
 from fastgibbs._models import pack, unpack
-from fastgibbs._samplers import RandomScan
 from tests.small_models import all_states
 
 FAULTS = [
@@ -69,10 +68,14 @@ def step_matrix(model, fault=None):
     return matrix
 
 
-class NaiveEngine(Engine):
+class NaiveEngine(GibbsEngine):
     """Stands in for a compiled random scan at beta 1."""
 
-    name, sweep_ns, field_error, fault = "naive", 1.0, 0.0, None
+    sweep_ns, fault = 1.0, None
+
+    def __init__(self, sampler, setup):
+        super().__init__(setup)
+        self.sampler = sampler
 
     def load(self, packed):
         self.spins = unpack(self.model, packed)
@@ -87,10 +90,9 @@ class NaiveEngine(Engine):
         assert betas == 1
 
     def run(self, first_step, n_steps):
-        assert isinstance(self.sampler, RandomScan)
         rng = np.random.default_rng([*self.key.words, first_step])
         forced = self.key.forced[:, None] / 2**32 if len(self.key.forced) else None
         q = self.sampler.site_probabilities
         random_steps(self.model, self.spins, n_steps, rng, self.fault, forced, q)
 
-    record = energies = None
+    energies = None

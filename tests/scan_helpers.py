@@ -4,7 +4,17 @@ import numpy as np
 from scipy import sparse
 
 import fastgibbs as fg
-from fastgibbs._chains import kernel_names, resume, start
+from fastgibbs._chains import resume, start
+from fastgibbs._samplers import resolve_sampler
+
+
+def kernel_names(model, sampler):
+    return [factory.name for factory in resolve_sampler(model, sampler)._engines(model, 1)]
+
+
+def engine_of(chains):
+    return chains._ensemble.engine
+
 
 KERNELS = ["sparse", "lookup", "single", "cached", "dense", "counted", "multispin"]
 SCANS = [fg.RandomScan(), fg.SystematicScan(), fg.BlockGibbs()]

@@ -15,8 +15,8 @@ from benchmarks.rivals import algebra, rbm, spins
 from benchmarks.tasks import TASKS
 from benchmarks.timing import Entry, Stopwatch
 from benchmarks.workloads import LEARNING_RATE, WORKLOADS, Sampling, Training, digit_model, digits
-from fastgibbs._chains import ensemble_of
-from fastgibbs._chains.scan_engines import SCAN_ENGINES
+from fastgibbs._engines.single_site import SCAN_ENGINES
+from tests.scan_helpers import engine_of
 
 FALSE_ALARM = 1e-6  # for each comparison of a mean
 Z = stats.norm.isf(FALSE_ALARM / 2)
@@ -176,4 +176,4 @@ def test_every_single_site_kernel_is_tracked(kind):
         "multispin": "lattice-random",
     }[kind.name]
     chains = TASKS[task]().func.__self__
-    assert type(ensemble_of(chains).engine) is kind
+    assert type(engine_of(chains)) is kind

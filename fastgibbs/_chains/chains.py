@@ -3,19 +3,16 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastgibbs._chains.checks import MAX_STEPS, pack_clamp, pack_states, start
-from fastgibbs._chains.ensemble import Ensemble
-from fastgibbs._chains.resume import resume
-from fastgibbs._chains.selection import packed_energy
-from fastgibbs._chains.snapshot import Snapshot
+from fastgibbs._chains.ensemble import Ensemble, resume
 from fastgibbs._checks import Seed, check_beta, check_count, check_threads
-from fastgibbs._models import RBM, Model, check_model, unpack
-from fastgibbs._samplers import RandomScan, Sampler
+from fastgibbs._core import Sampler, Snapshot
+from fastgibbs._engines.energies import packed_energy
+from fastgibbs._models import Model, check_model, unpack
 
 
 class Chains:
@@ -81,7 +78,7 @@ class Chains:
 
     def step(self, n: int) -> None:
         """Take `n` single steps of a random scan in every chain; ``n_units`` make a sweep."""
-        if not isinstance(self.sampler, RandomScan):
+        if not self.sampler._single_steps:
             raise ValueError(
                 f"step needs sampler=RandomScan(); {type(self.sampler).__name__} moves in whole "
                 "sweeps, so use advance"
@@ -143,7 +140,7 @@ class Chains:
 
     @model.setter
     def model(self, model: Model) -> None:
-        if _kind(check_model(model)) != _kind(self.model):
+        if (type(check_model(model)), model._widths) != (type(self.model), self.model._widths):
             raise ValueError(
                 f"the new model must have the class and size of {self.model}, got {model}; "
                 "start new Chains for it"
@@ -187,20 +184,11 @@ class Chains:
         )
 
 
-def _kind(model: Model) -> tuple[Any, ...]:
-    return type(model), model.weights.shape if isinstance(model, RBM) else model.n_units
-
-
-def ensemble_of(chains: Chains) -> Ensemble:
-    """Return the workhorse of public chains that no other thread uses."""
-    return chains._ensemble
-
-
 @contextmanager
 def locked_ensemble(chains: Chains) -> Iterator[Ensemble]:
-    """Lend the workhorse of public chains; other threads' calls on them wait for its return."""
+    """Lock the chains and yield their Ensemble."""
     with chains._lock:
-        yield ensemble_of(chains)
+        yield chains._ensemble
 
 
 def snapshot_of(chains: Chains) -> Snapshot:

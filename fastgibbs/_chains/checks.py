@@ -5,14 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._chains.rbm_engine import RBMEngine
-from fastgibbs._chains.snapshot import Snapshot
-from fastgibbs._chains.tempering import tempering_arrays
 from fastgibbs._checks import Seed, check_beta, check_count, derive_seed, resolve_seed
-from fastgibbs._kernels.base.rng import make_key
-from fastgibbs._models import RBM, Model, check_model, pack, to_bits, unpack
+from fastgibbs._core import Snapshot
+from fastgibbs._models import Model, check_model, pack, to_bits, unpack
 from fastgibbs._models.arrays import as_numbers
-from fastgibbs._samplers import BlockGibbs, RandomScan, Tempering, replicated, resolve_sampler
+from fastgibbs._samplers import BlockGibbs, resolve_sampler
 
 MAX_CHAIN_UNITS = 2**34  # chains times units, each padded to 64
 MAX_STEPS = 2**62
@@ -33,7 +30,7 @@ def start(
     n_chains = check_count(n_chains, "n_chains")
     beta = check_beta(beta)
     sampler = resolve_sampler(model, sampler, beta)
-    n_replicas = replicated(sampler)[1]
+    n_replicas = len(sampler._fractions)
     if max(n_chains * n_replicas, 64) * max(model.n_units, 64) > MAX_CHAIN_UNITS:
         replicas = f"{n_replicas} replicas of " if n_replicas > 1 else ""
         raise ValueError(
@@ -52,15 +49,13 @@ def start(
         rng = np.random.default_rng(derive_seed(seed, "init"))
         every_unit = pack(np.ones(model.n_units, bool))
         arrays["packed"] = rng.integers(0, 256, (n_chains, len(every_unit)), np.uint8) & every_unit
-    if isinstance(sampler, Tempering):
-        arrays |= tempering_arrays(arrays["packed"], n_replicas)
+    arrays |= sampler._new_arrays(arrays["packed"])
     return Snapshot(model, sampler, beta, seed, 0, arrays, first=0, total=n_chains)
 
 
 def _is_visible_part(model: Model, array: Any, name: str, n_chains: int) -> bool:
     """Check the shape of states or of a mask, and tell whether it leaves an RBM's h out."""
-    shape = array.shape
-    widths = (model.n_units, model.n_visible) if isinstance(model, RBM) else (model.n_units,)
+    shape, widths = array.shape, model._widths
     if (
         len(shape) not in (1, 2)
         or shape[-1] not in widths
@@ -110,54 +105,34 @@ def pack_states(
     packed = _for_each_chain(model, to_bits(model, states, name, states.shape[-1]), n_chains)
     if not visible_part:
         return packed
-    assert isinstance(model, RBM)
-    if clamp is not None and (unpack(model, clamp)[:, model.n_visible :] > 0).any():
+    n_visible = states.shape[-1]
+    if clamp is not None and (unpack(model, clamp)[:, n_visible:] > 0).any():
         raise ValueError(f"clamp holds hidden units, so {name} must give all {model.n_units} units")
-    engine = RBMEngine(model, BlockGibbs(), n_chains, make_key(derive_seed(seed, "h")), 1)
-    engine.load(packed)
-    engine.hold(_for_each_chain(model, np.ones(model.n_visible, bool), 1))
-    engine.set_betas(beta)
-    return engine.record(steps_done, 1, 1)[:, 0]
+    arrays = {"packed": packed, "clamp": _for_each_chain(model, np.ones(n_visible, bool), 1)}
+    given = Snapshot(model, BlockGibbs(), beta, derive_seed(seed, "h"), 0, arrays, 0, n_chains)
+    return given.engine(threads=1).record(steps_done, 1, 1)[:, 0]
 
 
 def check_snapshot(snapshot: Snapshot) -> Snapshot:
     """Return a snapshot that was read from a file, if its parts fit each other."""
-    model, arrays = snapshot.model, snapshot.arrays
+    model, sampler, arrays = snapshot.model, snapshot.sampler, snapshot.arrays
     padding = ~pack(np.ones(model.n_units, bool))
-    n_replicas = replicated(snapshot.sampler)[1]
-    extra = tempering_arrays(padding[None], n_replicas) if n_replicas > 1 else {}
-    if set(arrays) - {"clamp"} != {"packed", *extra}:
+    one_chain = {"packed": padding[None], "clamp": padding[None]} | sampler._new_arrays(
+        padding[None]
+    )
+    if arrays.keys() | {"clamp"} != one_chain.keys():
         raise ValueError(f"chains cannot be made of the arrays {sorted(arrays)}")
-    for name in sorted(arrays.keys() - extra):
-        array = arrays[name]
-        expected = (*arrays["packed"].shape[:1], len(padding))
-        if array.dtype != np.uint8 or array.ndim != 2 or array.shape != expected or not array.size:
-            raise ValueError(f"{name} is not a uint8 array of {len(padding)} bytes a chain")
-        if (array & padding).any():
+    for name, array in arrays.items():
+        example = one_chain[name]
+        shape = (max(1, arrays["packed"].size // len(padding)), *example.shape[1:])
+        if (array.dtype, array.shape) != (example.dtype, shape):
+            raise ValueError(f"{name} is not an array of {example.dtype} with the shape {shape}")
+        if name in ("packed", "clamp") and (array & padding).any():
             raise ValueError(f"{name} has bits beyond the model's {model.n_units} units")
-    if extra:
-        _check_tempering(arrays, extra, padding)
-    last = snapshot.first + snapshot.n_chains
-    if last > snapshot.total or snapshot.first % snapshot.group_size:
-        raise ValueError(
-            f"chains {snapshot.first} to {last} are no part of a run of {snapshot.total}"
-        )
-    if snapshot.steps_done % model.n_units and not isinstance(snapshot.sampler, RandomScan):
+    sampler._check_arrays(arrays, arrays.get("clamp", 0 * padding[None]) | padding)
+    first, last = snapshot.first, snapshot.first + snapshot.n_chains
+    if last > snapshot.total or (first and first % snapshot.factory().group_size):
+        raise ValueError(f"chains {first} to {last} are no part of a run of {snapshot.total}")
+    if snapshot.steps_done % model.n_units and not sampler._single_steps:
         raise ValueError("only a random scan can stop inside a sweep")
     return snapshot
-
-
-def _check_tempering(
-    arrays: dict[str, np.ndarray], one_chain: dict[str, np.ndarray], padding: np.ndarray
-) -> None:
-    """Check tempering's own arrays against those of one new chain."""
-    packed = arrays["packed"]
-    for name, example in one_chain.items():
-        shape = (len(packed), *example.shape[1:])
-        if arrays[name].dtype != example.dtype or arrays[name].shape != shape:
-            raise ValueError(f"{name} is not an array of {example.dtype} with the shape {shape}")
-    if (np.sort(arrays["slots"], axis=1) != one_chain["slots"]).any():
-        raise ValueError("slots does not put one replica on each rung")
-    held = arrays.get("clamp", np.zeros_like(packed)) | padding
-    if ((arrays["hotter"] ^ packed[:, None]) & held[:, None]).any():
-        raise ValueError("hotter differs from packed in a clamped unit or in the padding")

@@ -1,15 +1,12 @@
 """Running chains: an engine, and the count of its steps."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 
-from fastgibbs._chains.selection import choose_engine
-from fastgibbs._chains.snapshot import Snapshot
-from fastgibbs._kernels.base.rng import make_key
-from fastgibbs._kernels.base.threads import SLICE_NS
+from fastgibbs._core import SLICE_NS, Snapshot
 from fastgibbs._models import Model
-from fastgibbs._samplers import replicated
 
 
 class PrecisionWarning(UserWarning):
@@ -32,35 +29,28 @@ def warn_if_imprecise(log_odds_error: float, beta: float) -> None:
 
 
 class Ensemble:
-    """The unchecked workhorse behind `Chains` and the drivers."""
+    """Chains without the checks and the lock of `Chains`, for drivers."""
 
     def __init__(self, snapshot: Snapshot, threads: int | None, kernel: str | None) -> None:
-        self.model, self.sampler, self.beta = snapshot.model, snapshot.sampler, snapshot.beta
-        self.seed, self.steps_done = snapshot.seed, snapshot.steps_done
-        self.first, self.n_chains, self.total = snapshot.first, snapshot.n_chains, snapshot.total
-        self.clamp = snapshot.arrays.get("clamp")
+        self.sampler, self.beta, self.seed = snapshot.sampler, snapshot.beta, snapshot.seed
+        self.steps_done, self.n_chains = snapshot.steps_done, snapshot.n_chains
+        self.clamp, self._place = snapshot.arrays.get("clamp"), (snapshot.first, snapshot.total)
         self.threads, self._kernel = threads, kernel
-        self._scan, self._n_replicas = replicated(self.sampler)
-        self._key = make_key(self.seed, self.first * self._n_replicas)
-        self._start_engine(self.model, self._engine_states(snapshot))
+        self._start_engine(snapshot)
 
-    def _engine_states(self, snapshot: Snapshot) -> np.ndarray:
-        return snapshot.arrays["packed"]
-
-    def _start_engine(self, model: Model, packed: np.ndarray) -> None:
-        kind = choose_engine(model, self._scan, self.total * self._n_replicas, self._kernel)
-        engine = kind(model, self._scan, len(packed), self._key, self.threads)
-        engine.load(packed)
-        if self.clamp is not None:
-            engine.hold(self.clamp.repeat(self._n_replicas, axis=0))
-        engine.set_betas(self.beta)
+    def _start_engine(self, snapshot: Snapshot) -> None:
+        engine = snapshot.engine(self.threads, self._kernel)
         warn_if_imprecise(self.beta * engine.field_error, self.beta)
-        self.model, self.engine = model, engine
+        self.model, self.engine = snapshot.model, engine
 
     @property
     def sweeps_per_slice(self) -> int:
         """The sweeps that may run before Python must get a turn."""
         return max(1, int(SLICE_NS / self.engine.sweep_ns))
+
+    @property
+    def _sweeps_per_call(self) -> int:
+        return self.sweeps_per_slice if self.engine.is_compiled else 1
 
     def advance(self, n_sweeps: int) -> None:
         """Run whole sweeps."""
@@ -68,16 +58,17 @@ class Ensemble:
 
     def step(self, n_steps: int) -> None:
         """Take steps, in slices."""
-        end, at_once = self.steps_done + n_steps, self.sweeps_per_slice * self.model.n_units
+        end, at_once = self.steps_done + n_steps, self._sweeps_per_call * self.model.n_units
         for first in range(self.steps_done, end, at_once):
             # Counted beforehand: Ctrl-C arrives after the kernel, and must not repeat its streams.
             self.steps_done = min(first + at_once, end)
             self.engine.run(first, self.steps_done - first)
 
     def record(self, n_draws: int, thin: int) -> np.ndarray:
-        """Run, and return the states after every `thin` sweeps as (chain, draw, byte)."""
-        draws = np.empty((self.n_chains, n_draws, -(-self.model.n_units // 8)), np.uint8)
-        at_once = self.sweeps_per_slice // thin
+        """Run, and return a draw after every `thin` sweeps: (chain, draw, any rung, byte)."""
+        rungs = (len(kept),) if (kept := self.sampler._kept_rungs) else ()
+        draws = np.empty((self.n_chains, n_draws, *rungs, -(-self.model.n_units // 8)), np.uint8)
+        at_once = self._sweeps_per_call // thin
         for index in range(0, n_draws, max(1, at_once)):
             if at_once:
                 n, first = min(at_once, n_draws - index), self.steps_done
@@ -85,7 +76,7 @@ class Ensemble:
                 draws[:, index : index + n] = self.engine.record(first, n, thin)
             else:
                 self.advance(thin)
-                draws[:, index] = self.packed()
+                draws[:, index] = self.engine.draw()
         return draws
 
     def packed(self) -> np.ndarray:
@@ -94,15 +85,13 @@ class Ensemble:
 
     def snapshot(self) -> Snapshot:
         """Return the chains as plain data."""
-        arrays = {"packed": self.packed()} | ({} if self.clamp is None else {"clamp": self.clamp})
-        return Snapshot(
-            self.model, self.sampler, self.beta, self.seed, self.steps_done, arrays,
-            self.first, self.total,
-        )  # fmt: skip
+        arrays = self.engine.save() | ({} if self.clamp is None else {"clamp": self.clamp})
+        settings = self.model, self.sampler, self.beta, self.seed
+        return Snapshot(*settings, self.steps_done, arrays, *self._place)
 
     def set_model(self, model: Model) -> None:
         """Go on under another model of the same size."""
-        self._start_engine(model, self.engine.packed())
+        self._start_engine(replace(self.snapshot(), model=model))
 
     def set_beta(self, beta: float) -> None:
         """Go on at another inverse temperature."""
@@ -117,4 +106,9 @@ class Ensemble:
     def set_clamp(self, clamp: np.ndarray | None) -> None:
         """Hold the units of a packed mask at their present values."""
         self.clamp = clamp
-        self.engine.hold(None if clamp is None else clamp.repeat(self._n_replicas, axis=0))
+        self.engine.hold(clamp)
+
+
+def resume(snapshot: Snapshot, threads: int | None = None, kernel: str | None = None) -> Ensemble:
+    """Return chains that go on from a snapshot, on the fastest engine or the one named."""
+    return Ensemble(snapshot, threads, kernel)

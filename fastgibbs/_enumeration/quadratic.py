@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._models import RBM, Model, low_value, parameters
+from fastgibbs._models import Model, low_value
 
 
 class Quadratic(NamedTuple):
@@ -22,7 +22,7 @@ class Quadratic(NamedTuple):
 
     def log_weights(self, states: np.ndarray) -> np.ndarray:
         """Return the log-weight of each row of `states`."""
-        half_fields = np.einsum("ki,ij->kj", states, self.matrix) / 2 + self.vector
+        half_fields = times(states, self.matrix) / 2 + self.vector
         return (half_fields * states).sum(axis=1) + self.constant
 
     def log_odds(self, unit: int) -> np.ndarray:
@@ -52,23 +52,19 @@ def conditional(model: Model, beta: float, free: np.ndarray, bits: np.ndarray) -
     The model may be large. Terms in the held units alone are left out.
     """
     low = low_value(model)
-    rows, vector, offset = _rows(model, free)
+    matrix, vector, offset = model._pairwise()
+    rows = matrix[free].toarray() if sparse.issparse(matrix) else matrix[free]
     held = np.where(bits, 1.0, low)
     held[free] = 0
     vector = vector[free] + (rows * held).sum(axis=1)
     return Quadratic(rows[:, free], vector, -offset, low).scaled(beta)
 
 
-def _rows(model: Model, units: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """Return some rows of the model's square matrix, its linear terms and its offset."""
-    if isinstance(model, RBM):
-        rows, visible = np.zeros((len(units), model.n_units)), units < model.n_visible
-        rows[visible, model.n_visible :] = model.weights[units[visible]]
-        rows[~visible, : model.n_visible] = model.weights.T[units[~visible] - model.n_visible]
-        return rows, np.concatenate([model.visible_bias, model.hidden_bias]), 0.0
-    matrix, vector, *_, offset = parameters(model).values()
-    rows = matrix[units]
-    return rows.toarray() if sparse.issparse(matrix) else rows, vector, offset
+def times(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Return ``rows @ matrix`` without BLAS, whose rounding depends on its thread count."""
+    if not len(matrix):  # over an empty axis, einsum multiplies stray memory by 0: perhaps a NaN
+        return np.zeros((*rows.shape[:-1], matrix.shape[1]))
+    return np.einsum("...i,ij->...j", rows, matrix)
 
 
 def bits_of(indices: np.ndarray, n_units: int) -> np.ndarray:

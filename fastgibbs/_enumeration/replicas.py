@@ -1,6 +1,6 @@
 """Tempering as one chain on the states of all its replicas. Rung 0 is in the lowest bits."""
 
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 from scipy import sparse
@@ -23,9 +23,8 @@ def joint_log_probabilities(form: Quadratic, ladder: np.ndarray) -> np.ndarray:
 
 def side_by_side(matrices: list[Matrix]) -> Matrix:
     """Return the matrix of a move in which each rung takes a step of its own matrix."""
-    if sparse.issparse(matrices[0]):
-        return reduce(lambda high, low: sparse.kron(high, low, format="csr"), matrices[::-1])
-    return reduce(np.kron, matrices[::-1])
+    kron = partial(sparse.kron, format="csr") if sparse.issparse(matrices[0]) else np.kron
+    return reduce(kron, matrices[::-1])
 
 
 def swap_matrices(form: Quadratic, ladder: np.ndarray) -> list[sparse.csr_array]:

@@ -1,13 +1,13 @@
 """The states that a sampler moves among: those of the units that are not clamped."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fastgibbs._checks import check_beta
 from fastgibbs._enumeration.quadratic import Quadratic, bits_of, conditional
-from fastgibbs._models import RBM, Model, check_model, to_bits
+from fastgibbs._models import Model, check_model, to_bits
 from fastgibbs._models.arrays import as_numbers
 
 
@@ -27,6 +27,10 @@ class Space:
     @property
     def n_free(self) -> int:
         return len(self.free)
+
+    def at(self, fraction: float) -> "Space":
+        """Return the space at a fraction of its beta."""
+        return replace(self, beta=self.beta * fraction)
 
     def form(self) -> Quadratic:
         """Return the log-weight of the free units' states."""
@@ -52,8 +56,8 @@ def check_space(model: Any, beta: Any, init: Any, clamp: Any) -> Space:
     """Check the arguments that say which distribution a sampler should have."""
     n_units, beta = check_model(model).n_units, check_beta(beta)
     held = np.zeros(n_units, dtype=bool) if clamp is None else as_numbers(clamp, "clamp").copy()
-    if isinstance(model, RBM) and held.shape == (model.n_visible,):
-        held = np.pad(held, (0, model.n_hidden))
+    if held.shape == model._widths[-1:]:
+        held = np.pad(held, (0, n_units - len(held)))
     if held.dtype != bool or held.shape != (n_units,):
         raise ValueError(
             f"clamp must be one boolean mask of shape ({n_units},), true where a unit is held, "
@@ -66,7 +70,7 @@ def check_space(model: Any, beta: Any, init: Any, clamp: Any) -> Space:
         state = as_numbers(init, "init")
         if state.ndim != 1:
             raise ValueError(f"init must be one state, got shape {state.shape}")
-        visible_only = isinstance(model, RBM) and len(state) == model.n_visible
+        visible_only = len(state) in model._widths
         width = len(state) if visible_only and not held[len(state) :].any() else n_units
         bits[:width] = to_bits(model, state, "init", width)
     elif held.any():

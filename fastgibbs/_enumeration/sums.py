@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastgibbs._enumeration.quadratic import Quadratic, log_sum_exp, state_sums, states_of
+from fastgibbs._enumeration.quadratic import Quadratic, log_sum_exp, state_sums, states_of, times
 
 _INNER_UNITS = 12
 _BLOCK_ENTRIES = 2**17
@@ -39,7 +39,7 @@ class Enumeration:
         for start in range(0, n_rows, step):
             case, rest = np.divmod(np.arange(start, min(start + step, n_rows)), 1 << shift)
             outer = states_of(self._cases[case] << shift | rest, outer_form.n_units, form.low)
-            fields = np.einsum("ko,oi->ki", outer, form.matrix[n_inner:, :n_inner])
+            fields = times(outer, form.matrix[n_inner:, :n_inner])
             logs = state_sums(fields, form.low)
             logs += inner_logs
             logs += outer_form.log_weights(outer)[:, None]

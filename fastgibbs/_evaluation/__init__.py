@@ -2,5 +2,3 @@
 
 from fastgibbs._evaluation.importance import LogPartition, ais
 from fastgibbs._evaluation.likelihood import log_likelihood
-
-__all__ = ["LogPartition", "ais", "log_likelihood"]

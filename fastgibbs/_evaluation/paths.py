@@ -7,11 +7,9 @@ import numpy as np
 
 from fastgibbs._chains import Ensemble, resume, start
 from fastgibbs._chains.ensemble import warn_if_imprecise
-from fastgibbs._chains.rbm_engine import RBMEngine
-from fastgibbs._kernels.base.threads import SLICE_NS
-from fastgibbs._kernels.rbm.ais import anneal_runs
+from fastgibbs._engines.rbm import RBMEngine
 from fastgibbs._models import RBM, Model
-from fastgibbs._samplers.scales import graded_fractions
+from fastgibbs._models.scales import graded_fractions
 
 
 class Path(ABC):
@@ -93,10 +91,10 @@ class BasePath(Path):
         self.log_z0 = float(np.logaddexp(0, base).sum() + rbm.n_hidden * np.log(2))
 
     def begin(self, n_runs: int, seed: int) -> Ensemble:
-        runs = resume(start(self._rest, n_runs, beta=0.0, seed=seed), self.threads, RBMEngine.name)
+        runs = resume(start(self._rest, n_runs, beta=0.0, seed=seed), self.threads)
         assert isinstance(runs.engine, RBMEngine)
         warn_if_imprecise(runs.engine.field_error, self._beta)  # the weights hold beta already
-        runs.engine.tables.visible.base[: len(self._base)] = self._base
+        runs.engine.chains.weights.tables.visible.base[: len(self._base)] = self._base
         runs.advance(1)
         return runs
 
@@ -106,23 +104,10 @@ class BasePath(Path):
     def follow(self, runs: Ensemble, fractions: np.ndarray) -> np.ndarray:
         engine, n_units = runs.engine, self._rest.n_units
         assert isinstance(engine, RBMEngine)
-        engine.prepare(len(fractions) - 1)
-        log_weights, step_ns = np.zeros(runs.n_chains), 2 * engine.sweep_ns
-        at_once = max(1, int(2 * SLICE_NS / step_ns))
+        log_weights, at_once = np.zeros(runs.n_chains), runs.sweeps_per_slice
         for first in range(0, len(fractions) - 1, at_once):
-            part = fractions[first : first + at_once + 1].astype(np.float32)
-            n_steps = len(part) - 1
-            anneal_runs(
-                engine.tables,
-                engine.state,
-                engine.key,
-                runs.steps_done // n_units,
-                part,
-                log_weights,
-                items=runs.n_chains,
-                item_ns=n_steps * step_ns / runs.n_chains,
-                threads=self.threads,
-            )
-            runs.steps_done += n_steps * n_units
-            self.count(n_steps)
+            part = fractions[first : first + at_once + 1]
+            engine.chains.anneal(runs.steps_done // n_units, part, log_weights)
+            runs.steps_done += (len(part) - 1) * n_units
+            self.count(len(part) - 1)
         return log_weights

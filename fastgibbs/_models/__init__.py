@@ -6,24 +6,3 @@ from fastgibbs._models.pairwise import BoltzmannMachine, Ising
 from fastgibbs._models.rbm import RBM
 from fastgibbs._models.results import BoltzmannGradient, IsingGradient, Likelihood, RBMGradient
 from fastgibbs._models.states import from_bits, pack, to_bits, unpack
-
-__all__ = [
-    "RBM",
-    "BoltzmannGradient",
-    "BoltzmannMachine",
-    "Ising",
-    "IsingGradient",
-    "Likelihood",
-    "Model",
-    "RBMGradient",
-    "check_model",
-    "data_blocks",
-    "from_bits",
-    "low_value",
-    "matrix_of",
-    "n_visible",
-    "pack",
-    "parameters",
-    "to_bits",
-    "unpack",
-]

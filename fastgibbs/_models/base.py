@@ -52,6 +52,19 @@ class Model(ABC):
         """Return the energies of checked float64 states of shape (n, n_units)."""
 
     @abstractmethod
+    def _pairwise(self) -> tuple[Matrix, np.ndarray, float]:
+        """Return M, a and the offset of ``E = -x'Mx/2 - a'x + offset``, over the model's values."""
+
+    @abstractmethod
+    def _given(self, free: np.ndarray, state: np.ndarray) -> Model:
+        """Return the model of the units in the mask `free`, while the rest stay as in `state`."""
+
+    @property
+    def _widths(self) -> tuple[int, ...]:
+        """How many units a state may give: all, or those from which the rest can be drawn."""
+        return (self.n_units,)
+
+    @abstractmethod
     def to_boltzmann(self) -> BoltzmannMachine:
         """Return the `BoltzmannMachine` that gives every state the same energy."""
 

@@ -43,6 +43,15 @@ class Pairwise(Model):
         half_fields = product(states, self._matrix) / 2 + self._vector
         return self._offset - np.multiply(half_fields, states, order="C").sum(axis=1)
 
+    def _pairwise(self) -> tuple[Matrix, np.ndarray, float]:
+        return self._matrix, self._vector, self._offset
+
+    def _given(self, free: np.ndarray, state: np.ndarray) -> Model:
+        held, rows = np.where(free, 0.0, state)[None], self._matrix[free]
+        vector = (self._vector + product(held, self._matrix)[0])[free]
+        kind = Ising if self._low else BoltzmannMachine
+        return kind(rows[:, free], vector, offset=self._energy(held)[0])
+
     def _storage(self) -> str:
         return f"{self._matrix.nnz // 2} edges" if sparse.issparse(self._matrix) else "dense"
 

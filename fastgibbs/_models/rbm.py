@@ -4,8 +4,9 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
-from fastgibbs._models.arrays import own_matrix, own_vector, product
+from fastgibbs._models.arrays import Matrix, own_matrix, own_vector, product
 from fastgibbs._models.base import Model
 from fastgibbs._models.data import map_rows
 from fastgibbs._models.pairwise import BoltzmannMachine, Ising
@@ -141,11 +142,8 @@ class RBM(Model):
         return map_rows(downward, h, "h", low=0, width=self.n_hidden, probabilities=True)
 
     def to_boltzmann(self) -> BoltzmannMachine:
-        weights = np.zeros((self.n_units, self.n_units))
-        weights[: self.n_visible, self.n_visible :] = self._weights
-        weights[self.n_visible :, : self.n_visible] = self._weights.T
-        bias = np.concatenate([self._visible_bias, self._hidden_bias])
-        return BoltzmannMachine(weights, bias, n_hidden=self.n_hidden)
+        matrix, bias, _ = self._pairwise()
+        return BoltzmannMachine(matrix.toarray(), bias, n_hidden=self.n_hidden)
 
     def to_ising(self) -> Ising:
         return self.to_boltzmann().to_ising()
@@ -154,6 +152,25 @@ class RBM(Model):
         v, h = states[:, : self.n_visible], states[:, self.n_visible :]
         fields = product(v, self._weights) + self._hidden_bias
         return 0.0 - (fields * h).sum(axis=1) - (v * self._visible_bias).sum(axis=1)
+
+    def _pairwise(self) -> tuple[Matrix, np.ndarray, float]:
+        weights = sparse.csr_array(self._weights)
+        matrix = sparse.block_array([[None, weights], [weights.T, None]], format="csr")
+        matrix.sort_indices()
+        return matrix, np.concatenate([self._visible_bias, self._hidden_bias]), 0.0
+
+    def _given(self, free: np.ndarray, state: np.ndarray) -> Model:
+        on_v, on_h = np.split(free, [self.n_visible])
+        v, h = np.split(np.where(free, 0.0, state)[None], [self.n_visible], axis=1)
+        b = (self._visible_bias + product(h, self._weights.T)[0])[on_v]
+        c = (self._hidden_bias + product(v, self._weights)[0])[on_h]
+        if len(b) and len(c):
+            return RBM(self._weights[on_v][:, on_h], b, c)
+        return BoltzmannMachine(np.zeros((len(b) + len(c),) * 2), np.concatenate([b, c]))
+
+    @property
+    def _widths(self) -> tuple[int, ...]:
+        return self.n_units, self.n_visible
 
     def _free_energy(self, v: np.ndarray) -> np.ndarray:
         fields = product(v, self._weights) + self._hidden_bias

@@ -18,6 +18,14 @@ def to_bits(model: Model, states: Any, name: str, width: int | None = None) -> n
     return np.ascontiguousarray(array > 0)
 
 
+def returned_bits(model: Model, result: Any, n_rows: int, name: str) -> np.ndarray:
+    """Check the states that the user's function `name` returned, and return them as bools."""
+    if np.shape(result) != (shape := (n_rows, model.n_units)):
+        found = "None" if result is None else f"shape {np.shape(result)}"
+        raise ValueError(f"{name} must return the new states, of shape {shape}, got {found}")
+    return to_bits(model, result, f"the states that {name} returns")
+
+
 def from_bits(model: Model, bits: np.ndarray) -> np.ndarray:
     """Return new int8 states in the model's own values."""
     return _own_values(model, np.array(bits, dtype=np.int8))

@@ -2,5 +2,3 @@
 
 from fastgibbs._readers.data import read_data
 from fastgibbs._readers.models import read_model
-
-__all__ = ["read_data", "read_model"]

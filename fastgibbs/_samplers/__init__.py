@@ -1,24 +1,9 @@
-"""The samplers, as immutable settings."""
+"""The samplers, one file each."""
 
-from fastgibbs._samplers.base import Sampler, describe, rebuild
-from fastgibbs._samplers.scans import (
-    BlockGibbs,
-    RandomScan,
-    SystematicScan,
-    colour_classes,
-    resolve_sampler,
-)
-from fastgibbs._samplers.tempering import Tempering, replicated
-
-__all__ = [
-    "BlockGibbs",
-    "RandomScan",
-    "Sampler",
-    "SystematicScan",
-    "Tempering",
-    "colour_classes",
-    "describe",
-    "rebuild",
-    "replicated",
-    "resolve_sampler",
-]
+from fastgibbs._core import Sampler
+from fastgibbs._samplers.block_gibbs import BlockGibbs
+from fastgibbs._samplers.cycle import Cycle
+from fastgibbs._samplers.defaults import resolve_sampler
+from fastgibbs._samplers.random_scan import RandomScan
+from fastgibbs._samplers.systematic_scan import SystematicScan
+from fastgibbs._samplers.tempering import Tempering

@@ -1,19 +1,28 @@
-"""Parallel tempering, as settings."""
+"""Parallel tempering."""
 
 import math
+import operator
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial, reduce
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
-from fastgibbs._checks import check_count
+from fastgibbs._checks import check_count, derive_seed
+from fastgibbs._core import EngineFactory, GibbsPart, Sampler, Snapshot
+from fastgibbs._engines.tempering import TemperedEngine, tempering_arrays
+from fastgibbs._enumeration.replicas import swap_matrices
+from fastgibbs._enumeration.space import Space
 from fastgibbs._models import Model
-from fastgibbs._models.arrays import as_numbers
-from fastgibbs._samplers.base import Sampler
-from fastgibbs._samplers.scales import graded_fractions
-from fastgibbs._samplers.scans import resolve_sampler
+from fastgibbs._models.arrays import Matrix, as_numbers
+from fastgibbs._models.scales import graded_fractions
+from fastgibbs._samplers.defaults import resolve_sampler
 
 MAX_REPLICAS = 4096
+_PILOT_CHAINS = 16
+_PILOT_ROUNDS = (8, 8, 16, 32, 64, 128, 256)  # sweeps; early rounds need only be roughly right
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +40,8 @@ class Tempering(Sampler):
         Ascending fractions of the run's `beta`, ending at 1. Without one, `sample` tunes a ladder
         in a seeded pilot run, and other callers get one from the model's energy scales. Both
         start at 0.
-    sampler : RandomScan, SystematicScan or BlockGibbs, optional
-        What sweeps each replica; by default the model's own default.
+    sampler : sampler, optional
+        What sweeps each replica, any but `Tempering`; by default the model's own default.
     n_replicas : int, optional
         The number of rungs, if there is no `ladder`. By default twice the square root of the
         number of units, and at most 64.
@@ -53,13 +62,12 @@ class Tempering(Sampler):
     _: KW_ONLY
     n_replicas: Any = None
     keep_all: bool = False
+    _has_replicas = True
 
     def __post_init__(self) -> None:
-        if isinstance(self.sampler, Tempering) or not isinstance(self.sampler, Sampler | None):
-            raise TypeError(
-                "Tempering's sampler must be RandomScan(), SystematicScan(), BlockGibbs() or None, "
-                f"got {self.sampler!r}"
-            )
+        inner = self.sampler
+        if inner is not None and (not isinstance(inner, Sampler) or inner._has_replicas):
+            raise TypeError(f"Tempering's sampler must be None or any other sampler, got {inner!r}")
         if not isinstance(self.keep_all, bool | np.bool_):
             raise TypeError(f"keep_all must be True or False, got {self.keep_all!r}")
         count = self.n_replicas
@@ -81,6 +89,82 @@ class Tempering(Sampler):
             count = self.n_replicas or min(64, math.ceil(2 * math.sqrt(model.n_units)))
             ladder = graded_fractions(model, beta, np.linspace(0, 1, count))
         return replace(self, ladder=ladder, sampler=resolve_sampler(model, self.sampler))
+
+    def _parts(self) -> Iterator[Sampler]:
+        yield self
+        yield from () if self.sampler is None else self.sampler._parts()
+
+    def _engines(self, model: Model, total: int) -> list[EngineFactory]:
+        return [
+            inner._replace(
+                build=partial(TemperedEngine, inner, self.ladder, self.keep_all),
+                group_size=inner.group_size // math.gcd(inner.group_size, self.n_replicas),
+            )
+            for inner in self.sampler._engines(model, total * self.n_replicas)
+        ]
+
+    def _matrix(self, space: Space, kernel: str | None = None) -> np.ndarray | None:
+        sweep = self.sampler._sweep_matrix([space.at(part) for part in self.ladder], kernel)
+        swaps = reduce(operator.matmul, self._swap_matrices(space))
+        return None if sweep is None else np.ascontiguousarray(sweep @ swaps)
+
+    def _swap_matrices(self, space: Space) -> list[Matrix]:
+        return swap_matrices(space.form(), self.ladder)
+
+    def _gibbs_parts(self, kernel: str) -> list[GibbsPart]:
+        parts = self.sampler._gibbs_parts(kernel)
+        return [part._replace(fraction=fraction) for fraction in self.ladder for part in parts]
+
+    def _two_rungs(self, fraction: float) -> Sampler:
+        """Return the sampler in which one swap can be read out alone."""
+        return Tempering([fraction, 1], self.sampler)
+
+    @property
+    def _fractions(self) -> np.ndarray:
+        return self.ladder
+
+    @property
+    def _kept_rungs(self) -> tuple[float, ...]:
+        return tuple(self.ladder.tolist()) if self.keep_all else ()
+
+    def _new_arrays(self, packed: np.ndarray) -> dict[str, np.ndarray]:
+        return tempering_arrays(packed, self.n_replicas)
+
+    def _check_arrays(self, arrays: dict[str, np.ndarray], held: np.ndarray) -> None:
+        if (np.sort(arrays["slots"], axis=1) != np.arange(self.n_replicas)).any():
+            raise ValueError("slots does not put one replica on each rung")
+        if ((arrays["hotter"] ^ arrays["packed"][:, None]) & held[:, None]).any():
+            raise ValueError("hotter differs from packed in a clamped unit or in the padding")
+
+    @property
+    def _left_to_pilot(self) -> tuple[str, ...]:
+        return ("ladder",) if self.ladder is None else ()
+
+    def _tuned(self, snapshot: Snapshot, threads: int | None) -> Sampler:
+        """Move the inner rungs, so that all pairs swap equally often."""
+        count, n_units = min(snapshot.n_chains, _PILOT_CHAINS), snapshot.model.n_units
+        chosen = np.arange(count) * snapshot.n_chains // count
+        arrays = {name: array[chosen] for name, array in snapshot.arrays.items()}
+        seed, step, before = derive_seed(snapshot.seed, "pilot"), 0, arrays["swaps"]
+        pilot: Any = replace(snapshot, seed=seed, arrays=arrays, total=count).engine(threads)
+        for n_sweeps in _PILOT_ROUNDS:
+            pilot.run(step, n_sweeps * n_units)
+            swaps = pilot.save()["swaps"]
+            rates = ((swaps - before).sum(axis=0) + 0.5) / (count * n_sweeps + 1)  # never 0 or 1
+            pilot.ladder = _check_ladder(_level(pilot.ladder, rates))
+            step, before = step + n_sweeps * n_units, swaps
+        return replace(self, ladder=pilot.ladder)
+
+
+def _level(ladder: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """Place the rungs at equal distances.
+
+    For Gaussian energies of spread s, rungs that differ by d swap at the rate
+    ``2 Phi(-d s / sqrt 2)``. Inverting this gives a distance that adds up along the ladder.
+    """
+    distances = [-NormalDist().inv_cdf(rate / 2) for rate in rates]
+    marks = np.concatenate([[0.0], np.cumsum(distances)])
+    return np.interp(np.linspace(0, marks[-1], len(ladder)), marks, ladder)
 
 
 def _check_ladder(given: Any) -> np.ndarray:
@@ -105,8 +189,3 @@ def _check_ladder(given: Any) -> np.ndarray:
     ladder[-1] = 1.0
     ladder.flags.writeable = False
     return ladder
-
-
-def replicated(sampler: Sampler) -> tuple[Sampler, int]:
-    """Return the sampler that kernels run for a resolved one, and its replicas of each chain."""
-    return (sampler.sampler, sampler.n_replicas) if isinstance(sampler, Tempering) else (sampler, 1)

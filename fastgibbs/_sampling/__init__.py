@@ -2,5 +2,3 @@
 
 from fastgibbs._sampling.anneal import anneal
 from fastgibbs._sampling.sample import sample
-
-__all__ = ["anneal", "sample"]

@@ -10,6 +10,7 @@ from fastgibbs._checks import Seed, check_count, check_threads
 from fastgibbs._interrupt import Interrupted, deferred_interrupt
 from fastgibbs._models import Model, check_model, unpack
 from fastgibbs._progress import progress_bar
+from fastgibbs._samplers import Sampler
 from fastgibbs._sampling.schedule import check_betas, default_sweeps, stages
 
 _MAX_SWEEPS = 10**10
@@ -39,6 +40,7 @@ def anneal(
     n_chains: int = 64,
     n_sweeps: int | None = None,
     betas: ArrayLike | None = None,
+    sampler: Sampler | None = None,
     init: ArrayLike | None = None,
     seed: Seed = None,
     threads: int | None = None,
@@ -59,6 +61,8 @@ def anneal(
     betas : array_like, optional
         Inverse temperatures from hot to cold, which are interpolated linearly to `n_sweeps`.
         By default they follow from the sizes of the model's fields, so its scale does not matter.
+    sampler : sampler, optional
+        What moves the chains, by default as in `sample`.
     init : array_like, shape (n_units,) or (n_chains, n_units), optional
         Where the chains start, uniformly random by default.
     seed : int, SeedSequence or Generator, optional
@@ -89,7 +93,9 @@ def anneal(
     if n_sweeps is None:
         n_sweeps = default_sweeps(model) if schedule is None else len(schedule)
     n_sweeps = check_count(n_sweeps, "n_sweeps", 1, _MAX_SWEEPS)
-    chains = resume(start(model, n_chains, init=init, beta=0.0, seed=seed), threads)
+    chains = resume(
+        start(model, n_chains, sampler=sampler, init=init, beta=0.0, seed=seed), threads
+    )
     best, lowest = chains.packed(), chains.engine.energies()
     with (
         deferred_interrupt() as stop,

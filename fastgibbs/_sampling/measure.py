@@ -9,7 +9,7 @@ from fastgibbs._chains import Snapshot
 from fastgibbs._models import Model
 from fastgibbs._storage.store_arrays import Layout
 from fastgibbs._trace.counts import Counts
-from fastgibbs._trace.draws import kept_rungs, observable_keys
+from fastgibbs._trace.draws import observable_keys
 from fastgibbs._trace.statistics import Observable, check_same_shape, evaluate, magnetization
 
 
@@ -60,7 +60,7 @@ class Measure:
 
     def layouts(self, snapshot: Snapshot, n_draws: int) -> dict[str, Layout]:
         """Return the type and shape of each column."""
-        rungs = len(kept_rungs(snapshot.sampler))
+        rungs = len(snapshot.sampler._kept_rungs)
         lead = {"chain": snapshot.n_chains, "draw": 1} | ({"rung": rungs} if rungs else {})
         examples = {self.keys[name]: example for name, example in self.examples.items()}
         if self.built_in:
@@ -78,7 +78,7 @@ class Measure:
         """Return the running counts before the first draw, if any were asked for."""
         if not (self.unit_means or self.pair_means):
             return None
-        return Counts.zero(self.model, len(kept_rungs(snapshot.sampler)) or 1, self.pair_means)
+        return Counts.zero(self.model, len(snapshot.sampler._kept_rungs) or 1, self.pair_means)
 
     def columns(self, block: Block) -> dict[str, np.ndarray]:
         """Return each column's values for a block of draws."""

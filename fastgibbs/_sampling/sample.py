@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastgibbs._chains import Snapshot, start, tune_ladder
+from fastgibbs._chains import Snapshot, start
 from fastgibbs._checks import Seed, check_count, check_threads, resolve_seed
 from fastgibbs._models import Model, parameters, to_bits
-from fastgibbs._samplers import Sampler, Tempering, describe
+from fastgibbs._samplers import Sampler
 from fastgibbs._sampling.loop import run
 from fastgibbs._sampling.measure import Measure, check_observables
 from fastgibbs._sampling.runners import check_executor
@@ -56,7 +56,7 @@ def sample(
         The sweeps to discard first.
     thin : int
         The sweeps for each draw.
-    sampler : BlockGibbs, RandomScan, SystematicScan or Tempering, optional
+    sampler : sampler, optional
         By default `BlockGibbs` for RBMs and sparse models, and `SystematicScan` for dense ones.
         A `Tempering` without a ladder gets one from a seeded pilot run.
     beta : float
@@ -113,7 +113,7 @@ def sample(
 
     given = start(model, n_chains, sampler=sampler, beta=beta, init=init, clamp=clamp, seed=seed)
     check_count(burn_in + n_draws * thin, "burn_in + n_draws * thin", 1, 2**62 // model.n_units)
-    tune = isinstance(sampler, Tempering) and sampler.ladder is None
+    tuned = () if sampler is None else sampler._left_to_pilot
     measure = Measure(
         given,
         observables,
@@ -124,7 +124,7 @@ def sample(
     )
 
     def begin() -> Snapshot:
-        return replace(given, sampler=tune_ladder(given, threads)) if tune else given
+        return replace(given, sampler=given.sampler._tuned(given, threads)) if tuned else given
 
     if store is None:
         first = begin()
@@ -134,7 +134,7 @@ def sample(
         return run(sink, measure, n_draws, executor, progress)
 
     settings = as_json(
-        _settings(given, init, tune, measure) | {"burn_in": burn_in, "thin": thin} | flags
+        _settings(given, init, tuned, measure) | {"burn_in": burn_in, "thin": thin} | flags
     )
 
     def first_records() -> dict[str, Record]:
@@ -146,15 +146,16 @@ def sample(
         open_store(store, stored.KIND, settings, first_records) as opened,
         ThreadPoolExecutor(1) as writer,
     ):
-        return run(StoreSink(opened, threads, writer), measure, n_draws, executor, progress)
+        origin = stored.read_draws(opened, threads, given.sampler)
+        return run(StoreSink(opened, origin, writer), measure, n_draws, executor, progress)
 
 
-def _settings(given: Snapshot, init: Any, tune: bool, measure: Measure) -> dict[str, Any]:
+def _settings(
+    given: Snapshot, init: Any, tuned: tuple[str, ...], measure: Measure
+) -> dict[str, Any]:
     """Return what must be the same when a store is resumed, in the caller's terms."""
     model = given.model
-    sampler = describe(given.sampler)
-    if tune:  # The ladder is a result, which the checkpoint holds.
-        sampler["ladder"] = "tuned"
+    sampler = given.sampler._describe() | dict.fromkeys(tuned, "tuned")  # the checkpoint has those
     if init is not None:
         init = to_bits(model, init, "init", np.shape(init)[-1])
         init = np.broadcast_to(init, (given.n_chains, init.shape[-1]))

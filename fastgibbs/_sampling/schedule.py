@@ -10,7 +10,7 @@ from scipy import sparse
 from fastgibbs._checks import check_beta
 from fastgibbs._models import Model, low_value, matrix_of, parameters
 from fastgibbs._models.arrays import as_numbers
-from fastgibbs._samplers.scales import field_moments
+from fastgibbs._models.scales import field_moments
 
 _STAGES = 200  # each ends with a look at the energies, which costs about as much as a sweep
 _HOT, _COLD = 2.0, 10.0  # beta times a unit's typical field; glasses freeze at about 2

@@ -56,8 +56,8 @@ class StoreSink:
     counts a draw that is not on the disk, and a slow disk holds the run back without using memory.
     """
 
-    def __init__(self, store: Store, threads: int | None, writer: ThreadPoolExecutor) -> None:
-        self.origin = read_draws(store, threads)
+    def __init__(self, store: Store, origin: Draws, writer: ThreadPoolExecutor) -> None:
+        self.origin = origin
         self.n_draws, self.counts = len(self.origin.span), self.origin.counts
         self._store, self._writer = store, writer
         self._job: Future[None] | None = None
@@ -101,7 +101,7 @@ class StoreSink:
 
     def finish(self) -> Draws:
         self._wait()
-        return read_draws(self._store, self.origin.threads)
+        return read_draws(self._store, self.origin.threads, self.origin.end.sampler)
 
     def _submit(self, job: Callable[[], None]) -> None:
         self._wait()

@@ -15,7 +15,8 @@ from fastgibbs._chains import Snapshot, check_snapshot
 from fastgibbs._checks import check_beta, check_count, resolve_seed
 from fastgibbs._dbn import DBN
 from fastgibbs._models import RBM, BoltzmannMachine, Ising, Model, check_model, parameters
-from fastgibbs._samplers import describe, rebuild, resolve_sampler
+from fastgibbs._samplers import Sampler, resolve_sampler
+from fastgibbs._samplers.stored import rebuild
 
 Meta: TypeAlias = dict[str, Any]
 Arrays: TypeAlias = dict[str, np.ndarray]
@@ -66,7 +67,7 @@ def snapshot_to_arrays(snapshot: Snapshot) -> tuple[Meta, Arrays]:
     meta = {
         "class": "Chains",
         "model": model,
-        "sampler": describe(snapshot.sampler),
+        "sampler": snapshot.sampler._describe(),
         "beta": snapshot.beta,
         "seed": str(snapshot.seed),  # Most JSON readers would round a 128-bit number.
         "steps_done": int(snapshot.steps_done),
@@ -76,13 +77,15 @@ def snapshot_to_arrays(snapshot: Snapshot) -> tuple[Meta, Arrays]:
     return meta, prefixed("model", arrays) | prefixed("chains", snapshot.arrays)
 
 
-def snapshot_from_arrays(meta: Meta, arrays: Mapping[str, np.ndarray]) -> Snapshot:
-    """Rebuild the snapshot that `snapshot_to_arrays` took apart."""
+def snapshot_from_arrays(
+    meta: Meta, arrays: Mapping[str, np.ndarray], sampler: Sampler | None = None
+) -> Snapshot:
+    """Undo `snapshot_to_arrays`. The code of a user's own sampler comes from `sampler`."""
     with _decoding("chains"):
         model = _single_model(meta["model"], under("model", arrays))
         snapshot = Snapshot(
             model=model,
-            sampler=resolve_sampler(model, rebuild(meta["sampler"])),
+            sampler=resolve_sampler(model, rebuild(meta["sampler"], sampler)),
             beta=check_beta(meta["beta"]),
             seed=resolve_seed(int(str(meta["seed"]))),
             steps_done=check_count(meta["steps_done"], "steps_done", minimum=0),

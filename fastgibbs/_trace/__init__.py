@@ -4,5 +4,3 @@ from fastgibbs._trace.estimate import Estimate
 from fastgibbs._trace.mixing import MixingWarning
 from fastgibbs._trace.stored import open_trace
 from fastgibbs._trace.trace import Trace
-
-__all__ = ["Estimate", "MixingWarning", "Trace", "open_trace"]

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._chains import Snapshot, packed_energy
-from fastgibbs._samplers import Sampler, Tempering
 from fastgibbs._storage.store_arrays import StoredArray
 from fastgibbs._trace.counts import Counts
 from fastgibbs._trace.statistics import BLOCK_VALUES, magnetization
@@ -20,13 +19,6 @@ def observable_keys(names: Any) -> dict[str, str]:
     """Give each observable the key of its column. Users' names are not fit to name files."""
     keys = {name: f"observable_{index}" for index, name in enumerate(sorted(names))}
     return {name: keys[name] for name in names}
-
-
-def kept_rungs(sampler: Sampler) -> tuple[float, ...]:
-    """Return the ladder if the draws of every rung are kept, and otherwise nothing."""
-    if isinstance(sampler, Tempering) and sampler.keep_all:
-        return tuple(sampler.ladder.tolist())
-    return ()
 
 
 @dataclass(frozen=True)
@@ -65,7 +57,7 @@ class Draws:
                 return packed_energy(self.end.model, packed, self.threads)
             return magnetization(self.end.model, packed)
         column = self.columns[key]
-        rung = (self.rung,) if kept_rungs(self.end.sampler) else ()
+        rung = (self.rung,) if self.end.sampler._kept_rungs else ()
         if isinstance(column, StoredArray):
             return column.read(span.start, span.stop, *rung)
         return column[:, span.start : span.stop, *rung]

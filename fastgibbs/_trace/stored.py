@@ -7,7 +7,8 @@ from dataclasses import asdict
 from typing import Any
 
 from fastgibbs._chains import Snapshot
-from fastgibbs._storage import snapshot_from_arrays, snapshot_to_arrays
+from fastgibbs._samplers import Sampler
+from fastgibbs._storage.codecs import snapshot_from_arrays, snapshot_to_arrays
 from fastgibbs._storage.store import CHECKPOINT, Record, Store, StorePath, damaged
 from fastgibbs._storage.store_arrays import Layout, StoredArray
 from fastgibbs._trace.counts import Counts
@@ -48,11 +49,14 @@ def checkpoint(snapshot: Snapshot, n_draws: int, counts: Counts | None) -> Recor
     return {"chains": chains, "n_draws": n_draws}, arrays
 
 
-def read_draws(store: Store, threads: int | None = None) -> Draws:
+def read_draws(store: Store, threads: int | None = None, sampler: Sampler | None = None) -> Draws:
     """Return the draws up to the last checkpoint, without reading any."""
     (run, model), (meta, arrays) = store.read(_RUN), store.read()
     try:
-        end, n_draws = snapshot_from_arrays(meta["chains"], model | arrays), meta["n_draws"]
+        end, n_draws = (
+            snapshot_from_arrays(meta["chains"], model | arrays, sampler),
+            meta["n_draws"],
+        )
         columns = {}
         for key, column in run["columns"].items():
             layout = Layout(column["dtype"], tuple(column["chunk"]), tuple(column["axes"]))

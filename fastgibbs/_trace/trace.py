@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from fastgibbs._chains import round_trips, swap_rates
 from fastgibbs._checks import check_count
 from fastgibbs._models import Model, unpack
-from fastgibbs._samplers import Sampler, Tempering
+from fastgibbs._samplers import Sampler
 from fastgibbs._trace.arviz_export import to_arviz
 from fastgibbs._trace.counts import Counts
-from fastgibbs._trace.draws import Draws, Observables, kept_rungs
+from fastgibbs._trace.draws import Draws, Observables
 from fastgibbs._trace.estimate import Estimate
 from fastgibbs._trace.expectations import column_keys, estimate_column, estimate_function
 from fastgibbs._trace.mixing import mixing_warning
@@ -66,7 +65,7 @@ class Trace:
     @property
     def beta(self) -> float:
         """The inverse temperature of these draws."""
-        return self._draws.end.beta * (kept_rungs(self.sampler) or (1.0,))[self._draws.rung]
+        return self._draws.end.beta * (self.sampler._kept_rungs or (1.0,))[self._draws.rung]
 
     @property
     def burn_in(self) -> int:
@@ -128,12 +127,13 @@ class Trace:
     @property
     def swap_rates(self) -> np.ndarray | None:
         """The share of accepted swaps between each two neighbouring rungs; None if untempered."""
-        return swap_rates(self._draws.end) if self._tempered else None
+        end = self._draws.end
+        return end.arrays["swaps"].mean(0) / max(1, end.sweeps_done) if self._tempered else None
 
     @property
     def round_trips(self) -> np.ndarray | None:
         """(chain,): how often a replica crossed the ladder and came back; None if untempered."""
-        return round_trips(self._draws.end) if self._tempered else None
+        return self._draws.end.arrays["round_trips"].copy() if self._tempered else None
 
     def expectation(self, f: Observable | str) -> Estimate:
         """Estimate a mean, with a `MixingWarning` if the chains do not support it.
@@ -208,7 +208,7 @@ class Trace:
         >>> fg.sample(fg.RBM([[1.0]]), 10, sampler=sampler, beta=3.0).at_rung(0).beta
         1.5
         """
-        if not (n_rungs := len(kept_rungs(self.sampler))):
+        if not (n_rungs := len(self.sampler._kept_rungs)):
             raise ValueError("at_rung needs a run with sampler=Tempering(keep_all=True)")
         return Trace(replace(self._draws, rung=check_count(rung, "rung", -n_rungs, n_rungs - 1)))
 
@@ -234,7 +234,7 @@ class Trace:
 
     @property
     def _tempered(self) -> bool:
-        return isinstance(self.sampler, Tempering)
+        return "swaps" in self._draws.end.arrays
 
     def _require_draws(self) -> None:
         if not self.n_draws:

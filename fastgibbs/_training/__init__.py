@@ -5,5 +5,3 @@ from fastgibbs._training.gradient import gradient
 from fastgibbs._training.methods import CD, PCD, LongRun
 from fastgibbs._training.result import FitResult
 from fastgibbs._training.stack import fit_dbn
-
-__all__ = ["CD", "PCD", "FitResult", "LongRun", "fit", "fit_dbn", "gradient"]

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from fastgibbs._checks import Seed, check_threads, resolve_seed
+from fastgibbs._learners import Dataset
 from fastgibbs._models import Model, check_model, low_value, n_visible, parameters
 from fastgibbs._storage.store import CHECKPOINT, StorePath, open_store, stored_seed
-from fastgibbs._training.dataset import Dataset
 from fastgibbs._training.initial import break_symmetry, new_rbm
 from fastgibbs._training.methods import Method
 from fastgibbs._training.result import FitResult

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from fastgibbs._chains import Chains, locked_ensemble
+from fastgibbs._chains import Chains
 from fastgibbs._checks import Seed, check_threads, derive_seed, resolve_seed
+from fastgibbs._learners import Dataset, make_learner
 from fastgibbs._models import Model, check_model, low_value, n_visible
-from fastgibbs._training.dataset import Dataset
 from fastgibbs._training.methods import Method, check_method
-from fastgibbs._training.phases import SamplerPhases, make_learner, make_phases
 
 
 def gradient(
@@ -55,43 +54,8 @@ def gradient(
     5
     """
     model, method, threads = check_model(model), check_method(method), check_threads(threads)
-    _check_chains(model, method, chains)
     rows, seed = Dataset(batch, "batch", low_value(model), n_visible(model)), resolve_seed(seed)
-    words, live = rows.draw_once(derive_seed(seed, "bits")), make_learner(model, threads)
-    if chains is None:
-        make_phases(live, model, method, rows.n_rows, seed).add_gradient(words, 0)
-        return live.take_gradient()
-    if chains.model is not model:
-        chains.model = model
-    phases = SamplerPhases(live, model, method, chains.n_chains, seed)
-    with locked_ensemble(chains) as ensemble:
-        phases.ensemble = ensemble
-        phases.add_gradient(words, 0)
-    return live.take_gradient()
-
-
-def _check_chains(model: Model, method: Method, chains: object) -> None:
-    name = type(method).__name__
-    if not method._persistent:
-        if chains is not None:
-            raise ValueError(f"{name} starts its own chains; leave chains out, or use PCD")
-        return
-    if chains is None:
-        raise ValueError(
-            f"{name} needs chains that persist between calls; "
-            "make chains = Chains(model, n_chains) once, and pass them each time"
-        )
-    if not isinstance(chains, Chains):
-        raise TypeError(f"chains must be Chains, got {type(chains).__name__}")
-    if chains.beta != 1:
-        raise ValueError(f"the likelihood is that of beta 1, but chains.beta is {chains.beta:g}")
-    if chains.clamp is not None and chains.clamp.any():
-        raise ValueError("the model's averages need free chains; set chains.clamp = None")
-    if method._n_chains(chains.n_chains) != chains.n_chains:
-        raise ValueError(f"{method} does not fit {chains.n_chains} chains; leave n_chains out")
-    sampler = getattr(method, "sampler", None)
-    if sampler is not None and chains.sampler not in (sampler, method._sampler(model)):
-        raise ValueError(
-            f"the chains run {chains.sampler}, not {sampler}; "
-            f"give the sampler to Chains, and leave it out of {name}"
-        )
+    learner = make_learner(model, threads)
+    with method._phases_once(learner, model, rows.n_rows, seed, chains) as phases:
+        method._update(phases, rows.draw_once(derive_seed(seed, "bits")), None, 0)
+    return learner.take_gradient()

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from fastgibbs._checks import check_count, derive_seed
+from fastgibbs._learners import Dataset
 from fastgibbs._models import RBM, BoltzmannMachine, Model, parameters
-from fastgibbs._training.dataset import Dataset
 from fastgibbs._training.limits import check_weights
 
 _SCALE = 0.5  # over the square root of the number of units

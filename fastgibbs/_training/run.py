@@ -6,9 +6,8 @@ from array import array
 import numpy as np
 
 from fastgibbs._checks import check_count, derive_seed
+from fastgibbs._learners import Dataset, make_learner
 from fastgibbs._models import Model
-from fastgibbs._training.dataset import Dataset
-from fastgibbs._training.phases import make_learner, make_phases
 from fastgibbs._training.result import FitResult
 from fastgibbs._training.settings import Settings
 
@@ -41,20 +40,19 @@ class Run:
         self._bits_seed = derive_seed(settings.seed, "bits")
         self._epoch_rows: tuple[int, np.ndarray] = -1, np.empty(0)
         self._start(first)
-        self._first_rms = self.live.weight_rms()
+        self._first_rms = self.learner.weight_rms()
 
     def _start(self, model: Model) -> None:
         settings, data = self.settings, self._data
-        self.live = make_learner(model, self._threads, settings.momentum)
+        self.learner = make_learner(model, self._threads, settings.momentum)
         if settings.center:
-            self.live.center(data.mean)
+            self.learner.center(data.mean)
         method, seed = settings.method, derive_seed(settings.seed, "chains")
-        size = settings.batch_size if method._persistent else min(settings.batch_size, data.n_rows)
-        self._phases = make_phases(self.live, self._first, method, size, seed)
-        if method._persistent:
-            rng = np.random.default_rng(derive_seed(seed, "rows"))
-            rows = rng.integers(data.n_rows, size=method._n_chains(size))
-            self._phases.place(data.draw(rows, derive_seed(seed, "bits"), 0, self._threads))
+        n_chains = method._n_chains(min(settings.batch_size, data.n_rows), settings.batch_size)
+        phases = self._phases = method._phases(self.learner, self._first, n_chains, seed)
+        rows = np.random.default_rng(derive_seed(seed, "rows")).integers(data.n_rows, size=n_chains)
+        bits_seed = derive_seed(seed, "bits")
+        method._begin(lambda: phases.place(data.draw(rows, bits_seed, 0, self._threads)))
 
     @property
     def n_epochs_done(self) -> int:
@@ -63,15 +61,16 @@ class Run:
     def advance(self, at_most: int) -> int:
         """Make updates, but not past the end of the epoch, and return how many."""
         settings, size = self.settings, self.settings.batch_size
+        update = settings.method._update
         epoch, first = divmod(self.n_done, self.n_batches)
         rows, n = self._rows(epoch), min(at_most, self.n_batches - first)
         self.is_whole = False
         for batch in range(first, first + n):
             rate = settings.rate(self.n_done / self.n_updates)
-            self._phases.add_gradient(rows[batch * size : (batch + 1) * size], self.n_done)
-            self.live.ascend(rate, settings.weight_decay, settings.l1_decay)
+            update(self._phases, rows[batch * size : (batch + 1) * size], None, self.n_done)
+            self.learner.ascend(rate, settings.weight_decay, settings.l1_decay)
             self.n_done += 1
-        rms = self.live.weight_rms()
+        rms = self.learner.weight_rms()
         check_growth(rms, self._first_rms, settings, self.n_done)
         if first + n == self.n_batches:
             for column, value in zip(self.history.values(), (rate, rms, math.nan), strict=True):
@@ -92,13 +91,15 @@ class Run:
         if not with_validation:
             del history["validation"]
         history = {"epoch": epochs, "updates": epochs * self.n_batches} | history
-        return FitResult(model=self.live.model(), history=history, settings={**vars(self.settings)})
+        return FitResult(
+            model=self.learner.model(), history=history, settings={**vars(self.settings)}
+        )
 
     def arrays(self) -> dict[str, dict[str, np.ndarray]]:
         """Return what a checkpoint needs beside the model and `n_done`."""
         return {
-            "optimizer": self.live.optimizer_arrays(),
-            "chains": self._phases.arrays() if self.settings.method._persistent else {},
+            "optimizer": self.learner.optimizer_arrays(),
+            "chains": self.settings.method._arrays(self._phases),
             "history": {name: np.array(column) for name, column in self.history.items()},
         }
 
@@ -108,7 +109,6 @@ class Run:
         if any(arrays["history"][name].shape != (self.n_epochs_done,) for name in self.history):
             raise ValueError(f"its history is not that of {self.n_epochs_done} epochs")
         self._start(model)
-        self.live.restore_optimizer(arrays["optimizer"])
-        if self.settings.method._persistent:
-            self._phases.restore(arrays["chains"], n_done)
+        self.learner.restore_optimizer(arrays["optimizer"])
+        self.settings.method._restore(self._phases, arrays["chains"], n_done)
         self.history = {name: array("d", arrays["history"][name]) for name in self.history}

@@ -9,8 +9,8 @@ from fastgibbs._checks import derive_seed
 from fastgibbs._evaluation.completion import log_marginals
 from fastgibbs._evaluation.importance import average
 from fastgibbs._evaluation.planning import make_plan
+from fastgibbs._learners import Dataset
 from fastgibbs._models import Model, from_bits
-from fastgibbs._training.dataset import Dataset, from_words
 from fastgibbs._training.settings import Settings
 from fastgibbs.exact._limits import likelihood_cost
 
@@ -26,7 +26,7 @@ class HeldOut:
 
     def __init__(self, data: Dataset, seed: int, threads: int | None) -> None:
         self.words = data.draw_once(derive_seed(seed, "validation"))
-        self._bits, self._rates = from_words(self.words, data.width), data.base_rates
+        self._bits, self._rates = data.as_bits(self.words), data.base_rates
         self._seed, self._threads = derive_seed(seed, "score"), threads
 
     def score(self, model: Model) -> float:

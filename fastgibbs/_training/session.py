@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._interrupt import Interrupted, Stop, deferred_interrupt
+from fastgibbs._learners import Dataset
 from fastgibbs._models import Model
 from fastgibbs._progress import progress_bar
-from fastgibbs._storage import model_from_arrays, model_to_arrays
-from fastgibbs._storage.codecs import prefixed, under
+from fastgibbs._storage.codecs import model_from_arrays, model_to_arrays, prefixed, under
 from fastgibbs._storage.store import Record, Store, damaged
-from fastgibbs._training.dataset import Dataset
 from fastgibbs._training.result import FitResult
 from fastgibbs._training.run import Run
 from fastgibbs._training.selection import HeldOut, at_level, is_scored, next_level
@@ -118,7 +117,7 @@ class Session:
             return
         if not math.isnan(scores[-1]):  # a checkpoint has it already
             return
-        score = self._held_out.score(run.live.model())
+        score = self._held_out.score(run.learner.model())
         with deferred_interrupt() as stop:
             scores[-1] = score
             if score > max(self._scores.values(), default=-math.inf):
@@ -133,7 +132,7 @@ class Session:
         model, arrays = model_to_arrays(result.model)
         groups = self.run.arrays()
         if self._best is not None:
-            groups["present"] = model_to_arrays(self.run.live.model())[1]
+            groups["present"] = model_to_arrays(self.run.learner.model())[1]
             groups["best_history"] = result.history
         for name, group in groups.items():
             arrays |= prefixed(name, group)

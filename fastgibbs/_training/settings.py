@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._checks import check_count, check_number
+from fastgibbs._learners import Dataset
 from fastgibbs._models import Model, low_value
-from fastgibbs._training.dataset import Dataset
 from fastgibbs._training.methods import PCD, Method, check_method
 
 MAX_UPDATES = 2**40

@@ -2,5 +2,3 @@
 
 from fastgibbs._verification.report import KernelCheck, Report
 from fastgibbs._verification.verify import verify
-
-__all__ = ["KernelCheck", "Report", "verify"]

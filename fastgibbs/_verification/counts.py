@@ -63,22 +63,22 @@ def surprise(count: np.ndarray, expected: np.ndarray, n: np.ndarray) -> np.ndarr
     return rel_entr(count, expected) + rel_entr(n - count, np.maximum(n - expected, 1e-15 * n))
 
 
-def p_value(law: ExpectedTransitions, starts: np.ndarray, ends: np.ndarray) -> float:
-    """Bound the chance that moves which follow the law fit it as badly as these."""
+def p_value(expected: ExpectedTransitions, starts: np.ndarray, ends: np.ndarray) -> float:
+    """Bound the chance that moves which follow the matrix fit it as badly as these."""
     pools = [
         _pooled(chance[starts], event[ends], event[starts])
-        for event, chance in zip(law.events.T, law.chances.T, strict=True)
+        for event, chance in zip(expected.events.T, expected.chances.T, strict=True)
     ]
-    if law.matrix is not None:
-        if not law.matrix[starts, ends].all():
+    if expected.matrix is not None:
+        if not expected.matrix[starts, ends].all():
             return 0.0
-        pools.append(_pooled(law.matrix.diagonal()[starts], starts == ends, False))
-    n_states = len(law.p)
+        pools.append(_pooled(expected.matrix.diagonal()[starts], starts == ends, False))
+    n_states = len(expected.p)
     if n_states <= _MAX_LISTED_STATES:
         counts = np.bincount(starts * n_states + ends, minlength=n_states**2).reshape(n_states, -1)
         n = counts.sum(axis=1, keepdims=True)
-        expected = n * law.matrix
-        pools.append(surprise(counts, expected, n)[expected > 0])
+        means = n * expected.matrix
+        pools.append(surprise(counts, means, n)[means > 0])
     surprises = np.concatenate(pools)
     return min(1.0, 2 * len(surprises) * float(np.exp(-surprises.max())))
 

@@ -1,4 +1,4 @@
-"""The statistical verdict on a user's step function.
+"""The statistical verdict on moves whose matrix is not known: a user's function or sampler.
 
 Starts are drawn independently from a mixture m of the model's distribution p and the uniform
 one, and a move from a gets the weight ``p[a] / m[a]``. If p is stationary, the weighted change in
@@ -15,16 +15,20 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastgibbs._core import Sampler
 from fastgibbs._enumeration.quadratic import bits_of, index_of
 from fastgibbs._enumeration.space import Space
 from fastgibbs._enumeration.sums import log_probabilities
-from fastgibbs._models import from_bits, to_bits
+from fastgibbs._models import from_bits
+from fastgibbs._models.states import returned_bits
 from fastgibbs._verification.counts import events_of, surprise
-from fastgibbs._verification.matrices import judge_matrix
+from fastgibbs._verification.matrices import judge_matrix, log_target
+from fastgibbs._verification.moves import Mover
 from fastgibbs._verification.report import FALSE_ALARM_RATE, Report
 from fastgibbs.exact import MarkovChain
 
 Step = Callable[[np.ndarray, np.random.Generator], Any]
+Move = Callable[[np.ndarray], np.ndarray | None]  # between numbered states
 
 _MOVES = 2**24
 _MIN_CALLS = 256
@@ -37,12 +41,46 @@ def judge_function(
     subject: str, space: Space, step: Step, n_moves: int | None, rng: np.random.Generator
 ) -> Report:
     """Count the moves of a step function, and test them against the model's distribution."""
-    log_p = log_probabilities(space.form())
+    model, (step_rng,) = space.model, rng.spawn(1)
+    states = from_bits(model, space.whole_states(np.arange(1 << space.n_free)))
+
+    def move(starts: np.ndarray) -> np.ndarray | None:
+        bits = returned_bits(
+            model, step(states.take(starts, axis=0), step_rng), len(starts), "step"
+        )
+        is_held = (bits[:, space.held] == space.bits[space.held]).all()
+        return index_of(bits[:, space.free]) if is_held else None
+
+    return _judge(subject, log_probabilities(space.form()), move, *_sizes(space, n_moves), rng)
+
+
+def judge_sampler(
+    subject: str, space: Space, sampler: Sampler, n_moves: int | None, rng: np.random.Generator
+) -> Report:
+    """Do the same for a sampler, as the chains run it."""
+    n_moves, batch = _sizes(space, n_moves)
+    mover = Mover(space, sampler, None, batch, rng)
+
+    def move(starts: np.ndarray) -> np.ndarray | None:
+        return mover(starts, np.arange(len(starts)), 1)
+
+    return _judge(subject, log_target(space, sampler), move, n_moves, batch, rng)
+
+
+def _sizes(space: Space, n_moves: int | None) -> tuple[int, int]:
+    """Return the number of moves, in all and at once."""
+    n_moves = n_moves or _MOVES
+    return n_moves, max(1, min(n_moves // _MIN_CALLS, 2**18 // space.model.n_units))
+
+
+def _judge(
+    subject: str, log_p: np.ndarray, move: Move, n_moves: int, batch: int, rng: np.random.Generator
+) -> Report:
     p = np.exp(log_p)
-    if n_moves is not None and n_moves < 256 * len(p):
+    if n_moves < 256 * len(p):
         raise ValueError(f"n_moves must be at least {256 * len(p):,}, to start from every state")
     mixture = (1 - _UNIFORM_SHARE) * p + _UNIFORM_SHARE / len(p)
-    counts = _count_moves(space, step, mixture, n_moves or _MOVES, rng)
+    counts = _count_moves(move, n_moves, batch, mixture, rng)
     moves = _Moves(counts, p / mixture)
 
     # Energies are clipped far out in p's tails, where they would only widen the bound.
@@ -63,7 +101,7 @@ def judge_function(
         stationary=stationary,
         # Rare states may never be entered. But a chain that keeps p has no transient state.
         irreducible=len(MarkovChain(estimate)._closed_classes) == 1,
-        reversible=stationary and not unbalanced and not moves.circulates(space.n_free),
+        reversible=stationary and not unbalanced and not moves.circulates(len(p).bit_length() - 1),
         statistical=True,
         resolution=max(misses),
         # A relative error e in beta makes beta E drift by e / 2 of its mean squared change.
@@ -73,26 +111,16 @@ def judge_function(
 
 
 def _count_moves(
-    space: Space, step: Step, mixture: np.ndarray, n_moves: int, rng: np.random.Generator
+    move: Move, n_moves: int, batch: int, mixture: np.ndarray, rng: np.random.Generator
 ) -> sparse.coo_array:
-    model, n_states = space.model, len(mixture)
-    states = from_bits(model, space.whole_states(np.arange(n_states)))
+    n_states = len(mixture)
     counts = np.zeros(n_states**2, dtype=np.int64)
-    (step_rng,) = rng.spawn(1)
-    batch = max(1, min(n_moves // _MIN_CALLS, 2**18 // model.n_units))
     for done in range(0, n_moves, batch):
-        size = min(batch, n_moves - done)
-        starts = rng.permutation(np.arange(n_states).repeat(rng.multinomial(size, mixture)))
-        result = step(states.take(starts, axis=0), step_rng)
-        if np.shape(result) != (size, model.n_units):
-            found = "None" if result is None else f"shape {np.shape(result)}"
-            raise ValueError(
-                f"step must return the new states, of shape {(size, model.n_units)}, got {found}"
-            )
-        bits = to_bits(model, result, "the states that step returns")
-        if (bits[:, space.held] != space.bits[space.held]).any():
+        shares = rng.multinomial(min(batch, n_moves - done), mixture)
+        starts = rng.permutation(np.arange(n_states).repeat(shares))
+        if (ends := move(starts)) is None:
             raise ValueError("step changed a clamped unit; it must leave those as they are")
-        np.add.at(counts, starts * n_states + index_of(bits[:, space.free]), 1)
+        np.add.at(counts, starts * n_states + ends, 1)
     return sparse.coo_array(counts.reshape(n_states, n_states))
 
 

@@ -5,16 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from fastgibbs._enumeration.quadratic import log_sum_exp
-from fastgibbs._enumeration.replicas import joint_log_probabilities, swap_matrices
+from fastgibbs._enumeration.replicas import joint_log_probabilities
 from fastgibbs._enumeration.space import Space
-from fastgibbs._enumeration.sums import log_probabilities
-from fastgibbs._models import RBM
 from fastgibbs._models.arrays import Matrix
-from fastgibbs._samplers import BlockGibbs, Sampler, Tempering
+from fastgibbs._samplers import Sampler
 from fastgibbs._verification.report import Report
 from fastgibbs.exact import MarkovChain
 from fastgibbs.exact._balance import balance, stationary_residual
-from fastgibbs.exact._transitions import step_matrix
 
 
 def judge_matrix(subject: str, given: Matrix, log_p: np.ndarray) -> Report:
@@ -39,20 +36,25 @@ def judge_matrix(subject: str, given: Matrix, log_p: np.ndarray) -> Report:
     )
 
 
-def judge_method(subject: str, space: Space, sampler: Sampler) -> Report:
-    """Judge the exact matrix of one of our samplers, and the parts of it that are reversible."""
-    matrix, form = step_matrix(space, sampler), space.form()
-    if isinstance(sampler, Tempering):
-        log_p = joint_log_probabilities(form, sampler.ladder)
-        swaps = max(balance(swap, log_p).relative for swap in swap_matrices(form, sampler.ladder))
-        return replace(judge_matrix(subject, matrix, log_p), swap_residual=swaps)
-    log_p = log_probabilities(form)
+def judge_method(subject: str, space: Space, sampler: Sampler, matrix: Matrix) -> Report:
+    """Judge a sampler's exact matrix, and the chain of an RBM's v if that is one of its own."""
+    log_p, n_visible = log_target(space, sampler), space.model._widths[-1]
     report = judge_matrix(subject, matrix, log_p)
-    if not (isinstance(sampler, BlockGibbs) and isinstance(space.model, RBM)):
+    if not (sampler._draws_layers and n_visible < space.model.n_units):
         return report
     # A sweep forgets h at once, so the rows in which h is off stand for all.
-    n_states = 1 << np.count_nonzero(space.free < space.model.n_visible)
+    n_states = 1 << np.count_nonzero(space.free < n_visible)
     on_visible = matrix[:n_states].reshape(n_states, -1, n_states).sum(axis=1)
     log_visible = log_sum_exp(log_p.reshape(-1, n_states).T)
-    visible = judge_matrix(f"{subject}, on v alone", on_visible, log_visible)
-    return replace(report, visible=visible)
+    return replace(report, visible=judge_matrix(f"{subject}, on v alone", on_visible, log_visible))
+
+
+def log_target(space: Space, sampler: Sampler) -> np.ndarray:
+    """Return the log of the distribution that a sampler should keep, over all its replicas."""
+    return joint_log_probabilities(space.form(), sampler._fractions)
+
+
+def swap_residual(space: Space, sampler: Sampler) -> float | None:
+    """Return the largest relative residual of detailed balance in a move between replicas."""
+    log_p = log_target(space, sampler)
+    return max((balance(m, log_p).relative for m in sampler._swap_matrices(space)), default=None)

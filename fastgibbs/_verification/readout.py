@@ -12,16 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgibbs._chains import Ensemble, resume, start
-from fastgibbs._chains.rbm_engine import RBMEngine
+from fastgibbs._core import GibbsEngine, Sampler
 from fastgibbs._enumeration.space import Space
 from fastgibbs._enumeration.sums import log_probabilities
 from fastgibbs._models import from_bits, pack, unpack
-from fastgibbs._samplers import RandomScan, Sampler, Tempering
 
 _WORD_ERROR = 2.0**-31
 _LOG_ERROR = 4e-5  # in the log-odds, so at most 1e-5 in a probability
 _WORST_LOG_ERROR = 4e-3
-_LONG_RUN = 2**40  # sweeps
 
 
 class Reading(NamedTuple):
@@ -32,7 +30,7 @@ class Reading(NamedTuple):
 
 
 def open_chains(
-    space: Space, sampler: Sampler, kernel: str, n_chains: int, seed: int = 0
+    space: Space, sampler: Sampler, kernel: str | None, n_chains: int, seed: int = 0
 ) -> Ensemble:
     """Return production chains on the named kernel, with the space's units clamped."""
     snapshot = start(
@@ -54,55 +52,43 @@ def read_conditional(
     from scipy.special import expit
 
     model, unit = space.model, space.free[bit]
-    alone, n_steps = np.arange(model.n_units) == unit, model.n_units
-    if isinstance(sampler, RandomScan):
-        sampler, n_steps = RandomScan(alone), 1
-    chains = open_chains(replace(space, held=~alone), sampler, kernel, len(states))
-    packed = pack(space.whole_states(states))
+    alone = np.arange(model.n_units) == unit
+    chains = open_chains(replace(space, held=~alone), sampler._for_unit(alone), kernel, len(states))
+    engine, packed = chains.engine, pack(space.whole_states(states))
+    assert isinstance(engine, GibbsEngine)
 
     def turns_on(words: np.ndarray) -> np.ndarray:
         chains.set_packed(packed)
-        chains.engine.force(words)
-        chains.step(n_steps)
+        engine.force(words)
+        chains.step(1 if sampler._single_steps else model.n_units)
         return unpack(model, chains.packed())[:, unit] > 0
 
     log_odds = space.form().log_odds(bit)[states]
     on, off = expit(log_odds), expit(-log_odds)
-    rounding = space.beta * chains.engine.field_error
-    readings = [_compare(turns_on, on, on * off, rounding)]
-    if isinstance(chains.engine, RBMEngine):  # a long run settles close calls from other tables
-        chains.engine.prepare(_LONG_RUN)
-        readings.append(_compare(turns_on, on, on * off, rounding))
-    return readings
+    rounding = space.beta * engine.field_error
+    return [_compare(turns_on, on, on * off, rounding) for _ in engine.code_paths()]
 
 
-def read_swaps(space: Space, sampler: Tempering, kernel: str, pairs: np.ndarray) -> list[Reading]:
+def read_swaps(space: Space, sampler: Any, kernel: str, pairs: np.ndarray) -> list[Reading]:
     """Read the probability that each two neighbouring rungs swap the (n, 2) states `pairs`."""
     return [
-        _read_swap(
-            replace(space, beta=space.beta * cold),
-            Tempering([hot / cold, 1], sampler.sampler),
-            kernel,
-            pairs,
-        )
+        _read_swap(space.at(cold), sampler._two_rungs(hot / cold), kernel, pairs)
         for hot, cold in pairwise(sampler.ladder)
     ]
 
 
-def _read_swap(space: Space, sampler: Tempering, kernel: str, pairs: np.ndarray) -> Reading:
-    chains: Any = open_chains(space, sampler, kernel, len(pairs))
+def _read_swap(space: Space, sampler: Sampler, kernel: str, pairs: np.ndarray) -> Reading:
+    engine: Any = open_chains(space, sampler, kernel, len(pairs)).engine
     packed = pack(space.whole_states(pairs))
 
     def swaps(words: np.ndarray) -> np.ndarray:
-        chains.set_replicas(packed)
-        chains.force_swaps(words)
-        chains.swap()
-        return (chains.replicas() == packed[:, ::-1]).all(axis=(1, 2))
+        engine.load_replicas(packed)
+        engine.swap(0, words)
+        return (engine.replicas() == packed[:, ::-1]).all(axis=(1, 2))
 
     hot, cold = log_probabilities(space.form())[pairs.T]
-    accept = np.exp(np.minimum(0, (1 - sampler.ladder[0]) * (hot - cold)))
-    energy_error = space.model.n_units * chains.engine.field_error
-    return _compare(swaps, accept, accept, space.beta * energy_error)
+    accept = np.exp(np.minimum(0, (1 - sampler._fractions[0]) * (hot - cold)))
+    return _compare(swaps, accept, accept, space.beta * space.model.n_units * engine.field_error)
 
 
 def _compare(

@@ -23,7 +23,7 @@ class KernelCheck:
     matches : bool
         Whether it passed both tests.
     probability_error : float
-        The largest distance from float64 of a probability that was read out of it.
+        The largest distance from float64 of a probability that was read out of it, or NaN.
     p_value : float
         A bound on the chance that a correct kernel's counts of moves stray as far.
     """
@@ -67,10 +67,10 @@ class Report:
     kernels : tuple of KernelCheck
         One for each compiled kernel that could serve the model; none for a user's sampler.
     statistical : bool
-        Whether T was estimated from a step function's moves. The residuals and the gap then hold
+        Whether T was estimated from counts of moves. The residuals and the gap then hold
         sampling noise, and the verdicts come from tests that allow for it.
     resolution, beta_resolution : float or None
-        For a step function, the faults that the test could miss: one step's shift of a
+        If `statistical`, the faults that the test could miss: one step's shift of a
         probability, and a relative error in beta, below these sizes.
     false_alarm_rate : float
         A bound on the chance that a test of counts rejects a correct sampler.
@@ -157,9 +157,8 @@ def _rows(report: Report) -> list[tuple[str, str, str]]:
         rows.append(("reversible swaps", balanced, f"relative residual {report.swap_residual:.3g}"))
     rows.append(("spectral gap", f"{report.spectral_gap:.3g}", ""))
     for kernel in report.kernels:
-        detail = (
-            f"probabilities within {kernel.probability_error:.2g}, moves p = {kernel.p_value:.2g}"
-        )
+        error, detail = kernel.probability_error, f"moves p = {kernel.p_value:.2g}"
+        detail = detail if np.isnan(error) else f"probabilities within {error:.2g}, {detail}"
         rows.append((f"kernel {kernel.name}", "matches" if kernel.matches else "differs", detail))
     return rows
 

@@ -11,10 +11,10 @@ from fastgibbs._enumeration.space import Space, check_space
 from fastgibbs._enumeration.sums import log_probabilities
 from fastgibbs._models import Model
 from fastgibbs._models.arrays import Matrix
-from fastgibbs._samplers import RandomScan, Sampler, replicated, resolve_sampler
-from fastgibbs._verification.functions import Step, judge_function
+from fastgibbs._samplers import Sampler, resolve_sampler
+from fastgibbs._verification.functions import Step, judge_function, judge_sampler
 from fastgibbs._verification.kernels import check_model_size, judge_kernels
-from fastgibbs._verification.matrices import judge_matrix, judge_method
+from fastgibbs._verification.matrices import judge_matrix, judge_method, swap_residual
 from fastgibbs._verification.report import FALSE_ALARM_RATE, Report
 
 _MAX_SPARSE_UNITS = 16
@@ -44,10 +44,10 @@ def verify(
         Up to 16 free units for `RandomScan` or a sparse matrix, and 12 for anything else.
         `Tempering` counts the units of all its replicas.
     sampler : sampler, matrix or callable, optional
-        One of the library's samplers, by default the one that `sample` would choose. Or a
+        Any sampler, by default the one that `sample` would choose. Or a
         transition matrix, ``T[a, b] = P(b | a)``, with unit i as bit i of a state's index. Or a
         function ``step(states, rng) -> states`` that moves each row of an (n, n_units) int8
-        array by one step, for which the verdict is statistical.
+        array by one step. On that, and on a sampler of your own, the verdict is statistical.
     beta : float, default 1
         The inverse temperature of the target.
     init : array_like, shape (n_units,), optional
@@ -80,7 +80,7 @@ def verify(
     rng = np.random.default_rng(resolve_seed(seed))
     target = f"{model!r} at beta {space.beta:g}"
     if isinstance(sampler, Sampler | type | str | None):
-        return _verify_ours(
+        return _verify_sampler(
             target, space, resolve_sampler(model, sampler, space.beta), n_moves, rng
         )
     if callable(sampler):
@@ -100,15 +100,18 @@ def verify(
     return judge_matrix(f"A matrix on {target}", sampler, log_probabilities(space.form()))
 
 
-def _verify_ours(
+def _verify_sampler(
     target: str, space: Space, sampler: Sampler, n_moves: int | None, rng: np.random.Generator
 ) -> Report:
     name = type(sampler).__name__
-    limit = _MAX_SPARSE_UNITS if isinstance(sampler, RandomScan) else _MAX_DENSE_UNITS
-    space.check_size(limit, f"verify of {name}", replicated(sampler)[1])
+    limit = _MAX_SPARSE_UNITS if sampler._single_steps else _MAX_DENSE_UNITS
+    space.check_size(limit, f"verify of {name}", len(sampler._fractions))
     check_model_size(space.model)
+    subject, swaps = f"{name} on {target}", swap_residual(space, sampler)
+    if (matrix := sampler._matrix(space)) is None:
+        return replace(judge_sampler(subject, space, sampler, n_moves, rng), swap_residual=swaps)
     if n_moves is not None:
         check_count(n_moves, "n_moves for a kernel", maximum=_MAX_KERNEL_MOVES)
-    method = judge_method(f"{name} on {target}", space, sampler)
+    method = judge_method(subject, space, sampler, matrix)
     kernels = judge_kernels(space, sampler, method, n_moves, rng)
-    return replace(method, kernels=kernels, false_alarm_rate=FALSE_ALARM_RATE)
+    return replace(method, kernels=kernels, swap_residual=swaps, false_alarm_rate=FALSE_ALARM_RATE)

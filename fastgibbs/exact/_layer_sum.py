@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastgibbs._enumeration.quadratic import log_sum_exp, state_sums, states_of
+from fastgibbs._enumeration.quadratic import log_sum_exp, state_sums, states_of, times
 from fastgibbs._models import RBM
 
 _BLOCK_ENTRIES = 2**18
@@ -46,7 +46,7 @@ class LayerSum:
         for index in range(1 << n_outer):
             outer = states_of(np.array(index), n_outer, 0)
             logs = inner_logs + (self._small_bias[n_inner:] * outer).sum()
-            top = np.einsum("jo,o->j", self._weights[:, n_inner:], outer) + self._large_bias + peak
+            top = times(outer, self._weights[:, n_inner:].T) + self._large_bias + peak
             if run:
                 scale = np.maximum(top, 0)
                 on, off = np.exp(top - scale)[:, None], np.exp(-scale)[:, None]

@@ -16,16 +16,12 @@ from scipy.special import expit
 from fastgibbs._checks import check_count, check_number, check_threads
 from fastgibbs._evaluation import log_likelihood
 from fastgibbs._extras import require
-from fastgibbs._kernels.base.bits import to_words
-from fastgibbs._kernels.base.rng import make_key
+from fastgibbs._learners import RBMLearner
 from fastgibbs._models import RBM
 from fastgibbs._models.arrays import product
-from fastgibbs._training.dataset import from_words
 from fastgibbs._training.limits import check_chain_units, check_weights
-from fastgibbs._training.live_chains import LiveChains
 from fastgibbs._training.methods import PCD, Method, check_method
 from fastgibbs._training.plain_ascent import PlainAscent
-from fastgibbs._training.rbm_learner import RBMLearner
 
 require("sklearn", "sklearn")
 
@@ -138,21 +134,21 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         for name in (*_PARAMETERS, "h_samples_"):
             self.__dict__.pop(name, None)
         self._initialize(rows, method, rng)
-        live = self._take_live()
-        size = self.batch_size if method._persistent else min(self.batch_size, rows.shape[0])
-        ascent = PlainAscent(live, method, self._chain_states(method), size, _seed(rng))
+        learner = self._take_learner()
+        size = min(self.batch_size, rows.shape[0])
+        ascent = PlainAscent(learner, method, self._chain_states(method), size, _seed(rng))
         for iteration in range(1, self.n_iter + 1):
             began = time.perf_counter()
             ascent.run(rows, self.batch_size, self.learning_rate)
             if self.verbose:
-                self._publish(live, ascent)
+                self._publish(learner, ascent)
                 print(
                     f"[{type(self).__name__}] Iteration {iteration}, pseudo-likelihood = "
                     f"{self._pseudo_likelihood(rows).mean():.2f}, "
                     f"time = {time.perf_counter() - began:.2f}s"
                 )
         if self.n_iter:
-            self._publish(live, ascent)
+            self._publish(learner, ascent)
         return self
 
     def partial_fit(self, X: ArrayLike, y: object = None) -> BernoulliRBM:
@@ -164,12 +160,11 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         rng = self._kept_rng()
         self._initialize(rows, method, rng)
         self._check_width(rows)
-        live, hidden = self._take_live(), self._chain_states(method)
-        size = len(hidden) if method._persistent else rows.shape[0]
-        ascent = PlainAscent(live, method, hidden, size, _seed(rng))
+        learner, hidden = self._take_learner(), self._chain_states(method)
+        ascent = PlainAscent(learner, method, hidden, rows.shape[0], _seed(rng))
         ascent.run(rows, rows.shape[0], self.learning_rate)
-        self._publish(live, ascent)
-        self._keep_live(live)
+        self._publish(learner, ascent)
+        self._keep_learner(learner)
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
@@ -185,17 +180,13 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         rows = check_array(np.atleast_2d(v) if is_one_row else v, accept_sparse="csr")
         self._check_width(rows)
         rows = rows.toarray() if sparse.issparse(rows) else rows
-        rng, live = self._kept_rng(), self._take_live()
-        chains = LiveChains(live, len(rows), make_key(_seed(rng)))
-        is_real = not ((rows == 0) | (rows == 1)).all()
+        rng, learner = self._kept_rng(), self._take_learner()
+        seed, is_real = _seed(rng), not ((rows == 0) | (rows == 1)).all()
         if is_real:
             on = expit(product(rows, self.components_.T) + self.intercept_hidden_)
-            chains.hidden[:] = to_words(rng.uniform(size=on.shape) < on)
-        else:
-            chains.visible[:] = to_words(rows > 0)
-        chains.sweep_cached(0, 1, is_halfway=is_real)  # the next call finds the same weights
-        self._keep_live(live)
-        new = from_words(chains.visible, live.n_visible)
+            rows = rng.uniform(size=on.shape) < on
+        new = learner.sweep_once(rows > 0, is_real, seed)
+        self._keep_learner(learner)
         return new[0] if is_one_row else new
 
     def score_samples(self, X: ArrayLike) -> np.ndarray:
@@ -244,7 +235,9 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def _check_size(self, rows: Any, method: Method) -> None:
         check_weights(rows.shape[1], self.n_components)
-        check_chain_units(method._n_chains(self.batch_size), rows.shape[1] + self.n_components)
+        check_chain_units(
+            method._n_chains(self.batch_size, self.batch_size), rows.shape[1] + self.n_components
+        )
 
     def _check_width(self, rows: Any) -> None:
         if rows.shape[1] != (width := np.shape(self.components_)[1]):
@@ -269,7 +262,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         shapes = {
             "intercept_visible_": n_visible,
             "intercept_hidden_": n_hidden,
-            "h_samples_": (method._n_chains(self.batch_size), n_hidden),
+            "h_samples_": (method._n_chains(self.batch_size, self.batch_size), n_hidden),
         }
         for name, shape in shapes.items():
             if not hasattr(self, name):
@@ -282,28 +275,28 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
                 f"h_samples_ must have a row for each chain and {len(self.components_)} columns, "
                 f"got shape {hidden.shape}; delete it to start new chains"
             )
-        return np.resize(hidden, (method._n_chains(len(hidden)), hidden.shape[1]))
+        return np.resize(hidden, (method._n_chains(len(hidden), len(hidden)), hidden.shape[1]))
 
-    def _take_live(self) -> RBMLearner:
+    def _take_learner(self) -> RBMLearner:
         """Return tables for the attributes, which users may have changed since the last call."""
-        live, known = _tables.pop(self, (None, []))
+        learner, known = _tables.pop(self, (None, []))
         present = [getattr(self, name) for name in _PARAMETERS]
-        if live is None or not all(map(np.array_equal, known, present)):
-            live = RBMLearner(self.to_model(), None)
-        live.threads = check_threads(self.threads)
-        return live
+        if learner is None or not all(map(np.array_equal, known, present)):
+            learner = RBMLearner(self.to_model(), None)
+        learner.threads = learner.weights.threads = check_threads(self.threads)
+        return learner
 
-    def _keep_live(self, live: RBMLearner) -> None:
-        _tables[self] = live, [np.copy(getattr(self, name)) for name in _PARAMETERS]
+    def _keep_learner(self, learner: RBMLearner) -> None:
+        _tables[self] = learner, [np.copy(getattr(self, name)) for name in _PARAMETERS]
 
-    def _publish(self, live: RBMLearner, ascent: PlainAscent) -> None:
-        if not np.isfinite(live.weight_rms()):
+    def _publish(self, learner: RBMLearner, ascent: PlainAscent) -> None:
+        if not np.isfinite(learner.weight_rms()):
             raise FloatingPointError("training diverged; scale X to [0, 1], or lower learning_rate")
         dtype = np.result_type(self.components_, np.float32)
-        weights, visible, hidden = (np.array(array, dtype) for array in live.parameters())
+        weights, visible, hidden = (np.array(array, dtype) for array in learner.parameters())
         self.components_ = weights.T
         self.intercept_visible_, self.intercept_hidden_ = visible, hidden
-        self.h_samples_ = ascent.hidden().astype(dtype)
+        self.h_samples_ = ascent.phases.hidden().astype(dtype)
 
     def _pseudo_likelihood(self, rows: Any) -> np.ndarray:
         n_rows, n_features = rows.shape

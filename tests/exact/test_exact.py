@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.special import logsumexp
 
 import fastgibbs as fg
+from fastgibbs._enumeration.quadratic import times
 from fastgibbs._models import parameters
 from fastgibbs.exact._limits import likelihood_cost
 from tests.references import CRITICAL_BETA, kaufman_log_partition, kaufman_mean_energy
@@ -166,3 +167,9 @@ def test_large_models_are_refused_with_the_limit(model, limit):
             function(model, None)
     with pytest.raises(ValueError, match="26 units"):
         fg.exact.probabilities(model)
+
+
+def test_a_sum_over_no_units_reads_no_stray_memory():
+    no_units = np.ndarray((1, 0), buffer=np.full(8, np.nan), strides=(0, 0))
+    matrix = np.ones((9, 9))[:, np.arange(9)][9:]
+    np.testing.assert_array_equal(times(no_units, matrix), np.zeros((1, 9)))

@@ -1,6 +1,5 @@
 """The RBM kernels against slow twins in float64."""
 
-import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,10 +7,8 @@ from hypothesis import strategies as st
 from scipy import io, special, stats
 
 import fastgibbs as fg
-from fastgibbs._chains import ensemble_of
-from fastgibbs._kernels.base import threads
 from fastgibbs._kernels.base.bits import split_words, to_words
-from fastgibbs._training import live_chains
+from tests.scan_helpers import engine_of
 
 SIZES = st.sampled_from([1, 2, 15, 17, 32, 33, 63, 64, 65, 129])
 
@@ -33,13 +30,13 @@ def worst_wrong_decision(model, beta=1.0, n_chains=64, n_sweeps=3, init=None):
     rng, worst = np.random.default_rng(1), 0.0
     for sweep in range(2 * n_sweeps):
         if sweep == n_sweeps:
-            ensemble_of(chains).engine.prepare(10**6)  # the rest runs with residuals
+            engine_of(chains).chains.weights.coarse(10**6)  # the rest runs with residuals
         old = chains.states[:, : model.n_visible]
         p_hidden = special.expit(beta * (old @ model.weights + model.hidden_bias))
         # Words right beside one unit's threshold, where the coarse weights cannot decide.
         aim = p_hidden[np.arange(n_chains), rng.integers(model.n_hidden, size=n_chains)]
         u = np.clip(aim + rng.choice([-1.1e-5, 1.1e-5], n_chains), 0, 1 - 2.0**-32)
-        ensemble_of(chains).engine.force((u * 2**32).astype(np.uint32))
+        engine_of(chains).force((u * 2**32).astype(np.uint32))
         chains.advance(1)
         h = chains.states[:, model.n_visible :]
         p_visible = special.expit(beta * (h @ model.weights.T + model.visible_bias))
@@ -73,7 +70,7 @@ def test_decisions_on_the_published_mnist_model(data_dir):
 def test_both_tails_resolve_two_in_a_billion(field):
     chains = fg.Chains(fg.RBM([[0.0]], [field], [field]), 32, seed=0)
     words = np.arange(32, dtype=np.uint32)
-    ensemble_of(chains).engine.force(~words if field > 0 else words)
+    engine_of(chains).force(~words if field > 0 else words)
     chains.advance(1)
     n_rare = (chains.states != (field > 0)).sum(axis=0)
     assert np.abs(n_rare / 2**32 - special.expit(-20)).max() <= 2.0**-32
@@ -81,44 +78,24 @@ def test_both_tails_resolve_two_in_a_billion(field):
 
 def test_residuals_change_no_bit():
     plain, refined = (fg.Chains(random_rbm(300, 200, 0.4), 8, seed=0) for _ in range(2))
-    ensemble_of(refined).engine.prepare(10**6)
+    engine_of(refined).chains.weights.coarse(10**6)
     for chains in plain, refined:
         chains.advance(1000)
-    assert [len(ensemble_of(c).engine.tables.hidden.residuals) for c in (plain, refined)] == [
+    assert [
+        len(engine_of(c).chains.weights.coarse(0).hidden.residuals) for c in (plain, refined)
+    ] == [
         0,
         256,
     ]
     np.testing.assert_array_equal(plain.packed, refined.packed)
 
 
-def test_pinned_kernels_get_the_same_types_in_every_call(monkeypatch):
-    seen = set()
-
-    def spy(self, *args, **options):
-        seen.add((self, tuple(map(numba.typeof, args))))
-        threads.Parallel.__call__(self, *args, **options)
-
-    monkeypatch.setattr(threads.Pinned, "__call__", spy)
-    monkeypatch.setattr(live_chains, "count_parts", lambda *_: 2)  # as for threads
-    for n_visible, n_hidden, n in (1, 1, 1), (70, 3, np.int32(130)), (3, 70, 2):
-        model = fg.RBM(np.asfortranarray(random_rbm(n_visible, n_hidden).weights))
-        rows = np.eye(n, n_visible, dtype=np.float16, order="F")
-        chains = fg.Chains(model, n, init=rows, clamp=rows > 0, beta=np.float32(2))
-        ensemble_of(chains).engine.prepare(10**6)
-        chains.advance(n)
-        fg.sample(model, n, n_chains=n, burn_in=n, thin=n, sampler=fg.Tempering([0.5, 1]))
-        fg.gradient(model, rows, fg.LongRun(n, 2))
-        fg.fit(rows / 2, model=model, epochs=2, batch_size=n, learning_rate=1, weight_decay=0)
-        fg.fit(rows, model=model, epochs=1, method=fg.PCD(n, 20))
-    assert len(seen) == len({kernel for kernel, _ in seen}) == 6
-
-
 def test_cached_sums_equal_fresh_ones_after_many_sweeps():
     model = random_rbm(130, 70, 0.7)
     chains = fg.Chains(model, 9, seed=0)
     chains.advance(5000)
-    engine = ensemble_of(chains).engine
-    for layer, state in zip(engine.tables[1:], engine.state[:2], strict=True):
+    engine = engine_of(chains)
+    for layer, state in zip(engine.chains.weights.tables[1:], engine.state[:2], strict=True):
         low = (layer.coarse[:, :-1] & 0xFFFF) - 8192
         coarse = np.concatenate([low, layer.coarse[:, :-1] >> 16], axis=2)
         on = np.unpackbits(state.counted.view(np.uint8), axis=1, bitorder="little")

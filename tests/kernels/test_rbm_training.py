@@ -7,12 +7,11 @@ from hypothesis import strategies as st
 from scipy import io, special, stats
 
 import fastgibbs as fg
-from fastgibbs._kernels.base.bits import to_words
+from fastgibbs._engines import rbm_chains
+from fastgibbs._engines.rbm_chains import RBMChains
+from fastgibbs._kernels.base.bits import from_words, to_words
 from fastgibbs._kernels.base.rng import make_key
-from fastgibbs._training import live_chains
-from fastgibbs._training.dataset import from_words
-from fastgibbs._training.live_chains import LiveChains
-from fastgibbs._training.rbm_learner import RBMLearner
+from fastgibbs._learners import RBMLearner
 from tests.kernels.test_rbm import SIZES, random_rbm
 
 WAYS = ["visible", "hidden", "hidden, within an update"]
@@ -20,7 +19,7 @@ WAYS = ["visible", "hidden", "hidden, within an update"]
 
 def draw(way, live, given, key, sweep=0):
     """Return the words of one layer, drawn given the bits of the other."""
-    chains = LiveChains(live, len(given), key)
+    chains = RBMChains(live.weights, len(given), key)
     (chains.hidden if way == "visible" else chains.visible)[:] = to_words(given)
     if way == WAYS[2]:
         live.add(chains.visible[:3], 1.0)
@@ -95,7 +94,7 @@ def test_parts_that_are_summed_ahead_change_no_bit(monkeypatch):
     live, rng = RBMLearner(random_rbm(200, 300), None), np.random.default_rng(0)
     given, draws = rng.random((300, 300)) < rng.random((300, 1)), []
     for n_threads in 1, 2:
-        monkeypatch.setattr(live_chains, "count_parts", lambda *_, n=n_threads: n)
+        monkeypatch.setattr(rbm_chains, "count_parts", lambda *_, n=n_threads: n)
         draws.append(draw("visible", live, given, make_key(0)))
     np.testing.assert_array_equal(*draws)
 
@@ -135,11 +134,13 @@ def test_updates_match_the_formulas(n_visible, n_hidden, n_rows, momentum, real)
 @pytest.mark.parametrize("is_halfway", [False, True])
 @pytest.mark.parametrize(("k", "n_chains"), [(1, 50), (2, 300), (3, 5), (3, 50)])
 def test_fresh_and_cached_sweeps_equal_the_naive_ones(k, n_chains, is_halfway, monkeypatch):
-    monkeypatch.setattr(live_chains, "SLICE_NS", 1)  # a call for each sweep
+    monkeypatch.setattr(rbm_chains, "SLICE_NS", 1)  # a call for each sweep
     model, rng = random_rbm(70, 66, 0.3), np.random.default_rng(0)
     v, h = rng.random((n_chains, 70)) < 0.5, rng.random((n_chains, 66)) < 0.5
     words = rng.integers(2**32, size=n_chains, dtype=np.uint32)
-    chains = LiveChains(RBMLearner(model, None), n_chains, make_key(0)._replace(forced=words))
+    chains = RBMChains(
+        RBMLearner(model, None).weights, n_chains, make_key(0)._replace(forced=words)
+    )
     chains.visible[:], chains.hidden[:] = to_words(v), to_words(h)
     chains.sweep(0, k, is_halfway)
     for sweep in range(k):
@@ -157,13 +158,13 @@ def test_weights_that_float32_sums_could_lose_get_a_warning():
 
 @pytest.mark.parametrize("k", [1, 2])
 def test_a_persistent_fit_takes_each_half_sweep_once(k, monkeypatch):
-    names, half = [], LiveChains.half
+    names, half = [], RBMChains.half
 
     def spy(self, *arguments):
         named = half(self, *arguments)
         names.append((named.sweep, not named.is_hidden))
         return named
 
-    monkeypatch.setattr(LiveChains, "half", spy)
+    monkeypatch.setattr(RBMChains, "half", spy)
     fg.fit(np.eye(4), 3, method=fg.PCD(k), epochs=5, batch_size=4, seed=0)
     assert names == [(n // 2, n % 2 == 1) for n in range(2 * 5 * k + 1)]

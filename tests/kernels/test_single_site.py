@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import sparse, stats
 from scipy.special import expit
 
 import fastgibbs as fg
 from fastgibbs._chains import packed_energy
-from fastgibbs._chains.graphs import scan_of
-from fastgibbs._samplers import colour_classes
+from fastgibbs._engines.graphs import colour_classes, random_scan
 from tests.scan_helpers import (
     CASES,
     KERNELS,
@@ -22,6 +23,7 @@ from tests.scan_helpers import (
     packed,
     running,
 )
+from tests.small_models import symmetric
 
 FALSE_ALARMS = 1e-6  # of each statistical test
 
@@ -169,7 +171,7 @@ def test_any_cut_into_calls_gives_the_same_bits(kernel, sampler):
 )
 def test_the_alias_table_holds_the_site_probabilities(q):
     q = np.divide(q, np.sum(q))
-    scan, _ = scan_of(fg.Ising.lattice(len(q)), fg.RandomScan(q))
+    scan = random_scan(len(q), fg.RandomScan(q).site_probabilities)
     kept, aliases = scan.aliases[:, 0] / 2**64, scan.aliases[:, 1].astype(int)
     implied = (kept + np.bincount(aliases, 1 - kept, len(q))) / len(q)
     np.testing.assert_allclose(implied, q, rtol=2.0**-32, atol=0)
@@ -183,3 +185,13 @@ def test_sites_are_picked_at_their_rates(q):
     counts, expected = bits_of(chains).sum(axis=0), 20000 * np.array(q or [1 / 7] * 7)
     assert not counts[expected == 0].any()
     assert stats.chisquare(counts[expected > 0], expected[expected > 0]).pvalue > FALSE_ALARMS
+
+
+@given(st.integers(1, 60), st.floats(0, 1), st.integers(0, 99))
+def test_colour_classes_cover_all_units_and_have_no_inner_edge(n_units, density, seed):
+    couplings = symmetric(n_units, np.random.default_rng(seed), density)
+    rbm = fg.RBM(np.ones((n_units, 3)))
+    for model in fg.Ising(couplings), fg.Ising(sparse.csr_array(couplings)), rbm:
+        classes, weights = colour_classes(model), sparse.csr_array(model.to_boltzmann().weights)
+        assert sorted(np.concatenate(classes)) == list(range(model.n_units))
+        assert not any(weights[units][:, units].count_nonzero() for units in classes)

@@ -1,6 +1,5 @@
 """Tempering through `sample`: the tuned ladder, the rungs, stores and executors."""
 
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -59,7 +58,7 @@ def test_a_store_and_an_executor_keep_the_ladder_and_the_bits(monkeypatch, tmp_p
     options = {"n_chains": 130, "burn_in": 5, "thin": 2, "seed": 0, **EVERYTHING}
     expected = fg.sample(small_rbm(), 20, sampler=sampler, **options)
     fg.sample(small_rbm(), 7, sampler=sampler, store=tmp_path, **options)
-    monkeypatch.setattr(sys.modules[fg.sample.__module__], "tune_ladder", pytest.fail)
+    monkeypatch.setattr(fg.Tempering, "_tuned", pytest.fail)
     with ThreadPoolExecutor(2) as pool:
         fg.sample(small_rbm(), 20, sampler=sampler, store=tmp_path, executor=pool, **options)
     repeated = fg.sample(small_rbm(), 20, sampler=expected.sampler, **options)

@@ -9,11 +9,9 @@ from scipy import sparse
 from scipy.special import expit
 
 import fastgibbs as fg
-from fastgibbs._kernels.base.bits import to_words
+from fastgibbs._kernels.base.bits import from_words, to_words
+from fastgibbs._learners import Dataset, PairwiseLearner, RBMLearner
 from fastgibbs._models import parameters
-from fastgibbs._training.dataset import Dataset, from_words
-from fastgibbs._training.pairwise_learner import PairwiseLearner
-from fastgibbs._training.rbm_learner import RBMLearner
 from fastgibbs._training.selection import next_level
 from fastgibbs._training.settings import Settings
 

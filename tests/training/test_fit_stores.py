@@ -9,9 +9,8 @@ import numpy as np
 import pytest
 
 import fastgibbs as fg
+from fastgibbs._learners import PairwiseLearner, RBMLearner
 from fastgibbs._storage.store import Store
-from fastgibbs._training.pairwise_learner import PairwiseLearner
-from fastgibbs._training.rbm_learner import RBMLearner
 from fastgibbs._training.selection import HeldOut
 from tests.small_models import random_model
 from tests.training.test_fit import assert_same, bars, decay

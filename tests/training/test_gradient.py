@@ -8,8 +8,8 @@ from scipy import sparse
 from scipy.special import expit
 
 import fastgibbs as fg
-from fastgibbs._training.live_chains import LiveChains
-from fastgibbs._training.rbm_learner import RBMLearner
+from fastgibbs._engines.rbm_chains import RBMChains
+from fastgibbs._learners import RBMLearner
 
 N = 60_000
 FALSE_ALARMS = 1e-6
@@ -40,7 +40,7 @@ def chances(p, outcomes):
     return np.where(outcomes[None], p[:, None], 1 - p[:, None]).prod(axis=2)
 
 
-def after_sweeps(start, k):
+def after_sweeps(start, k, RBM=RBM):
     """The law of RBM's v after k block sweeps, written without the library."""
     v, h = states(3), states(2)
     up = chances(expit(v @ RBM.weights + RBM.hidden_bias), h)
@@ -48,8 +48,8 @@ def after_sweeps(start, k):
     return start @ np.linalg.matrix_power(up @ down, k)
 
 
-def gradient_for(law):
-    v, weight = states(3), DATA_LAW - law
+def gradient_for(law, RBM=RBM, data_law=None):
+    v, weight = states(3), (DATA_LAW if data_law is None else data_law) - law
     s = expit(v @ RBM.weights + RBM.hidden_bias)
     return (v.T * weight) @ s, weight @ v, weight @ s
 
@@ -60,9 +60,14 @@ BATCH = np.tile(ROWS, (N // len(ROWS), 1))
 
 @pytest.mark.parametrize("k", [1, 2, 5])
 def test_cd_has_the_exact_k_step_expectation(k):
-    estimate = fg.gradient(RBM, BATCH, fg.CD(k), seed=k)
-    assert gap(estimate, gradient_for(after_sweeps(DATA_LAW, k))) < tolerance()
-    assert gap(estimate, gradient_for(after_sweeps(DATA_LAW, k - 1))) > tolerance() or k == 5
+    slow, n = fg.RBM(np.full((3, 2), 3.0), -2.0, -4.5), 4 * N  # all off drifts to all on
+    estimate = fg.gradient(slow, np.zeros((n, 3), bool), fg.CD(k), seed=k)
+    off = np.eye(8)[0]
+    gaps = [
+        gap(estimate, gradient_for(after_sweeps(off, j, slow), slow, off))
+        for j in (k - 1, k, k + 1)
+    ]
+    assert gaps[1] < tolerance(n=n) < min(gaps[0], gaps[2])
 
 
 @pytest.mark.parametrize(("burn_in", "n_draws"), [(0, 1), (0, 3), (1, 2), (40, 2)])
@@ -104,12 +109,12 @@ def test_a_planted_wrong_sign_fails(monkeypatch):
 
 
 def test_a_planted_shared_stream_fails(monkeypatch):
-    make = LiveChains.__init__
+    make = RBMChains.__init__
 
     def one_stream(self, live, n, key):
         make(self, live, n, key._replace(forced=np.full(n, 2**31, np.uint32)))
 
-    monkeypatch.setattr(LiveChains, "__init__", one_stream)
+    monkeypatch.setattr(RBMChains, "__init__", one_stream)
     estimate = fg.gradient(RBM, BATCH, fg.CD(1), seed=0)
     assert gap(estimate, gradient_for(after_sweeps(DATA_LAW, 1))) > tolerance()
 

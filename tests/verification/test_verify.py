@@ -1,15 +1,20 @@
 """The verifier accepts every sampler of ours and rejects each planted fault."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import sparse
 from scipy.stats import binom
 
 import fastgibbs as fg
-from fastgibbs._chains import ensemble, kernel_names, rbm_engine
-from fastgibbs._verification import kernels
+from fastgibbs._core import EngineFactory
+from fastgibbs._engines import rbm_chains
+from fastgibbs._engines.rbm import RBMEngine
+from fastgibbs._engines.single_site import SCAN_ENGINES
 from fastgibbs._verification.counts import expected_transitions, p_value
 from tests.naive_sampler import FAULTS, NaiveEngine, step_function, step_matrix
+from tests.scan_helpers import kernel_names
 from tests.small_models import KINDS, random_model
 
 SCANS = [fg.RandomScan(), fg.SystematicScan(), fg.BlockGibbs()]
@@ -19,17 +24,14 @@ FEW = {"n_moves": 2**11}
 
 def plant(monkeypatch, method, change):
     """Let `change(original, *arguments)` stand in for a method of every production engine."""
-    choose = ensemble.choose_engine
+    originals = {kind: getattr(kind, method) for kind in (RBMEngine, *SCAN_ENGINES)}
+    for kind, original in originals.items():
 
-    def faulty(*arguments):
-        kind = choose(*arguments)
+        def changed(self, *arguments, kind=kind, original=original):
+            right = original.__get__(self)
+            return change(right, *arguments) if type(self) is kind else right(*arguments)
 
-        def changed(self, *arguments):
-            return change(getattr(kind, method).__get__(self), *arguments)
-
-        return type("Faulty", (kind,), {method: changed})
-
-    monkeypatch.setattr(ensemble, "choose_engine", faulty)
+        monkeypatch.setattr(kind, method, changed)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -118,14 +120,14 @@ def test_a_production_kernel_whose_beta_is_off_by_a_thousandth_is_rejected(monke
 
 
 def test_a_fault_in_the_tables_of_long_runs_is_rejected(monkeypatch):
-    right = rbm_engine.with_residuals
+    right = rbm_chains.with_residuals
 
     def wrong(tables):
         tables = right(tables)
         tables.hidden.residuals[:] = 100
         return tables
 
-    monkeypatch.setattr(rbm_engine, "with_residuals", wrong)
+    monkeypatch.setattr(rbm_chains, "with_residuals", wrong)
     assert not fg.verify(fg.RBM([[8.0]], hidden_bias=-8), n_moves=64).kernel_matches
 
 
@@ -137,8 +139,11 @@ def test_a_kernel_that_ignores_the_clamp_is_rejected(monkeypatch):
 @pytest.mark.parametrize("fault", [None, *FAULTS])
 def test_planted_faults_in_a_kernel(monkeypatch, fault):
     monkeypatch.setattr(NaiveEngine, "fault", fault)
-    monkeypatch.setattr(ensemble, "choose_engine", lambda *arguments: NaiveEngine)
-    monkeypatch.setattr(kernels, "kernel_names", lambda *arguments: [NaiveEngine.name])
+    monkeypatch.setattr(
+        fg.RandomScan,
+        "_engines",
+        lambda self, *_: [EngineFactory("naive", partial(NaiveEngine, self))],
+    )
     report = fg.verify(SPINS, fg.RandomScan())
     assert report.stationary
     assert report.ok == report.kernel_matches == (fault is None), report

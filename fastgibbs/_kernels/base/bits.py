@@ -34,6 +34,12 @@ def to_words(bits: np.ndarray) -> np.ndarray:
     return words
 
 
+def from_words(words: np.ndarray, width: int) -> np.ndarray:
+    """Return (row, word) uint64, or packed (row, byte) uint8, as (row, unit) bools."""
+    octets = np.ascontiguousarray(words).view(np.uint8)
+    return np.unpackbits(octets, axis=1, count=width, bitorder="little").view(bool)
+
+
 def split_words(packed: np.ndarray, n_first: int, n_second: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the words of the first and of the next units of (row, byte) packed states."""
     words = np.zeros((len(packed), n_words(n_first) + n_words(n_second) + 1), np.uint64)

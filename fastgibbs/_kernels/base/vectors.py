@@ -350,7 +350,9 @@ def look_up(_: Any, table: Any, indices: Any) -> Any:
 
 @_primitive
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """Return a * b + c, fused where the CPU can."""
+    """Return a * b + c: fused on vectors where the CPU can, and never on plain numbers."""
+    if a == b == c == types.float64:
+        return a(a, b, c), lambda c, builder, s, x: builder.fadd(builder.fmul(*x[:2]), x[2])
     emit = _lanewise(lambda builder, v, *x: _call(builder, f"llvm.fmuladd.{v.suffix}", v.llvm, *x))
     vector = _common(a, b, c)
     return vector and (vector(a, b, c), emit)
@@ -381,7 +383,9 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
 
 @_primitive
 def maximum(_: Any, a: Any, b: Any) -> Any:
-    """Return the larger float in each lane."""
+    """Return the larger float in each lane, or of two plain numbers."""
+    if a == b == types.float64:
+        return a(a, b), lambda c, builder, s, x: _larger(builder, *x)
     vector = _common(a, b)
     return vector and (vector(a, b), _lanewise(lambda builder, v, *x: _larger(builder, *x)))
 

@@ -5,13 +5,8 @@ over the rows that have unit i on, so it is made in registers and applied at onc
 hidden units is read from memory once, for s(v), the gradient and the update. Panels are
 independent: no sum depends on the number of threads.
 
-Centering (Montavon and Mueller 2012) climbs in the parameters of
-`E = -(v - m)'W(h - l) - b~'v - c~'h`, with offsets m and l. In terms of the plain gradient g:
-
-    W moves along  gW - m gc' - gb l',    b~ along gb,    c~ along gc,
-
-and since b = b~ - W l and c = c~ - W'm, the biases also move by -dW l and -dW'm. The offset l
-follows the data's s(v), and moves with each `Batch`: within an update, if that takes several.
+The rule is that of `ascent`, with the offsets m of v and l of h. The offset l follows the data's
+s(v), and moves with each `Batch`: within an update, if that takes several.
 """
 
 from typing import Any, NamedTuple
@@ -19,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgibbs._kernels.base.bits import aligned_zeros
-from fastgibbs._kernels.base.jit import helper, inline, kernel
+from fastgibbs._kernels.base.jit import helper, inline
 from fastgibbs._kernels.base.logistic import sigmoid
 from fastgibbs._kernels.base.rng import make_key
 from fastgibbs._kernels.base.threads import Pinned
@@ -29,12 +24,12 @@ from fastgibbs._kernels.base.vectors import (
     lane_numbers,
     lane_sum,
     load,
-    maximum,
     pointer,
     splat,
     stack,
     store,
 )
+from fastgibbs._kernels.learning.ascent import Step, accelerated, centered, moved_weight
 from fastgibbs._kernels.learning.rbm_batch import (
     BITS,
     MAX_ROWS,
@@ -49,17 +44,6 @@ from fastgibbs._kernels.rbm.fresh import LayerUpdate, draw_panel
 from fastgibbs._kernels.rbm.tables import Tables
 
 _FLUSH = 1e-25  # what has decayed below this becomes 0, before it is subnormal and slow
-
-
-class Step(NamedTuple):
-    """`velocity = momentum * velocity + g - l2 * W`, then `W += rate * velocity`."""
-
-    rate: float
-    momentum: float
-    l2: float
-    shrink: float  # each weight then moves this far towards 0
-    tracking: float  # how far the hidden offsets move towards the mean of the data's s(v)
-    keeps_velocity: bool  # if not, the velocity of W is taken as 0 and is not touched
 
 
 class Optimizer(NamedTuple):
@@ -141,14 +125,10 @@ def _sum_gradient(
 def _move(weights: Any, velocity: Any, direction: Any, step: Step) -> Any:
     """Step 32 weights along their centered gradient, and return how far they moved."""
     old = load(weights, 0, 32)
-    v = fma(old, -step.l2, direction)
+    v = load(velocity, 0, 32) if step.keeps_velocity else old
+    new, v = moved_weight(old, v, direction, step, _FLUSH)
     if step.keeps_velocity:
-        v = fma(load(velocity, 0, 32), step.momentum, v) + _FLUSH - _FLUSH
         store(velocity, 0, v)
-    new = fma(v, step.rate, old)
-    if step.shrink or step.l2:
-        shrink = max(step.shrink, _FLUSH)
-        new += maximum(-maximum(new, -shrink), -shrink)
     store(weights, 0, new)
     return new - old
 
@@ -183,15 +163,15 @@ def _ascend_panel(
             for j in range(0, 64, 32):
                 if j >= width:
                     break
-                direction = fma(load(hidden_gradient, j, 32), -m, load(row, j, 32))
-                direction = fma(load(offset, j, 32), -gb, direction)
+                gc = load(hidden_gradient, j, 32)
+                direction = centered(load(row, j, 32), m, gb, load(offset, j, 32), gc)
                 store(row, j, splat(0.0, np.float32, 32))
                 change = _move(pointer(weights, j), pointer(velocity, j), direction, step)
                 along_offset = fma(change, load(offset, j, 32), along_offset)
                 store(moved, j, fma(change, m, load(moved, j, 32)))
             parts[i] = lane_sum(along_offset)
 
-    v = fma(load(optimizer.hidden_velocity, first, 64), step.momentum, load(hidden_gradient, 0, 64))
+    v = accelerated(load(optimizer.hidden_velocity, first, 64), load(hidden_gradient, 0, 64), step)
     store(optimizer.hidden_velocity, first, v)
     bias = fma(v, step.rate, load(tables.hidden.bias, first, 64)) - load(moved, 0, 64)
     store(tables.hidden.bias, first, bias)
@@ -224,15 +204,15 @@ def ascend_panels(
         _ascend_panel(tables, optimizer, batch, plans, n_rows, step, panel, hidden)
 
 
-@kernel
+@Pinned
 def ascend_visible(
-    bias: np.ndarray, velocity: np.ndarray, parts: np.ndarray, rate: float, momentum: float
+    bias: np.ndarray, velocity: np.ndarray, parts: np.ndarray, step: Step, start: int, stop: int
 ) -> None:
     """Move the visible biases, from the parts that the panels have left."""
-    for i in range(0, len(bias), 64):
-        v = fma(load(velocity, i, 64), momentum, load(parts, (0, i), 64))
+    for i in range(64 * start, 64 * stop, 64):
+        v = accelerated(load(velocity, i, 64), load(parts, (0, i), 64), step)
         store(velocity, i, v)
-        change = v * rate
+        change = v * step.rate
         for part in range(1, len(parts)):
             change -= load(parts, (part, i), 64)
         store(bias, i, load(bias, i, 64) + change)

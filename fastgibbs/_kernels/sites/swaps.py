@@ -25,9 +25,12 @@ class Exchange(NamedTuple):
 def swap_rungs(
     exchange: Exchange, betas: np.ndarray, energies: np.ndarray, key: RandomKey, sweep: int
 ) -> None:
-    """Try the even pairs of rungs and then the odd ones, given (chain, replica) energies."""
+    """Try the even pairs of rungs and then the odd ones, given (chain, replica) energies.
+
+    `betas` is (chain, rung).
+    """
     slots, headings, swaps, round_trips = exchange
-    last = len(betas) - 1
+    last = betas.shape[1] - 1
     memory, words = stack(np.uint64, STREAM_WORDS), np.empty(last + 8, np.uint64)
     for chain in range(len(slots)):
         seed_stream(memory, key.words, key.first + chain, sweep, np.int64(0))
@@ -38,7 +41,8 @@ def swap_rungs(
         for parity in range(2):
             for k in range(parity, last, 2):
                 hot, cold = slots[chain, k], slots[chain, k + 1]
-                gain = (betas[k + 1] - betas[k]) * (energies[chain, cold] - energies[chain, hot])
+                colder = betas[chain, k + 1] - betas[chain, k]
+                gain = colder * (energies[chain, cold] - energies[chain, hot])
                 u = key.forced[chain] * 2.0**-32 if len(key.forced) else words[k] * 2.0**-53
                 if gain >= 0 or u < math.exp(gain):
                     slots[chain, k], slots[chain, k + 1] = cold, hot

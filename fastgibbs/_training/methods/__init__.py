@@ -4,5 +4,3 @@ from fastgibbs._training.methods.base import Method, check_method
 from fastgibbs._training.methods.cd import CD
 from fastgibbs._training.methods.long_run import LongRun
 from fastgibbs._training.methods.pcd import PCD
-
-__all__ = ["CD", "PCD", "LongRun", "Method", "check_method"]

@@ -1,58 +1,59 @@
 """What all training methods share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
+
+import numpy as np
 
 from fastgibbs._checks import check_count
+from fastgibbs._learners import Learner, Phases
 from fastgibbs._models import Model
-from fastgibbs._samplers import Sampler, describe, resolve_sampler
+from fastgibbs._samplers import Sampler
+from fastgibbs._training.limits import check_chain_units
 
 MAX_SWEEPS = 2**31  # in one update
 
 
-class ModelPhase(Protocol):
-    """The chains that a method steers during one update."""
-
-    def start_at_data(self) -> None:
-        """Put one chain on each row of the minibatch."""
-
-    def start_at_random(self) -> None:
-        """Put every chain in a uniformly random state."""
-
-    def advance(self, n_sweeps: int) -> None:
-        """Run the chains under the present parameters."""
-
-    def collect(self) -> None:
-        """Count the present states as samples of the model."""
-
-
 @dataclass(frozen=True)
 class Method(ABC):
-    """The base class of training methods."""
+    """An update's two phases, and what a checkpoint keeps of them. By default, nothing."""
 
-    _persistent: ClassVar[bool] = False
-    """Whether the chains go on from one update to the next."""
+    _starts_at_data: ClassVar[bool] = False
 
     @abstractmethod
-    def _estimate(self, chains: ModelPhase) -> None:
-        """Collect the model's samples for one update."""
+    def _update(self, phases: Phases, batch: np.ndarray, values: Any, update: int) -> None:
+        """Add both phases of one update. The arguments are those of `Phases.add_data`."""
 
-    @property
-    @abstractmethod
-    def _n_sweeps(self) -> int:
-        """The sweeps that `_estimate` runs."""
+    def _n_chains(self, n_rows: int, batch_size: int) -> int:
+        """Return the number of chains, for updates of `n_rows` out of at most `batch_size`."""
+        return n_rows
 
-    @property
-    def _n_draws(self) -> int:
-        """The times that `_estimate` collects."""
-        return 1
+    def _phases(self, learner: Learner, first: Model | None, n_chains: int, seed: int) -> Phases:
+        if first is not None:
+            check_chain_units(n_chains, first.n_units)
+        return learner.phases(getattr(self, "sampler", None), first, n_chains, seed)
 
-    def _n_chains(self, batch_size: int) -> int:
-        return getattr(self, "n_chains", None) or batch_size
+    @contextmanager
+    def _phases_once(
+        self, learner: Learner, model: Model, n_rows: int, seed: int, chains: object
+    ) -> Iterator[Phases]:
+        """Yield the phases of a single gradient, given the user's `chains`."""
+        if chains is not None:
+            name = type(self).__name__
+            raise ValueError(f"{name} starts its own chains; leave chains out, or use PCD")
+        yield self._phases(learner, model, self._n_chains(n_rows, n_rows), seed)
 
-    def _sampler(self, model: Model) -> Sampler:
-        return resolve_sampler(model, None)
+    def _begin(self, place: Callable[[], None]) -> None:  # noqa: B027
+        """Before the first update, call `place` if the chains need somewhere to go on from."""
+
+    def _arrays(self, phases: Phases) -> dict[str, np.ndarray]:
+        return {}
+
+    def _restore(self, phases: Phases, arrays: dict[str, np.ndarray], n_updates: int) -> None:  # noqa: B027
+        """Take `_arrays` back, after `_begin`."""
 
     def _check_count(self, name: str, minimum: int = 1) -> None:
         object.__setattr__(self, name, check_count(getattr(self, name), name, minimum, MAX_SWEEPS))
@@ -60,7 +61,7 @@ class Method(ABC):
     def _describe(self) -> dict[str, Any]:
         """Return the class and the settings, fit for JSON."""
         settings = {field.name: getattr(self, field.name) for field in fields(self)}
-        samplers = {k: describe(v) for k, v in settings.items() if isinstance(v, Sampler)}
+        samplers = {k: v._describe() for k, v in settings.items() if isinstance(v, Sampler)}
         return {"class": type(self).__name__} | settings | samplers
 
 

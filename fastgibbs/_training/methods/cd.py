@@ -1,8 +1,12 @@
 """Contrastive divergence."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from fastgibbs._training.methods.base import Method, ModelPhase
+import numpy as np
+
+from fastgibbs._learners import Phases
+from fastgibbs._training.methods.base import Method
 
 
 @dataclass(frozen=True)
@@ -25,15 +29,13 @@ class CD(Method):
     """
 
     k: int = 1
+    _starts_at_data = True
 
     def __post_init__(self) -> None:
         self._check_count("k")
 
-    @property
-    def _n_sweeps(self) -> int:
-        return self.k
-
-    def _estimate(self, chains: ModelPhase) -> None:
-        chains.start_at_data()
-        chains.advance(self.k)
-        chains.collect()
+    def _update(self, phases: Phases, batch: np.ndarray, values: Any, update: int) -> None:
+        phases.add_data(batch, values, update, self.k)
+        phases.start_at_data()
+        phases.advance(self.k)
+        phases.collect()

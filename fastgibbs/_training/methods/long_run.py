@@ -1,8 +1,12 @@
 """Fresh chains for every update."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from fastgibbs._training.methods.base import Method, ModelPhase
+import numpy as np
+
+from fastgibbs._learners import Phases
+from fastgibbs._training.methods.base import Method
 
 
 @dataclass(frozen=True)
@@ -37,17 +41,13 @@ class LongRun(Method):
         if self.n_chains is not None:
             self._check_count("n_chains")
 
-    @property
-    def _n_sweeps(self) -> int:
-        return self.burn_in + self.n_draws
+    def _n_chains(self, n_rows: int, batch_size: int) -> int:
+        return self.n_chains or n_rows
 
-    @property
-    def _n_draws(self) -> int:
-        return self.n_draws
-
-    def _estimate(self, chains: ModelPhase) -> None:
-        chains.start_at_random()
-        chains.advance(self.burn_in)
+    def _update(self, phases: Phases, batch: np.ndarray, values: Any, update: int) -> None:
+        phases.add_data(batch, values, update, self.burn_in + self.n_draws)
+        phases.start_at_random()
+        phases.advance(self.burn_in)
         for _ in range(self.n_draws):
-            chains.advance(1)
-            chains.collect()
+            phases.advance(1)
+            phases.collect(self.n_draws)

@@ -1,10 +1,18 @@
 """Persistent contrastive divergence."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+
+from fastgibbs._chains import Chains, locked_ensemble
+from fastgibbs._learners import Learner, Phases
+from fastgibbs._learners.phases import SamplerPhases
 from fastgibbs._models import Model
 from fastgibbs._samplers import Sampler, resolve_sampler
-from fastgibbs._training.methods.base import Method, ModelPhase
+from fastgibbs._training.methods.base import Method
 
 
 @dataclass(frozen=True)
@@ -33,8 +41,6 @@ class PCD(Method):
     n_chains: int | None = None
     sampler: Sampler | None = None
 
-    _persistent = True
-
     def __post_init__(self) -> None:
         self._check_count("k")
         if self.n_chains is not None:
@@ -44,13 +50,51 @@ class PCD(Method):
                 f"sampler must be an instance such as Tempering(), got {self.sampler!r}"
             )
 
-    @property
-    def _n_sweeps(self) -> int:
-        return self.k
+    def _n_chains(self, n_rows: int, batch_size: int) -> int:
+        return self.n_chains or batch_size
 
-    def _sampler(self, model: Model) -> Sampler:
-        return resolve_sampler(model, self.sampler)
+    def _update(self, phases: Phases, batch: np.ndarray, values: Any, update: int) -> None:
+        phases.add_data(batch, values, update, self.k)
+        phases.start_where_left()
+        phases.advance(self.k)
+        phases.collect()
 
-    def _estimate(self, chains: ModelPhase) -> None:
-        chains.advance(self.k)
-        chains.collect()
+    def _begin(self, place: Callable[[], None]) -> None:
+        place()
+
+    def _arrays(self, phases: Phases) -> dict[str, np.ndarray]:
+        return phases.arrays()
+
+    def _restore(self, phases: Phases, arrays: dict[str, np.ndarray], n_updates: int) -> None:
+        phases.restore(arrays, n_updates * self.k)
+
+    @contextmanager
+    def _phases_once(
+        self, learner: Learner, model: Model, n_rows: int, seed: int, chains: object
+    ) -> Iterator[Phases]:
+        if chains is None:
+            raise ValueError(
+                "PCD needs chains that persist between calls; "
+                "make chains = Chains(model, n_chains) once, and pass them each time"
+            )
+        if not isinstance(chains, Chains):
+            raise TypeError(f"chains must be Chains, got {type(chains).__name__}")
+        if chains.beta != 1:
+            raise ValueError(
+                f"the likelihood is that of beta 1, but chains.beta is {chains.beta:g}"
+            )
+        if chains.clamp is not None and chains.clamp.any():
+            raise ValueError("the model's averages need free chains; set chains.clamp = None")
+        if self.n_chains not in (None, chains.n_chains):
+            raise ValueError(f"{self} does not fit {chains.n_chains} chains; leave n_chains out")
+        sampler = self.sampler
+        if sampler and chains.sampler not in (sampler, resolve_sampler(model, sampler)):
+            raise ValueError(
+                f"the chains run {chains.sampler}, not {sampler}; "
+                "give the sampler to Chains, and leave it out of PCD"
+            )
+        if chains.model is not model:
+            chains.model = model
+        phases = SamplerPhases(learner, chains.sampler, model, chains.n_chains, seed)
+        with locked_ensemble(chains) as phases.ensemble:
+            yield phases

@@ -13,12 +13,11 @@ import fastgibbs as fg
 from fastgibbs._chains import (
     PrecisionWarning,
     Snapshot,
-    kernel_names,
     packed_energy,
     resume,
-    scan_engine,
+    start,
 )
-from fastgibbs._chains.selection import choose_engine
+from fastgibbs._engines import scan as scan_engine
 from tests.references import CRITICAL_BETA, kaufman_mean_energy
 from tests.scan_helpers import (
     CASES,
@@ -28,6 +27,7 @@ from tests.scan_helpers import (
     case_name,
     full_glass,
     glass,
+    kernel_names,
     model_for,
     running,
 )
@@ -230,4 +230,4 @@ def test_a_new_coupling_acts():
     ],
 )
 def test_the_choice_of_a_kernel(model, sampler, n_chains, kernel):
-    assert choose_engine(model, sampler, n_chains).name == kernel
+    assert start(model, n_chains, sampler=sampler).factory().name == kernel

@@ -7,20 +7,9 @@ import pytest
 from scipy import sparse, stats
 
 import fastgibbs as fg
-from fastgibbs._chains import (
-    Snapshot,
-    check_snapshot,
-    kernel_names,
-    replicas_of,
-    resume,
-    round_trips,
-    snapshot_of,
-    start,
-    swap_rates,
-    tune_ladder,
-    with_replicas,
-)
+from fastgibbs._chains import Snapshot, check_snapshot, resume, snapshot_of, start
 from fastgibbs._models import unpack
+from tests.scan_helpers import kernel_names
 
 FALSE_ALARM = 1e-5  # of each statistical check
 LADDER = [0.0, 0.4, 1.0]
@@ -48,6 +37,22 @@ def fits(packed, law):
     cell = np.where(expected < 10, law.argmax(), np.arange(len(law)))
     counts, expected = np.bincount(cell, counts), np.bincount(cell, expected)
     return stats.chisquare(counts[expected > 0], expected[expected > 0]).pvalue > FALSE_ALARM
+
+
+def replicas_of(snapshot):
+    return snapshot.engine(1).replicas()
+
+
+def swap_rates(snapshot):
+    return snapshot.arrays["swaps"].mean(axis=0) / snapshot.sweeps_done
+
+
+def round_trips(snapshot):
+    return snapshot.arrays["round_trips"]
+
+
+def tune_ladder(snapshot, threads=None):
+    return snapshot.sampler._tuned(snapshot, threads)
 
 
 def same(a, b):
@@ -79,19 +84,19 @@ def test_every_rung_has_its_exact_law(kind, scan):
 def test_a_wrong_swap_fails_that_test(factor):
     model = small_model("rbm")
     chains = resume(start(model, 4000, sampler=fg.Tempering(LADDER), beta=1.5, seed=1))
-    energies = chains.engine.energies
-    chains.engine.energies = lambda: factor * energies()
+    energies = chains.engine.inner.energies
+    chains.engine.inner.energies = lambda: factor * energies()
     assert not fits(chains.record(1, 40), exact_law(model, 1.5))
 
 
 def test_a_swap_is_accepted_with_the_metropolis_probability():
     model = fg.RBM([[2.0]])
     first = start(model, 2, sampler=fg.Tempering([0.25, 1]), beta=0.5, seed=0)
-    chains = resume(with_replicas(first, np.array([[[0], [3]]] * 2, np.uint8)))
+    engine = first.engine(1)
+    engine.load_replicas(np.array([[[0], [3]]] * 2, np.uint8))
     edge = int(np.exp(-0.5 * 0.75 * 2) * 2**32)
-    chains.force_swaps([edge, edge + 1])
-    chains.swap()
-    assert chains.replicas()[..., 0].tolist() == [[3, 0], [0, 3]]
+    engine.swap(0, np.array([edge, edge + 1], np.uint32))
+    assert engine.replicas()[..., 0].tolist() == [[3, 0], [0, 3]]
 
 
 @every_case
@@ -222,7 +227,7 @@ def test_the_default_ladder_follows_beta_times_the_couplings():
         ({"ladder": [0, 1], "n_replicas": 3}, ValueError, "only one"),
         ({"ladder": fg.BlockGibbs()}, TypeError, "sampler=BlockGibbs"),
         ({"n_replicas": 1}, ValueError, "at least 2"),
-        ({"sampler": fg.Tempering()}, TypeError, "RandomScan"),
+        ({"sampler": fg.Tempering()}, TypeError, "any other sampler"),
         ({"keep_all": "yes"}, TypeError, "True or False"),
     ],
 )

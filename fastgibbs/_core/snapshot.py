@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
-from fastgibbs._chains.selection import choose_engine
+from fastgibbs._core.engine import Engine, EngineFactory, Setup
+from fastgibbs._core.sampler import Sampler
 from fastgibbs._models import Model
-from fastgibbs._samplers import Sampler, replicated
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +19,7 @@ class Snapshot:
 
     Random streams are counter-based, so `seed` and `steps_done` are the whole random state. Every
     array has the chain as its first axis: "packed" holds the states, and "clamp", if there is one,
-    the packed mask of clamped units. Tempering adds its own.
+    the packed mask of clamped units. A sampler may add its own.
     """
 
     model: Model
@@ -40,16 +39,24 @@ class Snapshot:
     def sweeps_done(self) -> int:
         return self.steps_done // self.model.n_units
 
-    @property
-    def group_size(self) -> int:
-        """The number of chains that must stay together."""
-        sampler, n_replicas = replicated(self.sampler)
-        size = choose_engine(self.model, sampler, self.total * n_replicas).group_size
-        return size // math.gcd(size, n_replicas)
+    def factory(self, kernel: str | None = None) -> EngineFactory:
+        """Return the fastest engine, or the one named. Threads and history have no say."""
+        factories = self.sampler._engines(self.model, self.total)
+        return min((f for f in factories if kernel in (None, f.name)), key=lambda f: f.cost)
+
+    def engine(self, threads: int | None, kernel: str | None = None) -> Engine:
+        """Return an engine that holds these chains."""
+        setup = Setup(self.model, self.n_chains, self.seed, threads, self.first)
+        engine = self.factory(kernel).build(setup)
+        engine.restore(self.arrays)
+        if "clamp" in self.arrays:
+            engine.hold(self.arrays["clamp"])
+        engine.set_betas(self.beta)
+        return engine
 
     def split(self, n_pieces: int) -> list[Snapshot]:
         """Cut the chains, between groups, into at most `n_pieces` that run to the same bits."""
-        size = self.group_size
+        size = self.factory().group_size
         n_groups = -(-self.n_chains // size)
         n_pieces = min(n_pieces, n_groups)
         cuts = [size * (n_groups * k // n_pieces) for k in range(n_pieces + 1)]

@@ -1,21 +1,20 @@
 """What the engines of all single-site kernels share: the layout, the slices and the threads."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from fastgibbs._chains.engine import Engine
-from fastgibbs._chains.graphs import graph_of, scan_of
+from fastgibbs._core import GibbsEngine, Setup
+from fastgibbs._engines.graphs import graph_of
 from fastgibbs._kernels.base.bits import aligned_zeros, n_words, to_packed
 from fastgibbs._kernels.base.groups import to_groups
-from fastgibbs._kernels.base.rng import RandomKey
 from fastgibbs._kernels.base.threads import SLICE_NS, Parallel, thread_limit
 from fastgibbs._kernels.sites.energy import graph_energies
 from fastgibbs._kernels.sites.graph import GraphStats
-from fastgibbs._kernels.sites.scan import Groups
-from fastgibbs._models import Model
-from fastgibbs._samplers import Sampler
+from fastgibbs._kernels.sites.scan import Groups, Scan
+
+Order: TypeAlias = tuple[Scan, list[int]]  # with the sizes of its colour classes, if it has any
 
 _NONE_HELD = np.empty((0, 0), np.uint64)
 _DETERMINISTIC = 32.0  # from this beta times the quantum on, updates are deterministic
@@ -23,21 +22,21 @@ _LARGE, _MISS_NS = 2**16, 50  # on more sites a random scan waits for main memor
 _PART_NS = 100e3  # the least work for which a colour class is cut
 
 
-class ScanEngine(Engine):
+class ScanEngine(GibbsEngine):
     """A kernel that redraws one site at a time, in groups of chains that share their sites."""
 
-    walk: Parallel
+    name: ClassVar[str]
+    group_size: ClassVar[int] = 1
+    kernel: Parallel
     caches_fields: ClassVar[bool] = False
     """If not, a step writes only its own site, and threads can share a colour class."""
 
     tables: Any
 
-    def __init__(
-        self, model: Model, sampler: Sampler, n_chains: int, key: RandomKey, threads: int | None
-    ) -> None:
-        super().__init__(model, sampler, n_chains, key, threads)
+    def __init__(self, setup: Setup, scan: Scan, class_sizes: list[int]) -> None:
+        super().__init__(setup)
+        model, n_chains, self.scan, self._class_sizes = *setup[:2], scan, class_sizes
         self.graph, self.stats = graph_of(model)
-        self.scan, self._class_sizes = scan_of(model, sampler)
         self.quantum = self.stats.quantum  # the unit in which the kernel counts fields
         self.offset = getattr(model, "offset", 0.0)
         n, self.n_groups = model.n_units, -(-n_chains // self.group_size)
@@ -54,7 +53,7 @@ class ScanEngine(Engine):
         self.set_betas(1.0)
 
     @classmethod
-    def suits(cls, n_sites: int, stats: GraphStats, sampler: Sampler) -> bool:
+    def suits(cls, n_sites: int, stats: GraphStats, in_classes: bool) -> bool:
         """Tell whether the kernel is a candidate, for some number of chains."""
         return True
 
@@ -88,23 +87,19 @@ class ScanEngine(Engine):
             while first_step < end:
                 for size in self._class_sizes:
                     n_parts = max(1, int(size * self._step_ns / _PART_NS))
-                    self._walk(first_step, size, n_parts, self._no_draws)
+                    self._scan(first_step, size, n_parts, self._no_draws)
                     first_step += size
         else:
             at_once = max(1, int(4 * SLICE_NS / self._step_ns))
             for step in range(first_step, end, at_once):
-                self._walk(step, min(at_once, end - step), 1, self._no_draws)
+                self._scan(step, min(at_once, end - step), 1, self._no_draws)
 
     def record(self, first_step: int, n_draws: int, thin: int) -> np.ndarray:
         n = self.model.n_units
         if thin and (self._shares_classes() or thin * n * self._step_ns > 4 * SLICE_NS):
-            states = []
-            for index in range(n_draws):
-                self.run(first_step + index * thin * n, thin * n)
-                states.append(self.packed())
-            return np.stack(states, axis=1)
+            return super().record(first_step, n_draws, thin)
         draws = np.empty((self.n_chains, n_draws, n_words(n)), np.uint64)
-        self._walk(first_step, thin * n, 1, draws)
+        self._scan(first_step, thin * n, 1, draws)
         return to_packed(draws, n)
 
     def energies(self) -> np.ndarray:
@@ -121,9 +116,9 @@ class ScanEngine(Engine):
         idle = -self.n_groups % thread_limit(self.threads)
         return 8 * idle > self.n_groups and self.sweep_ns > 2 * _PART_NS * len(self._class_sizes)
 
-    def _walk(self, first_step: int, n_steps: int, n_parts: int, draws: np.ndarray) -> None:
+    def _scan(self, first_step: int, n_steps: int, n_parts: int, draws: np.ndarray) -> None:
         item_ns = draws.shape[1] * (n_steps / n_parts * self._step_ns + draws.shape[2] * 100)
-        self.walk(
+        self.kernel(
             self.tables, self.groups, self.scan, self.key, first_step, n_steps, n_parts, draws,
             items=self.n_groups * n_parts, item_ns=1 + item_ns, threads=self.threads,
         )  # fmt: skip

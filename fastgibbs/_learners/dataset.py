@@ -4,16 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fastgibbs._kernels.base.bits import n_words, to_words
+from fastgibbs._kernels.base.bits import from_words, n_words, to_words
 from fastgibbs._kernels.base.rng import make_key
 from fastgibbs._kernels.learning.bernoulli import draw_bits
 from fastgibbs._models import data_blocks
-
-
-def from_words(words: np.ndarray, width: int) -> np.ndarray:
-    """Return (row, word) uint64, or packed (row, byte) uint8, as (row, unit) bools."""
-    octets = np.ascontiguousarray(words).view(np.uint8)
-    return np.unpackbits(octets, axis=1, count=width, bitorder="little").view(bool)
 
 
 class Dataset:
@@ -64,6 +58,10 @@ class Dataset:
             items=len(order), item_ns=100 + self.width / 2, threads=threads,
         )  # fmt: skip
         return words
+
+    def as_bits(self, words: np.ndarray) -> np.ndarray:
+        """Return drawn rows as (row, unit) bools."""
+        return from_words(words, self.width)
 
     def draw_once(self, seed: int) -> np.ndarray:
         """Return all rows as words, in their own order."""

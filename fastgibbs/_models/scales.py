@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._models import RBM, Model, low_value, parameters
+from fastgibbs._models.base import Model, low_value
+from fastgibbs._models.rbm import RBM
 
 
 def _row_sums(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -25,7 +26,7 @@ def field_moments(model: Model) -> tuple[np.ndarray, np.ndarray]:
         sums, squares = map(np.concatenate, both)
         bias = np.concatenate([model.visible_bias, model.hidden_bias])
     else:
-        matrix, bias, *_ = parameters(model).values()
+        matrix, bias, _ = model._pairwise()
         sums, squares = _row_sums(matrix)
     return (2 * bias, 4 * squares) if low_value(model) else (bias + sums / 2, squares / 4)
 

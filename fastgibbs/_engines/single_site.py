@@ -6,7 +6,7 @@ the bits of a run.
 
 import numpy as np
 
-from fastgibbs._chains.scan_engine import ScanEngine
+from fastgibbs._engines.scan import ScanEngine
 from fastgibbs._kernels.base.bits import aligned_zeros
 from fastgibbs._kernels.sites import (
     counted_sweep,
@@ -19,7 +19,6 @@ from fastgibbs._kernels.sites import (
 from fastgibbs._kernels.sites.bonds import MAX_COUNT, count_broken, make_bonds
 from fastgibbs._kernels.sites.fields import Cache, field_sums, refresh_fields
 from fastgibbs._kernels.sites.graph import GraphStats, make_rows
-from fastgibbs._samplers import BlockGibbs, Sampler
 
 _TINY = 2.0**-900  # no beta brings smaller couplings into play
 _SMALL = 1024  # sites, whose dense rows take 4 MB
@@ -30,12 +29,22 @@ def _is_full(n_sites: int, stats: GraphStats) -> bool:
     return 16 * stats.n_entries >= n_sites**2
 
 
+def _field_energies(engine: ScanEngine, site_ns: float) -> np.ndarray:
+    """Return the energies from the fields of an engine whose tables are a `Cache`."""
+    sums, low = np.empty(engine.n_chains), engine.graph.low
+    field_sums(
+        engine.tables, engine.groups.words, engine.group_size, low, sums,
+        items=engine.n_chains, item_ns=engine.model.n_units * site_ns, threads=engine.threads,
+    )  # fmt: skip
+    return engine.offset - engine.quantum / (2 - 2 * low) * sums
+
+
 class SparseEngine(ScanEngine):
     """Fields summed afresh, with a vector lane for each chain."""
 
     name = "sparse"
     group_size = 64
-    walk = sparse_sweep.run_sparse
+    kernel = sparse_sweep.run_sparse
 
     @staticmethod
     def step_ns(n_sites: int, stats: GraphStats, n_chains: int, flips: float) -> float:
@@ -56,7 +65,7 @@ class LookupEngine(SparseEngine):
     name = "lookup"
 
     @classmethod
-    def suits(cls, n_sites: int, stats: GraphStats, sampler: Sampler) -> bool:
+    def suits(cls, n_sites: int, stats: GraphStats, in_classes: bool) -> bool:
         return stats.max_degree <= lookup_sweep.MAX_DEGREE
 
     @staticmethod
@@ -72,28 +81,28 @@ class LookupEngine(SparseEngine):
     def set_betas(self, betas: float | np.ndarray) -> None:
         super().set_betas(betas)
         if np.ndim(betas):
-            self.walk, self.tables = sparse_sweep.run_sparse, self._sparse
+            self.kernel, self.tables = sparse_sweep.run_sparse, self._sparse
         else:
-            self.walk, self.tables = lookup_sweep.run_lookup, self._lookup
+            self.kernel, self.tables = lookup_sweep.run_lookup, self._lookup
 
-    def _walk(self, first_step: int, n_steps: int, n_parts: int, draws: np.ndarray) -> None:
+    def _scan(self, first_step: int, n_steps: int, n_parts: int, draws: np.ndarray) -> None:
         scale, n = self.groups.scales[0], self.model.n_units
         if n_steps and self.tables is self._lookup and scale != self._tabulated_for:
             self._tabulated_for = None  # in case of Ctrl-C
             lookup_sweep.tabulate(self.tables, scale, items=n, item_ns=20, threads=self.threads)
             self._tabulated_for = scale
-        super()._walk(first_step, n_steps, n_parts, draws)
+        super()._scan(first_step, n_steps, n_parts, draws)
 
 
 class SingleEngine(ScanEngine):
     """Fields summed afresh, one chain at a time."""
 
     name = "single"
-    walk = single_sweep.run_single
+    kernel = single_sweep.run_single
 
     @classmethod
-    def suits(cls, n_sites: int, stats: GraphStats, sampler: Sampler) -> bool:
-        return isinstance(sampler, BlockGibbs)
+    def suits(cls, n_sites: int, stats: GraphStats, in_classes: bool) -> bool:
+        return in_classes
 
     @staticmethod
     def step_ns(n_sites: int, stats: GraphStats, n_chains: int, flips: float) -> float:
@@ -105,25 +114,15 @@ class SingleEngine(ScanEngine):
         self.tables = Cache(rows, np.empty((0, 0), np.int32))
 
     def energies(self) -> np.ndarray:
-        sums, low = np.empty(self.n_chains), self.graph.low
-        field_sums(
-            self.tables, self.groups.words, self.group_size, low, sums, items=self.n_chains,
-            item_ns=self.model.n_units * (0.5 if self.caches_fields else self._step_ns),
-            threads=self.threads,
-        )  # fmt: skip
-        return self.offset - self.quantum / (2 - 2 * low) * sums
+        return _field_energies(self, self._step_ns)
 
 
-class CachedEngine(SingleEngine):
+class CachedEngine(ScanEngine):
     """Cached fields, one chain at a time."""
 
     name = "cached"
-    walk = single_sweep.run_cached
+    kernel = single_sweep.run_cached
     caches_fields = True
-
-    @classmethod
-    def suits(cls, n_sites: int, stats: GraphStats, sampler: Sampler) -> bool:
-        return True
 
     @staticmethod
     def step_ns(n_sites: int, stats: GraphStats, n_chains: int, flips: float) -> float:
@@ -144,16 +143,19 @@ class CachedEngine(SingleEngine):
             item_ns=2 * self.sweep_ns / self.n_chains, threads=self.threads,
         )  # fmt: skip
 
+    def energies(self) -> np.ndarray:
+        return _field_energies(self, 0.5)
+
 
 class DenseEngine(CachedEngine):
     """Cached fields, with each block of rows fetched once for a group of chains."""
 
     name = "dense"
     group_size = dense_sweep.LANES
-    walk = dense_sweep.run_dense
+    kernel = dense_sweep.run_dense
 
     @classmethod
-    def suits(cls, n_sites: int, stats: GraphStats, sampler: Sampler) -> bool:
+    def suits(cls, n_sites: int, stats: GraphStats, in_classes: bool) -> bool:
         return n_sites <= _SMALL or _is_full(n_sites, stats)
 
     @staticmethod
@@ -166,12 +168,12 @@ class CountedEngine(ScanEngine):
 
     name = "counted"
     group_size = 64
-    walk = counted_sweep.run_counted
+    kernel = counted_sweep.run_counted
     field_error = 0.0
     max_degree = MAX_COUNT
 
     @classmethod
-    def suits(cls, n_sites: int, stats: GraphStats, sampler: Sampler) -> bool:
+    def suits(cls, n_sites: int, stats: GraphStats, in_classes: bool) -> bool:
         return stats.magnitude > _TINY and stats.unbiased and stats.max_degree <= cls.max_degree
 
     @staticmethod
@@ -199,7 +201,7 @@ class MultispinEngine(CountedEngine):
     """The same with few neighbours, and a bit for each chain."""
 
     name = "multispin"
-    walk = multispin_sweep.run_multispin
+    kernel = multispin_sweep.run_multispin
     max_degree = multispin_sweep.MAX_DEGREE
 
     @staticmethod

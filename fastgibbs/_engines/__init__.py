@@ -1,0 +1,1 @@
+"""The engines: each runs chains on one kernel, or wraps other engines."""

@@ -1,0 +1,48 @@
+"""Several engines that take turns, and hand the states on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastgibbs._checks import derive_seed
+from fastgibbs._core import Engine, EngineFactory, Setup
+
+_HANDOVER_NS = 100e3
+
+
+class CycleEngine(Engine):
+    """Each part has random streams of its own. Between sweeps, the last holds the states."""
+
+    is_compiled = False
+
+    def __init__(self, factories: Sequence[EngineFactory], setup: Setup) -> None:
+        super().__init__(setup)
+        self._parts = [
+            factory.build(setup._replace(seed=derive_seed(setup.seed, f"part {k}")))
+            for k, factory in enumerate(factories)
+        ]
+        self.field_error = max(part.field_error for part in self._parts)
+
+    def run(self, first_step: int, n_steps: int) -> None:
+        for first in range(first_step, first_step + n_steps, self.model.n_units):
+            for k, part in enumerate(self._parts):
+                part.load(self._parts[k - 1].packed())
+                part.run(first, self.model.n_units)
+        self.sweep_ns = sum(2 * part.sweep_ns + _HANDOVER_NS for part in self._parts)
+
+    def load(self, packed: np.ndarray) -> None:
+        self._parts[-1].load(packed)
+
+    def packed(self) -> np.ndarray:
+        return self._parts[-1].packed()
+
+    def energies(self) -> np.ndarray:
+        return self._parts[-1].energies()
+
+    def hold(self, mask: np.ndarray | None) -> None:
+        for part in self._parts:
+            part.hold(mask)
+
+    def set_betas(self, betas: float | np.ndarray) -> None:
+        for part in self._parts:
+            part.set_betas(betas)

@@ -1,0 +1,142 @@
+"""The one driver of an RBM's chains, for sampling, training and AIS. Nothing is checked here."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastgibbs._kernels.base.bits import aligned_zeros, n_words
+from fastgibbs._kernels.base.rng import RandomKey
+from fastgibbs._kernels.base.threads import SLICE_NS, count_parts
+from fastgibbs._kernels.learning.rbm_batch import MAX_ROWS
+from fastgibbs._kernels.rbm.ais import anneal_runs
+from fastgibbs._kernels.rbm.fresh import LayerUpdate, draw_layer, sum_parts
+from fastgibbs._kernels.rbm.sweep import State, forget_sums, make_state, run_sweeps, sweep_ns
+from fastgibbs._kernels.rbm.tables import Tables, make_tables, refresh_coarse, with_residuals
+from fastgibbs._models import RBM
+
+LONG_RUN = 8192  # sweeps of a chain on the same weights, from which on residuals repay their making
+_NO_DRAWS = np.empty((0, 1, 0), np.uint64)
+# Coarse weights repay their making from this many sweeps on, of each chain and of all together.
+_FEWEST_SWEEPS, _FEWEST_IN_ALL = 3, 40
+
+
+class RBMWeights:
+    """An RBM's float32 parameters. Whoever changes `tables` sets `is_stale`."""
+
+    def __init__(self, model: RBM, threads: int | None) -> None:
+        self.n_visible, self.n_hidden, self.threads = model.n_visible, model.n_hidden, threads
+        self.tables = self._coarse = make_tables(
+            model.weights, model.visible_bias, model.hidden_bias
+        )
+        self.is_stale, self._n_sweeps = True, 0
+
+    def coarse(self, n_sweeps: int) -> Tables:
+        """Return the tables with their coarse weights, for sweeps that are about to run."""
+        if self.is_stale:
+            refresh_coarse(self.tables, self.threads)
+            self._coarse, self.is_stale, self._n_sweeps = self.tables, False, 0
+        self._n_sweeps += n_sweeps
+        if self._n_sweeps >= LONG_RUN and self._coarse is self.tables:
+            self._coarse = with_residuals(self.tables)
+        return self._coarse
+
+
+class RBMChains:
+    """Room for some chains, of which the first `n_running` are in use.
+
+    `run` and `anneal` move `state`, whose cached sums suit weights that stay. `draw` and `sweep`
+    suit weights that change, and move `visible` and `hidden`: (chain, word) uint64 states, to read
+    and write at any time.
+    """
+
+    def __init__(self, weights: RBMWeights, n_chains: int, key: RandomKey) -> None:
+        self.weights, self.key, self.n_running = weights, key, n_chains
+        shape = n_words(weights.n_visible), n_words(weights.n_hidden)
+        self._words = [aligned_zeros((n, n_chains), np.uint64) for n in shape]
+
+    @cached_property
+    def _parts(self) -> list[np.ndarray]:
+        """Room for each layer's fields. Visible ones have two parts, for two cores' weights."""
+        (n_visible_words, n_chains), n_hidden_words = self._words[0].shape, len(self._words[1])
+        shapes = (min(2, n_hidden_words), n_visible_words), (1, n_hidden_words)
+        return [aligned_zeros((*s, min(n_chains, MAX_ROWS), 64), np.float32) for s in shapes]
+
+    @cached_property
+    def state(self) -> State:
+        return make_state(self._words[0].shape[1], self.weights.n_visible, self.weights.n_hidden)
+
+    @property
+    def visible(self) -> np.ndarray:
+        return self._words[0].T[: self.n_running]
+
+    @property
+    def hidden(self) -> np.ndarray:
+        return self._words[1].T[: self.n_running]
+
+    @property
+    def sweep_ns(self) -> float:
+        return sweep_ns(self.weights.tables, self.n_running)
+
+    def run(
+        self, first_sweep: int, thin: int, draws: np.ndarray = _NO_DRAWS, is_halfway: bool = False
+    ) -> None:
+        """Run `thin` sweeps for each draw of the (chain, draw, word) array `draws`."""
+        n, n_sweeps = self.n_running, thin * draws.shape[1]
+        run_sweeps(
+            self.weights.coarse(n_sweeps * n), self.state, self.key, first_sweep, is_halfway, thin,
+            draws, items=n, item_ns=1 + n_sweeps * self.sweep_ns / n, threads=self.weights.threads,
+        )  # fmt: skip
+
+    def anneal(self, first_sweep: int, fractions: np.ndarray, log_weights: np.ndarray) -> None:
+        """Take a step of AIS from each fraction to the next, and add to the runs' log-weights."""
+        n, n_steps = self.n_running, len(fractions) - 1
+        anneal_runs(
+            self.weights.coarse(n_steps * n), self.state, self.key, first_sweep,
+            fractions.astype(np.float32), log_weights,
+            items=n, item_ns=2 * n_steps * self.sweep_ns / n, threads=self.weights.threads,
+        )  # fmt: skip
+
+    def half(
+        self, is_hidden: bool, sweep: int, first: int = 0, n: int | None = None
+    ) -> LayerUpdate:
+        """Name half a sweep of `n` chains from `first` on; by default, of all."""
+        n = n or self.n_running
+        return LayerUpdate(is_hidden, self._words[is_hidden], first, n, self.key, sweep)
+
+    def draw(self, is_hidden: bool, sweep: int) -> None:
+        """Take half a sweep."""
+        tables, threads = self.weights.tables, self.weights.threads
+        other, parts = self._words[not is_hidden], self._parts[is_hidden]
+        n_parts, n_panels = parts.shape[:2]
+        for first in range(0, self.n_running, MAX_ROWS):
+            n = min(MAX_ROWS, self.n_running - first)
+            half, sum_ns = self.half(is_hidden, sweep, first, n), len(other) * (500 + 40 * n)
+            ahead = n_parts > 1 and count_parts(n_panels * n_parts, sum_ns / n_parts, threads) > 1
+            if ahead:
+                sum_parts(
+                    tables, half, other, parts,
+                    items=n_panels * n_parts, item_ns=sum_ns / n_parts, threads=threads,
+                )  # fmt: skip
+            draw_layer(
+                tables, half, other, parts, ahead,
+                items=n_panels, item_ns=60 * n + (0 if ahead else sum_ns), threads=threads,
+            )  # fmt: skip
+
+    def sweep(self, first_sweep: int, k: int, is_halfway: bool) -> None:
+        """Run `k` sweeps, the first from its middle if `is_halfway`. Only `visible` is kept."""
+        if k >= _FEWEST_SWEEPS and k * self.n_running >= _FEWEST_IN_ALL:
+            self.sweep_cached(first_sweep, k, is_halfway)
+            return
+        for sweep in range(first_sweep, first_sweep + k):
+            if sweep > first_sweep or not is_halfway:
+                self.draw(True, sweep)
+            self.draw(False, sweep)
+
+    def sweep_cached(self, first_sweep: int, k: int, is_halfway: bool) -> None:
+        """Like `sweep`, always on the kernel that caches coarse sums."""
+        n, state, at_once = self.n_running, self.state, max(1, int(SLICE_NS / self.sweep_ns))
+        forget_sums(state)
+        state.visible.bits[:n], state.hidden.bits[:n] = self.visible, self.hidden
+        for done in range(0, k, at_once):
+            self.run(first_sweep + done, min(at_once, k - done), is_halfway=is_halfway and not done)
+        self.visible[:] = state.visible.bits[:n]

@@ -1,0 +1,38 @@
+"""The single-site engines that are right for a model, and what each would cost."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+from fastgibbs._core import Engine, EngineFactory, Setup
+from fastgibbs._engines.graphs import graph_of
+from fastgibbs._engines.scan import Order, ScanEngine
+from fastgibbs._engines.single_site import SCAN_ENGINES
+from fastgibbs._models import Model
+
+_USUAL_FLIPS = 0.3  # the share of updates that are taken to change their unit
+_FROZEN_NS = 7.0  # the most that an update may take when none does; cached fields always pass
+
+
+def scan_engines(
+    model: Model, total: int, order: Callable[[], Order], *, in_classes: bool = False
+) -> list[EngineFactory]:
+    """Return the engines for `total` chains; `in_classes` if the order is one of colour classes."""
+    _, stats = graph_of(model)
+
+    def update_ns(kind: type[ScanEngine], flips: float) -> float:
+        n_groups, size = -(-total // kind.group_size), min(total, kind.group_size)
+        return n_groups * kind.step_ns(model.n_units, stats, size, flips) / total
+
+    def cost(kind: type[ScanEngine]) -> float:
+        # Beta may change in mid-run, so the choice must also serve chains that hardly move.
+        return update_ns(kind, _USUAL_FLIPS) if update_ns(kind, 0.0) <= _FROZEN_NS else math.inf
+
+    def build(kind: type[ScanEngine], setup: Setup) -> Engine:
+        return kind(setup, *order())
+
+    return [
+        EngineFactory(kind.name, partial(build, kind), cost(kind), kind.group_size)
+        for kind in SCAN_ENGINES
+        if kind.suits(model.n_units, stats, in_classes)
+    ]
