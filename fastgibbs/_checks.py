@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 Seed: TypeAlias = int | np.integer | np.random.SeedSequence | np.random.Generator | None
+_SMALL_BYTES = 2**26
 
 
 def check_count(value: object, name: str, minimum: int = 1, maximum: int = 2**62) -> int:
@@ -67,3 +68,15 @@ def resolve_seed(seed: Seed) -> int:
 def derive_seed(seed: int, purpose: str) -> int:
     """Return the seed of one part of a run, independent of `seed` and of the other parts."""
     return resolve_seed(np.random.SeedSequence(seed, spawn_key=tuple(purpose.encode())))
+
+
+def check_memory(n_bytes: float, what: str, remedy: str) -> None:
+    """Refuse at once what the system would not grant. Asking takes addresses, but no memory."""
+    try:
+        if n_bytes > _SMALL_BYTES:
+            np.empty(int(n_bytes), np.uint8)
+    except (MemoryError, OverflowError, ValueError):
+        raise ValueError(
+            f"{what} would need about {n_bytes:,.0f} bytes ({n_bytes / 1e9:,.1f} GB), which is more "
+            f"memory than this process can get; {remedy}"
+        ) from None

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._checks import Seed, check_beta, check_count, derive_seed, resolve_seed
+from fastgibbs._checks import Seed, check_beta, check_count, check_memory, derive_seed, resolve_seed
 from fastgibbs._core import Snapshot
 from fastgibbs._models import Model, check_model, pack, to_bits, unpack
 from fastgibbs._models.arrays import as_numbers
@@ -13,6 +13,7 @@ from fastgibbs._samplers import BlockGibbs, resolve_sampler
 
 MAX_CHAIN_UNITS = 2**34  # chains times units, each padded to 64
 MAX_STEPS = 2**62
+_FEW_UNITS = 2**22  # in all chains: their memory is not worth a check
 
 
 def start(
@@ -37,6 +38,10 @@ def start(
             f"{replicas}{n_chains:,} chains of {model.n_units:,} units pass the limit of "
             f"{MAX_CHAIN_UNITS:,} units in all; run fewer chains at a time"
         )
+    if n_chains * n_replicas * (model.n_units + 64) > _FEW_UNITS:
+        factory = min(sampler._engines(model, n_chains), key=lambda factory: factory.cost)
+        each = factory.chain_bytes + n_replicas * (16 + model.n_units / 2)
+        check_memory(n_chains * each, f"{n_chains:,} chains", "run fewer at a time")
     arrays = {} if clamp is None else {"clamp": pack_clamp(model, clamp, n_chains)}
     seed = resolve_seed(seed)
     if init is not None:

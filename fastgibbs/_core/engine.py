@@ -120,3 +120,4 @@ class EngineFactory(NamedTuple):
     cost: float = 0.0  # the cheapest runs; a formula, never a timing, since it decides the bits
     group_size: int = 1  # chains that share streams; ``Setup.first`` is a multiple of it
     shared_orders: tuple[int, ...] = ()  # sizes of groups of replicas that share random sites
+    chain_bytes: float = 0.0  # the memory of a chain, beside a few copies of its packed state

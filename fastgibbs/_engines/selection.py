@@ -28,11 +28,14 @@ def scan_engines(
         # Beta may change in mid-run, so the choice must also serve chains that hardly move.
         return update_ns(kind, _USUAL_FLIPS) if update_ns(kind, 0.0) <= _FROZEN_NS else math.inf
 
+    def size(kind: type[ScanEngine]) -> float:
+        return (model.n_units + 64) * (16 / kind.group_size + 4 * kind.caches_fields)
+
     def build(kind: type[ScanEngine], setup: Setup) -> Engine:
         return kind(setup, *order())
 
     return [
-        EngineFactory(kind.name, partial(build, kind), cost(kind), kind.group_size)
+        EngineFactory(kind.name, partial(build, kind), cost(kind), kind.group_size, (), size(kind))
         for kind in SCAN_ENGINES
         if kind.suits(model.n_units, stats, in_classes)
     ]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._checks import check_count
+from fastgibbs._checks import check_count, check_memory
 from fastgibbs._models.arrays import index_type
 
 _MAX_SITES = 2**31 - 1
@@ -20,6 +20,7 @@ def check_shape(shape: Any) -> tuple[int, ...]:
         raise ValueError("shape must have at least one side, such as (16, 16)")
     if math.prod(sides) > _MAX_SITES:
         raise ValueError(f"a lattice has at most {_MAX_SITES:,} sites, got shape {sides}")
+    check_memory(math.prod(sides) * (24 + 34 * len(sides)), f"a {sides} lattice", "make it smaller")
     return sides
 
 

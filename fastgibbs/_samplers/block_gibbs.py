@@ -36,7 +36,7 @@ class BlockGibbs(Sampler):
             return ordered_scan(classes), [len(sites) for sites in classes]
 
         if isinstance(model, RBM):
-            return [EngineFactory("rbm", RBMEngine)]
+            return [EngineFactory("rbm", RBMEngine, chain_bytes=4.5 * (model.n_units + 128))]
         return scan_engines(model, total, order, in_classes=True)
 
     def _matrix(self, space: Space, kernel: str | None = None) -> np.ndarray:

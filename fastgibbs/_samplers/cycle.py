@@ -64,6 +64,7 @@ class Cycle(Sampler):
                 sum(f.cost for f in row),
                 math.lcm(*(f.group_size for f in row)),
                 sum((f.shared_orders for f in row), ()),
+                sum(f.chain_bytes for f in row),
             )
             for row in rows
         ]

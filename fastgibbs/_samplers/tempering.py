@@ -99,6 +99,7 @@ class Tempering(Sampler):
             inner._replace(
                 build=partial(TemperedEngine, inner, self.ladder, self.keep_all),
                 group_size=inner.group_size // math.gcd(inner.group_size, self.n_replicas),
+                chain_bytes=self.n_replicas * (inner.chain_bytes + 64),
             )
             for inner in self.sampler._engines(model, total * self.n_replicas)
         ]
