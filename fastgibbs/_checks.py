@@ -77,6 +77,6 @@ def check_memory(n_bytes: float, what: str, remedy: str) -> None:
             np.empty(int(n_bytes), np.uint8)
     except (MemoryError, OverflowError, ValueError):
         raise ValueError(
-            f"{what} would need about {n_bytes:,.0f} bytes ({n_bytes / 1e9:,.1f} GB), which is more "
-            f"memory than this process can get; {remedy}"
+            f"{what} would need about {n_bytes:,.0f} bytes ({n_bytes / 1e9:,.1f} GB), which is "
+            f"more memory than this process can get; {remedy}"
         ) from None
