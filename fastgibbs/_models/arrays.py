@@ -1,11 +1,17 @@
 """Checked, read-only float64 copies of the arrays that a model is built from."""
 
+import functools
+import itertools
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 Matrix: TypeAlias = Any  # an ndarray or a scipy.sparse.csr_array
+
+_TILE = 256  # Entries are compared a tile at a time, which needs no second matrix.
+# Rounding error, as shares of a row's largest entry and of the matrix's.
+_DOUBLE_ERROR, _SINGLE_ERROR = (1e-10, 1e-14), (1e-5, 1e-6)
 
 
 def as_numbers(value: Any, name: str) -> np.ndarray:
@@ -47,12 +53,16 @@ def freeze(matrix: Matrix) -> Matrix:
 
 def own_matrix(value: Any, name: str, axes: str) -> np.ndarray:
     """Copy a dense matrix; `axes` describes its shape in an error."""
+    return freeze(_copy_matrix(value, name, axes))
+
+
+def _copy_matrix(value: Any, name: str, axes: str) -> np.ndarray:
     matrix = as_numbers(value, name)
     if matrix.ndim != 2 or matrix.size == 0:
         raise ValueError(
             f"{name} must be a matrix of shape {axes} with no empty axis, got shape {matrix.shape}"
         )
-    return freeze(_finite(np.array(matrix, dtype=np.float64, order="C"), name))
+    return _finite(np.array(matrix, dtype=np.float64, order="C"), name)
 
 
 def own_vector(value: Any, name: str, length: int) -> np.ndarray:
@@ -66,36 +76,80 @@ def own_vector(value: Any, name: str, length: int) -> np.ndarray:
 
 
 def own_symmetric(value: Any, name: str) -> Matrix:
-    """Copy a dense or sparse matrix that must be symmetric with a zero diagonal."""
+    """Copy a dense or sparse matrix that must be symmetric with a zero diagonal.
+
+    Where only rounding breaks that, the two entries are averaged and the diagonal is cleared.
+    """
     is_sparse = sparse.issparse(value)
-    matrix: Matrix = own_csr(value, name) if is_sparse else own_matrix(value, name, "(n, n)")
+    value = value if is_sparse else as_numbers(value, name)
+    matrix: Matrix = own_csr(value, name) if is_sparse else _copy_matrix(value, name, "(n, n)")
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(
             f"{name} must be square, got shape {matrix.shape}; "
             "for weights between two layers use RBM"
         )
+    rounding = _Rounding(matrix, value.dtype, name)
     diagonal = matrix.diagonal()
-    if diagonal.any():
-        i = np.flatnonzero(diagonal)[0]
-        fix = f"{name}.setdiag(0)" if is_sparse else f"np.fill_diagonal({name}, 0)"
-        raise ValueError(
-            f"{name} must have a zero diagonal, but [{i}, {i}] is {diagonal[i]:g}; "
-            f"clear it with {fix}, and put a unit's own term in the bias or field"
+    if (loops := np.flatnonzero(diagonal)).size:
+        for i in loops[np.abs(diagonal[loops]) > rounding.allowed[loops]][:1]:
+            fix = f"{name}.setdiag(0)" if is_sparse else f"np.fill_diagonal({name}, 0)"
+            raise ValueError(
+                f"{name} must have a zero diagonal, but [{i}, {i}] is {diagonal[i]:g}; "
+                f"clear it with {fix}, and put a unit's own term in the bias or field"
+            )
+    if is_sparse:
+        return freeze(_symmetric_graph(matrix, rounding, has_loops=bool(loops.size)))
+    matrix[loops, loops] = 0
+    for top, left in itertools.combinations_with_replacement(range(0, len(matrix), _TILE), 2):
+        rows, columns = slice(top, top + _TILE), slice(left, left + _TILE)
+        upper, lower = matrix[rows, columns], matrix[columns, rows].T
+        i, j = np.nonzero(upper != lower)
+        upper[i, j] = lower[i, j] = rounding.mean(upper[i, j], lower[i, j], top + i, left + j)
+    return freeze(matrix)
+
+
+class _Rounding:
+    """How far apart rounding may have put two entries of a matrix that should be equal."""
+
+    def __init__(self, matrix: Matrix, dtype: np.dtype, name: str) -> None:
+        self._matrix, self._dtype, self._name = matrix, dtype, name
+
+    @functools.cached_property
+    def allowed(self) -> np.ndarray:
+        """The largest error in each row.
+
+        It follows the row's own largest entry, so that a huge one elsewhere hides no mistake.
+        A few last bits of the largest of all are added, for rows that should be all zero.
+        """
+        if self._dtype.kind != "f":
+            return np.zeros(self._matrix.shape[0])
+        ends = self._matrix.max(axis=1), -self._matrix.min(axis=1)
+        largest = np.maximum(
+            *(end.toarray().ravel() if sparse.issparse(end) else end for end in ends)
         )
-    mirror = matrix.T.tocsr() if is_sparse else matrix.T
-    differs = matrix != mirror
-    if differs.sum():
-        i, j = (axis[0] for axis in differs.nonzero())
-        raise ValueError(
-            f"{name} must be symmetric, but [{i}, {j}] is {matrix[i, j]} and [{j}, {i}] is "
-            f"{matrix[j, i]}; pass {name} + {name}.T if each pair is listed once, "
-            f"or ({name} + {name}.T) / 2 to average the two"
-        )
-    return freeze(_as_graph(matrix, mirror) if is_sparse else matrix)
+        of_row, of_all = _DOUBLE_ERROR if self._dtype.itemsize >= 8 else _SINGLE_ERROR
+        return of_row * largest + of_all * largest.max()
+
+    def mean(
+        self, upper: np.ndarray, lower: np.ndarray, i: np.ndarray, j: np.ndarray
+    ) -> np.ndarray:
+        """Return the mean of the entries at [i, j] and those at [j, i], if they are that close."""
+        if not upper.size:
+            return upper
+        with np.errstate(over="ignore"):
+            too_far = np.abs(upper - lower) > np.minimum(self.allowed[i], self.allowed[j])
+        for k in np.flatnonzero(too_far)[:1]:
+            name = self._name
+            raise ValueError(
+                f"{name} must be symmetric, but [{i[k]}, {j[k]}] is {upper[k]} and "
+                f"[{j[k]}, {i[k]}] is {lower[k]}; pass {name} + {name}.T if each pair is listed "
+                f"once, or ({name} + {name}.T) / 2 to average the two"
+            )
+        return upper / 2 + lower / 2
 
 
 def _finite(array: np.ndarray, name: str) -> np.ndarray:
-    if not np.isfinite(array).all():
+    if not np.isfinite([array.min(initial=0), array.max(initial=0)]).all():
         raise ValueError(
             f"{name} must be finite, but holds NaN or infinity; replace those entries with numbers"
         )
@@ -121,19 +175,35 @@ def own_csr(value: Any, name: str) -> sparse.csr_array:
     return matrix
 
 
-def _as_graph(matrix: sparse.csr_array, mirror: sparse.csr_array) -> sparse.csr_array:
-    """Store every edge in both directions and no loop. Only stored zeros can break that."""
-    if not matrix.data.all():
-        entries, mirrored = matrix.tocoo(), mirror.tocoo()
-        rows = np.concatenate([entries.row, mirrored.row])
-        columns = np.concatenate([entries.col, mirrored.col])
-        values = np.concatenate([entries.data, np.zeros(mirrored.nnz)])
-        edge = rows != columns
-        matrix = sparse.csr_array((values[edge], (rows[edge], columns[edge])), shape=matrix.shape)
+def _symmetric_graph(
+    matrix: sparse.csr_array, rounding: _Rounding, has_loops: bool
+) -> sparse.csr_array:
+    """Store every edge in both directions and no loop. A stored zero is an edge too."""
+    mirror = matrix.T.tocsr()
+    same_rows = np.array_equal(matrix.indptr, mirror.indptr)
+    same_edges = same_rows and np.array_equal(matrix.indices, mirror.indices)
+    if has_loops or not same_edges or not matrix.data.all():
+        matrix = _both_ways(matrix, mirror)
+        mirror = matrix.T.tocsr()
+    for start in range(0, matrix.nnz, _TILE**2):
+        part = slice(start, start + _TILE**2)
+        at = start + np.flatnonzero(matrix.data[part] != mirror.data[part])
+        rows = np.searchsorted(matrix.indptr, at.astype(matrix.indptr.dtype), side="right") - 1
+        matrix.data[at] = rounding.mean(matrix.data[at], mirror.data[at], rows, matrix.indices[at])
     index = index_type(max(matrix.nnz, matrix.shape[0]))
     matrix.indices = matrix.indices.astype(index, copy=False)
     matrix.indptr = matrix.indptr.astype(index, copy=False)
     return matrix
+
+
+def _both_ways(matrix: sparse.csr_array, mirror: sparse.csr_array) -> sparse.csr_array:
+    """Store a zero opposite each entry that has none, and drop the diagonal."""
+    entries, mirrored = matrix.tocoo(), mirror.tocoo()
+    rows = np.concatenate([entries.row, mirrored.row])
+    columns = np.concatenate([entries.col, mirrored.col])
+    values = np.concatenate([entries.data, np.zeros(mirrored.nnz)])
+    edge = rows != columns
+    return sparse.csr_array((values[edge], (rows[edge], columns[edge])), shape=matrix.shape)
 
 
 def index_type(largest: int) -> type:
