@@ -2,17 +2,27 @@
 
 The file is a stream of words: MARKOV, the number of variables, the size of each, the number of
 factors, each factor's variables, and then each factor's table, its last variable changing fastest.
+Comments are lines that start with c, # or %, and the rest of a line after a #.
 Nothing is allocated for a count before the words that it counts have been read.
 """
 
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import scipy.sparse
 
 from fastgibbs._models import BoltzmannMachine
 from fastgibbs._readers.text import Line, parse_number, quote
+
+_COMMENT = re.compile(r"^\s*(c\b|[#%]).*|\s#.*", re.IGNORECASE)
+
+
+def is_uai(first_lines: list[Line]) -> bool:
+    """Tell whether a file that starts with these lines, comments included, is in this format."""
+    _, word = next(_split(first_lines), (0, ""))
+    return word.upper().startswith(("MARKOV", "BAYES"))
 
 
 def read_uai(lines: Iterable[Line]) -> BoltzmannMachine:
@@ -46,11 +56,15 @@ def read_uai(lines: Iterable[Line]) -> BoltzmannMachine:
     return BoltzmannMachine(upper + upper.T, bias, offset=-constant)
 
 
+def _split(lines: Iterable[Line]) -> Iterator[tuple[int, str]]:
+    return ((line, word) for line, text in lines for word in _COMMENT.sub("", text).split())
+
+
 class _Words:
     """A file's words, one at a time, with the line that the last one stood on."""
 
     def __init__(self, lines: Iterable[Line]) -> None:
-        self._words = ((line, word) for line, text in lines for word in text.split())
+        self._words = _split(lines)
         self._line = 0
 
     def word(self, what: str) -> str:
