@@ -1,9 +1,11 @@
 """Arguments that several commands share. They bear the API's names; None means its default."""
 
 import re
+import shlex
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from typer import Argument, Option
@@ -11,7 +13,10 @@ from typer import Argument, Option
 from fastgibbs._dbn import DBN
 from fastgibbs._models import Model
 from fastgibbs._readers import read_data, read_model
+from fastgibbs._readers.data import read_named_data
 from fastgibbs._samplers import BlockGibbs, RandomScan, Sampler, SystematicScan, Tempering
+
+_T = TypeVar("_T")
 
 
 class Scan(StrEnum):
@@ -48,7 +53,7 @@ Replicas = Annotated[int | None, Option(help="Use tempering, with this many temp
 
 Scale = Annotated[float | None, Option(help="Divide the data by this to get probabilities.")]
 Threshold = Annotated[float | None, Option(help="Read values above this as 1, and others as 0.")]
-Key = Annotated[str | None, Option(help="The array to read from a .npz file.")]
+Key = Annotated[str | None, Option(help="The array to read from a .npz or MATLAB file.")]
 Header = Annotated[
     bool | None, Option("--header/--no-header", help="Whether a table's first row holds names.")
 ]
@@ -58,11 +63,11 @@ DropColumns = Annotated[
 ]
 
 # How read_data's advice is spelled here.
-_FLAGS = {
+_FLAGS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"header=True": "--header",
     r"header=False": "--no-header",
     r"drop_columns=\[\]": '--drop-columns ""',
-    r"drop_columns=\[(\d+)\]": r"--drop-columns \1",
+    r"drop_columns=\[(.+?)\]": lambda found: f"--drop-columns {_as_one_word(found[1])}",
     r"drop_columns": "--drop-columns",
     r"skip_lines=": "--skip-lines ",
     r"\b(scale|threshold|key)=": r"--\1 ",
@@ -90,12 +95,30 @@ def model_in(path: Path) -> Model:
 
 def data_in(path: Path, drop_columns: str | None, **options: Any) -> np.ndarray:
     """Read data, and word any advice in flags."""
+    return _read_with_flags(read_data, path, drop_columns, options)
+
+
+def named_data_in(
+    path: Path, drop_columns: str | None, **options: Any
+) -> tuple[np.ndarray, list[str] | None]:
+    """Read as `data_in` does, with NaN for missing cells, and return the columns' names too."""
+    return _read_with_flags(read_named_data, path, drop_columns, options)
+
+
+def _as_one_word(columns: str) -> str:
+    """Return the items of a list such as ['name', 3] as a shell's argument."""
+    return shlex.quote(",".join(column.strip("'\"") for column in columns.split(", ")))
+
+
+def _read_with_flags(
+    read: Callable[..., _T], path: Path, drop_columns: str | None, options: dict[str, Any]
+) -> _T:
     drop = None
     if drop_columns is not None:
         names = filter(None, map(str.strip, drop_columns.split(",")))
         drop = [int(name) if re.fullmatch(r"-?\d+", name) else name for name in names]
     try:
-        return read_data(path, **given(drop_columns=drop, **options))
+        return read(path, **given(drop_columns=drop, **options))
     except ValueError as error:
         advice = str(error).removeprefix(f"{path}: ")
         for keyword, flag in _FLAGS.items():

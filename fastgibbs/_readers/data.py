@@ -1,17 +1,22 @@
 """`read_data`: training data from other people's files."""
 
-import functools
-import math
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Iterable
 from typing import IO
 
 import numpy as np
 
 from fastgibbs._checks import check_count, check_number
-from fastgibbs._readers.levels import BLOCK_CELLS, Block, convert, kept_columns
+from fastgibbs._readers.arff import is_arff, read_arff
+from fastgibbs._readers.arrays import table_of_array
+from fastgibbs._readers.levels import Columns, Table, convert
+from fastgibbs._readers.libsvm import is_libsvm, read_libsvm
+from fastgibbs._readers.matlab import is_matlab, read_matlab
+from fastgibbs._readers.matrix_market import is_matrix_market, read_matrix_market
+from fastgibbs._readers.npz import read_npz
 from fastgibbs._readers.table import read_table
-from fastgibbs._storage.archive import DESCRIPTION
-from fastgibbs._storage.binary import NPY_MAGIC, is_idx, open_zip, read_idx, read_member, read_npy
+from fastgibbs._readers.text import read_lines, take_sample
+from fastgibbs._storage.binary import NPY_MAGIC, is_idx, read_idx, read_npy
 from fastgibbs._storage.streams import ZIP_MAGIC, PathLike, reading
 
 
@@ -25,10 +30,11 @@ def read_data(
     skip_lines: int = 0,
     drop_columns: Iterable[int | str] | None = None,
 ) -> np.ndarray:
-    """Read binary data from a text table, a .npy or .npz file, or MNIST's IDX format.
+    """Read binary data from a text table or a file of arrays.
 
-    The content decides the format, not the suffix, and any of them may be gzipped. Tables may
-    use commas, semicolons, tabs, bars or spaces, and numbers, TRUE/FALSE or yes/no. Arrays with
+    The formats are text tables, ARFF, LIBSVM, MatrixMarket, .npy, .npz, MATLAB and MNIST's IDX.
+    The content decides, not the suffix, and any of them may be gzipped. Tables may use commas,
+    semicolons, tabs, bars or spaces, and numbers, TRUE/FALSE, T/F, yes/no or y/n. Arrays with
     more than two axes are taken as images, one to a row.
 
     Parameters
@@ -39,10 +45,10 @@ def read_data(
     threshold : float, optional
         Read values above this as 1, and the others as 0.
     key : str, optional
-        Which array of a .npz file to read, if it holds several.
+        Which array of a .npz or MATLAB file to read, if it holds several.
     header : bool, optional
-        Whether a table's first row holds names. By default, rows without a number at the top
-        are taken as titles and names, and so is a first row of 0, 1, 2, ...
+        Whether a table's first row holds names. By default, rows without a value at the top
+        are taken as titles and names, and a first row that could be either is refused.
     skip_lines : int
         Pass over this many lines at the top of a table.
     drop_columns : list of int or str, optional
@@ -70,6 +76,33 @@ def read_data(
     array([[1, 0],
            [1, 1]], dtype=int8)
     """
+    return _read(path, scale, threshold, key, header, skip_lines, drop_columns, False)[0]
+
+
+def read_named_data(
+    path: PathLike,
+    *,
+    scale: float | None = None,
+    threshold: float | None = None,
+    key: str | None = None,
+    header: bool | None = None,
+    skip_lines: int = 0,
+    drop_columns: Iterable[int | str] | None = None,
+) -> tuple[np.ndarray, list[str] | None]:
+    """Read as `read_data` does, with NaN for missing cells, and return the columns' names too."""
+    return _read(path, scale, threshold, key, header, skip_lines, drop_columns, True)
+
+
+def _read(
+    path: PathLike,
+    scale: float | None,
+    threshold: float | None,
+    key: str | None,
+    header: bool | None,
+    skip_lines: int,
+    drop_columns: Iterable[int | str] | None,
+    allow_missing: bool,
+) -> tuple[np.ndarray, list[str] | None]:
     if scale is not None and threshold is not None:
         raise ValueError("give a scale or a threshold, not both")
     if scale is not None and (scale := check_number(scale, "scale")) <= 0:
@@ -80,21 +113,11 @@ def read_data(
         raise TypeError(f"header must be True, False or None, got {header!r}")
     skip_lines = check_count(skip_lines, "skip_lines", minimum=0)
     drop = None if drop_columns is None else _check_columns(drop_columns)
+    columns = Columns(drop, any_level=scale is not None or threshold is not None)
 
     with reading(path) as (stream, start):
-        if key is not None and not start.startswith(ZIP_MAGIC):
-            raise ValueError("this is not a .npz file, so give no key")
-        array = _read_array(stream, start, key)
-        if array is None:
-            any_level = scale is not None or threshold is not None
-            blocks = read_table(
-                stream, header=header, skip_lines=skip_lines, drop=drop, any_level=any_level
-            )
-        elif header or skip_lines:
-            raise ValueError("this is not a text table, so give neither header nor skip_lines")
-        else:
-            blocks = _array_blocks(array, drop or ())
-        return convert(blocks, scale, threshold)
+        names, blocks = _open_table(stream, start, key, header, skip_lines, columns)
+        return convert(blocks, scale, threshold, allow_missing), names
 
 
 def _check_columns(columns: Iterable[int | str]) -> tuple[int | str, ...]:
@@ -106,43 +129,44 @@ def _check_columns(columns: Iterable[int | str]) -> tuple[int | str, ...]:
     )
 
 
-def _read_array(stream: IO[bytes], start: bytes, key: str | None) -> np.ndarray | None:
-    """Return the array in a binary file, or None for any other file."""
-    if start.startswith(NPY_MAGIC):
-        return read_npy(stream)
-    if is_idx(start):
-        return read_idx(stream)
-    if not start.startswith(ZIP_MAGIC):
-        return None
-    with open_zip(stream) as archive:
-        members = archive.namelist()
-        keys = [name.removesuffix(".npy") for name in members if name.endswith(".npy")]
-        if DESCRIPTION in members:
-            raise ValueError("this file holds a model or chains, not data")
-        if not keys:
-            raise ValueError("this is a workbook or a zip without arrays; save the table as CSV")
-        if {"data", "format", "shape"} <= set(keys):
-            raise ValueError("this is a sparse matrix; read it with scipy.sparse.load_npz")
-        if key is None and len(keys) == 1:
-            key = keys[0]
-        if key is None or key not in keys:
-            raise ValueError(f"choose one of its arrays {keys[:20]}, as in key={keys[0]!r}")
-        return read_member(archive, key)
+def _open_table(
+    stream: IO[bytes],
+    start: bytes,
+    key: str | None,
+    header: bool | None,
+    skip_lines: int,
+    columns: Columns,
+) -> Table:
+    """Choose the reader by the file's content."""
+    if start.startswith(ZIP_MAGIC):
+        array = read_npz(stream, key)
+    elif is_matlab(start, stream):
+        array = read_matlab(stream, key)
+    elif key is not None:
+        raise ValueError("this is not a .npz or MATLAB file, so give no key")
+    elif start.startswith(NPY_MAGIC):
+        array = read_npy(stream, records=True)
+    elif is_idx(start):
+        array = read_idx(stream)
+    else:
+        return _open_text(stream, header, skip_lines, columns)
+    if header or skip_lines:
+        raise ValueError("this is not a text table, so give neither header nor skip_lines")
+    return table_of_array(array, columns)
 
 
-def _array_blocks(array: np.ndarray, drop: tuple[int | str, ...]) -> Iterator[Block]:
-    if array.ndim < 2 or array.size == 0:
-        raise ValueError(
-            f"the array has shape {array.shape}, and data needs rows and columns; "
-            "labels and other single vectors are not data"
-        )
-    width = math.prod(array.shape[1:])
-    columns = np.flatnonzero(kept_columns(width, [], drop))
-
-    def place(first: int, row: int, index: int) -> str:
-        return f"the value at [{first + row}, {columns[index]}]"
-
-    n_rows = max(1, BLOCK_CELLS // width)
-    for first in range(0, len(array), n_rows):
-        rows = array[first : first + n_rows].reshape(-1, width)
-        yield Block(rows.take(columns, axis=1), functools.partial(place, first))
+def _open_text(stream: IO[bytes], header: bool | None, skip_lines: int, columns: Columns) -> Table:
+    rest = (line for line in read_lines(stream, keep_tabs=True) if line[0] > skip_lines)
+    first_lines = take_sample(rest, lambda line: line[1].lstrip()[:1] not in "#%")
+    lines = itertools.chain(first_lines, rest)
+    if is_arff(first_lines):
+        return read_arff(lines, columns)
+    if is_matrix_market(first_lines):
+        read = read_matrix_market
+    elif is_libsvm(first_lines):
+        read = read_libsvm
+    else:
+        return read_table(lines, header, columns)
+    if header:
+        raise ValueError("this is a MatrixMarket or LIBSVM file, so give no header")
+    return table_of_array(read(lines), columns)

@@ -13,17 +13,43 @@ class Block(NamedTuple):
 
     values: np.ndarray  # (row, column), finite or not
     place: Callable[[int, int], str]  # Says where values[row, column] stands in the file.
+    missing: str = "is nan"  # What a NaN is in the file.
 
 
-def convert(blocks: Iterable[Block], scale: float | None, threshold: float | None) -> np.ndarray:
-    """Join blocks into an int8 array, or a float32 one if they hold probabilities."""
+class Table(NamedTuple):
+    """What every reader of data returns: the columns that are kept."""
+
+    names: list[str] | None
+    blocks: Iterable[Block]
+
+
+class Columns(NamedTuple):
+    """What the user said of the columns."""
+
+    drop: tuple[int | str, ...] | None  # With none at all, (), even ids are wanted.
+    any_level: bool  # There is a scale or a threshold, so that any number could be data.
+
+
+def convert(
+    blocks: Iterable[Block], scale: float | None, threshold: float | None, allow_missing: bool
+) -> np.ndarray:
+    """Join blocks into an int8 array, or a float32 one if they hold probabilities or NaN."""
     parts = []
     first_seen: dict[str, str] = {}  # Where the first spin and the first other value stand.
     for block in blocks:
-        values = block.values.astype(np.float64)
-        _refuse(block, ~np.isfinite(values), "fill it in or remove the row")
+        with np.errstate(invalid="ignore"):  # A signalling NaN is one more missing value.
+            values = block.values.astype(np.float64)
+        missing = np.isnan(values)
+        if not allow_missing and missing.any():
+            place = block.place(*divmod(int(missing.argmax()), missing.shape[1]))
+            raise ValueError(
+                f"{place} {block.missing}; fill it in, or remove the row or the column: "
+                "missing values cannot be used here"
+            )
+        _refuse(block, np.isinf(values), "correct it or remove the row")
         if threshold is not None:
-            parts.append((values > threshold).astype(np.int8))
+            bits = (values > threshold).astype(np.int8)
+            parts.append(np.where(missing, np.float32("nan"), bits) if missing.any() else bits)
             continue
         if scale is not None:
             _refuse(block, (values < 0) | (values > scale), f"scale={scale:g} needs 0 to {scale:g}")
@@ -42,8 +68,9 @@ def convert(blocks: Iterable[Block], scale: float | None, threshold: float | Non
                 f"{first_seen['spin']}, but {first_seen['bit']}; use 0/1 or -1/+1 throughout, "
                 "and remove rows in which either stands for a missing value"
             )
-        whole = values.astype(np.int8)
-        parts.append(whole if np.array_equal(whole, values) else values.astype(np.float32))
+        with np.errstate(invalid="ignore"):
+            whole = values.astype(np.int8)
+            parts.append(whole if np.array_equal(whole, values) else values.astype(np.float32))
     return np.concatenate(parts)
 
 
@@ -51,6 +78,8 @@ def kept_columns(width: int, names: Sequence[str], drop: Sequence[int | str]) ->
     """Return a mask of the columns that `drop` does not name."""
     keep = np.ones(width, dtype=bool)
     for column in drop:
+        if isinstance(column, str) and column not in names:
+            column = column.lstrip("#% ")  # The mark of a header that is written as a comment.
         if isinstance(column, str) and column in names:
             keep[: len(names)] &= np.array([name != column for name in names])
         elif not isinstance(column, str) and -width <= column < width:

@@ -1,168 +1,176 @@
 """Text tables as people save them. Whatever could be read in two ways is refused."""
 
-import functools
 import itertools
-import math
 import re
-from collections.abc import Iterator, Sequence
-from typing import IO
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from fastgibbs._readers.levels import BLOCK_CELLS, Block, kept_columns
-from fastgibbs._readers.text import (
-    Row,
-    parse_number,
-    quote,
-    read_lines,
-    split_rows,
-    trimmed,
-    without_comments,
-)
+from fastgibbs._readers.cells import LETTERS, TEXT, Spelling, is_empty, spelling, value
+from fastgibbs._readers.comments import split_comments
+from fastgibbs._readers.header import split_header
+from fastgibbs._readers.ids import IdFinder, id_error, numbers_the_rows
+from fastgibbs._readers.levels import BLOCK_CELLS, Block, Columns, Table, kept_columns
+from fastgibbs._readers.text import SAMPLE_LINES, Line, Row, quote, split_table, trimmed
 
-# Cells hold finite numbers, so these two are free to mark the others.
-_MISSING, _TEXT = math.nan, math.inf
-_WORDS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0} | dict.fromkeys(
-    ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."], _MISSING
-)
-_BOOKKEEPING = re.compile(r"#|id|index|row|label|class|target|unnamed: \d+", re.IGNORECASE)
+_ONLY_FIRST_QUOTED = re.compile(r'"[^"]*"[^"]+')
+_TOTAL = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
 
 
-def read_table(
-    stream: IO[bytes],
-    *,
-    header: bool | None,
-    skip_lines: int,
-    drop: Sequence[int | str] | None,
-    any_level: bool,
-) -> Iterator[Block]:
-    """Yield a table's numbers. With `any_level`, a row such as 0, 1, 2 could be data."""
-    lines = (line for line in read_lines(stream) if line[0] > skip_lines)
-    # NumPy writes names as a comment. Skipping it would make names of the first row of data.
-    top = [(n, text.removeprefix("# ")) for n, text in itertools.islice(lines, int(bool(header)))]
-    rows = split_rows(itertools.chain(top, without_comments(lines)), large_numbers=any_level)
-    names, first = _find_start(rows, header, any_level)
-    layout = _Layout(names, first, drop or ())
-    rows = itertools.chain([first], rows)
-    n_rows = max(16, BLOCK_CELLS // layout.width)
-    for index, batch in enumerate(iter(lambda: list(itertools.islice(rows, n_rows)), [])):
-        values = layout.parse(batch)
-        if index == 0 and drop != ():
-            layout.refuse_index(values, first)
-        yield layout.block(values, batch)
+def read_table(lines: Iterable[Line], header: bool | None, columns: Columns) -> Table:
+    """Return the names and numbers of a table with delimiters."""
+    drop = columns.drop or ()
+    lines = iter(lines)
+    head = list(itertools.islice(lines, SAMPLE_LINES))
+    marked_rows = split_table(itertools.chain(head, lines), large_numbers=columns.any_level)
+    comments, rows = split_comments(marked_rows, bool(drop))
+    names, first, rows = split_header(
+        _without_empty_end(rows), comments, header=header, drop=drop, any_level=columns.any_level
+    )
+    width = len(trimmed(first[1]))
+    # An empty row that has all its delimiters is a row of missing values, as pandas writes one.
+    rows = (row for row in rows if len(row[1]) >= width or not is_empty(row[1]))
+    quoted = any(line == first[0] and _ONLY_FIRST_QUOTED.fullmatch(text) for line, text in head)
+    return table_of_rows(names, first, rows, columns, first_quoted=quoted)
 
 
-@functools.lru_cache(maxsize=4096)  # Binary data has very few different cells.
-def _value(cell: str) -> float:
-    number = parse_number(cell)
-    return _WORDS.get(cell.strip().lower(), _TEXT) if number is None else number
+def table_of_rows(
+    names: Row | None, first: Row, rows: Iterator[Row], columns: Columns, first_quoted: bool = False
+) -> Table:
+    """Return the table whose rows of data are these, of which `first` sets the length."""
+    n_rows = max(16, BLOCK_CELLS // len(first[1]))
+    batches = iter(lambda: list(itertools.islice(rows, n_rows)), [])
+    sample = next(batches)
+    layout = _Layout(names, first, sample, columns, first_quoted)
+    return Table(layout.kept_names or None, layout.blocks(itertools.chain([sample], batches)))
 
 
-def _find_start(
-    rows: Iterator[Row], header: bool | None, any_level: bool
-) -> tuple[Row | None, Row]:
-    """Pass over titles; return the row of names, if there is one, and the first row of data."""
-    names = next(rows, None) if header else None
+def _without_empty_end(rows: Iterator[Row]) -> Iterator[Row]:
+    """Leave out the empty rows that a spreadsheet writes after the last one."""
+    held: list[Row] = []
     for row in rows:
-        line, cells = row
-        values = [_value(cell) for cell in cells]
-        n_names = len(trimmed(names[1])) if names else 0
-        if header is not None or 1 < n_names == len(trimmed(cells)):
-            return names, row
-        if _TEXT in values and not any(map(math.isfinite, values)):
-            names = row
-        elif _numbers_the_columns(values) and n_names < 2:
-            if any_level:
-                raise ValueError(
-                    f"line {line} counts up, and may be column names or data; "
-                    "give header=True or header=False"
-                )
-            names = row
-        else:
-            return names, row
-    if names is None:
-        raise ValueError("the file has no rows")
-    raise ValueError(
-        f"the file has no rows of numbers or TRUE/FALSE; line {names[0]}, the last, "
-        f"starts with {quote(names[1][0])}"
-    )
-
-
-def _numbers_the_columns(values: list[float]) -> bool:
-    """Tell whether a row is 0, 1, 2... or 1, 2..., as pandas names columns, after any index."""
-    labels = values if math.isfinite(values[0]) else values[1:]
-    if len(labels) < 2 or values == [0, 1] or labels[0] not in (0, 1):
-        return False
-    return all(after == before + 1 for before, after in itertools.pairwise(labels)) and (
-        labels[-1] > 1 or math.isnan(values[0])
-    )
+        if is_empty(row[1]):
+            held.append(row)
+            continue
+        if held:
+            yield from held
+            held.clear()
+        yield row
 
 
 class _Layout:
-    """Which columns a table has, going by its names and its first row of data."""
+    """Which columns a table has, going by its names and its first rows of data."""
 
-    def __init__(self, names: Row | None, first: Row, drop: Sequence[int | str]) -> None:
+    def __init__(
+        self, names: Row | None, first: Row, sample: list[Row], columns: Columns, first_quoted: bool
+    ) -> None:
         self.first_line, cells = first
-        n_cells = len(trimmed(cells))
+        self.drop = columns.drop or ()
+        self.n_written = len(cells)
+        even = [cells, *(other for _, other in sample if len(other) == len(cells))]
+        filled = [any(other[i].strip() for other in even) for i in range(len(cells))]
+        n_cells = len(filled) - filled[::-1].index(True)
+
         self.names = trimmed(names[1]) if names else []
+        # R gives no name to the column of row names. One name alone may well be a title.
+        one_short = 0 < len(self.names) == n_cells - 1 or 0 < len(self.names) == len(cells) - 1
+        row_names = (
+            one_short
+            and len(self.names) < n_cells
+            and (len(self.names) > 1 or columns.drop is None or first_quoted)
+            and (0 in self.drop or _are_row_names(even[1:], first_quoted, columns.any_level))
+        )
+        if row_names:
+            self.names = ["", *self.names]
         if len(self.names) == 1 and len(cells) > 1:
             self.names = []  # A title.
-        if names and self.names and not n_cells <= len(self.names) <= len(cells):
+        if names and self.names and not len(trimmed(cells)) <= len(self.names) <= len(cells):
             raise ValueError(
                 f"line {names[0]} has {len(self.names)} names, but line {self.first_line} has "
-                f"{n_cells} cells; name every column, or pass over the names with "
+                f"{len(trimmed(cells))} cells; name every column, or pass over the names with "
                 f"skip_lines={names[0]}"
+                + ("; if the first column names the rows, give drop_columns=[0]" * one_short)
             )
         self.width = max(n_cells, len(self.names))
-        self.n_written = len(cells)
-        # A column with neither a name nor a first value is a margin, and must stay empty.
-        pairs = itertools.zip_longest(self.names, cells[: self.width], fillvalue="")
-        self.margin = np.array([not (name or cell.strip()) for name, cell in pairs])
-        keep = kept_columns(self.width, self.names, drop)
+        # A column with neither a name nor a value so far is a margin, and must stay empty.
+        pairs = itertools.zip_longest(self.names, filled[: self.width])
+        self.margin = np.array([not (name or has_cells) for name, has_cells in pairs])
+        keep = kept_columns(self.width, self.names, self.drop)
+        keep[0] &= not row_names
         self.columns = np.flatnonzero(keep & ~self.margin)
         self.margin &= keep
         if not self.columns.size:
             raise ValueError("drop_columns leaves no column")
+        self.kept_names = list(map(self._name, self.columns.tolist())) if self.names else []
+        self.ids = None if columns.drop == () else IdFinder(self.kept_names, columns.any_level)
+        self.has_numbers = np.zeros(len(self.columns), dtype=bool)
+        self.first_letter: dict[int, tuple[int, str]] = {}  # A kept column's first y, n, t or f.
 
-    def parse(self, rows: list[Row]) -> np.ndarray:
-        """Return the values of all cells, dropped ones too."""
-        cells = itertools.chain.from_iterable(map(self._fitted, rows))
-        values = np.fromiter(map(_value, cells), np.float64).reshape(len(rows), self.width)
+    def blocks(self, batches: Iterable[list[Row]]) -> Iterator[Block]:
+        """Yield each batch's block, and at the end refuse a row that sums up the others."""
+        sums, n_rows = np.zeros(len(self.columns)), 0
+        for rows in batches:
+            block = self._block(rows)
+            yield block
+            with np.errstate(over="ignore", invalid="ignore"):
+                sums += np.nansum(block.values, axis=0)
+            n_rows += len(rows)
+        (line, cells), last = rows[-1], block.values[-1]
+        # By chance, a last row may be the sum of a few rows, or of small counts.
+        adds_up = n_rows > 3 and (last > 1).sum() > 1 and np.allclose(sums / 2, last, atol=0)
+        if adds_up or _TOTAL.fullmatch(cells[0].strip()):
+            raise ValueError(f"line {line} looks like a total of the rows above it; remove it")
+
+    def _block(self, rows: list[Row]) -> Block:
+        """Return the kept columns, with NaN for missing cells."""
+        cells = list(itertools.chain.from_iterable(map(self._fitted, rows)))
+        parsed = {cell: value(cell) for cell in set(cells)}
+        values = np.fromiter(map(parsed.__getitem__, cells), np.float64).reshape(-1, self.width)
         for column in np.flatnonzero(self.margin).tolist():
             if not np.isnan(values[:, column]).all():
-                raise self._missing(self.first_line, column)
-        return values
-
-    def block(self, values: np.ndarray, rows: list[Row]) -> Block:
-        """Return the kept columns, which must be full of numbers."""
+                raise self._late_column(column)
         values = values[:, self.columns]
-        for row, index in np.argwhere(~np.isfinite(values))[:1]:
-            (line, cells), column = rows[row], self.columns[index]
-            if np.isnan(values[row, index]):
-                raise self._missing(line, column)
-            advice = f"correct it, remove the row, or give drop_columns=[{column}]"
+        if self.ids and (index := self.ids.find(values)) is not None:
+            column = self.columns[index]
+            raise id_error(self._place(self.first_line, column), column, self.drop)
+        for row, index in np.argwhere(values == TEXT)[:1]:
+            (line, written), column = rows[row], int(self.columns[index])
+            advice = f"correct it, remove the row, or give drop_columns={[*self.drop, column]}"
             if line == self.first_line:
                 advice += f"; for names give header=True, and for a title skip_lines={line}"
             raise ValueError(
-                f"{self._place(line, column)} is {quote(cells[column])}, "
+                f"{self._place(line, column)} is {quote(written[column])}, "
                 f"not a plain number or TRUE/FALSE; {advice}"
             )
-        if self.width == 1 and any(re.fullmatch("0[01]+", cells[0]) for _, cells in rows):
+        self._refuse_stray_letters(cells, parsed, values, rows)
+        if self.width == 1 and any(re.fullmatch("0[01]+", cell) for cell in parsed):
             raise ValueError("the rows are strings of bits; put commas or spaces between the bits")
-        return Block(values, lambda row, index: self._place(rows[row][0], self.columns[index]))
+        return Block(
+            values,
+            lambda row, index: self._place(rows[row][0], self.columns[index]),
+            missing="has no value",
+        )
 
-    def refuse_index(self, values: np.ndarray, first: Row) -> None:
-        """Refuse a column that numbers or labels the rows. Scaled, it would pass for data."""
-        for column in dict.fromkeys(self.columns[[0, -1]]):
-            cells, name = values[:, column], self.names[column] if self.names else None
-            finite = np.isfinite(cells).all()
-            counts = finite and len(cells) > 2 and (cells[1:] == cells[:-1] + 1).all()
-            named = name and _BOOKKEEPING.fullmatch(name) and (cells > 1).any()
-            if name == "" or named or (counts and column == self.columns[0]):
+    def _refuse_stray_letters(
+        self, cells: list[str], different: Iterable[str], values: np.ndarray, rows: list[Row]
+    ) -> None:
+        """Among numbers, a letter means something else, such as T for a trace."""
+        numbers = np.isfinite(values)
+        spellings = {cell: spelling(cell) for cell in different}
+        if set(spellings.values()) - {Spelling.NUMBER, Spelling.MISSING, Spelling.TEXT}:
+            written = np.fromiter(map(spellings.__getitem__, cells), object)
+            written = written.reshape(-1, self.width)[:, self.columns]
+            numbers = written == Spelling.NUMBER
+            letters = np.logical_or.reduce([written == kind for kind in LETTERS])
+            for index in np.flatnonzero(letters.any(axis=0)).tolist():
+                line, row = rows[letters[:, index].argmax()]
+                self.first_letter.setdefault(index, (line, row[self.columns[index]]))
+        self.has_numbers |= numbers.any(axis=0)
+        for index, (line, letter) in self.first_letter.items():
+            if self.has_numbers[index]:
                 raise ValueError(
-                    f"{self._place(first[0], column)} starts what looks like an index or labels; "
-                    f"leave the column out with drop_columns=[{column}], "
-                    "or keep it with drop_columns=[]"
+                    f"{self._place(line, self.columns[index])} is {quote(letter)}, in a column "
+                    "that also has numbers; write all its values in one way"
                 )
 
     def _fitted(self, row: Row) -> list[str]:
@@ -173,17 +181,37 @@ class _Layout:
         if n_cells <= self.width < len(cells):
             return cells[: self.width]
         if self.width < n_cells <= self.n_written:
-            raise self._missing(self.first_line, self.width)
+            raise self._late_column(self.width)
         raise ValueError(
             f"line {line} has {n_cells} cells, but line {self.first_line} has {self.width}; "
             "give every row the same number, and remove notes and totals"
+            + (f"; if line {self.first_line} has names, give header=True" * (n_cells > self.width))
         )
 
-    def _missing(self, line: int, column: int) -> ValueError:
+    def _late_column(self, column: int) -> ValueError:
         return ValueError(
-            f"{self._place(line, column)} has no value; fill it in, or remove the row or the column"
+            f"{self._place(self.first_line, column)} has no value, and later rows have one; "
+            "fill it in, name the column or remove it"
         )
+
+    def _name(self, column: int) -> str:
+        return self.names[column] if column < len(self.names) else ""
 
     def _place(self, line: int, column: int) -> str:
-        name = self.names[column] if column < len(self.names) else ""
+        name = self._name(column)
         return f"line {line}, column {column + 1}" + (f" ({quote(name)})" if name else "")
+
+
+def _are_row_names(rows: Sequence[list[str]], quoted: bool, any_level: bool) -> bool:
+    """Tell whether the first column names the rows, and cannot be data that lacks a name."""
+    rows = [cells for cells in rows if not is_empty(cells)]
+    if len({cells[0] for cells in rows}) < len(rows):
+        return False
+    values = np.array([[value(cell) for cell in cells] for cells in rows]).reshape(len(rows), -1)
+    names = values[:, 0]
+    if quoted or (names == TEXT).any():
+        return True
+    if not any_level:
+        return bool((names > 1).any())
+    counts = len(names) > 1 and np.array_equal(names, np.arange(len(names)) + 1)
+    return counts or bool(numbers_the_rows(values)[0])

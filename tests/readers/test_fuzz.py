@@ -10,8 +10,11 @@ import zipfile
 
 import numpy as np
 import pytest
+import scipy.io
+import scipy.sparse
 
 import fastgibbs as fg
+from tests.readers.files import written
 
 N_CASES = int(os.environ.get("FASTGIBBS_FUZZ", "300"))
 PIECES = [
@@ -20,13 +23,7 @@ PIECES = [
 ]
 JSON_VALUES = [None, True, -1, 0, 3, 2**70, 0.5, float("nan"), "", "DBN", "RBM", [], [[]], {}]
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-
-
-def written(save, *arrays):
-    stream = io.BytesIO()
-    save(stream, *arrays)
-    return stream.getvalue()
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:.*invalid escape")
 
 
 DATA = {
@@ -37,6 +34,15 @@ DATA = {
     "npy": written(np.save, np.eye(3)),
     "npz": written(np.savez_compressed, np.eye(3, dtype=bool)),
     "idx": struct.pack(">HBB3I", 0, 8, 3, 2, 2, 2) + bytes([0, 1] * 4),
+    "r": b'"a" "b"\n"1" T NA\n"2" F 1\n',
+    "marked": b"# tag,a,b\n#x,y,1\n,,\nz,n,0\n",
+    "records": written(np.save, np.ones(2, [("a", "?"), ("b", "f4")])),
+    "arff": b"@relation r\n@attribute a real\n@attribute 'b c' {n,y}\n@data\n1,'y'\n{0 1, 1 y}\n",
+    "libsvm": b"1 1:1 3:0.5\n-1 qid:2 2:1 # note\n",
+    "coordinate": b"%%MatrixMarket matrix coordinate real symmetric\n3 3 2\n2 1 1\n3 3 0.5\n",
+    "array": b"%%MatrixMarket matrix array integer symmetric\n2 2\n1\n0\n1\n",
+    "matlab": written(scipy.io.savemat, {"x": np.eye(2, dtype=bool)}),
+    "matlab sparse": written(scipy.io.savemat, {"x": scipy.sparse.csc_array(np.eye(3))}),
 }
 MODELS = {
     "edges": b"4 3\n1 2 1\n3 2 -2\n1 4 0.5\n",
@@ -58,6 +64,7 @@ def attempts(read, path, make_case):
     rng = random.Random(0)
     n_refused = 0
     for _ in range(N_CASES):
+        path.unlink(missing_ok=True)  # Writing over a file waits for the disk.
         path.write_bytes(make_case(rng))
         try:
             result = read(path)
@@ -71,8 +78,14 @@ def attempts(read, path, make_case):
     assert n_refused > 0
 
 
-@pytest.mark.parametrize("options", [{}, {"scale": 9, "header": True, "drop_columns": [0]}])
-@pytest.mark.parametrize("name", DATA)
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((name, {}) for name in DATA),
+        *((name, {"scale": 9, "header": True, "drop_columns": [0]}) for name in ("csv", "spaces")),
+        *((name, {"threshold": 0, "drop_columns": [0]}) for name in ("semicolons", "marked")),
+    ],
+)
 def test_data(name, options, tmp_path):
     def read(path):
         return fg.read_data(path, **options)

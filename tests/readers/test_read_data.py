@@ -12,27 +12,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import fastgibbs as fg
+from tests.readers.files import written
 
 TABLE = [[0, 1, 1], [1, 0, 1], [0, 0, 0], [1, 1, 0]]
 CLEAN = "0,1,1\n1,0,1\n0,0,0\n1,1,0\n"
 GREY = np.arange(24, dtype=np.uint8).reshape(2, 3, 4) * 11
-
-
-@pytest.fixture(scope="module")
-def read(tmp_path_factory):
-    path = tmp_path_factory.mktemp("data") / "file"
-
-    def read(content, **options):
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return fg.read_data(path, **options)
-
-    return read
-
-
-def written(save, *arrays, **options):
-    stream = io.BytesIO()
-    save(stream, *arrays, **options)
-    return stream.getvalue()
 
 
 def idx(array):
@@ -51,7 +35,7 @@ def idx(array):
         CLEAN.replace(",", " , "),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
-        CLEAN.replace("\n", "\n\n,,\n"),
+        CLEAN.replace("\n", "\n\n") + ",,\n\n,,\n",
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace("0", "FALSE").replace("1", "True"),
         CLEAN.replace("0", "no").replace("1", '"yes"'),
