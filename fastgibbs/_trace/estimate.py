@@ -29,7 +29,7 @@ class Estimate:
     Attributes
     ----------
     value
-        The mean.
+        The mean, or the function of means that `Trace.derived` was given.
     stderr
         Its Monte Carlo standard error, which allows for correlation between draws.
     ess
@@ -74,21 +74,23 @@ class Estimate:
 
 def estimate(blocks: Iterable[np.ndarray], shape: tuple[int, ...]) -> Estimate:
     """Estimate the mean of a (chain, draw, ...) series, given as consecutive blocks of draws."""
-    n_chains, n_draws, *quantity = shape
+    quantity = shape[2:]
     width = math.prod(quantity)
-    fewest = MIN_BATCHES if n_chains < MIN_BATCHES else MIN_DRAWS  # many chains give the error
-    length = max(fewest, min(MAX_POINTS, MAX_VALUES // width) // n_chains)
-    batches = _Batches(n_chains, n_draws, width, batch_size=-(-n_draws // length))
+    batches = Batches.within(shape, MAX_POINTS, width)
+    for block in blocks:
+        batches.add(block)
     with np.errstate(all="ignore"):
-        for block in blocks:
-            batches.add(block.reshape(n_chains, -1, width))
         columns = np.array([batches.judge(k) for k in range(width)]).T
     value, stderr, ess, rhat = (c.reshape(quantity) if quantity else c.item() for c in columns)
     return Estimate(value, stderr, ess, rhat, batches.size)
 
 
-class _Batches:
-    """Sums over each batch, and of all squares, taken about the first value to keep precision."""
+class Batches:
+    """Sums over each batch, and of all squares.
+
+    They are taken about the first value, to keep precision, and in a `unit` near the largest
+    value, so that squares neither overflow nor vanish. As a power of two, it rounds nothing.
+    """
 
     def __init__(self, n_chains: int, n_draws: int, width: int, batch_size: int) -> None:
         self.size = batch_size
@@ -96,17 +98,56 @@ class _Batches:
         self.sums = np.zeros((n_chains, -(-n_draws // batch_size), width))
         self.squares = np.zeros(width)
         self.origin = np.zeros(width)
+        self.unit = np.full(width, np.finfo(float).tiny)
 
-    def add(self, block: np.ndarray) -> None:
+    @classmethod
+    def within(cls, shape: tuple[int, ...], max_points: int, all_widths: int) -> "Batches":
+        """Return the shortest batches that keep a series, and those beside it, in the limits."""
+        n_chains, n_draws, *quantity = shape
+        fewest = MIN_BATCHES if n_chains < MIN_BATCHES else MIN_DRAWS  # many chains give the error
+        length = max(fewest, min(max_points, MAX_VALUES // all_widths) // n_chains)
+        return cls(n_chains, n_draws, math.prod(quantity), batch_size=-(-n_draws // length))
+
+    @np.errstate(all="ignore")
+    def add(self, block: np.ndarray) -> np.ndarray:
+        """Take in the next (chain, draw, ...) values, and return them."""
+        values = block.reshape(len(self.sums), -1, len(self.unit)).astype(float, order="C")
+        self._widen(np.maximum(values.max(axis=(0, 1)), -values.min(axis=(0, 1))))
+        values /= self.unit
         if not self.n_draws:
-            self.origin = np.nan_to_num(block[0, 0].astype(float), posinf=0.0, neginf=0.0)
-        values = block - self.origin
+            self.origin = np.nan_to_num(values[0, 0], posinf=0.0, neginf=0.0)
+        values -= self.origin
         batch = (self.n_draws + np.arange(values.shape[1])) // self.size
         edges = np.flatnonzero(np.diff(batch, prepend=-1))
         sums = values if self.size == 1 else np.add.reduceat(values, edges, axis=1)
         self.sums[:, batch[0] : batch[-1] + 1] += sums
         self.squares += np.square(values, out=values).sum(axis=(0, 1))
         self.n_draws += values.shape[1]
+        return block
+
+    def _widen(self, largest: np.ndarray) -> None:
+        unit = np.ldexp(0.5, np.frexp(np.maximum(largest, self.unit))[1])
+        if (unit != self.unit).any():
+            ratio, self.unit = self.unit / unit, unit
+            self.sums *= ratio
+            self.origin *= ratio
+            self.squares *= ratio**2
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """(batch,): the number of draws in each of a chain's batches."""
+        return np.diff(np.arange(0, self.n_draws, self.size), append=self.n_draws)
+
+    @property
+    def rest(self) -> np.ndarray:
+        """(batch,): the number of draws, in all chains, that lie outside such a batch."""
+        return len(self.sums) * self.n_draws - self.sizes
+
+    @np.errstate(all="ignore")
+    def means_without_each(self) -> np.ndarray:
+        """Return (chain, batch, component): the mean of all draws outside each batch."""
+        others = self.sums.sum(axis=(0, 1)) - self.sums
+        return self.unit * (self.origin + others / self.rest[:, None])
 
     def judge(self, k: int) -> tuple[float, float, float, float]:
         """Return the value, standard error, ESS and R-hat of component k."""
@@ -115,7 +156,7 @@ class _Batches:
         sums = self.sums[..., k]
         n = len(sums) * self.n_draws
         mean = sums.sum() / n
-        value = self.origin[k] + mean
+        value = self.unit[k] * (self.origin[k] + mean)
         spread = np.sqrt((self.squares[k] - n * mean**2) / np.float64(n - 1))
         if not 0 < spread < np.inf:  # arviz-stats gives a constant series the full count
             return value, np.nan, np.nan, np.nan
@@ -128,7 +169,7 @@ class _Batches:
             error = array_stats.mcse(points, chain_axis=0, draw_axis=1, method="mean")
             error = np.float64(error) * np.sqrt(points.size * self.size / n)
         rhat = _rank_rhat(points) if self.size == 1 else _rhat_of_batches(points, self.size)
-        return value, spread * error, error**-2, rhat
+        return value, spread * error * self.unit[k], error**-2, rhat
 
 
 def _error_between(means: np.ndarray, n_draws: int) -> float:

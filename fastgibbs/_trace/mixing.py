@@ -46,14 +46,8 @@ def doubts(name: str, estimate: Estimate) -> list[str]:
     ]
 
 
-def mixing_warning(found: list[str], tempered: bool) -> MixingWarning:
-    """Return the warning that lists the doubts and says what to try."""
-    remedy = (
-        "more replicas, if trace.swap_rates or trace.round_trips are low"
-        if tempered
-        else "sampler=fastgibbs.Tempering(), if the model has several modes"
-    )
+def mixing_warning(found: list[str], advice: str) -> MixingWarning:
+    """Return the warning that lists the doubts, each once, and says what to try."""
     return MixingWarning(
-        f"{'; '.join(found)}. The chains may not have mixed: try more draws, a longer burn_in, "
-        f"or {remedy}"
+        f"{'; '.join(dict.fromkeys(found))}. The chains may not have mixed: {advice}"
     )

@@ -1,24 +1,29 @@
 """The public face of a run's draws."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastgibbs._checks import check_count
 from fastgibbs._models import Model, unpack
 from fastgibbs._samplers import Sampler
+from fastgibbs._trace.advice import remedies
 from fastgibbs._trace.arviz_export import to_arviz
 from fastgibbs._trace.counts import Counts
 from fastgibbs._trace.draws import Draws, Observables
 from fastgibbs._trace.estimate import Estimate
-from fastgibbs._trace.expectations import column_keys, estimate_column, estimate_function
+from fastgibbs._trace.expectations import ONE_SIDED, Series, as_series, column_keys
+from fastgibbs._trace.jackknife import estimate_derived
 from fastgibbs._trace.mixing import mixing_warning
-from fastgibbs._trace.statistics import Observable
+from fastgibbs._trace.statistics import Observable, overlap
 from fastgibbs._trace.summary import Summary
+
+_SLOW_SWEEPS = 10  # for each independent draw
 
 
 class Trace:
@@ -107,6 +112,19 @@ class Trace:
         """(chain, draw), read-only: the mean of each state's units, in the model's own values."""
         return self._draws.whole("magnetization")
 
+    @cached_property
+    def overlap(self) -> np.ndarray:
+        """(pair, draw), read-only: the mean product of the spins of chains 2k and 2k + 1.
+
+        Units that are 0 or 1 count as spins of -1 or +1. An odd last chain is left out.
+        """
+        if self.n_chains < 2:
+            raise ValueError("an overlap compares two chains: sample with n_chains=2 or more")
+        blocks = self._draws.blocks("packed") if self.n_draws else [self.packed]
+        values = np.concatenate([overlap(self.model, block) for block in blocks], axis=1)
+        values.flags.writeable = False
+        return values
+
     @property
     def observables(self) -> Mapping[str, np.ndarray]:
         """For each name in ``sample(observables=...)``, its (chain, draw, ...) values."""
@@ -135,14 +153,15 @@ class Trace:
         """(chain,): how often a replica crossed the ladder and came back; None if untempered."""
         return self._draws.end.arrays["round_trips"].copy() if self._tempered else None
 
-    def expectation(self, f: Observable | str) -> Estimate:
+    def expectation(self, f: Observable | str | ArrayLike) -> Estimate:
         """Estimate a mean, with a `MixingWarning` if the chains do not support it.
 
         Parameters
         ----------
-        f : callable or str
+        f : callable, str or array_like
             A function from (n, unit) int8 states to (n, ...) values, which is called on blocks
-            of draws; or "energy", "magnetization" or the name of a recorded observable.
+            of draws; or "energy", "magnetization" or the name of a recorded observable; or the
+            values themselves, as (chain, draw, ...) or, like `overlap`, as (pair, draw, ...).
 
         Returns
         -------
@@ -155,15 +174,45 @@ class Trace:
         >>> trace.expectation(lambda x: x).value.round(1)
         array([0.7, 0.7])
         """
-        self._require_draws()
-        if isinstance(f, str):
-            result, found = estimate_column(self._draws, f)
-        elif callable(f):
-            result, found = estimate_function(self._draws, f)
-        else:
-            raise TypeError(f"f must be a function of the states or a name, got {type(f).__name__}")
-        if found:
-            warnings.warn(mixing_warning(found, self._tempered), stacklevel=2)
+        result, found = self._series(f, "f").judge()
+        self._warn(found, [result])
+        return result
+
+    def derived(self, f: Callable[..., Any], /, **series: Observable | str | ArrayLike) -> Estimate:
+        """Estimate a function of means, with a jackknife error that allows for autocorrelation.
+
+        It warns like `expectation`, about each series.
+
+        Parameters
+        ----------
+        f : callable
+            A smooth function that takes the mean of each series by its keyword, and returns a
+            number or an array.
+        **series : array_like, str or callable
+            Anything that `expectation` takes.
+
+        Returns
+        -------
+        Estimate
+            Its `ess` and `rhat` are the worst of those of the series.
+
+        Examples
+        --------
+        The Binder ratio at the critical point:
+
+        >>> import fastgibbs as fg
+        >>> trace = fg.sample(fg.Ising.lattice((8, 8)), 2000, beta=0.4407, seed=0)
+        >>> m = trace.magnetization
+        >>> round(trace.derived(lambda a, b: 1 - b / (3 * a**2), a=m**2, b=m**4).value, 1)
+        0.6
+        """
+        if not callable(f):
+            raise TypeError(f"f must be a function of the means, got {type(f).__name__}")
+        if not series:
+            raise TypeError("name the series whose means f takes: derived(lambda e: e, e='energy')")
+        checked = {name: self._series(given, name) for name, given in series.items()}
+        result, found = estimate_derived(f, checked)
+        self._warn(found, [result])
         return result
 
     def summary(self) -> dict[str, Estimate]:
@@ -180,11 +229,10 @@ class Trace:
         >>> list(fg.sample(fg.RBM([[1.0]]), 1000, seed=0).summary())
         ['energy', 'magnetization']
         """
-        self._require_draws()
-        judged = {name: estimate_column(self._draws, name) for name in column_keys(self._draws)}
-        if found := [doubt for _, doubts in judged.values() for doubt in doubts]:
-            warnings.warn(mixing_warning(found, self._tempered), stacklevel=2)
-        return Summary({name: result for name, (result, _) in judged.items()})
+        judged = {name: self._series(name, name).judge() for name in column_keys(self._draws)}
+        summary = Summary({name: result for name, (result, _) in judged.items()})
+        self._warn([doubt for _, doubts in judged.values() for doubt in doubts], summary.values())
+        return summary
 
     def window(self, start: int, stop: int | None = None) -> "Trace":
         """Return the trace of draws ``[start:stop]`` of every chain, without reading them.
@@ -235,6 +283,17 @@ class Trace:
     @property
     def _tempered(self) -> bool:
         return "swaps" in self._draws.end.arrays
+
+    def _series(self, given: Any, name: str) -> Series:
+        self._require_draws()
+        return as_series(self._draws, given, name)
+
+    def _warn(self, found: list[str], results: Iterable[Estimate]) -> None:
+        """Warn the caller of a public method, if there are doubts."""
+        if found:
+            most = self.n_chains * self.n_draws * self.thin / _SLOW_SWEEPS
+            slow = ONE_SIDED in found or not all(np.any(result.ess > most) for result in results)
+            warnings.warn(mixing_warning(found, remedies(self._draws.end, slow)), stacklevel=3)
 
     def _require_draws(self) -> None:
         if not self.n_draws:

@@ -62,10 +62,14 @@ def test_batch_means_give_the_split_rhat_of_the_draws(monkeypatch):
     assert whole(series).rhat == pytest.approx(expected, rel=1e-3)
 
 
-@pytest.mark.parametrize("scale", [1e-30, 1e30])
+@pytest.mark.parametrize("scale", [1e-300, 1e-200, 1e-30, 1e30, 1e200, 1e307])
 def test_the_scale_of_a_quantity_does_not_matter(scale):
     series = autoregressive(0.8, (4, 500))
-    assert whole(series * scale).ess == pytest.approx(whole(series).ess)
+    series[:, :100] = 0  # so that the first block does not show the scale
+    plain, scaled = whole(series), estimate(np.split(series * scale, 5, axis=1), series.shape)
+    assert (scaled.value / scale, scaled.stderr / scale, scaled.ess, scaled.rhat) == pytest.approx(
+        (plain.value, plain.stderr, plain.ess, plain.rhat)
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,59 @@
+"""What to try when chains have not mixed."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastgibbs._core import Snapshot
+from fastgibbs._models import BoltzmannMachine, Ising, Model, matrix_of
+
+_MAX_DEGREE = 16
+_SMALL = 0.05  # as a share of the couplings' total size
+
+
+def remedies(chains: Snapshot, slow: bool) -> str:
+    """Return the advice for these chains; `slow` says that their autocorrelation is long."""
+    advice = "try more draws, a longer burn_in, or " + (
+        "more replicas, if trace.swap_rates or trace.round_trips are low"
+        if "swaps" in chains.arrays
+        else "sampler=fastgibbs.Tempering(), if the model has several modes"
+    )
+    in_use = any(getattr(part, "_flips_clusters", False) for part in chains.sampler._parts())
+    if slow and not in_use and suits_clusters(chains.model):
+        advice += (
+            ". The autocorrelation is long, and this model suits cluster moves: "
+            "sampler=fastgibbs.SwendsenWang() or fastgibbs.Wolff() may be much faster"
+        )
+    return advice
+
+
+def suits_clusters(model: Model) -> bool:
+    """Say whether the model is sparse and mostly unfrustrated, with small fields."""
+    if not isinstance(model, Ising | BoltzmannMachine):
+        return False
+    matrix: Any = matrix_of(model)
+    n_bonds = matrix.count_nonzero() if sparse.issparse(matrix) else np.count_nonzero(matrix)
+    if not 0 < n_bonds <= model.n_units * min(_MAX_DEGREE, model.n_units / 2):
+        return False
+    spins = model.to_ising()
+    couplings = sparse.csr_array(spins.couplings)
+    total = abs(couplings.data).sum()
+    if abs(spins.field).sum() > _SMALL * total:
+        return False
+    negative = -couplings.data.clip(max=0).sum() / total
+    return bool(
+        negative <= _SMALL
+        or _unfrustrated(couplings)
+        or (negative >= 1 - _SMALL and _unfrustrated(-abs(couplings)))
+    )
+
+
+def _unfrustrated(couplings: Any) -> bool:
+    """Say whether some state satisfies every bond: no chain of bonds ties a spin to its reverse."""
+    from scipy.sparse.csgraph import connected_components
+
+    agree, differ = couplings > 0, couplings < 0
+    both_signs = sparse.block_array([[agree, differ], [differ, agree]])
+    up, down = np.split(connected_components(both_signs, directed=False)[1], 2)
+    return bool((up != down).all())
