@@ -14,9 +14,10 @@ from fastgibbs._chains import Chains
 from fastgibbs._checks import Seed, check_beta, check_count, derive_seed, resolve_seed
 from fastgibbs._extras import require
 from fastgibbs._models import BoltzmannMachine, Ising, Model, check_model, parameters
+from fastgibbs._models.arrays import as_numbers
 from fastgibbs._samplers import Sampler
 from fastgibbs._sampling import anneal
-from fastgibbs._sampling.schedule import check_betas
+from fastgibbs._sampling.schedule import check_betas, default_betas
 
 if TYPE_CHECKING:
     import dimod
@@ -26,6 +27,8 @@ else:
 __all__ = ["GibbsSampler", "from_bqm", "to_bqm"]
 
 _N_SWEEPS = 1000
+_FROZEN = 1e30  # the largest beta that kernels take, which stands for infinity
+_SCHEDULE_TYPES = ("linear", "geometric", "custom")
 
 
 def from_bqm(
@@ -117,12 +120,13 @@ class GibbsSampler(dimod.Sampler, dimod.Initialized):
     @property
     def parameters(self) -> dict[str, list[str]]:
         """The keywords of `sample`."""
-        return {name: [] for name in GibbsSampler.sample.__kwdefaults__ or ()}
+        keywords: dict[str, list[str]] = {k: [] for k in GibbsSampler.sample.__kwdefaults__ or ()}
+        return keywords | {"beta_schedule_type": ["beta_schedule_options"]}
 
     @property
     def properties(self) -> dict[str, Any]:
-        """Nothing: the sampler has no hardware to describe."""
-        return {}
+        """The values that `beta_schedule_type` takes."""
+        return {"beta_schedule_options": _SCHEDULE_TYPES}
 
     def sample(
         self,
@@ -133,7 +137,10 @@ class GibbsSampler(dimod.Sampler, dimod.Initialized):
         beta: float | None = None,
         beta_range: tuple[float, float] | None = None,
         beta_schedule: ArrayLike | None = None,
+        beta_schedule_type: str = "geometric",
+        num_sweeps_per_beta: int = 1,
         initial_states: Any = None,
+        initial_states_generator: str = "random",
         sampler: Sampler | None = None,
         seed: Seed = None,
         threads: int | None = None,
@@ -142,8 +149,8 @@ class GibbsSampler(dimod.Sampler, dimod.Initialized):
         """Return one state from each of `num_reads` independent chains.
 
         At one temperature that is the chain's last state. When annealing it is the chain's best.
-        Give at most one of `beta`, `beta_range` and `beta_schedule`; with none, the annealing
-        schedule follows from the sizes of the biases.
+        Without `beta`, `beta_range` or `beta_schedule`, the annealing schedule follows from the
+        sizes of the biases. A beta of ``inf`` allows no move that raises the energy.
 
         Parameters
         ----------
@@ -152,16 +159,23 @@ class GibbsSampler(dimod.Sampler, dimod.Initialized):
         num_reads : int, optional
             By default the number of `initial_states`, or 1.
         num_sweeps : int, optional
-            The sweeps of each chain: by default one for each of `beta_schedule`, or 1000.
+            The sweeps of each chain: by default `num_sweeps_per_beta` for each of `beta_schedule`,
+            or 1000. With 0, the reads are the initial states.
         beta : float, optional
             Sample at this inverse temperature.
         beta_range : (float, float), optional
-            Anneal geometrically from the first to the second.
+            Anneal from the first to the second. Beside `beta_schedule`, it must be its two ends.
         beta_schedule : array_like, optional
             Anneal through these, interpolated linearly to `num_sweeps`. A range or a schedule
             that is constant means the same as `beta`.
+        beta_schedule_type : {"geometric", "linear", "custom"}
+            How a range is crossed. "custom" needs `beta_schedule`.
+        num_sweeps_per_beta : int
+            The sweeps at each beta of a range or a schedule.
         initial_states : samples-like, optional
-            Where the first chains start. The others start at random.
+            Where the first chains start.
+        initial_states_generator : {"random", "tile", "none"}
+            Whether the other chains start at random, repeat those states, or are an error.
         sampler : sampler, optional
             At one temperature, what moves the chains, such as `fastgibbs.Tempering`.
         seed : int, SeedSequence or Generator, optional
@@ -173,42 +187,64 @@ class GibbsSampler(dimod.Sampler, dimod.Initialized):
         Returns
         -------
         dimod.SampleSet
-            With ``info["seed"]``, which repeats the run.
+            Its ``info`` has ``seed``, which repeats the run, ``beta_range`` and
+            ``beta_schedule_type``.
         """
         self.remove_unknown_kwargs(**unknown)
         seed = resolve_seed(seed)
         if num_reads is not None:
             num_reads = check_count(num_reads, "num_reads")
-        betas, num_sweeps = _schedule(beta, beta_range, beta_schedule, num_sweeps)
-        constant = betas[0] if betas is not None and betas.min() == betas.max() else None
+        labels = list(_check_bqm(bqm).variables)
+        model = from_bqm(bqm) if labels else None
+        ends, schedule = _given_betas(beta, beta_range, beta_schedule, beta_schedule_type)
+        per_beta = check_count(num_sweeps_per_beta, "num_sweeps_per_beta")
+        if num_sweeps is None:
+            scheduled = 0 if schedule is None else len(schedule) * per_beta
+            num_sweeps = scheduled if scheduled > 1 else _N_SWEEPS
+        num_sweeps = check_count(num_sweeps, "num_sweeps", minimum=0)
+
+        betas = None  # the default schedule
+        is_default = ends is None and beta_schedule_type == "geometric"
+        if ends is None:
+            ends = [1.0, 1.0] if model is None else default_betas(model, 2).tolist()
+        if not is_default:
+            betas = _sweep_betas(ends, schedule, beta_schedule_type, num_sweeps, per_beta)
+        constant = None
+        if betas is not None and betas.min() == betas.max() and ends[0] < np.inf:
+            constant = betas[0]
         if sampler is not None and constant is None:
-            raise ValueError("sampler is for sampling at one temperature, so pass beta too")
-        labels, init, n_chains = list(_check_bqm(bqm).variables), None, num_reads or 1
+            raise ValueError("sampler is for sampling at one temperature, so pass beta, below inf")
+        init, n_chains = None, num_reads or 1
         if initial_states is not None:
-            init = self._initial_states(bqm, initial_states, num_reads, seed)
+            init = self._starts(bqm, initial_states, initial_states_generator, num_reads, seed)
             n_chains = len(init)
 
         options: dict[str, Any] = {"init": init, "seed": seed, "threads": threads}
-        if not labels:
+        if model is None:
             states = np.empty((n_chains, 0), np.int8)
-        elif constant is not None:
-            chains = Chains(from_bqm(bqm), n_chains, sampler=sampler, beta=constant, **options)
+        elif constant is not None or not num_sweeps:
+            chains = Chains(model, n_chains, sampler=sampler, beta=constant or 0.0, **options)
             chains.advance(num_sweeps)
             states = chains.states
         else:
             options |= {"n_chains": n_chains, "n_sweeps": num_sweeps, "betas": betas}
-            states = anneal(from_bqm(bqm), progress=False, **options).states
-        return dimod.SampleSet.from_samples_bqm((states, labels), bqm, info={"seed": seed})
+            states = anneal(model, progress=False, **options).states
+        info = {
+            "seed": seed,
+            "beta_range": beta_range if isinstance(beta_range, list | tuple) else ends,
+            "beta_schedule_type": beta_schedule_type if schedule is None else "custom",
+        }
+        return dimod.SampleSet.from_samples_bqm((states, labels), bqm, info=info)
 
-    def _initial_states(
-        self, bqm: dimod.BinaryQuadraticModel, states: Any, num_reads: int | None, seed: int
+    def _starts(
+        self, bqm: dimod.BinaryQuadraticModel, states: Any, rest: Any, reads: int | None, seed: int
     ) -> np.ndarray:
         """Return a row for each read, with the columns in the order of `bqm.variables`."""
         if isinstance(states, list | tuple) and all(isinstance(row, Mapping) for row in states):
             # dimod mixes up the values of mappings that list their keys in different orders.
             states = [{v: row[v] for v in bqm.variables if v in row} | dict(row) for row in states]
         own_seed = derive_seed(seed, "reads") % 2**31
-        given = self.parse_initial_states(bqm, states, "random", num_reads, own_seed).initial_states
+        given = self.parse_initial_states(bqm, states, rest, reads, own_seed).initial_states
         return given.record.sample[:, [given.variables.index(label) for label in bqm.variables]]
 
 
@@ -221,21 +257,55 @@ def _check_bqm(bqm: Any) -> dimod.BinaryQuadraticModel:
     return bqm
 
 
-def _schedule(
-    beta: Any, beta_range: Any, beta_schedule: Any, num_sweeps: int | None
-) -> tuple[np.ndarray | None, int]:
-    """Return the betas that the keywords stand for, None for the default, and the sweeps."""
-    if sum(given is not None for given in (beta, beta_range, beta_schedule)) > 1:
-        raise ValueError("give only one of beta, beta_range and beta_schedule")
-    betas, default = None, _N_SWEEPS
+def _given_betas(
+    beta: Any, beta_range: Any, beta_schedule: Any, kind: Any
+) -> tuple[list[float] | None, np.ndarray | None]:
+    """Check the keywords, and return the first and last beta and the schedule, where given."""
+    if kind not in _SCHEDULE_TYPES:
+        raise ValueError(f"beta_schedule_type must be one of {_SCHEDULE_TYPES}, got {kind!r}")
     if beta is not None:
-        betas = np.array([check_beta(beta)])
-    elif beta_schedule is not None:
-        betas = check_betas(beta_schedule)
-        default = len(betas) if len(betas) > 1 else _N_SWEEPS
-    elif beta_range is not None:
-        ends = check_betas(beta_range)
-        if len(ends) != 2 or not ends.all():
-            raise ValueError(f"beta_range must be two positive numbers, got {beta_range!r}")
-        betas = ends[0] * (ends[1] / ends[0]) ** np.linspace(0, 1, _N_SWEEPS)
-    return betas, default if num_sweeps is None else check_count(num_sweeps, "num_sweeps")
+        if beta_range is not None or beta_schedule is not None:
+            raise ValueError("give only one of beta, and beta_range or beta_schedule")
+        return [beta if beta == np.inf else check_beta(beta)] * 2, None
+    ends = None if beta_range is None else _as_betas(beta_range, "beta_range").tolist()
+    if ends is not None and len(ends) != 2:
+        raise ValueError(f"beta_range must be two numbers, got {beta_range!r}")
+    if beta_schedule is None:
+        if kind == "custom":
+            raise ValueError('beta_schedule_type="custom" needs beta_schedule')
+        if kind == "geometric" and ends is not None and min(ends) == 0 < max(ends):
+            raise ValueError(
+                f"a geometric beta_range must be two positive numbers, got {beta_range!r}; "
+                'beta_schedule_type="linear" can start at 0'
+            )
+        return ends, None
+    schedule = _as_betas(beta_schedule, "beta_schedule")
+    own_ends = schedule[[0, -1]].tolist()
+    if ends not in (None, own_ends):
+        raise ValueError(
+            f"beta_range is {ends}, but beta_schedule runs from {own_ends[0]} to {own_ends[1]}: "
+            "give only one of them"
+        )
+    return own_ends, schedule
+
+
+def _as_betas(values: Any, name: str) -> np.ndarray:
+    betas = np.array(as_numbers(values, name), np.float64)
+    check_betas(np.minimum(betas, _FROZEN))
+    return betas
+
+
+def _sweep_betas(
+    ends: list[float], schedule: np.ndarray | None, kind: str, n_sweeps: int, per_beta: int
+) -> np.ndarray:
+    """Return finite betas, which `anneal` interpolates to the sweeps."""
+    first, last = np.minimum(ends, _FROZEN)
+    if schedule is not None:
+        betas = np.minimum(schedule, _FROZEN)
+    elif first == last:
+        betas = np.array([last])
+    else:
+        n_betas = _N_SWEEPS if per_beta == 1 else max(1, n_sweeps // per_beta)
+        x = np.linspace(0, 1, n_betas) if n_betas > 1 else np.ones(1)
+        betas = first + (last - first) * x if kind == "linear" else first * (last / first) ** x
+    return np.repeat(np.minimum(betas, _FROZEN), per_beta if len(betas) > 1 else 1)

@@ -8,6 +8,7 @@ import fastgibbs as fg
 
 dimod = pytest.importorskip("dimod")
 
+from fastgibbs.interop import dimod as interop  # noqa: E402
 from fastgibbs.interop.dimod import GibbsSampler, from_bqm, to_bqm  # noqa: E402
 
 LABELS = ["z", 3, ("a", 1), 0, frozenset([2])]
@@ -81,8 +82,78 @@ def test_annealing_finds_the_ground_state_and_repeats(vartype, options):
     samples = sampler.sample(bqm, num_reads=10, num_sweeps=200, seed=2, **options)
     assert len(samples) == 10
     assert samples.first.energy == pytest.approx(dimod.ExactSolver().sample(bqm).first.energy)
-    again = sampler.sample(bqm, num_reads=10, num_sweeps=200, **samples.info, **options)
+    again = sampler.sample(bqm, num_reads=10, num_sweeps=200, seed=samples.info["seed"], **options)
     assert again == samples
+
+
+CUSTOM = {"beta_schedule_type": "custom"}
+DWAVE_CALLS = [
+    {"beta_range": (0, 5), "beta_schedule_type": "linear", "num_sweeps": 11},
+    {"beta_range": [0.1, 5], "num_sweeps": 12, "num_sweeps_per_beta": 3},
+    {"beta_range": (0.1, 5), "num_sweeps": 1},
+    {"beta_range": (0.5, 4), "beta_schedule": [0.5, 1, 4], "num_sweeps_per_beta": 2, **CUSTOM},
+    {"beta_range": (0, np.inf), "beta_schedule": [0, 1, np.inf], **CUSTOM},
+]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("options", DWAVE_CALLS)
+def test_each_sweep_has_the_beta_that_dwave_samplers_gives_it(monkeypatch, options):
+    theirs = pytest.importorskip("dwave.samplers.sa.sampler")
+    seen, their_kernel, our_driver = {}, theirs.simulated_annealing, interop.anneal
+
+    def spy_on_theirs(*args):
+        seen["theirs"] = np.repeat(args[6], args[5])
+        return their_kernel(*args)
+
+    def spy_on_ours(model, **kwargs):
+        n, betas = kwargs["n_sweeps"], kwargs["betas"]
+        seen["ours"] = np.interp(range(n), np.linspace(0, n - 1, len(betas)), betas)
+        return our_driver(model, **kwargs)
+
+    monkeypatch.setattr(theirs, "simulated_annealing", spy_on_theirs)
+    monkeypatch.setattr(interop, "anneal", spy_on_ours)
+    expected = theirs.SimulatedAnnealingSampler().sample(make_bqm("SPIN"), **options).info
+    info = GibbsSampler().sample(make_bqm("SPIN"), **options).info
+    np.testing.assert_allclose(seen["ours"], np.minimum(seen["theirs"], 1e30))
+    for key in ("beta_range", "beta_schedule_type"):
+        assert info[key] == expected[key]
+
+
+@both_vartypes
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "options",
+    [{"beta": np.inf}, {"beta_schedule": [np.inf]}, {"beta_schedule": [1] + [np.inf] * 49}],
+)
+def test_an_infinite_beta_ends_in_a_local_minimum(vartype, options):
+    bqm = make_bqm(vartype, range(12))
+    samples = GibbsSampler().sample(bqm, num_reads=70, num_sweeps=50, seed=0, **options)
+    states = columns(samples, bqm)[:, None]
+    flipped = np.where(np.eye(12), sum(bqm.vartype.value) - states, states)
+    assert (from_bqm(bqm).energy(flipped) > samples.record.energy[:, None]).all()
+    assert samples.info["beta_range"][1] == np.inf
+
+
+@both_vartypes
+@pytest.mark.parametrize("options", [{}, {"beta": 9}, {"beta_range": (1, 9)}])
+def test_no_sweeps_return_the_initial_states(vartype, options):
+    bqm = make_bqm(vartype)
+    start = dimod.ExactSolver().sample(bqm)
+    options = options | {"num_sweeps": 0, "initial_states_generator": "tile", "num_reads": 64}
+    samples = GibbsSampler().sample(bqm, initial_states=start, **options)
+    assert np.array_equal(columns(samples, bqm), np.tile(columns(start, bqm), (2, 1)))
+    assert len(GibbsSampler().sample(bqm, seed=0, **options).aggregate()) > 16  # random ones
+
+
+@pytest.mark.parametrize("kind", ["geometric", "linear"])
+def test_the_default_range_is_reported_and_follows_the_scale(kind):
+    def ends(bqm):
+        return GibbsSampler().sample(bqm, num_sweeps=3, beta_schedule_type=kind).info["beta_range"]
+
+    hot, cold = ends(make_bqm("SPIN"))
+    assert 0 < hot < cold
+    assert ends(make_bqm("SPIN") * 4) == pytest.approx([hot / 4, cold / 4])
 
 
 def test_initial_states_are_matched_by_label():
@@ -109,7 +180,14 @@ def test_an_unknown_keyword_warns():
         ({"beta": 1, "beta_range": (1, 2)}, "only one"),
         ({"beta_range": (0, 2)}, "two positive"),
         ({"num_reads": 0}, "num_reads"),
-        ({"num_sweeps": 0}, "num_sweeps"),
+        ({"num_sweeps": -1}, "num_sweeps"),
+        ({"num_sweeps_per_beta": 0}, "num_sweeps_per_beta"),
+        ({"beta_range": (1, 2, 3)}, "two numbers"),
+        ({"beta_range": (1, 3), "beta_schedule": [1, 2]}, "runs from 1.0 to 2.0"),
+        ({"beta_schedule": [1, np.nan]}, "finite"),
+        ({"beta_schedule": [-np.inf, 1]}, "finite"),
+        ({"beta_schedule_type": "cubic"}, "one of"),
+        ({"beta_schedule_type": "custom"}, "needs beta_schedule"),
         ({"sampler": fg.RandomScan()}, "pass beta"),
     ],
 )
