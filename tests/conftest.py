@@ -5,8 +5,13 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from fastgibbs._kernels.base import pools, threads
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+
+threads.Pinned.check_types = True  # a pinned kernel that is handed other types fails its test
+pools.LAUNCHES_BEFORE_PRANGE = 0  # so that short tests take the way that long runs take
 
 
 @pytest.fixture(autouse=True)

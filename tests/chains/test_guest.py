@@ -88,6 +88,81 @@ def test_python_threads_give_the_serial_bits(layer):
     assert python(PRELUDE, code, NUMBA_THREADING_LAYER=layer) == "True"
 
 
+USERS_KERNEL = """
+    import os, threading, numba, numpy as np
+    from tests.users_kernel import total
+    total(np.ones(9))
+"""
+
+
+def test_the_users_parallel_code_runs_beside_ours_on_the_workqueue_layer():
+    code = """
+        from tests.probe_kernels import parts
+        parts()
+        values, rounds, done = np.ones(10**5), [], threading.Event()
+        def keep_busy():
+            while not done.is_set():
+                rounds.append(total(values))
+        threading.Thread(target=keep_busy).start()
+        used = set()
+        try:
+            while len(rounds) < 100:
+                used |= {parts() for _ in range(100)}
+        finally:
+            done.set()
+        print(used, set(rounds))
+    """
+    assert python(USERS_KERNEL, code, NUMBA_THREADING_LAYER="workqueue") == "{2} {100000.0}"
+
+
+@posix_only
+def test_a_forked_child_may_be_the_first_to_import():
+    code = """
+        import multiprocessing, sys
+        def child():
+            from tests.probe_kernels import parts
+            print({parts() for _ in range(100)}, flush=True)
+        process = multiprocessing.get_context("fork").Process(target=child)
+        process.start()
+        process.join()
+        if not os.fork():
+            child()
+            os._exit(0)
+        print(process.exitcode, os.wait()[1])
+    """
+    assert python(USERS_KERNEL, code).split() == ["{2}", "{2}", "0", "0"]
+
+
+@posix_only
+def test_prange_takes_over_after_a_few_launches_but_not_in_a_forked_child():
+    code = """
+        from fastgibbs._kernels.base.spread import _loop
+        from tests.probe_kernels import parts
+        parts()
+        early = len(_loop.signatures)
+        {parts() for _ in range(100)}
+        print(early, len(_loop.signatures) == (numba.threading_layer() != "workqueue"), flush=True)
+        if not os.fork():
+            print(parts(None), {parts(2) for _ in range(100)}, flush=True)
+            os._exit(0)
+        print(os.wait()[1])
+    """
+    assert python(USERS_KERNEL, code).split() == ["0", "True", "1", "{2}", "0"]
+
+
+def test_without_the_compiler_it_imports_and_a_kernel_says_what_it_needs():
+    code = """
+        from fastgibbs._kernels.base.jit import kernel
+        for call in (lambda: run(0), lambda: fg.fit(np.eye(4), 2), kernel(print)):
+            try:
+                call()
+            except RuntimeError as error:
+                print("NUMBA_DISABLE_JIT" in str(error))
+        print(round(fg.exact.log_partition(fg.RBM([[0.0]])), 3))
+    """
+    assert python(PRELUDE, code, NUMBA_DISABLE_JIT="1").split() == ["True"] * 3 + ["1.386"]
+
+
 def test_a_limit_of_one_thread_starts_no_pool_and_changes_no_bit():
     code = """
         import hashlib, numba.np.ufunc.parallel as pool
@@ -140,6 +215,29 @@ def test_the_cache_is_used_and_sees_a_change_in_another_file(copy):
     helper = copy / "fastgibbs" / "_kernels" / "base" / "far.py"
     helper.write_text(helper.read_text().replace("return 1", "return 22"))
     assert python(PROBE, cwd=copy) == "22 0"
+
+
+def test_slow_compiling_is_announced_once_and_only_on_a_terminal(copy):
+    code = """
+        import io, sys, numba
+        from fastgibbs._kernels.base import notice
+        from fastgibbs._kernels.probe import probe, same
+        def lines(call, is_terminal=True):
+            sys.stderr = io.StringIO()
+            sys.stderr.isatty = lambda: is_terminal
+            call()
+            return sys.stderr.getvalue().splitlines()
+        notice.SILENT_SECONDS = 1e3
+        assert not lines(lambda: same(1))
+        notice.SILENT_SECONDS = 1e-3
+        assert not lines(lambda: same(1.0), is_terminal=False)
+        assert not lines(lambda: numba.njit(lambda: 0)())
+        print(lines(probe), lines(lambda: same(True)))
+    """
+    with (copy / "fastgibbs" / "_kernels" / "probe.py").open("a") as file:
+        file.write("@kernel\ndef same(x):\n    return x\n")
+    assert re.fullmatch(r"\['fastgibbs is compiling[^']* once[^']*'\] \[\]", python(code, cwd=copy))
+    assert python(code, cwd=copy) == "[] []"  # reading the cache is not compiling
 
 
 def test_kernels_import_each_other_in_the_one_way_that_the_cache_follows():

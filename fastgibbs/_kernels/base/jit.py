@@ -5,15 +5,16 @@ change to a helper in another file. Here the name of each cached function carrie
 module and of every kernel module that this one imports, directly or not.
 """
 
-import contextlib
 import functools
 import hashlib
 import re
 from collections.abc import Callable
 from importlib import resources
-from typing import Any
+from typing import Any, NoReturn
 
 import numba
+
+from fastgibbs._kernels.base.notice import announce_compiling
 
 # No fastmath: the order of floating-point operations is part of the result.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -29,12 +30,30 @@ def source_digest(module: str) -> str:
     return hashlib.sha256(source + imported.encode()).hexdigest()[:16]
 
 
-def kernel(function: Callable[..., Any], parallel: bool = False) -> Any:
+class _Disabled:
+    """Stands for a kernel while Numba is switched off. Vectors have no meaning in plain Python."""
+
+    def __call__(self, *_: Any, **__: Any) -> NoReturn:
+        raise RuntimeError(
+            "fastgibbs' kernels need Numba's compiler, which NUMBA_DISABLE_JIT has switched off: "
+            "unset that variable and start Python again"
+        )
+
+    compile = __call__
+
+
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that Python calls, on first use, and cache it on disk."""
+    if numba.config.DISABLE_JIT:
+        return _Disabled()
     function.__qualname__ += "_" + source_digest(function.__module__)
-    compiled = numba.njit(parallel=parallel, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # no folder is writable: work uncached
+    compiled = numba.njit(**_OPTIONS, **options)(function)
+    try:
         compiled.enable_caching()
+    except RuntimeError:  # no folder is writable
+        announce_compiling(compiled, is_cached=False)
+    else:
+        announce_compiling(compiled, is_cached=True)
     return compiled
 
 
