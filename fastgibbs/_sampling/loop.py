@@ -10,7 +10,7 @@ from typing import Any
 from fastgibbs._interrupt import Interrupted, Stop, deferred_interrupt
 from fastgibbs._progress import progress_bar
 from fastgibbs._sampling.measure import Measure
-from fastgibbs._sampling.runners import LocalRunner, SpreadRunner
+from fastgibbs._sampling.runners import LocalRunner, RoundFailed, SpreadRunner
 from fastgibbs._sampling.sinks import MemorySink, StoreSink
 from fastgibbs._trace import Trace
 
@@ -29,6 +29,7 @@ def run(
     if sink.n_draws >= n_draws:
         return Trace(origin.window(range(n_draws)))
     runner: LocalRunner | SpreadRunner
+    failure: Any = None
     with deferred_interrupt() as stop:
         if executor is None:
             runner = LocalRunner(origin.end, measure.built_in, origin.threads)
@@ -40,13 +41,19 @@ def run(
             # A second Ctrl-C, or the program's own handler. The chains may be ahead of the
             # draws, so they must not be saved.
             stop.requested = True
+        except RoundFailed as failed:
+            failure = failed.error
+            sink.save(runner.snapshot())
         else:
             sink.save(runner.snapshot())
         trace = Trace(sink.finish())
+    so_far = f"stopped after {trace.n_draws:,} of {n_draws:,} draws, which are in .result"
     if stop.requested:
-        raise Interrupted(
-            trace, f"stopped after {trace.n_draws:,} of {n_draws:,} draws, which are in .result"
-        )
+        raise Interrupted(trace, so_far)
+    if failure is not None:  # It keeps its type, which the caller may be catching.
+        failure.result = trace
+        failure.add_note(so_far)
+        raise failure
     return trace
 
 

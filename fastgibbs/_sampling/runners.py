@@ -64,6 +64,13 @@ def _is_dask(executor: Any) -> bool:
     return hasattr(executor, "get_executor") and hasattr(executor, "nthreads")
 
 
+class RoundFailed(Exception):
+    """The executor did not finish a round, for the reason in `error`. The chains are as before."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
 class SpreadRunner:
     """Runs rounds of one task for each worker.
 
@@ -91,7 +98,10 @@ class SpreadRunner:
     def run(self, n_sweeps: int, n_draws: int = 0) -> Block | None:
         """Run one round; after Ctrl-C, return None with nothing done."""
         began = time.monotonic()
-        results = self._round(n_sweeps, n_draws)
+        try:
+            results = self._round(n_sweeps, n_draws)
+        except Exception as error:
+            raise RoundFailed(error) from None
         if results is None:
             return None
         pieces, blocks, seconds, places = zip(*results, strict=True)
@@ -104,6 +114,7 @@ class SpreadRunner:
         return Block(packed, np.concatenate([b.energy for b in blocks]) if self._energies else None)
 
     def _round(self, n_sweeps: int, n_draws: int) -> list[Any] | None:
+        self._check_open([])
         if _is_dask(self._executor):  # Asked every round, since clusters grow and shrink.
             pool = self._executor.get_executor(pure=False)
             n_workers = sum(self._executor.nthreads().values())
@@ -119,6 +130,7 @@ class SpreadRunner:
                 done, waiting = futures.wait(tasks, 0.1, futures.FIRST_EXCEPTION)
                 # Ctrl-C in a terminal also reaches the workers, and fails their tasks.
                 if not self._stop.requested:
+                    self._check_open(tasks)
                     for task in done:
                         task.result()
                     if not waiting:
@@ -127,6 +139,16 @@ class SpreadRunner:
         finally:
             for task in tasks:
                 task.cancel()
+
+    def _check_open(self, tasks: list[futures.Future[Any]]) -> None:
+        """Raise for tasks that will never run, which `futures.wait` would wait for forever."""
+        status = getattr(self._executor, "status", None) if _is_dask(self._executor) else None
+        if status in ("closing", "closed"):
+            raise futures.BrokenExecutor("the Dask client was closed before the run had ended")
+        if any(task.cancelled() for task in tasks):
+            raise futures.BrokenExecutor(
+                "the executor was shut down, or cancelled a task of the run"
+            )
 
     def _compare(self, environments: Iterable[dict[str, str]]) -> None:
         for there in environments:
