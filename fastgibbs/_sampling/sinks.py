@@ -69,6 +69,9 @@ class StoreSink:
             filled = self.n_draws % array.layout.chunk[1]
             self._chunks[key] = np.empty(array.layout.chunk, array.layout.dtype)
             self._chunks[key][:, :filled] = array.read(self.n_draws - filled, self.n_draws)
+            if self.n_draws:
+                array.open()  # Refuse damaged metadata before they are overwritten.
+        self._write_shapes(self.n_draws, None)  # A kill may have left them out of step.
 
     def append(self, columns: Mapping[str, np.ndarray], n: int, counts: Counts | None) -> None:
         full = []
@@ -84,7 +87,7 @@ class StoreSink:
                     self._chunks[key] = np.empty_like(self._chunks[key])
         self.n_draws, self.counts = self.n_draws + n, counts
         if full:
-            self._submit(lambda: self._write(full, None))
+            self._submit(lambda: self._write_chunks(full))
 
     def due(self) -> bool:
         return self._store.due()
@@ -96,8 +99,14 @@ class StoreSink:
             for key, chunk in self._chunks.items()
             if (filled := self.n_draws % chunk.shape[1]) and self.n_draws > self._saved
         ]
-        record, self._saved = checkpoint(snapshot, self.n_draws, self.counts), self.n_draws
-        self._submit(lambda: self._write(partial, record))
+        n_draws = self._saved = self.n_draws
+        record = checkpoint(snapshot, n_draws, self.counts)
+
+        def write() -> None:
+            self._write_chunks(partial)
+            self._write_shapes(n_draws, record)
+
+        self._submit(write)
 
     def finish(self) -> Draws:
         self._wait()
@@ -111,8 +120,13 @@ class StoreSink:
         if self._job is not None:
             self._job.result()
 
-    def _write(self, chunks: list[tuple[str, int, np.ndarray]], record: Record | None) -> None:
+    def _write_chunks(self, chunks: list[tuple[str, int, np.ndarray]]) -> None:
         for key, start, draws in chunks:
             self._arrays[key].write_chunk(start, draws)
+
+    def _write_shapes(self, n_draws: int, record: Record | None) -> None:
+        """The arrays' own shapes never trail the checkpoint, and the group's never lead it."""
+        metadata = {key: array.write_shape(n_draws) for key, array in self._arrays.items()}
         if record is not None:
             self._store.write(*record)
+        self._store.consolidate(metadata)

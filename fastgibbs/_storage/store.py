@@ -26,7 +26,7 @@ import numpy as np
 
 from fastgibbs._checks import Seed, resolve_seed
 from fastgibbs._storage.archive import read_archive, write_archive
-from fastgibbs._storage.store_disk import DRAFTS, durable_file, writer_lock
+from fastgibbs._storage.store_disk import DRAFTS, durable_file, update_json, writer_lock
 from fastgibbs._storage.store_settings import as_json, differences, environment
 from fastgibbs._storage.streams import reading, sync_folder
 
@@ -66,6 +66,20 @@ class Store:
         began = time.monotonic()
         _write_record(self.path, name, meta, arrays)
         self._cost = time.monotonic() - began
+
+    def consolidate(self, arrays: Mapping[str, Any]) -> None:
+        """Copy the arrays' metadata into the group's, where Zarr's readers look first.
+
+        They then see all shapes change in one step. What a user has added to the group stays.
+        """
+        try:
+            node = json.loads((self.path / "zarr.json").read_bytes())
+            members = (node.get("consolidated_metadata") or {}).get("metadata", {})
+        except (FileNotFoundError, ValueError) as error:
+            raise damaged(self.path, error) from None
+        members = {_RECORDS: _group({}), **members, **arrays}
+        copies = {"kind": "inline", "must_understand": False, "metadata": members}
+        update_json(self.path / "zarr.json", node | {"consolidated_metadata": copies})
 
     def due(self) -> bool:
         """Say, once for each interval, that it is time for a checkpoint.
@@ -119,7 +133,7 @@ def open_store(
             _fill(folder, header, first_records())
         store = Store(folder)
         _check_same_run(store, header)
-        for draft in folder.glob(f"*/{DRAFTS}"):
+        for draft in [*folder.glob(DRAFTS), *folder.glob(f"*/{DRAFTS}")]:
             draft.unlink()
         yield store
 
@@ -162,9 +176,11 @@ def _fill(folder: Path, header: dict[str, Any], records: Mapping[str, Record]) -
     for name, (meta, arrays) in records.items():
         _write_record(folder, name, meta, arrays)
     for group, attributes in ((folder / _RECORDS, {}), (folder, header)):
-        node = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-        with durable_file(group / "zarr.json") as file:
-            file.write(json.dumps(node, indent=2).encode())
+        update_json(group / "zarr.json", _group(attributes))
+
+
+def _group(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {"zarr_format": 3, "node_type": "group", "attributes": attributes}
 
 
 def _write_record(

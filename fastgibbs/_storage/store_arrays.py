@@ -1,16 +1,28 @@
 """The Zarr arrays of a store, which grow along their second axis: (chain, draw, ...)."""
 
+import json
 import math
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fastgibbs._storage.store import damaged
-from fastgibbs._storage.store_disk import durable_file
+from fastgibbs._storage.store_disk import durable_file, update_json
 
 CHUNK_BYTES = 2**22
+# Zarr has no one error for a file that it cannot parse.
+_UNREADABLE = (
+    FileNotFoundError,
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    TypeError,
+    ValueError,
+)
 
 
 @dataclass(frozen=True)
@@ -61,18 +73,54 @@ class StoredArray:
         return draws
 
     def write_chunk(self, start: int, draws: np.ndarray) -> None:
-        """Make `draws` the array's last chunk, which begins at draw `start`.
+        """Write the chunk that begins at draw `start`. Readers see it after `write_shape`.
 
-        Zarr encodes the files in memory. They are put on the disk here, because Zarr does not
-        sync. The chunk goes first, so that the shape never covers a draw that is not there.
+        Zarr encodes the file in memory. It is put on the disk here, because Zarr does not sync.
         """
+        files: dict[str, Any] = {}
+        self._create(files, start + draws.shape[1])[:, start:] = draws
+        del files["zarr.json"]
+        for key, content in files.items():
+            with durable_file(self.folder / key) as file:
+                file.write(content.as_buffer_like())
+
+    def write_shape(self, n_draws: int) -> dict[str, Any]:
+        """Make the array cover `n_draws` draws, whose chunks are written. Return its metadata."""
+        metadata = self._empty[0] | {"shape": list(self.layout.shape(n_draws))}
+        file = self.folder / "zarr.json"
+        with suppress(*_UNREADABLE):  # Keep a user's own attributes.
+            metadata["attributes"] = json.loads(file.read_bytes())["attributes"] | {"run": self.run}
+        update_json(file, metadata)
+        return metadata
+
+    def open(self) -> Any:
+        """Return the Zarr array, if its metadata are those that were written."""
+        import zarr
+
+        try:
+            array = zarr.open_array(self.folder, mode="r", zarr_format=3)
+            if array.attrs.get("run") != self.run:
+                raise ValueError("it belongs to another run")
+            n_draws = array.shape[1]
+            if n_draws < self.n_draws:
+                raise ValueError("it is shorter than the checkpoint says")
+            found = array.metadata.to_dict()
+            # A user's own attributes have no bearing on the numbers.
+            free = {"shape": self.layout.shape(n_draws), "attributes": found["attributes"]}
+            written = self._empty[1] | free
+            if changed := [key for key in found | written if found.get(key) != written.get(key)]:
+                raise ValueError(f"its zarr.json has another {' and '.join(changed)}")
+        except _UNREADABLE as error:
+            raise damaged(self.folder, error) from None
+        return array
+
+    def _create(self, files: dict[str, Any], n_draws: int) -> Any:
         import zarr
         from zarr.codecs import Crc32cCodec
 
-        files: dict[str, Any] = {}
-        array = zarr.create_array(
+        return zarr.create_array(
             zarr.storage.MemoryStore(files),
-            shape=self.layout.shape(start + draws.shape[1]),
+            shape=self.layout.shape(n_draws),
             chunks=self.layout.chunk,
             dtype=self.layout.dtype,
             dimension_names=self.layout.axes,
@@ -81,29 +129,26 @@ class StoredArray:
             chunk_key_encoding={"name": "default", "separator": "."},
             config={"write_empty_chunks": True},
         )
-        array[:, start:] = draws
-        for key in sorted(files, key=lambda key: key == "zarr.json"):
-            with durable_file(self.folder / key) as file:
-                file.write(files[key].as_buffer_like())
+
+    @cached_property
+    def _empty(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The metadata of the array without draws: as JSON, and as Zarr holds them."""
+        files: dict[str, Any] = {}
+        parsed = self._create(files, 0).metadata.to_dict()
+        return json.loads(files["zarr.json"].to_bytes()), parsed
 
     def _chunk(self, number: int) -> np.ndarray:
-        import zarr
-
         cached = self._cached
         if cached is None or cached[0] != number:
-            start = number * self.layout.chunk[1]
-            stop = min(start + self.layout.chunk[1], self.n_draws)
+            array, start = self.open(), number * self.layout.chunk[1]
             try:
-                array = zarr.open_array(self.folder, mode="r", zarr_format=3)
-                if array.attrs.get("run") != self.run:
-                    raise ValueError("it belongs to another run")
                 # Zarr would read a lost chunk as zeros.
                 key = array.metadata.encode_chunk_key((0, number) + (0,) * (array.ndim - 2))
                 (self.folder / key).stat()
-                chunk = np.asarray(array[:, start:stop])
-            except (FileNotFoundError, ValueError) as error:
+                chunk = np.asarray(
+                    array[:, start : min(start + self.layout.chunk[1], self.n_draws)]
+                )
+            except _UNREADABLE as error:
                 raise damaged(self.folder, error) from None
-            if chunk.shape != self.layout.shape(stop - start):
-                raise damaged(self.folder, "it is shorter than the checkpoint says")
             cached = self._cached = number, chunk
         return cached[1]

@@ -1,19 +1,39 @@
 """What a store needs of the file system: writes that survive a crash, and one writer at a time."""
 
 import errno
+import json
 import os
+import struct
 import sys
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from fastgibbs._storage.streams import replacing, sync_folder
 
 DRAFTS = ".fastgibbs-*.tmp"  # what `replacing` leaves behind if it is killed
 
-# A POSIX record lock belongs to the process, so it does not keep out a second thread.
-_held: dict[tuple[int, Path], object] = {}
+_LOCK_SECONDS = 0.25  # how long a child that has just been forked may take to let go
+
+_lock_files: set[IO[bytes]] = set()
+_no_fork = threading.RLock()  # held while a lock file is open but not in that set
+
+
+def _close_inherited_locks() -> None:
+    while _lock_files:
+        _lock_files.pop().close()
+    _no_fork.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_no_fork.acquire,
+        after_in_parent=_no_fork.release,
+        after_in_child=_close_inherited_locks,
+    )
 
 
 @contextmanager
@@ -35,33 +55,61 @@ def durable_file(path: Path) -> Iterator[IO[bytes]]:
         ) from None
 
 
+def update_json(path: Path, content: Any) -> None:
+    """Write a JSON file durably, unless it has that content already."""
+    with suppress(FileNotFoundError, ValueError):
+        if json.loads(path.read_bytes()) == content:
+            return
+    with durable_file(path) as file:
+        file.write(json.dumps(content, indent=2).encode())
+
+
 @contextmanager
 def writer_lock(path: Path, store: Path) -> Iterator[None]:
     """Hold the file `path` locked, or raise if another writer of `store` does.
 
-    The system drops the lock when its process dies. Unlike `flock`, `lockf` is not inherited by
-    forked children, so the orphaned workers of a killed run do not keep its store locked.
+    The lock belongs to the open file. A POSIX record lock would belong to the process, which loses
+    it on closing any handle of the file, as a backup does. Forked children close their copies, so
+    that the lock ends with its process although the workers of a killed run live on.
     """
-    busy = ValueError(
-        f"another run is writing to the store {store}: wait for it, stop it, or choose "
-        "another path. fastgibbs.load can read a store while it is being written"
-    )
-    key, token = (os.getpid(), path.resolve()), object()
-    if _held.setdefault(key, token) is not token:
-        raise busy
+    with _no_fork:
+        file = path.open("ab", buffering=0)
+        _lock_files.add(file)
     try:
-        with path.open("ab") as file:
-            try:
-                if sys.platform == "win32":
-                    import msvcrt
-
-                    msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-                else:
-                    import fcntl
-
-                    fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except (BlockingIOError, PermissionError):
-                raise busy from None
+        deadline = time.monotonic() + _LOCK_SECONDS
+        while not _set_lock(file, True):
+            if time.monotonic() > deadline:
+                raise ValueError(
+                    f"another run is writing to the store {store}: wait for it, stop it, or choose "
+                    "another path. fastgibbs.load can read a store while it is being written"
+                )
+            time.sleep(0.01)
+        try:
             yield
+        finally:
+            if not file.closed:  # A child that was forked outside Python still has a copy.
+                _set_lock(file, False)
     finally:
-        del _held[key]
+        with _no_fork:
+            _lock_files.discard(file)
+            file.close()
+
+
+def _set_lock(file: IO[bytes], is_held: bool) -> bool:
+    """Take or release the lock without waiting, and tell whether that succeeded."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK if is_held else msvcrt.LK_UNLCK, 1)
+        else:
+            import fcntl
+
+            if sys.platform == "linux":  # where `flock` ignores the record locks of other programs
+                whole_file = struct.pack("h62x", fcntl.F_WRLCK if is_held else fcntl.F_UNLCK)
+                fcntl.fcntl(file, fcntl.F_OFD_SETLK, whole_file)
+            else:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if is_held else fcntl.LOCK_UN)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True

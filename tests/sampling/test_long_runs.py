@@ -1,6 +1,7 @@
 """Runs in a store: resumed, extended, read while written, killed, and out of space."""
 
 import errno
+import json
 import multiprocessing
 import os
 import shutil
@@ -143,6 +144,73 @@ def test_at_every_step_of_writing_a_reader_sees_whole_draws(monkeypatch, path, r
     monkeypatch.setattr(os, "replace", replace_and_read)
     fg.sample(small_rbm(), 7, n_chains=5, burn_in=7, thin=3, seed=1, store=path)
     assert seen == set(range(8))
+
+
+def assert_xarray_sees(path, expected, **options):
+    """Return the number of draws that xarray finds, after comparing them."""
+    with pytest.importorskip("xarray").open_zarr(path, chunks=None, **options) as dataset:
+        n = dataset.sizes["draw"]
+        for name in ("packed", "energy", "magnetization"):
+            np.testing.assert_array_equal(dataset[name], getattr(expected, name)[:, :n])
+    return n
+
+
+@pytest.mark.filterwarnings("error")
+def test_xarray_sees_whole_draws_at_every_step_and_a_resume_mends_any_kill(
+    monkeypatch, path, restless
+):
+    call = {"model": small_rbm(), "n_chains": 5, "burn_in": 0, "thin": 2, "seed": 1}
+    expected, rename, kills = fg.sample(n_draws=5, **call), os.replace, []
+    fg.sample(n_draws=1, store=path, **call)
+
+    def replace_and_copy(*names):
+        rename(*names)
+        kills.append(shutil.copytree(path, path.with_name(f"kill {len(kills)}")))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", replace_and_copy)
+        fg.sample(n_draws=5, store=path, **call)
+    assert {assert_xarray_sees(killed, expected) for killed in kills} == {1, 3, 5}
+    for killed in kills:
+        n = fg.load(killed).n_draws
+        fg.sample(n_draws=1, store=killed, **call)
+        assert assert_xarray_sees(killed, expected) == n
+        assert {zarr.open_array(killed / key).shape[1] for key in ("packed", "energy")} == {n}
+
+
+def test_xarray_opens_a_store_that_is_still_in_burn_in(path):
+    def stop(states):
+        if path.exists():
+            raise InterruptedError
+        return states
+
+    with pytest.raises(InterruptedError):
+        fg.sample(small_rbm(), 2, store=path, seed=0, observables={"stop": stop})
+    assert assert_xarray_sees(path, fg.sample(small_rbm(), 2, seed=0)) == 0
+
+
+@pytest.mark.filterwarnings("ignore::zarr.errors.ZarrUserWarning")
+def test_a_longer_run_renews_consolidated_metadata_and_keeps_a_users_notes(path):
+    fg.sample(small_rbm(), 3, store=path, **OPTIONS)
+    zarr.open_group(path, mode="r+").attrs["note"] = "mine"
+    zarr.open_array(path / "energy", mode="r+").attrs["units"] = "J"
+    zarr.create_array(path, name="own", data=np.ones(2), dimension_names=["own"])
+    zarr.consolidate_metadata(path)
+    trace = fg.sample(small_rbm(), 8, store=path, **OPTIONS)
+    for consolidated in (True, False):
+        assert assert_xarray_sees(path, trace, consolidated=consolidated) == 8
+    group = zarr.open_group(path, mode="r")
+    assert (group.attrs["note"], group["own"].shape) == ("mine", (2,))
+    assert group["energy"].attrs["units"] == "J"
+
+
+def test_edited_metadata_are_neither_read_nor_resumed(path, restless):
+    fg.sample(small_rbm(), 3, store=path, **OPTIONS)  # whole chunks of energies
+    file = path / "energy" / "zarr.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"data_type": "int64"}))
+    for use in (fg.load(path).summary, lambda: fg.sample(small_rbm(), 9, store=path, **OPTIONS)):
+        with pytest.raises(ValueError, match=r"damaged.*another data_type"):
+            use()
 
 
 def test_a_second_writer_is_refused(path):

@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -60,6 +61,13 @@ def test_a_changed_setting_is_named(path, change, message):
     assert Store(path).read()[0]["step"] == 1
 
 
+def test_the_next_writer_removes_what_a_kill_left_half_written(path):
+    for folder in (path, path / "records"):
+        (folder / ".fastgibbs-0.tmp").touch()
+    with open_store(path, "fit", SETTINGS, first):
+        assert not list(path.rglob("*.tmp"))
+
+
 def test_another_kind_of_run_is_refused(path):
     with pytest.raises(ValueError, match="by fit"), open_store(path, "sample", SETTINGS, first):
         pass
@@ -111,6 +119,38 @@ def test_a_second_writer_in_the_same_process_is_refused(path):
         open_store(path, "fit", SETTINGS, first).__enter__()
 
 
+INTRUDER = """
+import fcntl, sys
+from fastgibbs._storage.store import open_store
+try:
+    open_store(sys.argv[1], "fit", {}, None).__enter__()
+except ValueError as error:
+    print(error, flush=True)
+fcntl.lockf(open(sys.argv[1] + "/records/lock", "ab"), fcntl.LOCK_EX | fcntl.LOCK_NB)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_the_lock_outlasts_a_backup_and_a_forked_child_that_leaves_the_store(path):
+    opened = open_store(path, "fit", SETTINGS, first)
+    with opened:
+        backup = shutil.copytree(path, path.with_name("backup"))
+        if not (child := os.fork()):
+            try:
+                opened.__exit__(None, None, None)
+            finally:
+                os._exit(0)
+        os.waitpid(child, 0)
+        done = subprocess.run(
+            [sys.executable, "-c", INTRUDER, path], capture_output=True, text=True
+        )
+        assert "another run is writing" in done.stdout
+        assert "BlockingIOError" in done.stderr  # the kind of lock that the first release takes
+        with open_store(backup, "fit", SETTINGS, first) as store:
+            assert store.read()[0]["step"] == 1
+
+
 HOLDER = """
 import os, sys
 from fastgibbs._storage.store import open_store
@@ -142,6 +182,7 @@ def array(tmp_path):
     stored = StoredArray(tmp_path / "a", layout, 10, "label")
     for start in (0, 4, 8):
         stored.write_chunk(start, values[:, start : start + 4])
+    stored.write_shape(10)
     return values, stored
 
 
@@ -162,3 +203,57 @@ def test_a_harmed_chunk_is_never_read_as_data(array, harm):
         file.write_bytes(content[:-9] if harm == "cut" else b"\1" + content[1:])
     with pytest.raises(ValueError, match="damaged"):
         array[1].read(0, 10)
+
+
+BYTES, CRC = {"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"data_type": "int64"},
+        {"data_type": "float32"},
+        {"data_type": "words"},
+        {"codecs": [BYTES | {"configuration": {"endian": "big"}}, CRC]},
+        {"codecs": [{"name": "transpose", "configuration": {"order": [2, 1, 0]}}, BYTES, CRC]},
+        {"codecs": [BYTES]},
+        {"codecs": [{"name": "unheard of"}]},
+        {"chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [3, 4, 2]}}},
+        {"chunk_key_encoding": {"name": "v2"}},
+        {"dimension_names": ["draw", "chain", "x"]},
+        {"fill_value": 1.0},
+        {"shape": [2, 9, 3]},
+        {"shape": [3, 10, 3]},
+        {"shape": [60]},
+        {"attributes": {}},
+        {"node_type": "group"},
+    ],
+    ids=str,
+)
+def test_edited_metadata_are_refused(array, edit):
+    file = array[1].folder / "zarr.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | edit))
+    with pytest.raises(ValueError, match="damaged"):
+        array[1].read(0, 4)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_no_loss_or_change_of_a_metadata_entry_gives_other_numbers_or_a_raw_error(array):
+    values, stored = array
+    file = stored.folder / "zarr.json"
+    node = json.loads(file.read_text())
+    nodes = [node | {key: value} for key in node for value in (None, 0, "x", [], [0], {})]
+    nodes += [{k: v for k, v in node.items() if k != key} for key in node] + [None, [], 1]
+    for text in [*map(json.dumps, nodes), "", "{"]:
+        file.write_text(text)
+        try:
+            outcome = np.array_equal(pickle.loads(pickle.dumps(stored)).read(0, 4), values[:, :4])
+        except ValueError as error:
+            outcome = "damaged" in str(error)
+        assert outcome, text
+
+
+def test_a_users_own_attribute_is_no_damage(array):
+    values, stored = array
+    zarr.open_array(stored.folder, mode="r+").attrs["units"] = "joule"
+    assert np.array_equal(stored.read(0, 10), values)
