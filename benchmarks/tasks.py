@@ -73,8 +73,8 @@ TASKS: dict[str, Callable[[], Task]] = {
     "sparse-block-one-chain": lambda: _variant("sparse-one-chain", 2000, sampler=None),
     "lattice-random": lambda: _variant("lattice", sampler=fg.RandomScan()),
     "lattice-one-chain": lambda: _variant("lattice", 2000, n_chains=1),
-    "lattice-one-large-chain": lambda: _variant(
-        "lattice", 50, n_chains=1, build=partial(generators.torus, 512)
+    "sparse-one-large-chain": lambda: _variant(
+        "lattice", 50, n_chains=1, build=partial(generators.torus_glass, 512)
     ),
     "lattice-4d": lambda: _variant("lattice", 30, build=partial(fg.Ising.lattice, (8,) * 4, 0.3)),
     "heavy-tailed": lambda: _variant(

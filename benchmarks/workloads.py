@@ -96,4 +96,7 @@ WORKLOADS: dict[str, Sampling | Training] = {
     "sparse": Sampling(_sparse, 256, fg.RandomScan(), burn_in=1000),
     "sparse-one-chain": Sampling(_sparse, 1, fg.RandomScan(), burn_in=1000),
     "lattice": Sampling(partial(generators.torus, 64), 256, beta=CRITICAL_BETA, burn_in=3000),
+    "lattice-one-large-chain": Sampling(
+        partial(generators.torus, 1024), 1, beta=CRITICAL_BETA, burn_in=3000
+    ),
 }

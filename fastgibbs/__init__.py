@@ -1,6 +1,6 @@
 """Fast, verified Gibbs sampling and training for RBMs, Boltzmann machines and Ising models."""
 
-from fastgibbs import exact, extend, plot
+from fastgibbs import _command, exact, extend, plot  # noqa: F401
 from fastgibbs._chains import Chains, PrecisionWarning
 from fastgibbs._dbn import DBN
 from fastgibbs._evaluation import ais, log_likelihood

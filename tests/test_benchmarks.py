@@ -169,8 +169,8 @@ def test_every_single_site_kernel_is_tracked(kind):
     task = {
         "sparse": "heavy-tailed",
         "lookup": "sparse-block",
-        "single": "lattice-one-large-chain",
-        "cached": "lattice-one-chain",
+        "single": "sparse-one-large-chain",
+        "cached": "sparse-one-chain",
         "dense": "dense-systematic",
         "counted": "lattice-4d",
         "multispin": "lattice-random",

@@ -10,6 +10,7 @@ from fastgibbs._cli.demo import demo
 from fastgibbs._cli.learning import fit, score
 from fastgibbs._cli.printing import BAD_INPUT, FAILED, complain
 from fastgibbs._cli.sampling import anneal, sample, summary, verify
+from fastgibbs._command import imports_done
 from fastgibbs._version import __version__
 
 _WRONG_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError)
@@ -41,10 +42,13 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code."""
+    imports_done()
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             return app(arguments, prog_name="fastgibbs", standalone_mode=False) or 0
+    except KeyboardInterrupt:  # before Typer is listening
+        return 130
     except typer.TyperException as error:
         complain("error", error.format_message())
         return BAD_INPUT

@@ -4,13 +4,17 @@ from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy import sparse
 
-from fastgibbs._kernels.sites.colouring import colour_graph
-from fastgibbs._kernels.sites.graph import Graph, GraphStats, make_graph
+from fastgibbs._kernels.sites.colouring import WAITING, colour_graph
+from fastgibbs._kernels.sites.graph import Graph, GraphStats, make_graph, rounding_error
 from fastgibbs._kernels.sites.scan import Scan, alias_table
 from fastgibbs._models import Model, low_value
+from fastgibbs._models.scales import field_moments
 
+_NEGLIGIBLE = 4e-4  # in a field, at beta 1
+_RESOLVED = 1e-3  # of the typical unit's field
+
+_too_coarse: WeakKeyDictionary[Model, bool] = WeakKeyDictionary()
 _graphs: WeakKeyDictionary[Model, tuple[Graph, GraphStats]] = WeakKeyDictionary()
 
 
@@ -21,12 +25,49 @@ def graph_of(model: Model) -> tuple[Graph, GraphStats]:
     return _graphs[model]
 
 
+def needs_wide_fields(model: Model) -> bool:
+    """Tell whether fixed point would show at beta 1, and also at the beta of the model's own scale.
+
+    That takes a few units whose terms dwarf the others', such as the hub of a huge star.
+    """
+    graph, stats = graph_of(model)
+    if (stats.max_degree + 1) * stats.quantum / 2 <= _NEGLIGIBLE:
+        return False
+    if model not in _too_coarse:
+        with np.errstate(all="ignore"):
+            mean, variance = field_moments(model)
+            fields = np.sqrt(mean**2 + variance)
+        typical = np.quantile(fields[fields != 0], 0.5, method="lower")
+        _too_coarse[model] = rounding_error(graph, stats) > max(_NEGLIGIBLE, _RESOLVED * typical)
+    return _too_coarse[model]
+
+
+class BondEnergy:
+    """The scale of a model whose couplings differ only in sign, and that has no field."""
+
+    def __init__(self, model: Model) -> None:
+        graph, stats = graph_of(model)
+        self.coupling = stats.magnitude * (1.0 if graph.low else 0.25)  # J, as between spins
+        # The energy is the offset where spins defy half the bonds, and where 0/1 units are all off.
+        self._at_offset = stats.n_entries / 2 if graph.low else np.count_nonzero(graph.values < 0)
+        self._offset = getattr(model, "offset", 0.0)
+
+    def of(self, broken: np.ndarray) -> np.ndarray:
+        """Return the energies, given twice the number of bonds that each state defies."""
+        return self._offset + self.coupling * (broken - self._at_offset)
+
+    def log_odds(self, betas: float | np.ndarray) -> np.ndarray:
+        """Return the log-odds that one neighbour lends, up to where they leave no doubt."""
+        return np.minimum(betas, 64 / self.coupling) * self.coupling * 2
+
+
 def colour_classes(model: Model) -> list[np.ndarray]:
     """Return sets of units with no edge inside: h and then v, or those of a greedy colouring."""
     if (n_given := model._widths[-1]) < model.n_units:
         return [np.arange(n_given, model.n_units), np.arange(n_given)]
-    graph = sparse.csr_array(model._pairwise()[0])
-    colours = colour_graph(graph.indptr.astype(np.int64), graph.indices.astype(np.int64))
+    room = np.full((3, model.n_units + 1), WAITING, np.int32)
+    colour_graph(graph_of(model)[0], *room)
+    colours = room[0, :-1]
     return np.split(np.argsort(colours, kind="stable"), np.cumsum(np.bincount(colours))[:-1])
 
 

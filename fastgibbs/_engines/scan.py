@@ -17,7 +17,6 @@ from fastgibbs._kernels.sites.scan import Groups, Scan
 Order: TypeAlias = tuple[Scan, list[int]]  # with the sizes of its colour classes, if it has any
 
 _NONE_HELD = np.empty((0, 0), np.uint64)
-_DETERMINISTIC = 32.0  # from this beta times the quantum on, updates are deterministic
 _LARGE, _MISS_NS = 2**16, 50  # on more sites a random scan waits for main memory
 _PART_NS = 100e3  # the least work for which a colour class is cut
 
@@ -30,6 +29,9 @@ class ScanEngine(GibbsEngine):
     kernel: Parallel
     caches_fields: ClassVar[bool] = False
     """If not, a step writes only its own site, and threads can share a colour class."""
+
+    deterministic: ClassVar[float] = 32.0
+    """From this beta times the quantum on, updates are deterministic."""
 
     tables: Any
 
@@ -78,7 +80,7 @@ class ScanEngine(GibbsEngine):
 
     def set_betas(self, betas: float | np.ndarray) -> None:
         self.groups.scales[: self.n_chains] = (
-            np.minimum(betas, _DETERMINISTIC / self.quantum) * self.quantum
+            np.minimum(betas, self.deterministic / self.quantum) * self.quantum
         )
 
     def run(self, first_step: int, n_steps: int) -> None:

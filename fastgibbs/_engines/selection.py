@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import partial
 
 from fastgibbs._core import Engine, EngineFactory, Setup
-from fastgibbs._engines.graphs import graph_of
+from fastgibbs._engines.graphs import graph_of, needs_wide_fields
 from fastgibbs._engines.scan import Order, ScanEngine
-from fastgibbs._engines.single_site import SCAN_ENGINES
+from fastgibbs._engines.single_site import SCAN_ENGINES, WideEngine
 from fastgibbs._models import Model
 
 _USUAL_FLIPS = 0.3  # the share of updates that are taken to change their unit
@@ -36,6 +36,6 @@ def scan_engines(
 
     return [
         EngineFactory(kind.name, partial(build, kind), cost(kind), kind.group_size, (), size(kind))
-        for kind in SCAN_ENGINES
+        for kind in ([WideEngine] if needs_wide_fields(model) else SCAN_ENGINES)
         if kind.suits(model.n_units, stats, in_classes)
     ]

@@ -6,15 +6,18 @@ the bits of a run.
 
 import numpy as np
 
+from fastgibbs._engines.graphs import BondEnergy
 from fastgibbs._engines.scan import ScanEngine
 from fastgibbs._kernels.base.bits import aligned_zeros
 from fastgibbs._kernels.sites import (
+    acceptances,
     counted_sweep,
     dense_sweep,
     lookup_sweep,
     multispin_sweep,
     single_sweep,
     sparse_sweep,
+    wide_sweep,
 )
 from fastgibbs._kernels.sites.bonds import MAX_COUNT, count_broken, make_bonds
 from fastgibbs._kernels.sites.fields import Cache, field_sums, refresh_fields
@@ -182,10 +185,8 @@ class CountedEngine(ScanEngine):
 
     def _make_tables(self) -> None:
         self.tables = self._bonds = make_bonds(self.graph, self.stats)
-        signs, is_spin = self._bonds.signs, self.graph.low < 0
-        self.quantum = self.stats.magnitude * (1.0 if is_spin else 0.25)  # J, as between spins
-        # The energy is the offset where spins defy half the bonds, and where 0/1 units are all off.
-        self._broken_at_offset = len(signs) / 2 if is_spin else np.count_nonzero(signs)
+        self._energy = BondEnergy(self.model)
+        self.quantum = self._energy.coupling
 
     def energies(self) -> np.ndarray:
         broken = np.empty((self.n_groups, 64), np.int64)
@@ -193,8 +194,7 @@ class CountedEngine(ScanEngine):
             self._bonds, self.groups.words, broken,
             items=self.n_groups, item_ns=self.stats.n_entries, threads=self.threads,
         )  # fmt: skip
-        excess = broken.ravel()[: self.n_chains] - self._broken_at_offset
-        return self.offset + self.quantum * excess
+        return self._energy.of(broken.ravel()[: self.n_chains])
 
 
 class MultispinEngine(CountedEngine):
@@ -202,7 +202,7 @@ class MultispinEngine(CountedEngine):
 
     name = "multispin"
     kernel = multispin_sweep.run_multispin
-    max_degree = multispin_sweep.MAX_DEGREE
+    max_degree = acceptances.MAX_DEGREE
 
     @staticmethod
     def step_ns(n_sites: int, stats: GraphStats, n_chains: int, flips: float) -> float:
@@ -211,12 +211,35 @@ class MultispinEngine(CountedEngine):
     def _make_tables(self) -> None:
         super()._make_tables()
         degrees = np.flatnonzero(np.bincount(np.diff(self._bonds.starts)))
-        levels = np.array(sorted({m for d in degrees for m in range(d, 0, -2)}), np.int64)
-        digits = aligned_zeros((self.n_groups, len(levels), 64), np.uint64)
-        self.tables = multispin_sweep.Tables(self._bonds, levels, digits)
+        is_square = degrees.tolist() == [4] and not self._bonds.signs.any()
+        chances = acceptances.make_chances(degrees, self.n_groups)
+        self.tables = multispin_sweep.Tables(self._bonds, chances, is_square)
+        self._odds = np.zeros((self.n_groups, 64))
 
     def set_betas(self, betas: float | np.ndarray) -> None:
-        multispin_sweep.set_digits(self.tables, np.full(self.n_chains, betas, float), self.quantum)
+        self._odds.reshape(-1)[: self.n_chains] = self._energy.log_odds(betas)
+        acceptances.set_digits(*self.tables.chances[:2], self._odds)
+
+    def force(self, words: np.ndarray) -> None:
+        chances = acceptances.with_forced(self.tables.chances, words)
+        self.tables = self.tables._replace(chances=chances)
+
+
+class WideEngine(ScanEngine):
+    """Fields summed afresh in float64. It runs only where fixed point is too coarse."""
+
+    name = "wide"
+    group_size = 64
+    kernel = wide_sweep.run_wide
+    deterministic = 1e30
+
+    @staticmethod
+    def step_ns(n_sites: int, stats: GraphStats, n_chains: int, flips: float) -> float:
+        return 60 + 15 * (n_sites if _is_full(n_sites, stats) else stats.n_entries / n_sites)
+
+    def _make_tables(self) -> None:
+        self.tables = wide_sweep.Tables(self.graph, (1 - self.graph.low) / self.quantum)
+        self.field_error = (self.stats.max_degree + 1) * 2.0**-22 * self.quantum
 
 
 SCAN_ENGINES: tuple[type[ScanEngine], ...] = (

@@ -83,5 +83,5 @@ class Enumeration:
 
 def log_probabilities(form: Quadratic) -> np.ndarray:
     """Return the log-probability of every state of a small form."""
-    logs = Enumeration(form).log_weights()
+    logs = Enumeration(form._replace(constant=0.0)).log_weights()  # a large one would cost digits
     return logs - log_sum_exp(logs)

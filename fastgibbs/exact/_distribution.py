@@ -64,7 +64,7 @@ def probabilities(model: Model, beta: float = 1.0) -> np.ndarray:
             f"probabilities lists 2**n_units states and is limited to {MAX_LISTED_UNITS} units, "
             f"but this model has {model.n_units}; marginals and log_partition reach further"
         )
-    weights = Enumeration(quadratic(model, beta)).log_weights()
+    weights = Enumeration(quadratic(model, beta)._replace(constant=0.0)).log_weights()
     weights -= weights.max()
     np.exp(weights, out=weights)
     weights /= weights.sum()

@@ -214,3 +214,19 @@ def test_a_url_is_not_taken_for_a_local_store(command, run):
     before = set(os.listdir())
     assert "local or mounted" in run(f"{command} --store s3://bucket/run", code=2).err
     assert set(os.listdir()) == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it sends a signal")
+@pytest.mark.parametrize("how", [["-m", "fastgibbs"], ["bin/fastgibbs"], ["bin/other"]])
+def test_ctrl_c_during_the_imports_is_one_line_for_the_command_alone(how, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "numpy.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    for name in "fastgibbs", "other":
+        (tmp_path / "bin" / name).write_text("from fastgibbs._cli import main; main()")
+    paths = os.pathsep.join(map(str, [tmp_path, Path(fg.__file__).parents[1]]))
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": paths}, "text": True}
+    done = subprocess.run([sys.executable, *how, "demo"], capture_output=True, **options)
+    if how == ["bin/other"]:
+        assert "KeyboardInterrupt" in done.stderr
+    else:
+        assert (done.returncode, done.stderr) == (130, "fastgibbs: interrupted\n")

@@ -195,3 +195,14 @@ def test_colour_classes_cover_all_units_and_have_no_inner_edge(n_units, density,
         classes, weights = colour_classes(model), sparse.csr_array(model.to_boltzmann().weights)
         assert sorted(np.concatenate(classes)) == list(range(model.n_units))
         assert not any(weights[units][:, units].count_nonzero() for units in classes)
+
+
+@pytest.mark.parametrize("shape", [(6, 8), (5, 7), (3, 4, 5)])
+def test_a_plain_torus_gets_the_naive_sweep(shape):
+    model, rng = fg.Ising.lattice(shape), np.random.default_rng(0)
+    chains, words = running("multispin", model, 70, beta=0.4), rng.integers(0, 2**32, 70)
+    free = np.zeros((70, model.n_units), bool)
+    expected = naive_sweep(model, bits_of(chains), range(model.n_units), 0.4, words / 2**32, free)
+    chains.engine.force(words)
+    chains.advance(1)
+    np.testing.assert_array_equal(bits_of(chains), expected)

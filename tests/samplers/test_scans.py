@@ -25,6 +25,7 @@ from tests.scan_helpers import (
     SCANS,
     bits_of,
     case_name,
+    engine_of,
     full_glass,
     glass,
     kernel_names,
@@ -199,9 +200,36 @@ def test_a_full_count_fits_its_byte():
     assert not bits_of(chains)[:, :100].any()
 
 
-def test_fields_too_wide_for_32_bits_get_a_warning():
+def test_rounding_that_a_high_beta_magnifies_gets_a_warning():
     with pytest.warns(PrecisionWarning):
-        fg.Chains(fg.Ising([[0, 0.3], [0.3, 0]], [1e9, 0]), 4)
+        fg.Chains(fg.Ising([[0, 0.3], [0.3, 0]], [1e3, 0]), 4, beta=1e5)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("sampler", SCANS, ids=case_name)
+def test_one_huge_field_does_not_coarsen_the_other_units(sampler):
+    model = fg.Ising(0.3 - 0.3 * np.eye(3), [1e9, 0.1, -0.2])
+    for same in model, model.to_boltzmann():
+        options = {"init": [1, 1, 1], "clamp": [True, False, False], "n_moves": 2**11}
+        report = fg.verify(same, sampler, **options)
+        assert report.ok, report
+        assert [(k.name, k.probability_error < 1e-6) for k in report.kernels] == [("wide", True)]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("n_chains", [1, 65])
+def test_the_hub_of_a_huge_star_has_its_exact_conditional(n_chains):
+    n = 10**5
+    spokes = sparse.csr_array(
+        (np.full(n, 0.3), (np.zeros(n, int), np.arange(1, n + 1))), (n + 1,) * 2
+    )
+    field = np.pad([np.arctanh(0.1) - 0.3 * n], (0, n))  # P = 0.55 when every leaf is up
+    init, clamp = np.ones(n + 1), np.arange(n + 1) > 0
+    chains = fg.Chains(fg.Ising(spokes + spokes.T, field), n_chains, init=init, clamp=clamp)
+    for u, spin in (0.55 - 1e-5, 1), (0.55 + 1e-5, -1):
+        engine_of(chains).force(np.full(n_chains, int(u * 2**32)))
+        chains.advance(1)
+        assert (chains.states[:, 0] == spin).all()
 
 
 def test_a_new_coupling_acts():
@@ -226,6 +254,10 @@ def test_a_new_coupling_acts():
         (fg.Ising.lattice((8, 8), field=0.1), SCANS[2], 64, "lookup"),
         (fg.Ising(1 - np.eye(256)), SCANS[1], 64, "counted"),
         (fg.Ising(1 - np.eye(257)), SCANS[1], 64, "dense"),
+        (fg.Ising.lattice((64, 64)), SCANS[2], 1, "diagonal"),
+        (glass((16, 16, 16), signs_only=True), SCANS[2], 2, "diagonal"),
+        (fg.Ising.lattice((64, 64)), SCANS[2], 32, "multispin"),
+        (fg.Ising(1e9 * full_glass(300).couplings), SCANS[1], 64, "dense"),
         (fg.Ising.lattice((8, 2)), SCANS[2], 64, "lookup"),
     ],
 )

@@ -15,7 +15,7 @@ from fastgibbs._kernels.base.vectors import (
     splat,
     store,
 )
-from fastgibbs._kernels.sites.graph import Graph, GraphStats, make_rows
+from fastgibbs._kernels.sites.graph import Graph, GraphStats
 
 MAX_COUNT = 255  # counts are bytes
 
@@ -31,9 +31,11 @@ class Bonds(NamedTuple):
 
 def make_bonds(graph: Graph, stats: GraphStats) -> Bonds:
     """Keep only the signs of a graph's couplings."""
-    rows, _ = make_rows(graph, stats, dense=False)
-    signs = -(graph.values < 0)[graph.values != 0].view(np.int8)
-    return Bonds(rows.starts, rows.columns, signs, stats.max_degree)
+    is_bond, starts = graph.values != 0, graph.starts
+    if stats.n_entries < len(is_bond):
+        starts = np.searchsorted(np.flatnonzero(is_bond), starts)
+    columns = (np.tile(graph.columns, len(graph.vector)) if graph.dense else graph.columns)[is_bond]
+    return Bonds(starts, columns, -(graph.values < 0)[is_bond].view(np.int8), stats.max_degree)
 
 
 @inline

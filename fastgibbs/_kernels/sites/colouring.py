@@ -3,32 +3,38 @@
 import numpy as np
 
 from fastgibbs._kernels.base.jit import kernel
+from fastgibbs._kernels.sites.graph import Graph, row_of
+
+WAITING = -2
 
 
 @kernel
-def colour_graph(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
+def colour_graph(
+    graph: Graph, colours: np.ndarray, taken_at: np.ndarray, queue: np.ndarray
+) -> None:
     """Give each site, in breadth-first order, the lowest colour that no neighbour has yet.
 
-    That order finds two colours for every bipartite graph. The graph is int64 CSR.
+    That order finds two colours for every bipartite graph. The other arrays are int32, one longer
+    than there are sites, and full of `WAITING`. `taken_at` is the last site that had a neighbour of
+    each colour.
     """
-    n = len(indptr) - 1
-    waiting, queued = -2, -1
-    colours = np.full(n, waiting, np.int32)
-    taken_at = np.full(n + 1, -1, np.int32)  # the last site that had a neighbour of each colour
-    queue = np.empty(n, np.int32)
+    n, queued = len(graph.vector), -1
     head = tail = 0
     for root in range(n):
-        if colours[root] == waiting:
+        if colours[root] == WAITING:
             queue[tail] = root
             tail += 1
         while head < tail:
             site = queue[head]
             head += 1
-            for k in range(indptr[site], indptr[site + 1]):
-                other = indices[k]
+            columns, values, length = row_of(graph, site)
+            for k in range(length):
+                other = columns[k]
+                if graph.dense and values[k] == 0:
+                    continue
                 if colours[other] >= 0:
                     taken_at[colours[other]] = site
-                elif colours[other] == waiting:
+                elif colours[other] == WAITING:
                     colours[other] = queued
                     queue[tail] = other
                     tail += 1
@@ -36,4 +42,3 @@ def colour_graph(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
             while taken_at[colour] == site:
                 colour += 1
             colours[site] = colour
-    return colours

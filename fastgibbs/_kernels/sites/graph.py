@@ -104,6 +104,11 @@ def _gather_stats(graph: Graph) -> tuple[int, int, float, bool, float]:
     return n_entries, max_degree, most if least == most else 0.0, unbiased, reach
 
 
+def rounding_error(graph: Graph, stats: GraphStats) -> float:
+    """Return the error that `make_rows` would, without the memory of its weights."""
+    return make_rows(graph, stats._replace(n_entries=0), dense=False)[1]
+
+
 def make_rows(graph: Graph, stats: GraphStats, dense: bool) -> tuple[Rows, float]:
     """Return a graph in fixed point, and the most by which that can change a field."""
     n = len(graph.vector)
@@ -133,7 +138,7 @@ def _round(graph: Graph, scale: float, stride: int, rows: Rows) -> float:
             weight = (1 - graph.low) * np.int64(rounded)
             if stride:
                 rows.weights[end + columns[k]] = weight
-            elif values[k] != 0:
+            elif values[k] != 0 and len(rows.columns):
                 rows.columns[end], rows.weights[end] = columns[k], weight
                 end += 1
         end += stride
