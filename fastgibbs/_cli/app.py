@@ -61,6 +61,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError as error:
         complain("error", f"out of memory. {error}")
         return FAILED
-    except (ImportError, ArithmeticError) as error:
+    except (ImportError, ArithmeticError, RuntimeError) as error:
         complain("error", str(error))
         return FAILED
