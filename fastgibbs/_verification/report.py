@@ -14,24 +14,29 @@ FALSE_ALARM_RATE = 1e-4
 
 @dataclass(frozen=True, kw_only=True)
 class KernelCheck:
-    """How one compiled kernel compares with the exact matrix.
+    """How one compiled kernel compares with the exact matrix, or with the exact mean update.
 
     Attributes
     ----------
     name : str
         The kernel.
     matches : bool
-        Whether it passed both tests.
+        Whether it passed its tests.
     probability_error : float
         The largest distance from float64 of a probability that was read out of it, or NaN.
     p_value : float
-        A bound on the chance that a correct kernel's counts of moves stray as far.
+        A bound on the chance that a correct kernel's counts of moves, or mean update, stray as far.
+    update_error, update_tolerance : float or None
+        For a training method, the largest distance of a parameter's mean update from its exact
+        value, and the distance that chance allows.
     """
 
     name: str
     matches: bool
     probability_error: float
     p_value: float
+    update_error: float | None = None
+    update_tolerance: float | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -66,6 +71,7 @@ class Report:
         For tempering, the largest relative residual of detailed balance in any one swap.
     kernels : tuple of KernelCheck
         One for each compiled kernel that could serve the model; none for a user's sampler.
+        For a training method, one for each shape of update that was tried.
     statistical : bool
         Whether T was estimated from counts of moves. The residuals and the gap then hold
         sampling noise, and the verdicts come from tests that allow for it.
@@ -159,6 +165,8 @@ def _rows(report: Report) -> list[tuple[str, str, str]]:
     for kernel in report.kernels:
         error, detail = kernel.probability_error, f"moves p = {kernel.p_value:.2g}"
         detail = detail if np.isnan(error) else f"probabilities within {error:.2g}, {detail}"
+        if kernel.update_error is not None:
+            detail = f"mean within {kernel.update_error:.2g}, allowed {kernel.update_tolerance:.2g}"
         rows.append((f"kernel {kernel.name}", "matches" if kernel.matches else "differs", detail))
     return rows
 
@@ -169,16 +177,20 @@ def _verdict(report: Report) -> list[str]:
         if report.statistical
         else ("some states cannot reach each other")
     )
+    trains = any(kernel.update_error is not None for kernel in report.kernels)
+    exact = "the exact mean update" if trains else "the matrix"
     faults = {
         "a step does not keep the model's distribution": report.stationary,
         f"the chain is reducible: {reducible}": report.irreducible,
         "the chain is periodic": report.aperiodic,
-        "a compiled kernel does not follow the matrix": report.kernel_matches,
+        f"a compiled kernel does not follow {exact}": report.kernel_matches,
     }
     if not report.ok:
         verdict = "NOT OK: " + "; ".join(fault for fault, absent in faults.items() if not absent)
     elif report.statistical:
         verdict = "OK: no fault was found"
+    elif trains:
+        verdict = "OK: the sweep is right, and the update has the method's exact mean"
     else:
         verdict = "OK: the sampler converges to the model's distribution"
     if not report.statistical:

@@ -1,6 +1,7 @@
 """The front door of the verifier."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +17,7 @@ from fastgibbs._verification.functions import Step, judge_function, judge_sample
 from fastgibbs._verification.kernels import check_model_size, judge_kernels
 from fastgibbs._verification.matrices import judge_matrix, judge_method, swap_residual
 from fastgibbs._verification.report import FALSE_ALARM_RATE, Report
+from fastgibbs._verification.updates import TrainingMethod, judge_updates
 
 _MAX_SPARSE_UNITS = 16
 _MAX_DENSE_UNITS = 12
@@ -24,11 +26,12 @@ _MAX_KERNEL_MOVES = 2**24
 
 def verify(
     model: Model,
-    sampler: Sampler | ArrayLike | Matrix | Step | None = None,
+    sampler: Sampler | TrainingMethod | ArrayLike | Matrix | Step | None = None,
     *,
     beta: float = 1.0,
     init: ArrayLike | None = None,
     clamp: ArrayLike | None = None,
+    data: Any = None,
     n_moves: int | None = None,
     seed: Seed = 0,
 ) -> Report:
@@ -36,18 +39,20 @@ def verify(
 
     The method is judged by its exact transition matrix. For the library's own samplers, every
     compiled kernel that could serve the model is then judged against that matrix: its conditional
-    probabilities are read out of the running code, and its moves are counted.
+    probabilities are read out of the running code, and its moves are counted. For a training
+    method, the mean of the compiled update is compared with its exact expectation.
 
     Parameters
     ----------
     model : RBM, BoltzmannMachine or Ising
         Up to 16 free units for `RandomScan` or a sparse matrix, and 12 for anything else.
-        `Tempering` counts the units of all its replicas.
-    sampler : sampler, matrix or callable, optional
+        `Tempering` counts the units of all its replicas. A training method allows 10.
+    sampler : sampler, matrix, callable or training method, optional
         Any sampler, by default the one that `sample` would choose. Or a
         transition matrix, ``T[a, b] = P(b | a)``, with unit i as bit i of a state's index. Or a
         function ``step(states, rng) -> states`` that moves each row of an (n, n_units) int8
         array by one step. On that, and on a sampler of your own, the verdict is statistical.
+        Or `CD`, `PCD` or `LongRun`.
     beta : float, default 1
         The inverse temperature of the target.
     init : array_like, shape (n_units,), optional
@@ -55,9 +60,11 @@ def verify(
     clamp : array_like of bool, shape (n_units,), optional
         Units to hold. The target is then the conditional distribution of the others, and states
         are numbered by those alone. This brings a large model within the limits.
+    data : array_like, shape (n_rows, n_visible), optional
+        The rows from which a training method's minibatches are drawn; three random ones by default.
     n_moves : int, optional
         The moves to count in a statistical test: by default 2**24 of a function, and up to 2**15
-        in each test of a kernel.
+        in each test of a kernel. For a training method, the chains in each test: up to 2**16.
     seed : int, SeedSequence or Generator, default 0
         The seed of the statistical tests. They reject a correct sampler for fewer than 1 seed
         in 10,000.
@@ -78,11 +85,15 @@ def verify(
     space = check_space(model, beta, init, clamp)
     n_moves = None if n_moves is None else check_count(n_moves, "n_moves", minimum=64)
     rng = np.random.default_rng(resolve_seed(seed))
+    if data is not None and not isinstance(sampler, TrainingMethod):
+        raise ValueError("data is for a training method, such as CD(1); leave it out")
     target = f"{model!r} at beta {space.beta:g}"
     if isinstance(sampler, Sampler | type | str | None):
         return _verify_sampler(
             target, space, resolve_sampler(model, sampler, space.beta), n_moves, rng
         )
+    if isinstance(sampler, TrainingMethod):
+        return judge_updates(space, sampler, data, n_moves, rng)
     if callable(sampler):
         space.check_size(_MAX_DENSE_UNITS, "verify of a step function")
         return judge_function(f"A step function on {target}", space, sampler, n_moves, rng)

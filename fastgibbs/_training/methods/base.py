@@ -10,6 +10,7 @@ import numpy as np
 
 from fastgibbs._checks import check_count
 from fastgibbs._learners import Learner, Phases
+from fastgibbs._learners.exact_phases import ExactPhases
 from fastgibbs._models import Model
 from fastgibbs._samplers import Sampler
 from fastgibbs._training.limits import check_chain_units
@@ -26,6 +27,15 @@ class Method(ABC):
     @abstractmethod
     def _update(self, phases: Phases, batch: np.ndarray, values: Any, update: int) -> None:
         """Add both phases of one update. The arguments are those of `Phases.add_data`."""
+
+    @abstractmethod
+    def _expected_phases(
+        self, exact: ExactPhases, batch: np.ndarray, starts: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the distributions whose moments the last update adds and subtracts, for `verify`.
+
+        The arguments are the distributions of its rows, and of those on which `_begin` puts chains.
+        """
 
     def _n_chains(self, n_rows: int, batch_size: int) -> int:
         """Return the number of chains, for updates of `n_rows` out of at most `batch_size`."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._learners import Phases
+from fastgibbs._learners.exact_phases import ExactPhases
 from fastgibbs._training.methods.base import Method
 
 
@@ -39,3 +40,9 @@ class CD(Method):
         phases.start_at_data()
         phases.advance(self.k)
         phases.collect()
+
+    def _expected_phases(
+        self, exact: ExactPhases, batch: np.ndarray, starts: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        data = exact.at_data(batch, self.k)
+        return data, exact.counted(exact.advance(data, self.k))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._learners import Phases
+from fastgibbs._learners.exact_phases import ExactPhases
 from fastgibbs._training.methods.base import Method
 
 
@@ -51,3 +52,11 @@ class LongRun(Method):
         for _ in range(self.n_draws):
             phases.advance(1)
             phases.collect(self.n_draws)
+
+    def _expected_phases(
+        self, exact: ExactPhases, batch: np.ndarray, starts: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        chains = exact.advance(exact.at_random(), self.burn_in)
+        total = sum(chains := exact.advance(chains, 1) for _ in range(self.n_draws))
+        data = exact.at_data(batch, self.burn_in + self.n_draws)
+        return data, exact.counted(np.divide(total, self.n_draws))

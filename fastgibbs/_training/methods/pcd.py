@@ -9,6 +9,7 @@ import numpy as np
 
 from fastgibbs._chains import Chains, locked_ensemble
 from fastgibbs._learners import Learner, Phases
+from fastgibbs._learners.exact_phases import ExactPhases
 from fastgibbs._learners.phases import SamplerPhases
 from fastgibbs._models import Model
 from fastgibbs._samplers import Sampler, resolve_sampler
@@ -58,6 +59,14 @@ class PCD(Method):
         phases.start_where_left()
         phases.advance(self.k)
         phases.collect()
+
+    def _expected_phases(
+        self, exact: ExactPhases, batch: np.ndarray, starts: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        chains = exact.placed(starts)
+        for model in exact.models:
+            chains = exact.go_on(chains, self.k, model)
+        return exact.at_data(batch, self.k), exact.counted(chains)
 
     def _begin(self, place: Callable[[], None]) -> None:
         place()

@@ -1,0 +1,190 @@
+"""Does a training method's compiled update have its exact mean?
+
+A trial takes three updates, by the calls that `fit` makes. The first starts from twice the model's
+weights and halves them by decay alone, so that a stale table shows. The second has a rate of 0, so
+that chains which do not persist, or which reuse their random numbers, show. The third has a rate
+of 1, and its change of the parameters is the gradient.
+
+Given the rows, each chain adds an independent and bounded term to each parameter. So Hoeffding's
+bound and a union over the parameters limit the false-alarm rate, with no approximation.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+from scipy import sparse
+
+from fastgibbs._core import Sampler
+from fastgibbs._enumeration.quadratic import bits_of, index_of, states_of
+from fastgibbs._enumeration.space import Space
+from fastgibbs._learners import Dataset, make_learner
+from fastgibbs._learners.dataset import to_words
+from fastgibbs._learners.exact_phases import ExactPhases
+from fastgibbs._models import RBM, Model, low_value, matrix_of, n_visible, parameters
+from fastgibbs._samplers import resolve_sampler
+from fastgibbs._verification.matrices import judge_method
+from fastgibbs._verification.report import FALSE_ALARM_RATE, KernelCheck, Report
+
+_MAX_UNITS = 10
+_CHAINS = 2**16  # in each check, over all its trials
+_CHAINS_PER_TRIAL = 128  # a smaller trial costs about as much
+# Few rows take fresh sums, more take cached ones, and many are added in several parts.
+_BATCH_SIZES = 3, 100, 1000
+_WIDE = 150  # units in each layer: three words, of which the last is partly filled
+_TINY_RATE = 2.0**-40
+_ROUNDING = 2.0**-20  # of a float32 step, relative to the largest parameter
+
+
+@runtime_checkable
+class TrainingMethod(Protocol):
+    """A `Method` of `_training`, which this layer may not import."""
+
+    def _expected_phases(
+        self, exact: ExactPhases, batch: np.ndarray, starts: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]: ...
+
+
+class _Case(NamedTuple):
+    """A model to train, in which the judged one has the places `units`."""
+
+    name: str
+    model: Model
+    units: np.ndarray
+    batch_size: int
+
+
+def judge_updates(
+    space: Space, method: Any, data: Any, n_chains: int | None, rng: np.random.Generator
+) -> Report:
+    """Judge the sweep of a training method's chains by its matrix, and the update by its mean."""
+    model, name = space.model, type(method).__name__
+    if space.beta != 1 or space.held.any():
+        raise ValueError(f"{name} trains a whole model at beta 1; leave beta and clamp out")
+    if model.n_units > _MAX_UNITS:
+        raise ValueError(
+            f"verify of {name} is limited to {_MAX_UNITS} units, got {model.n_units}; "
+            "use a smaller model of the same kind"
+        )
+    sampler = resolve_sampler(model, getattr(method, "sampler", None))
+    if sampler._has_replicas or (matrix := sampler._matrix(space)) is None:
+        raise ValueError(
+            f"verify of {name} needs a sampler that has an exact matrix and no replicas; "
+            f"verify {name}() and the {type(sampler).__name__} sampler one after the other"
+        )
+    if data is None:
+        rows = rng.integers(1 << n_visible(model), size=3)
+    else:
+        checked = Dataset(data, "data", low_value(model), n_visible(model))
+        rows = index_of(checked.as_bits(checked.draw_once(int(rng.integers(2**63)))))
+    exact = ExactPhases([_doubled(model), model, model], sampler)
+    units = np.arange(model.n_units)
+    cases = [_Case(f"update, {size} rows", model, units, size) for size in _BATCH_SIZES]
+    if exact.in_layers:
+        cases.append(_spread_out(model))
+    level, n_chains = FALSE_ALARM_RATE / len(cases), n_chains or _CHAINS
+    checks = tuple(_judge(c, method, sampler, exact, rows, n_chains, level, rng) for c in cases)
+    report = judge_method(f"{method} on {model!r}", space, sampler, matrix)
+    return replace(report, kernels=checks, false_alarm_rate=FALSE_ALARM_RATE)
+
+
+def _doubled(model: Model) -> Model:
+    return type(model)(**parameters(model) | {model._keywords[0]: 2 * matrix_of(model)})
+
+
+def _spread_out(rbm: Any) -> _Case:
+    """Put an RBM's units far apart in a wide one, whose other units have no weights."""
+    v, h = (np.linspace(_WIDE - 1, 0, n).astype(int) for n in rbm.weights.shape)
+    weights, biases = np.zeros((_WIDE, _WIDE)), np.zeros((2, _WIDE))
+    weights[np.ix_(v, h)] = rbm.weights
+    biases[0, v], biases[1, h] = rbm.visible_bias, rbm.hidden_bias
+    return _Case("update, wide layers", RBM(weights, *biases), np.append(v, _WIDE + h), 100)
+
+
+def _judge(
+    case: _Case,
+    method: Any,
+    sampler: Sampler,
+    exact: ExactPhases,
+    rows: np.ndarray,
+    n_chains: int,
+    level: float,
+    rng: np.random.Generator,
+) -> KernelCheck:
+    model, size = exact.models[-1], case.batch_size
+    at_once = method._n_chains(size, size)
+    n_trials = -(-n_chains // max(at_once, size, _CHAINS_PER_TRIAL))
+    batches, starts = (rng.choice(rows, (n_trials, n)) for n in (size, at_once))
+    first, seeds = _doubled(case.model), rng.integers(2**63, size=n_trials).tolist()
+    trials = zip(batches, starts, seeds, strict=True)
+    before = _as_table(model, np.arange(model.n_units))
+    mean = sum(_trial(case, first, method, *trial) for trial in trials) / n_trials - before
+
+    n_rows = 1 << n_visible(model)
+    shares = (np.bincount(x.ravel(), minlength=n_rows) / x.size for x in (batches, starts))
+    data_phase, model_phase = method._expected_phases(exact, *shares)
+    is_learned = _learned(model)
+    error = np.abs(mean - is_learned * _moments(model, data_phase - model_phase)).max()
+
+    # Chains that share an order of sites are correlated, so each such group counts as one.
+    group = max((n for f in sampler._engines(model, at_once) for n in f.shared_orders), default=1)
+    counts = [starts.size / min(group, at_once)]
+    if model.n_units > n_visible(model) and not exact.sums_hidden:  # the data phase is drawn too
+        counts.append(batches.size)
+    scale = (1 - low_value(model)) * sum((2 * count) ** -0.5 for count in counts)
+    n_tails = 2 * len(counts) * np.triu(is_learned).sum()
+    rounding = _ROUNDING * (1 + np.abs(before).max())
+    tolerance = float(scale * np.sqrt(np.log(n_tails / level)) + rounding)
+    return KernelCheck(
+        name=case.name,
+        matches=bool(error <= tolerance),
+        probability_error=np.nan,
+        p_value=min(1.0, float(n_tails * np.exp(-((max(error - rounding, 0) / scale) ** 2)))),
+        update_error=float(error),
+        update_tolerance=tolerance,
+    )
+
+
+def _trial(
+    case: _Case, first: Model, method: Any, batch: np.ndarray, starts: np.ndarray, seed: int
+) -> np.ndarray:
+    """Return the parameters after the three updates. Rows are given by their indices."""
+    width = n_visible(first)
+
+    def words(indices: np.ndarray) -> np.ndarray:
+        columns, bits = case.units[case.units < width], np.zeros((len(indices), width), bool)
+        bits[:, columns] = bits_of(indices, len(columns))
+        return to_words(bits)
+
+    learner, rows = make_learner(first, None), words(batch)
+    phases = method._phases(learner, first, len(starts), seed)
+    method._begin(lambda: phases.place(words(starts)))
+    for update, (rate, decay) in enumerate([(_TINY_RATE, 0.5 / _TINY_RATE), (0, 0), (1, 0)]):
+        method._update(phases, rows, None, update)
+        learner.ascend(rate, decay)
+    return _as_table(learner.model(), case.units)
+
+
+def _as_table(model: Model, units: np.ndarray) -> np.ndarray:
+    """Return the weights among some units, with their biases on the diagonal."""
+    matrix, bias, _ = model._pairwise()
+    dense = matrix.toarray() if sparse.issparse(matrix) else matrix
+    return dense[np.ix_(units, units)] + np.diag(bias[units])
+
+
+def _moments(model: Model, p: np.ndarray) -> np.ndarray:
+    """Return the mean products of two units, with the units' means on the diagonal."""
+    states = states_of(np.arange(len(p)), model.n_units, low_value(model))
+    table = (states.T * p) @ states
+    np.fill_diagonal(table, p @ states)
+    return table
+
+
+def _learned(model: Model) -> np.ndarray:
+    """Return which entries of `_as_table` are parameters."""
+    matrix, is_learned = matrix_of(model), np.eye(model.n_units, dtype=bool)
+    if sparse.issparse(matrix):
+        is_learned[matrix.tocoo().coords] = True
+    else:  # an RBM's matrix is the upper right corner of the table
+        is_learned[: matrix.shape[0], -matrix.shape[1] :] = True
+    return is_learned | is_learned.T
