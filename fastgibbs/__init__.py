@@ -7,7 +7,15 @@ from fastgibbs._evaluation import ais, log_likelihood
 from fastgibbs._interrupt import Interrupted
 from fastgibbs._models import RBM, BoltzmannMachine, Ising
 from fastgibbs._readers import read_data, read_model
-from fastgibbs._samplers import BlockGibbs, Cycle, RandomScan, SystematicScan, Tempering
+from fastgibbs._samplers import (
+    BlockGibbs,
+    Cycle,
+    RandomScan,
+    SwendsenWang,
+    SystematicScan,
+    Tempering,
+    Wolff,
+)
 from fastgibbs._sampling import anneal, sample
 from fastgibbs._saving import load, save
 from fastgibbs._trace import Estimate, MixingWarning, Trace
@@ -32,9 +40,11 @@ __all__ = [
     "MixingWarning",
     "PrecisionWarning",
     "RandomScan",
+    "SwendsenWang",
     "SystematicScan",
     "Tempering",
     "Trace",
+    "Wolff",
     "__version__",
     "ais",
     "anneal",
