@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class GibbsPart(NamedTuple):
-    """A sampler that runs within another, on a `GibbsEngine`."""
+    """A sampler that runs within another, on an engine whose random words can be forced."""
 
     sampler: Sampler
     kernel: str
@@ -41,6 +41,9 @@ class Sampler:
 
     _has_replicas: ClassVar[bool] = False
     """Whether a chain is several states, so that the sampler cannot run within another."""
+
+    _flips_clusters: ClassVar[bool] = False
+    """Whether a step flips clusters of units, which it joins by random bonds."""
 
     def _resolve(self, model: Model, beta: float) -> Sampler:
         """Check the settings against a model, and fill in those that depend on it or on beta."""
@@ -70,12 +73,16 @@ class Sampler:
         return []
 
     def _gibbs_parts(self, kernel: str) -> list[GibbsPart]:
-        """Return the parts whose conditionals can be read out, when the named engine runs."""
+        """Return the parts whose probabilities can be read out, when the named engine runs."""
         return []
 
     def _for_unit(self, alone: np.ndarray) -> Sampler:
         """Return a sampler of this kind, one step of which surely redraws the unit of a mask."""
         return self
+
+    def _flip_chance(self, gain: np.ndarray) -> np.ndarray:
+        """Return the probability of flipping a cluster, given what its fields add to log p."""
+        raise TypeError(f"{type(self).__name__} flips no clusters")
 
     @property
     def _fractions(self) -> np.ndarray:

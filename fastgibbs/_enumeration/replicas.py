@@ -42,3 +42,9 @@ def swap_matrices(form: Quadratic, ladder: np.ndarray) -> list[sparse.csr_array]
         matrix.eliminate_zeros()
         matrices.append(matrix)
     return matrices
+
+
+def in_each_of_two(moves: list[sparse.csr_array]) -> list[sparse.csr_array]:
+    """Return the moves of one ladder as those of the first of two, and then of the second."""
+    rest = sparse.eye_array(moves[0].shape[0], format="csr")
+    return [side_by_side([m, rest]) for m in moves] + [side_by_side([rest, m]) for m in moves]

@@ -12,8 +12,10 @@ import numpy as np
 
 from fastgibbs._checks import check_count, derive_seed
 from fastgibbs._core import EngineFactory, GibbsPart, Sampler, Snapshot
+from fastgibbs._engines.houdayer import SECOND, HoudayerEngine
 from fastgibbs._engines.tempering import TemperedEngine, tempering_arrays
-from fastgibbs._enumeration.replicas import swap_matrices
+from fastgibbs._enumeration.clusters import houdayer_matrices
+from fastgibbs._enumeration.replicas import in_each_of_two, swap_matrices
 from fastgibbs._enumeration.space import Space
 from fastgibbs._models import Model
 from fastgibbs._models.arrays import Matrix, as_numbers
@@ -47,6 +49,10 @@ class Tempering(Sampler):
         number of units, and at most 64.
     keep_all : bool, default False
         Whether `sample` also keeps the draws of the hotter rungs.
+    houdayer : bool, default False
+        Give each chain a second ladder, and end each step with Houdayer's move on every rung: a
+        connected cluster of the units in which the two replicas differ is flipped in both. The
+        draws come from the first ladder. This speeds up spin glasses in two dimensions.
 
     Examples
     --------
@@ -62,14 +68,16 @@ class Tempering(Sampler):
     _: KW_ONLY
     n_replicas: Any = None
     keep_all: bool = False
+    houdayer: bool = False
     _has_replicas = True
 
     def __post_init__(self) -> None:
         inner = self.sampler
         if inner is not None and (not isinstance(inner, Sampler) or inner._has_replicas):
             raise TypeError(f"Tempering's sampler must be None or any other sampler, got {inner!r}")
-        if not isinstance(self.keep_all, bool | np.bool_):
-            raise TypeError(f"keep_all must be True or False, got {self.keep_all!r}")
+        for name in "keep_all", "houdayer":
+            if not isinstance(flag := getattr(self, name), bool | np.bool_):
+                raise TypeError(f"{name} must be True or False, got {flag!r}")
         count = self.n_replicas
         if count is not None:
             count = check_count(count, "n_replicas", 2, MAX_REPLICAS)
@@ -90,27 +98,44 @@ class Tempering(Sampler):
             ladder = graded_fractions(model, beta, np.linspace(0, 1, count))
         return replace(self, ladder=ladder, sampler=resolve_sampler(model, self.sampler))
 
+    def _settings(self) -> dict[str, Any]:
+        # Stores compare their settings, and those of plain tempering have no such key.
+        return {k: v for k, v in super()._settings().items() if k != "houdayer" or v}
+
     def _parts(self) -> Iterator[Sampler]:
         yield self
         yield from () if self.sampler is None else self.sampler._parts()
 
     def _engines(self, model: Model, total: int) -> list[EngineFactory]:
-        return [
+        ladders = [
             inner._replace(
                 build=partial(TemperedEngine, inner, self.ladder, self.keep_all),
                 group_size=inner.group_size // math.gcd(inner.group_size, self.n_replicas),
                 chain_bytes=self.n_replicas * (inner.chain_bytes + 64),
             )
-            for inner in self.sampler._engines(model, total * self.n_replicas)
+            for inner in self.sampler._engines(model, total * len(self._fractions))
+        ]
+        if not self.houdayer:
+            return ladders
+        return [
+            one._replace(
+                build=partial(HoudayerEngine, one),
+                group_size=one.group_size // math.gcd(one.group_size, 2),
+                chain_bytes=2 * one.chain_bytes + self.n_replicas * (model.n_units + 64) / 2,
+            )
+            for one in ladders
         ]
 
     def _matrix(self, space: Space, kernel: str | None = None) -> np.ndarray | None:
-        sweep = self.sampler._sweep_matrix([space.at(part) for part in self.ladder], kernel)
+        sweep = self.sampler._sweep_matrix([space.at(part) for part in self._fractions], kernel)
         swaps = reduce(operator.matmul, self._swap_matrices(space))
         return None if sweep is None else np.ascontiguousarray(sweep @ swaps)
 
     def _swap_matrices(self, space: Space) -> list[Matrix]:
-        return swap_matrices(space.form(), self.ladder)
+        swaps = swap_matrices(space.form(), self.ladder)
+        if not self.houdayer:
+            return swaps
+        return in_each_of_two(swaps) + houdayer_matrices(space, self.n_replicas)
 
     def _gibbs_parts(self, kernel: str) -> list[GibbsPart]:
         parts = self.sampler._gibbs_parts(kernel)
@@ -122,20 +147,29 @@ class Tempering(Sampler):
 
     @property
     def _fractions(self) -> np.ndarray:
-        return self.ladder
+        return np.tile(self.ladder, 2) if self.houdayer else self.ladder
 
     @property
     def _kept_rungs(self) -> tuple[float, ...]:
         return tuple(self.ladder.tolist()) if self.keep_all else ()
 
     def _new_arrays(self, packed: np.ndarray) -> dict[str, np.ndarray]:
-        return tempering_arrays(packed, self.n_replicas)
+        arrays = tempering_arrays(packed, self.n_replicas)
+        if self.houdayer:
+            arrays |= {SECOND + k: v.copy() for k, v in (arrays | {"packed": packed}).items()}
+        return arrays
 
     def _check_arrays(self, arrays: dict[str, np.ndarray], held: np.ndarray) -> None:
-        if (np.sort(arrays["slots"], axis=1) != np.arange(self.n_replicas)).any():
-            raise ValueError("slots does not put one replica on each rung")
-        if ((arrays["hotter"] ^ arrays["packed"][:, None]) & held[:, None]).any():
-            raise ValueError("hotter differs from packed in a clamped unit or in the padding")
+        shown = arrays["packed"][:, None]
+        for name, array in arrays.items():
+            if name.endswith("slots") and (np.sort(array) != np.arange(self.n_replicas)).any():
+                raise ValueError(f"{name} does not put one replica on each rung")
+            if name.endswith(("hotter", "packed")):
+                states = array.reshape(len(array), -1, array.shape[-1])
+                if ((states ^ shown) & held[:, None]).any():
+                    raise ValueError(
+                        f"{name} differs from packed in a clamped unit or in the padding"
+                    )
 
     @property
     def _left_to_pilot(self) -> tuple[str, ...]:
@@ -147,7 +181,9 @@ class Tempering(Sampler):
         chosen = np.arange(count) * snapshot.n_chains // count
         arrays = {name: array[chosen] for name, array in snapshot.arrays.items()}
         seed, step, before = derive_seed(snapshot.seed, "pilot"), 0, arrays["swaps"]
-        pilot: Any = replace(snapshot, seed=seed, arrays=arrays, total=count).engine(threads)
+        plain = replace(self, houdayer=False)  # swap rates are the same
+        pilot: Any = replace(snapshot, sampler=plain, seed=seed, arrays=arrays, total=count)
+        pilot = pilot.engine(threads)
         for n_sweeps in _PILOT_ROUNDS:
             pilot.run(step, n_sweeps * n_units)
             swaps = pilot.save()["swaps"]

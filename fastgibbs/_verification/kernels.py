@@ -9,7 +9,7 @@ from fastgibbs._enumeration.space import Space
 from fastgibbs._models import Model, matrix_of
 from fastgibbs._verification.counts import ExpectedTransitions, expected_transitions, p_value
 from fastgibbs._verification.moves import Mover
-from fastgibbs._verification.readout import Reading, read_conditional, read_swaps
+from fastgibbs._verification.readout import Reading, read_cluster, read_conditional, read_swaps
 from fastgibbs._verification.report import FALSE_ALARM_RATE, KernelCheck, Report
 
 _MOVES = 2**15
@@ -70,15 +70,16 @@ def _expect(
 
 
 def _read(space: Space, sampler: Sampler, kernel: str, rng: np.random.Generator) -> list[Reading]:
-    """Read every free unit's conditional at every temperature, and the swaps between them."""
+    """Read every free unit's probabilities at every temperature, and the swaps between them."""
     n_states = 1 << space.n_free
     at_most = min(_READ_STATES, max(8, _WORK // (32 * space.n_free * _chain_cost(space.model))))
     readings = []
     for part, name, fraction in sampler._gibbs_parts(kernel):
+        read = read_cluster if part._flips_clusters else read_conditional
         for bit in range(space.n_free):
             # Few states are repeated, so that they fill every lane of more than one group.
             states = np.resize(rng.permutation(n_states), min(at_most, max(n_states, 130)))
-            readings += read_conditional(space.at(fraction), part, name, bit, states)
+            readings += read(space.at(fraction), part, name, bit, states)
     if sampler._has_replicas:
         pairs = rng.permutation(np.argwhere(~np.eye(n_states, dtype=bool)))[:at_most]
         readings += read_swaps(space, sampler, kernel, pairs)

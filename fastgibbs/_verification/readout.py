@@ -13,6 +13,7 @@ import numpy as np
 
 from fastgibbs._chains import Ensemble, resume, start
 from fastgibbs._core import GibbsEngine, Sampler
+from fastgibbs._enumeration.clusters import bond_strengths, spin_rows
 from fastgibbs._enumeration.space import Space
 from fastgibbs._enumeration.sums import log_probabilities
 from fastgibbs._models import from_bits, pack, unpack
@@ -20,6 +21,7 @@ from fastgibbs._models import from_bits, pack, unpack
 _WORD_ERROR = 2.0**-31
 _LOG_ERROR = 4e-5  # in the log-odds, so at most 1e-5 in a probability
 _WORST_LOG_ERROR = 4e-3
+_LAST_WORD = 2**32 - 1
 
 
 class Reading(NamedTuple):
@@ -69,6 +71,38 @@ def read_conditional(
     return [_compare(turns_on, on, on * off, rounding) for _ in engine.code_paths()]
 
 
+def read_cluster(
+    space: Space, sampler: Sampler, kernel: str, bit: int, states: np.ndarray
+) -> list[Reading]:
+    """Read the probabilities that a free unit's strongest bond opens, and that it flips alone.
+
+    All other units are clamped, so it flips just if its word says so and no bond opens.
+    """
+    model, unit = space.model, space.free[bit]
+    alone = np.arange(model.n_units) == unit
+    chains = open_chains(replace(space, held=~alone), sampler._for_unit(alone), kernel, len(states))
+    engine: Any = chains.engine
+    before = space.whole_states(states)
+    packed = pack(before)
+
+    def flips(bond_words: Any, flip_words: Any) -> np.ndarray:
+        chains.set_packed(packed)
+        engine.force(bond_words, flip_words, unit)
+        chains.advance(1)
+        return (chains.packed() != packed).any(axis=1)
+
+    couplings, fields = spin_rows(replace(space, held=~alone))
+    opens = -np.expm1(-bond_strengths(couplings, before == before[:, [unit]]).max(axis=1))
+    turns = sampler._flip_chance(np.where(before[:, unit], -2, 2) * fields)
+    # Where one of the two is beyond any word, the unit never flips, and the other cannot be read.
+    can_turn, can_close = turns > 2 * _WORD_ERROR, opens < 1 - 2 * _WORD_ERROR
+    rounding = space.beta * engine.field_error
+    return [
+        _compare(lambda w: ~flips(w, 0), opens, opens * (1 - opens), rounding, can_turn),
+        _compare(lambda w: flips(_LAST_WORD, w), turns, turns, rounding, can_close),
+    ]
+
+
 def read_swaps(space: Space, sampler: Any, kernel: str, pairs: np.ndarray) -> list[Reading]:
     """Read the probability that each two neighbouring rungs swap the (n, 2) states `pairs`."""
     return [
@@ -96,6 +130,7 @@ def _compare(
     expected: np.ndarray,
     slope: np.ndarray,
     rounding: float,
+    readable: np.ndarray | bool = True,
 ) -> Reading:
     """Bisect each chain's threshold, and compare it with the probability `expected`.
 
@@ -106,6 +141,6 @@ def _compare(
     for place in range(31, -1, -1):
         words = last_yes | np.uint32(1 << place)
         last_yes = np.where(decide(words), words, last_yes)
-    errors = np.abs((last_yes + 0.5) / 2**32 - expected)
+    errors = np.abs((last_yes + 0.5) / 2**32 - expected) * readable
     allowed = _WORD_ERROR + slope * min(max(_LOG_ERROR, 2 * rounding), _WORST_LOG_ERROR)
     return Reading(bool((errors > allowed).any()), float(errors.max()))

@@ -1,0 +1,209 @@
+"""The engines of Swendsen-Wang and Wolff: for any graph, and on bit rows for regular ones."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from fastgibbs._core import Engine, EngineFactory, Setup
+from fastgibbs._engines.energies import packed_energy
+from fastgibbs._engines.graphs import graph_of
+from fastgibbs._kernels.base.bits import n_words, to_packed
+from fastgibbs._kernels.base.threads import Parallel
+from fastgibbs._kernels.clusters import swendsen_wang, wolff
+from fastgibbs._kernels.clusters.links import link_starts, make_links
+from fastgibbs._kernels.clusters.sweeps import Run
+from fastgibbs._models import Model, low_value
+
+_NONE_HELD = np.empty((0, 0), np.uint64)
+_NO_DRAWS = np.empty((0, 0, 0), np.uint64)
+_LARGE = 2**18  # on more sites, following a bond may wait for main memory
+
+_tables: WeakKeyDictionary[Model, dict[Any, Any]] = WeakKeyDictionary()
+
+
+def table_of(model: Model, make: Callable[..., Any], *options: Any) -> Any:
+    """Return ``make(graph, *options)``, which is kept for as long as the model."""
+    tables = _tables.setdefault(model, {})
+    if (make, options) not in tables:
+        tables[make, options] = make(graph_of(model)[0], *options)
+    return tables[make, options]
+
+
+def padded_words(packed: np.ndarray) -> np.ndarray:
+    """Return a copy of (..., byte) packed states as (..., word) uint64."""
+    words = np.zeros((*packed.shape[:-1], n_words(8 * packed.shape[-1])), np.uint64)
+    words.view(np.uint8)[..., : packed.shape[-1]] = packed
+    return words
+
+
+def _spin_fields(model: Model) -> np.ndarray:
+    """Return the fields on the model's spins in the units of its matrix, or none if all are 0."""
+    graph, stats = graph_of(model)
+    if stats.unbiased:
+        return np.empty(0)
+    return graph.vector.copy() if graph.low else 2 * graph.vector + model._pairwise()[0].sum(axis=1)
+
+
+class ClusterEngine(Engine):
+    """A kernel that flips clusters, in chains that are rows of bits."""
+
+    name: ClassVar[str]
+    kernel: ClassVar[Parallel]
+
+    def __init__(self, setup: Setup, *counts: int) -> None:
+        """`counts` is Wolff's number of clusters in a sweep, or nothing."""
+        super().__init__(setup)
+        model, stats = self.model, graph_of(self.model)[1]
+        self._arguments, self._fields = (*self._tables(), *counts), _spin_fields(model)
+        self._held, self._rates = _NONE_HELD, np.empty(self.n_chains)
+        self.field_error = 0.0 if stats.unbiased else stats.quantum * 2.0**-20  # in float64
+        slowdown = 10 if model.n_units > _LARGE else 2
+        self._chain_ns = max(counts, default=1) * (200 + slowdown * self.cost(model))
+        self.sweep_ns = self.n_chains * self._chain_ns
+        self.set_betas(1.0)
+
+    @classmethod
+    def suits(cls, model: Model) -> bool:
+        """Tell whether the kernel is right for the model."""
+        return True
+
+    @staticmethod
+    @abstractmethod
+    def cost(model: Model) -> float:
+        """Estimate the nanoseconds that it takes to put every unit into a cluster."""
+
+    @abstractmethod
+    def _tables(self) -> tuple[Any, ...]:
+        """Return the kernel's first arguments."""
+
+    def load(self, packed: np.ndarray) -> None:
+        self._words = self._to_words(packed)
+
+    def packed(self) -> np.ndarray:
+        return to_packed(self._words.copy(), self.model.n_units)
+
+    def hold(self, mask: np.ndarray | None) -> None:
+        self._held = _NONE_HELD if mask is None else self._to_words(mask)
+
+    def set_betas(self, betas: float | np.ndarray) -> None:
+        self._rates[:] = betas * (2.0 if low_value(self.model) else 0.5)
+
+    def force(self, bond_words: np.ndarray, flip_words: np.ndarray, seed_unit: int) -> None:
+        """Give each chain one random word for all its bonds and one for all its flips.
+
+        A bond opens, and a cluster flips, when the word over 2^32 is below the probability.
+        """
+        words = np.broadcast_arrays(bond_words, flip_words, seed_unit)
+        self.key = self.key._replace(forced=np.column_stack(words).astype(np.uint32).ravel())
+
+    def run(self, first_step: int, n_steps: int) -> None:
+        self._sweep(first_step, n_steps // self.model.n_units, 1, _NO_DRAWS)
+
+    def record(self, first_step: int, n_draws: int, thin: int) -> np.ndarray:
+        draws = np.empty((self.n_chains, n_draws, self._words.shape[1]), np.uint64)
+        self._sweep(first_step, n_draws * thin, thin, draws)
+        return to_packed(draws, self.model.n_units)
+
+    def energies(self) -> np.ndarray:
+        return packed_energy(self.model, self.packed(), self.threads)
+
+    def _to_words(self, packed: np.ndarray) -> np.ndarray:
+        return padded_words(np.broadcast_to(packed, (self.n_chains, packed.shape[1])))
+
+    def _sweep(self, first_step: int, n_sweeps: int, thin: int, draws: np.ndarray) -> None:
+        n = self.model.n_units
+        chains = self._words, self._held, self._rates, self._fields, n, self.key
+        self.kernel(
+            *self._arguments, Run(*chains, first_step // n, n_sweeps, thin, draws),
+            items=self.n_chains, item_ns=1 + n_sweeps * self._chain_ns, threads=self.threads,
+        )  # fmt: skip
+
+
+class SwendsenWangEngine(ClusterEngine):
+    """A list of edges, and a forest of sites."""
+
+    name = "edges"
+    kernel = swendsen_wang.run_edges
+
+    @staticmethod
+    def cost(model: Model) -> float:
+        return 9 * model.n_units + 0.6 * graph_of(model)[1].n_entries
+
+    def _tables(self) -> tuple[Any, ...]:
+        return (table_of(self.model, swendsen_wang.make_edges),)
+
+
+class WolffEngine(ClusterEngine):
+    """The model's own rows, and a queue of sites."""
+
+    name = "rows"
+    kernel = wolff.run_rows
+
+    @staticmethod
+    def cost(model: Model) -> float:
+        return 20 * model.n_units + 2 * len(graph_of(model)[0].values)
+
+    def _tables(self) -> tuple[Any, ...]:
+        return (graph_of(self.model)[0],)
+
+
+class _LinkEngine(ClusterEngine):
+    """Couplings of one magnitude, so that 64 bonds are drawn and followed at once."""
+
+    name = "links"
+    both_ways: ClassVar[bool]
+
+    @classmethod
+    def suits(cls, model: Model) -> bool:
+        return graph_of(model)[1].magnitude > 0
+
+    def _tables(self) -> tuple[Any, ...]:
+        return table_of(self.model, make_links, self.both_ways), graph_of(self.model)[1].magnitude
+
+
+class SwendsenWangLinkEngine(_LinkEngine):
+    """A forest of runs of sites."""
+
+    kernel = swendsen_wang.run_links
+    both_ways = False
+
+    @staticmethod
+    def cost(model: Model) -> float:
+        return 3 * model.n_units + 12 * float(table_of(model, link_starts, False)[-1])
+
+
+class WolffLinkEngine(_LinkEngine):
+    """A queue of words."""
+
+    kernel = wolff.run_links
+    both_ways = True
+
+    @staticmethod
+    def cost(model: Model) -> float:
+        return 90 * float(table_of(model, link_starts, True)[-1])
+
+
+def swendsen_wang_engines(model: Model) -> list[EngineFactory]:
+    """Return the engines of Swendsen-Wang that are right for a model."""
+    return _factories(model, [SwendsenWangEngine, SwendsenWangLinkEngine])
+
+
+def wolff_engines(model: Model, n_clusters: int) -> list[EngineFactory]:
+    """Return the engines of Wolff that are right for a model."""
+    return _factories(model, [WolffEngine, WolffLinkEngine], n_clusters)
+
+
+def _factories(model: Model, kinds: list[type[ClusterEngine]], *counts: int) -> list[EngineFactory]:
+    def build(kind: type[ClusterEngine], setup: Setup) -> Engine:
+        return kind(setup, *counts)
+
+    n, size = model.n_units, 16 * n_words(model.n_units) + 8  # states, clamps and beta
+    return [
+        EngineFactory(kind.name, partial(build, kind), kind.cost(model) / n, chain_bytes=size)
+        for kind in kinds
+        if kind.suits(model)
+    ]

@@ -1,0 +1,1 @@
+"""Moves of whole clusters of sites, one chain at a time."""

@@ -1,0 +1,255 @@
+"""Swendsen-Wang sweeps: open bonds, join their ends in a forest, and flip each tree or not.
+
+The nodes of the forest are runs of sites, numbered in order. A parent never has a higher number
+than its child, so one pass in order finds every root. Without links, each site is a run.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastgibbs._kernels.base.bits import ONE, list_ones
+from fastgibbs._kernels.base.jit import helper, inline, kernel
+from fastgibbs._kernels.base.logistic import logistic_noise
+from fastgibbs._kernels.base.rng import STREAM_WORDS, load_stream, store_stream
+from fastgibbs._kernels.base.threads import Pinned
+from fastgibbs._kernels.base.vectors import (
+    absolute,
+    convert,
+    count_ones,
+    load,
+    lowest_one,
+    opaque,
+    pointer,
+    splat,
+    stack,
+    store,
+    to_bits,
+)
+from fastgibbs._kernels.clusters.links import Links, facing, satisfied
+from fastgibbs._kernels.clusters.sweeps import (
+    ALL,
+    FLIP,
+    ZERO,
+    Run,
+    Sweep,
+    begin_sweep,
+    bit_at,
+    bond_threshold,
+    draw_open_bonds,
+    draw_strengths,
+    draw_words,
+    end_sweep,
+)
+from fastgibbs._kernels.sites.graph import Graph
+
+_BATCH = 512  # edges
+
+
+class Edges(NamedTuple):
+    """Each coupling other than zero once, padded with zeros to a multiple of 64."""
+
+    ends: np.ndarray  # (edge, 2) uint32
+    values: np.ndarray  # (edge,) float64
+
+
+class Forest(NamedTuple):
+    """A thread's working memory: arrays, or pointers to them."""
+
+    parents: Any  # (node,) uint32
+    flips: Any  # (node,) uint8; only those of roots count
+    sums: Any  # (node,) float64: the same for `sum f_i s_i`, if there are fields
+    joined: Any  # (word,) uint64: the sites that are in one run with the next
+    firsts: Any  # (word + 1,) uint32: the node of each word's first run
+
+
+def make_edges(graph: Graph) -> Edges:
+    """List the edges of a graph."""
+    n = len(graph.vector)
+    if graph.dense:
+        upper = sparse.coo_array(np.triu(graph.values.reshape(n, n)))
+    else:
+        rows = graph.values, graph.columns.view(np.int32), graph.starts
+        upper = sparse.triu(sparse.csr_array(rows, shape=(n, n)))
+        upper.eliminate_zeros()
+    size = upper.nnz + -upper.nnz % 64
+    ends, values = np.zeros((size, 2), np.uint32), np.zeros(size)
+    ends[: upper.nnz, 0], ends[: upper.nnz, 1] = upper.coords
+    values[: upper.nnz] = upper.data
+    return Edges(ends, values)
+
+
+@kernel
+def _new_forest(run: Run) -> Forest:
+    n_words = run.words.shape[1]
+    return Forest(
+        np.empty(64 * n_words, np.uint32), np.empty(64 * n_words, np.uint8),
+        np.empty(64 * n_words if len(run.fields) else 0), np.zeros(n_words, np.uint64),
+        np.empty(n_words + 1, np.uint32),
+    )  # fmt: skip
+
+
+@inline
+def _pointers(forest: Forest) -> Forest:
+    parents, flips, sums, joined, firsts = forest
+    return Forest(
+        pointer(parents, 0), pointer(flips, 0), pointer(sums, 0), pointer(joined, 0),
+        pointer(firsts, 0),
+    )  # fmt: skip
+
+
+@inline
+def _run_starts(forest: Forest, w: int, n_sites: int) -> Any:
+    return ~(forest.joined[w] << 1) & ALL >> max(0, 64 * w + 64 - n_sites)
+
+
+@inline
+def _node(forest: Forest, w: int, bit: int) -> int:
+    return np.int64(forest.firsts[w]) + count_ones(~(forest.joined[w] << 1) << 63 - bit) - 1
+
+
+@helper
+def _number_runs(forest: Forest, n_sites: int) -> None:
+    """Make each run a tree of its own."""
+    n_nodes, n_words = 0, n_sites + 63 >> 6
+    for w in range(n_words):
+        forest.firsts[w] = n_nodes
+        n_nodes += count_ones(_run_starts(forest, w, n_sites))
+    forest.firsts[n_words] = n_nodes
+    for node in range(n_nodes):
+        forest.parents[node] = node
+
+
+@inline
+def _unite(parents: Any, first: int, second: int) -> None:
+    # Trees stay so flat that two steps mostly reach the root, and the loop's branch is predictable.
+    a, b = parents[parents[first]], parents[parents[second]]
+    while (parents[a] ^ a) | (parents[b] ^ b):
+        parents[a], parents[b] = parents[parents[a]], parents[parents[b]]
+        a, b = parents[a], parents[b]
+    root = min(a, b)
+    parents[a] = parents[b] = parents[first] = parents[second] = root
+
+
+@inline
+def _sum_fields(forest: Forest, words: Any, fields: Any, n_sites: int, n_nodes: int) -> None:
+    for node in range(0, n_nodes, 16):
+        store(forest.sums, node, splat(0, np.float64, 16))
+    for site in range(n_sites):
+        root = forest.parents[_node(forest, site >> 6, site & 63)]
+        forest.sums[root] += fields[site] * (2 * bit_at(words, site) - 1)
+
+
+@helper
+def _flip_trees(forest: Forest, sweep: Sweep, fields: np.ndarray, n_sites: int) -> None:
+    """Redraw the sign of each tree given its fields, unless it has a clamped site."""
+    parents, flips, n_words = forest.parents, forest.flips, n_sites + 63 >> 6
+    n_nodes = np.int64(forest.firsts[n_words])
+    for node in range(n_nodes):
+        parents[node] = parents[parents[node]]
+    if len(fields):
+        _sum_fields(forest, sweep.words, pointer(fields, 0), n_sites, n_nodes)
+    stream = load_stream(sweep.stream)
+    for node in range(0, n_nodes, 16):
+        words, stream = draw_words(sweep, FLIP, stream)
+        if len(fields):
+            loss = convert(load(forest.sums, node, 16) * sweep.rate, np.float32)
+            store(flips, node, convert(loss < logistic_noise(words), np.uint8))
+        else:
+            store(flips, node, convert(~words >> 31, np.uint8))
+    for w in range(n_words if sweep.is_held else 0):
+        held = sweep.held[w]
+        while held:
+            flips[parents[_node(forest, w, lowest_one(held))]] = 0
+            held &= held - ONE
+    for w in range(n_words):
+        starts, chosen, k = _run_starts(forest, w, n_sites), ZERO, np.int64(forest.firsts[w])
+        while starts:
+            chosen |= starts & -starts & -np.uint64(flips[parents[k]])
+            starts, k = starts & starts - ONE, k + 1
+        sweep.words[w] ^= forest.joined[w] + chosen ^ forest.joined[w]  # a carry fills its run
+
+
+@inline
+def _join_edges(edges: Edges, sweep: Sweep, parents: Any) -> None:
+    """Decide all bonds as if they were satisfied, and look at the spins of those that open."""
+    ends, values = pointer(edges.ends, (0, 0)), pointer(edges.values, 0)
+    stream, found = load_stream(sweep.stream), stack(np.int64, 520)
+    for first in range(0, len(edges.values), _BATCH):
+        n_found = n_open = 0
+        for corner in range(first, min(first + _BATCH, len(edges.values)), 64):
+            strong = ZERO
+            for k in range(0, 64, 16):
+                noise, stream = draw_strengths(sweep, stream)
+                strengths = absolute(load(values, corner + k, 16)) * sweep.rate
+                strong |= to_bits(noise < convert(strengths, np.float32)) << k
+            if strong:
+                n_found = list_ones(strong, corner, found, n_found)
+        for k in range(n_found):
+            edge = found[n_open] = found[k]
+            one, other = np.int64(ends[2 * edge]), np.int64(ends[2 * edge + 1])
+            n_open += (bit_at(sweep.words, one) == bit_at(sweep.words, other)) == (values[edge] > 0)
+        for k in range(n_open):
+            _unite(parents, ends[2 * found[k]], ends[2 * found[k] + 1])
+    store_stream(sweep.stream, stream)
+
+
+@inline
+def _join_links(links: Links, sweep: Sweep, forest: Forest, opened: Any, n_sites: int) -> None:
+    starts, targets, joined = pointer(links.starts, 0), pointer(links.targets, 0), forest.joined
+    n_words = len(links.starts) - 1
+    for w in range(n_words):
+        joined[w] = opened[starts[w]] & satisfied(links, starts[w], sweep.words, w)
+    _number_runs(forest, n_sites)
+    for w in range(n_words):
+        link = starts[w] + 1
+        while link < starts[w + 1]:
+            target = np.int64(targets[link])
+            bonds = opened[link] & satisfied(links, link, sweep.words, w)
+            bonds &= ~((bonds & joined[w] & facing(joined, target)) << 1)  # these close a square
+            while bonds:
+                bit = lowest_one(bonds)
+                other = _node(forest, target >> 6, bit + target & 63)
+                _unite(forest.parents, _node(forest, w, bit), other)
+                bonds &= bonds - ONE
+            link = opaque(link + 1)
+
+
+@helper
+def _sweep_edges(edges: Edges, sweep: Sweep, memory: Forest, run: Run) -> None:
+    forest = _pointers(memory)
+    _number_runs(forest, run.n_sites)
+    _join_edges(edges, sweep, forest.parents)
+    _flip_trees(forest, sweep, run.fields, run.n_sites)
+
+
+@helper
+def _sweep_links(links: Links, sweep: Sweep, memory: Forest, opened: np.ndarray, run: Run) -> None:
+    forest = _pointers(memory)
+    _join_links(links, sweep, forest, pointer(opened, 0), run.n_sites)
+    _flip_trees(forest, sweep, run.fields, run.n_sites)
+
+
+@Pinned
+def run_edges(edges: Edges, run: Run, start: int, stop: int) -> None:
+    """Sweep some chains of any model."""
+    forest, stream = _new_forest(run), stack(np.uint64, STREAM_WORDS)
+    for chain in range(start, stop):
+        for k in range(run.n_sweeps):
+            _sweep_edges(edges, begin_sweep(run, chain, k, stream), forest, run)
+            end_sweep(run, chain, k)
+
+
+@Pinned
+def run_links(links: Links, magnitude: float, run: Run, start: int, stop: int) -> None:
+    """Sweep some chains of a model whose couplings have one magnitude, given links one way."""
+    forest, stream = _new_forest(run), stack(np.uint64, STREAM_WORDS)
+    opened = np.empty(len(links.masks) + 8, np.uint64)
+    for chain in range(start, stop):
+        threshold = bond_threshold(run.rates[chain] * magnitude)
+        for k in range(run.n_sweeps):
+            sweep = begin_sweep(run, chain, k, stream)
+            draw_open_bonds(sweep, threshold, pointer(opened, 0), len(links.masks))
+            _sweep_links(links, sweep, forest, opened, run)
+            end_sweep(run, chain, k)

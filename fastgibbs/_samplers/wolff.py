@@ -1,0 +1,61 @@
+"""Flipping one cluster at a time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastgibbs._checks import check_count
+from fastgibbs._core import EngineFactory, GibbsPart, Sampler
+from fastgibbs._engines.clusters import wolff_engines
+from fastgibbs._enumeration.clusters import metropolis, wolff_matrix
+from fastgibbs._enumeration.space import Space
+from fastgibbs._models import Model
+
+MAX_CLUSTERS = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Wolff(Sampler):
+    """Grow a cluster from a random unit, and flip it, subject to its fields.
+
+    With the model written as one of spins, the cluster grows along each satisfied bond with
+    probability ``1 - exp(-2 beta |J|)``. It flips with probability
+    ``min(1, exp(-2 beta sum h s))``, and stays if it holds a clamped unit. Each such step satisfies
+    detailed balance on any model. It is the fastest sampler at a ferromagnet's critical point.
+
+    Parameters
+    ----------
+    n_clusters : int, default 1
+        The steps in a sweep. The number is fixed, since one that depended on the sizes of the
+        clusters would bias the draws. Where clusters are small, raise it.
+
+    Examples
+    --------
+    >>> import fastgibbs as fg
+    >>> critical = fg.Ising.lattice((16, 16), coupling=0.4406868)
+    >>> trace = fg.sample(critical, 200, sampler=fg.Wolff(3), seed=0)
+    >>> round(trace.expectation("energy").value / 256, 2)
+    -0.64
+    """
+
+    n_clusters: int = 1
+    _flips_clusters = True
+
+    def __post_init__(self) -> None:
+        count = check_count(self.n_clusters, "n_clusters", 1, MAX_CLUSTERS)
+        object.__setattr__(self, "n_clusters", count)
+
+    def _engines(self, model: Model, total: int) -> list[EngineFactory]:
+        return wolff_engines(model, self.n_clusters)
+
+    def _matrix(self, space: Space, kernel: str | None = None) -> np.ndarray:
+        return np.linalg.matrix_power(wolff_matrix(space), self.n_clusters)
+
+    def _gibbs_parts(self, kernel: str) -> list[GibbsPart]:
+        return [GibbsPart(self, kernel)]
+
+    def _for_unit(self, alone: np.ndarray) -> Sampler:
+        return Wolff()
+
+    def _flip_chance(self, gain: np.ndarray) -> np.ndarray:
+        return metropolis(gain)
