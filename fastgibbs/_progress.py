@@ -1,9 +1,10 @@
 """The one progress bar."""
 
 import functools
-import sys
 import threading
 from typing import Any
+
+from fastgibbs._kernels.base.notice import is_watched
 
 
 @functools.cache
@@ -19,6 +20,5 @@ def progress_bar(total: int, description: str, unit: str, progress: bool | None)
     """Return a tqdm bar; with `progress=None`, only for long work in a terminal or notebook."""
     options: dict[str, Any] = {"disable": not progress}
     if progress is None:
-        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        options = {"disable": not watched, "delay": 1.0}
+        options = {"disable": not is_watched(), "delay": 1.0}
     return _bar_class()(total=total, desc=description, unit=unit, miniters=1, **options)

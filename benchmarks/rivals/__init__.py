@@ -15,6 +15,8 @@ import fastgibbs as fg
 from benchmarks.rivals import algebra, rbm, scikit, spins
 from benchmarks.workloads import Sampling, Training
 
+_MOST_SITES = 2**19
+
 
 @dataclass(frozen=True)
 class Peer:
@@ -49,6 +51,8 @@ def samplers(workload: Sampling, model: Any) -> list[Peer]:
         Peer("OpenJij (Metropolis)", "openjij", spins.OpenJij, serial=True),
     ]
     if spins.is_plain_torus(model) and not at_random:
+        if model.n_units > _MOST_SITES:  # the others are slower, and take minutes to set up
+            peers = []
         peers.append(Peer("mcising (Metropolis)", "mcising", spins.McIsing, serial=True))
     return peers
 
