@@ -3,23 +3,33 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastgibbs._chains.checks import MAX_STEPS, pack_clamp, pack_states, start
+from fastgibbs._chains.checks import (
+    MAX_STEPS,
+    draw_hidden,
+    for_each_chain,
+    own_chain_biases,
+    pack_clamp,
+    pack_states,
+    start_visible,
+)
 from fastgibbs._chains.ensemble import Ensemble, resume
 from fastgibbs._checks import Seed, check_beta, check_count, check_threads
 from fastgibbs._core import Sampler, Snapshot
 from fastgibbs._engines.energies import packed_energy
-from fastgibbs._models import Model, check_model, unpack
+from fastgibbs._models import Model, check_model, parameters, unpack
 
 
 class Chains:
     """Markov chains that the caller advances, for use inside another loop.
 
-    `model`, `beta`, `states` and `clamp` may be assigned to; the random streams go on. The bits
-    depend on the seed alone, not on `threads` or on how the sweeps are cut into calls.
+    `model`, `beta`, `states` and `clamp` may be assigned to, and `set_parameters` swaps a model's
+    arrays; the random streams go on. The bits depend on the seed alone, not on `threads` or on how
+    the sweeps are cut into calls.
 
     Parameters
     ----------
@@ -49,7 +59,7 @@ class Chains:
     (105, (8, 3))
     """
 
-    __slots__ = ("__weakref__", "_ensemble", "_lock")
+    __slots__ = ("__weakref__", "_ensemble", "_lock", "_visible_only")
 
     def __init__(
         self,
@@ -64,17 +74,58 @@ class Chains:
         threads: int | None = None,
     ) -> None:
         threads = check_threads(threads)
-        first = start(
-            model, n_chains, sampler=sampler, beta=beta, init=init, clamp=clamp, seed=seed
-        )
+        first, lacks_hidden = start_visible(model, n_chains, sampler, beta, init, clamp, seed)
         self.__setstate__((first, threads))
+        self._visible_only = first if lacks_hidden else None
 
     def advance(self, n_sweeps: int) -> None:
         """Run every chain for `n_sweeps` sweeps. After Ctrl-C the chains can go on."""
-        limit = (MAX_STEPS - self._ensemble.steps_done) // self.model.n_units
+        limit = (MAX_STEPS - self._ensemble.steps_done) // self._ensemble.model.n_units
         n_sweeps = check_count(n_sweeps, "n_sweeps", 0, limit)
         with self._lock:
             self._ensemble.advance(n_sweeps)
+            if n_sweeps:
+                self._visible_only = None
+
+    def set_parameters(self, **values: Any) -> None:
+        """Replace some of the model's parameters, and keep the rest.
+
+        The chains go on as if an equal model had been assigned. For an RBM under `BlockGibbs` and
+        weights of float32 or less, this is the fastest way. Bad values change nothing.
+
+        Parameters
+        ----------
+        **values : array_like or PyTorch tensor
+            Under the names that the model's class takes, such as `weights`, `visible_bias` and
+            `hidden_bias`. They are copied. For an RBM under `BlockGibbs`, a bias of shape
+            (n_chains, n) gives each chain its own row.
+
+        Examples
+        --------
+        >>> import fastgibbs as fg
+        >>> chains = fg.Chains(fg.RBM([[0.0]]), 2, seed=0)
+        >>> chains.set_parameters(weights=[[0.5]], visible_bias=[[-50.0], [50.0]])
+        >>> chains.advance(1)
+        >>> chains.states[:, 0]
+        array([0, 1], dtype=int8)
+        """
+        with self._lock:
+            e = self._ensemble
+            names = [name for name in e.model._keywords if name != "n_hidden"]
+            if unknown := values.keys() - names:
+                raise TypeError(
+                    f"{type(e.model).__name__} has the parameters {', '.join(names)}, "
+                    f"and no {min(unknown)} to set"
+                )
+            rows = own_chain_biases(e.model, e.sampler, e.n_chains, values)
+            kept = {name: old for name, old in e.chain_biases.items() if name not in values}
+            e.set_parameters(values | dict.fromkeys(rows), kept | rows)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The model's parameters by name, read-only, with any rows of biases in their place."""
+        with self._lock:
+            return parameters(self._ensemble.model) | self._ensemble.chain_biases
 
     def step(self, n: int) -> None:
         """Take `n` single steps of a random scan in every chain; ``n_units`` make a sweep."""
@@ -105,44 +156,60 @@ class Chains:
     @property
     def sweeps_done(self) -> int:
         """The number of whole sweeps so far."""
-        return self._ensemble.steps_done // self.model.n_units
+        return self._ensemble.steps_done // self._ensemble.model.n_units
 
     @property
     def packed(self) -> np.ndarray:
         """A copy of the states at one bit a unit, (chain, byte) uint8, lowest bit first."""
         with self._lock:
-            return self._ensemble.packed()
+            return self._complete().packed()
 
     @property
     def energy(self) -> np.ndarray:
         """The energy of each chain's state."""
-        return packed_energy(self.model, self.packed, self._ensemble.threads)
+        with locked_ensemble(self) as e:
+            model, biases, packed = e.model, e.chain_biases, e.packed()
+        energies = packed_energy(model, packed, e.threads)
+        for name, rows in biases.items():
+            v, h = np.hsplit(unpack(model, packed), [model._widths[-1]])
+            energies -= (rows * (v if name == "visible_bias" else h)).sum(axis=1)
+        return energies
 
     @property
     def states(self) -> np.ndarray:
         """A copy of the states, (chain, unit) int8. Assign anything that `init` takes."""
-        return unpack(self.model, self.packed)
+        return unpack(self._ensemble.model, self.packed)
 
     @states.setter
     def states(self, states: ArrayLike) -> None:
         with self._lock:
             e = self._ensemble
-            e.set_packed(
-                pack_states(
-                    e.model, states, "states", e.n_chains, e.beta, e.seed, e.steps_done, e.clamp
-                )
-            )
+            packed, lacks_hidden = pack_states(e.model, states, "states", e.n_chains, e.clamp)
+            given = e.snapshot_with({"packed": packed}) if lacks_hidden else None
+            if given and e.sampler._draws_layers:
+                e.engine.load_visible(packed)
+            else:
+                whole = draw_hidden(given) if given else for_each_chain(e.model, packed, e.n_chains)
+                e.set_packed(whole)
+                given = None
+            self._visible_only = given
 
     @property
     def model(self) -> Model:
-        """The model. Assign one of the same class and size to change the parameters."""
+        """The model. Assign one of the same class and size to change all parameters."""
+        if self._ensemble.chain_biases:
+            raise AttributeError(
+                "these chains have a row of biases each, and so no one model; "
+                "read chains.parameters, or assign a model"
+            )
         return self._ensemble.model
 
     @model.setter
     def model(self, model: Model) -> None:
-        if (type(check_model(model)), model._widths) != (type(self.model), self.model._widths):
+        old = self._ensemble.model
+        if (type(check_model(model)), model._widths) != (type(old), old._widths):
             raise ValueError(
-                f"the new model must have the class and size of {self.model}, got {model}; "
+                f"the new model must have the class and size of {old}, got {model}; "
                 "start new Chains for it"
             )
         with self._lock:
@@ -162,13 +229,21 @@ class Chains:
     def clamp(self) -> np.ndarray | None:
         """A copy of the (chain, unit) mask of units that keep their present values, or None."""
         mask = self._ensemble.clamp
-        return None if mask is None else unpack(self.model, mask) > 0
+        return None if mask is None else unpack(self._ensemble.model, mask) > 0
 
     @clamp.setter
     def clamp(self, clamp: ArrayLike | None) -> None:
-        mask = None if clamp is None else pack_clamp(self.model, clamp, self.n_chains)
-        with self._lock:
-            self._ensemble.set_clamp(mask)
+        mask = None if clamp is None else pack_clamp(self._ensemble.model, clamp, self.n_chains)
+        with locked_ensemble(self) as ensemble:
+            ensemble.set_clamp(mask)
+
+    def _complete(self) -> Ensemble:
+        """Return the locked chains, after drawing any h that was left out."""
+        given, ensemble = self._visible_only, self._ensemble
+        if given and given.steps_done == ensemble.steps_done:
+            ensemble.set_packed(draw_hidden(given))
+        self._visible_only = None
+        return ensemble
 
     def __getstate__(self) -> tuple[Snapshot, int | None]:
         return snapshot_of(self), self._ensemble.threads
@@ -176,10 +251,12 @@ class Chains:
     def __setstate__(self, state: tuple[Snapshot, int | None]) -> None:
         self._ensemble = resume(*state)
         self._lock = threading.Lock()  # kernels release the GIL, and trust their cached sums
+        # The chains as they were given an RBM's v alone. Their h is drawn only if it is read.
+        self._visible_only = None
 
     def __repr__(self) -> str:
         return (
-            f"Chains({self.model}, n_chains={self.n_chains}, sampler={self.sampler}, "
+            f"Chains({self._ensemble.model}, n_chains={self.n_chains}, sampler={self.sampler}, "
             f"beta={self.beta:g}, sweeps_done={self.sweeps_done})"
         )
 
@@ -188,7 +265,7 @@ class Chains:
 def locked_ensemble(chains: Chains) -> Iterator[Ensemble]:
     """Lock the chains and yield their Ensemble."""
     with chains._lock:
-        yield chains._ensemble
+        yield chains._complete()
 
 
 def snapshot_of(chains: Chains) -> Snapshot:

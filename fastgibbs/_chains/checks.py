@@ -1,14 +1,16 @@
 """From a user's arguments, or a file's arrays, to chains that a kernel can trust."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from fastgibbs._checks import Seed, check_beta, check_count, check_memory, derive_seed, resolve_seed
-from fastgibbs._core import Snapshot
-from fastgibbs._models import Model, check_model, pack, to_bits, unpack
-from fastgibbs._models.arrays import as_numbers
+from fastgibbs._core import Sampler, Snapshot
+from fastgibbs._engines.rbm_chains import check_size
+from fastgibbs._models import RBM, Model, check_model, pack, to_bits, unpack
+from fastgibbs._models.arrays import as_numbers, check_finite, freeze
 from fastgibbs._samplers import BlockGibbs, resolve_sampler
 
 MAX_CHAIN_UNITS = 2**34  # chains times units, each padded to 64
@@ -27,6 +29,16 @@ def start(
     seed: Seed = None,
 ) -> Snapshot:
     """Check the arguments of a run, and return its chains before their first step."""
+    first, lacks_hidden = start_visible(model, n_chains, sampler, beta, init, clamp, seed)
+    if lacks_hidden:
+        first.arrays["packed"] = draw_hidden(first)
+    return first
+
+
+def start_visible(
+    model: object, n_chains: int, sampler: object, beta: float, init: Any, clamp: Any, seed: Seed
+) -> tuple[Snapshot, bool]:
+    """Like `start`, and tell whether `draw_hidden` is yet to come: a sweep would not need it."""
     model = check_model(model)
     n_chains = check_count(n_chains, "n_chains")
     beta = check_beta(beta)
@@ -43,19 +55,21 @@ def start(
         each = factory.chain_bytes + n_replicas * (16 + model.n_units / 2)
         check_memory(n_chains * each, f"{n_chains:,} chains", "run fewer at a time")
     arrays = {} if clamp is None else {"clamp": pack_clamp(model, clamp, n_chains)}
-    seed = resolve_seed(seed)
+    seed, lacks_hidden = resolve_seed(seed), False
     if init is not None:
-        arrays["packed"] = pack_states(
-            model, init, "init", n_chains, beta, seed, 0, arrays.get("clamp")
-        )
+        rows, lacks_hidden = pack_states(model, init, "init", n_chains, arrays.get("clamp"))
+        arrays["packed"] = for_each_chain(model, rows, n_chains)
     elif clamp is not None and arrays["clamp"].any():
         raise ValueError("clamp holds units at their init values, so pass init too")
     else:
         rng = np.random.default_rng(derive_seed(seed, "init"))
         every_unit = pack(np.ones(model.n_units, bool))
         arrays["packed"] = rng.integers(0, 256, (n_chains, len(every_unit)), np.uint8) & every_unit
+    first = Snapshot(model, sampler, beta, seed, 0, arrays, first=0, total=n_chains)
+    if lacks_hidden and not sampler._draws_layers:
+        arrays["packed"], lacks_hidden = draw_hidden(first), False
     arrays |= sampler._new_arrays(arrays["packed"])
-    return Snapshot(model, sampler, beta, seed, 0, arrays, first=0, total=n_chains)
+    return first, lacks_hidden
 
 
 def _is_visible_part(model: Model, array: Any, name: str, n_chains: int) -> bool:
@@ -74,9 +88,8 @@ def _is_visible_part(model: Model, array: Any, name: str, n_chains: int) -> bool
     return shape[-1] != model.n_units
 
 
-def _for_each_chain(model: Model, bits: np.ndarray, n_chains: int) -> np.ndarray:
-    """Pack one row or one a chain; missing units at the end are off."""
-    rows = pack(bits)
+def for_each_chain(model: Model, rows: np.ndarray, n_chains: int) -> np.ndarray:
+    """Return whole packed states, from one row or one a chain; missing units at the end are off."""
     packed = np.zeros((n_chains, -(-model.n_units // 8)), np.uint8)
     packed[:, : rows.shape[-1]] = rows
     return packed
@@ -91,31 +104,54 @@ def pack_clamp(model: Model, clamp: Any, n_chains: int) -> np.ndarray:
             "for a list of units use np.isin(np.arange(n_units), units)"
         )
     _is_visible_part(model, mask, "clamp", n_chains)
-    return _for_each_chain(model, mask, n_chains)
+    return for_each_chain(model, pack(mask), n_chains)
 
 
 def pack_states(
-    model: Model,
-    states: Any,
-    name: str,
-    n_chains: int,
-    beta: float,
-    seed: int,
-    steps_done: int,
-    clamp: np.ndarray | None,
-) -> np.ndarray:
-    """Check states and pack them, a row for each chain. Given only an RBM's v, draw its h."""
+    model: Model, states: Any, name: str, n_chains: int, clamp: np.ndarray | None
+) -> tuple[np.ndarray, bool]:
+    """Check states and pack them as they are. Tell whether they leave an RBM's h out."""
     states = states if sparse.issparse(states) else as_numbers(states, name)
     visible_part = _is_visible_part(model, states, name, n_chains)
-    packed = _for_each_chain(model, to_bits(model, states, name, states.shape[-1]), n_chains)
-    if not visible_part:
-        return packed
-    n_visible = states.shape[-1]
-    if clamp is not None and (unpack(model, clamp)[:, n_visible:] > 0).any():
+    packed = pack(to_bits(model, states, name, states.shape[-1]))
+    if visible_part and clamp is not None and unpack(model, clamp)[:, states.shape[-1] :].any():
         raise ValueError(f"clamp holds hidden units, so {name} must give all {model.n_units} units")
-    arrays = {"packed": packed, "clamp": _for_each_chain(model, np.ones(n_visible, bool), 1)}
-    given = Snapshot(model, BlockGibbs(), beta, derive_seed(seed, "h"), 0, arrays, 0, n_chains)
-    return given.engine(threads=1).record(steps_done, 1, 1)[:, 0]
+    return packed, visible_part
+
+
+def draw_hidden(chains: Snapshot) -> np.ndarray:
+    """Return the packed states of an RBM's chains, with h drawn given the rows of v."""
+    model, n_chains = chains.model, chains.total
+    packed = for_each_chain(model, chains.arrays["packed"], n_chains)
+    visible = for_each_chain(model, pack(np.ones(model._widths[-1], bool)), 1)
+    arrays = {"packed": packed, "clamp": visible} | chains.chain_biases
+    seed = derive_seed(chains.seed, "h")
+    given = replace(chains, sampler=BlockGibbs(), seed=seed, arrays=arrays)
+    return given.engine(threads=1).record(chains.steps_done, 1, 1)[:, 0]
+
+
+def own_chain_biases(
+    model: Model, sampler: Sampler, n_chains: int, given: dict[str, Any]
+) -> dict[str, np.ndarray]:
+    """Return checked copies of those of the given parameters that have a row for each chain."""
+    found = {}
+    for name, value in given.items():
+        if name == model._keywords[0] or np.ndim(value) != 2:
+            continue
+        if not (isinstance(model, RBM) and sampler._draws_layers):
+            raise ValueError(
+                f"{name} must be the same for all chains; "
+                "only an RBM under BlockGibbs can have a row of biases for each"
+            )
+        rows, shape = as_numbers(value, name), (n_chains, len(getattr(model, name)))
+        if rows.shape != shape:
+            raise ValueError(
+                f"{name} must have shape {shape[1:]}, or {shape} for a row for each chain, "
+                f"got {rows.shape}"
+            )
+        found[name] = freeze(check_finite(np.array(rows, np.float64, order="C"), name))
+        check_size(np.abs(found[name]).max())
+    return found
 
 
 def check_snapshot(snapshot: Snapshot) -> Snapshot:
@@ -125,6 +161,10 @@ def check_snapshot(snapshot: Snapshot) -> Snapshot:
     one_chain = {"packed": padding[None], "clamp": padding[None]} | sampler._new_arrays(
         padding[None]
     )
+    for name in own_chain_biases(model, sampler, snapshot.n_chains, snapshot.chain_biases):
+        if getattr(model, name).any():
+            raise ValueError(f"both the model and the chains have a {name}")
+        one_chain[name] = getattr(model, name)[None]
     if arrays.keys() | {"clamp"} != one_chain.keys():
         raise ValueError(f"chains cannot be made of the arrays {sorted(arrays)}")
     for name, array in arrays.items():

@@ -2,11 +2,14 @@
 
 import warnings
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from fastgibbs._core import SLICE_NS, Snapshot
-from fastgibbs._models import Model
+from fastgibbs._core import SLICE_NS, Engine, Snapshot
+from fastgibbs._models import Model, parameters
+
+_MOST_ERROR = 1e-3  # of a probability
 
 
 class PrecisionWarning(UserWarning):
@@ -19,13 +22,18 @@ def warn_if_imprecise(log_odds_error: float, beta: float) -> None:
     `log_odds_error` is that of a field times `beta`, which is the user's and is only named.
     """
     error = min(1.0, log_odds_error / 4)
-    if error > 1e-3:
+    if error > _MOST_ERROR:
         warnings.warn(
             f"at beta {beta:g} this model's fields are so large that 32-bit rounding could change "
             f"a conditional probability by up to {error:.2g}; lower beta or scale the model down",
             PrecisionWarning,
             stacklevel=4,
         )
+
+
+def _log_odds_error(engine: Engine, beta: float) -> float:
+    rough = beta * engine.rough_field_error
+    return rough if rough / 4 <= _MOST_ERROR else beta * engine.field_error
 
 
 class Ensemble:
@@ -40,8 +48,13 @@ class Ensemble:
 
     def _start_engine(self, snapshot: Snapshot) -> None:
         engine = snapshot.engine(self.threads, self._kernel)
-        warn_if_imprecise(self.beta * engine.field_error, self.beta)
-        self.model, self.engine = snapshot.model, engine
+        warn_if_imprecise(_log_odds_error(engine, self.beta), self.beta)
+        self.model, self.engine, self.chain_biases = snapshot.model, engine, snapshot.chain_biases
+
+    def _keep_engine(self, chain_biases: dict[str, np.ndarray]) -> None:
+        self.model, self.chain_biases = self.engine.model, chain_biases
+        self.engine.set_chain_biases(chain_biases)
+        warn_if_imprecise(_log_odds_error(self.engine, self.beta), self.beta)
 
     @property
     def sweeps_per_slice(self) -> int:
@@ -85,17 +98,37 @@ class Ensemble:
 
     def snapshot(self) -> Snapshot:
         """Return the chains as plain data."""
-        arrays = self.engine.save() | ({} if self.clamp is None else {"clamp": self.clamp})
-        settings = self.model, self.sampler, self.beta, self.seed
-        return Snapshot(*settings, self.steps_done, arrays, *self._place)
+        clamp = {} if self.clamp is None else {"clamp": self.clamp}
+        return self.snapshot_with(self.engine.save() | clamp)
 
-    def set_model(self, model: Model) -> None:
-        """Go on under another model of the same size."""
-        self._start_engine(replace(self.snapshot(), model=model))
+    def snapshot_with(self, arrays: dict[str, np.ndarray]) -> Snapshot:
+        """Return these chains' settings and biases, with other states."""
+        settings = self.model, self.sampler, self.beta, self.seed
+        return Snapshot(*settings, self.steps_done, arrays | self.chain_biases, *self._place)
+
+    def set_model(self, model: Model, chain_biases: dict[str, np.ndarray] | None = None) -> None:
+        """Go on under another model of the same class and size."""
+        if self.engine.set_model(model):
+            self._keep_engine(chain_biases or {})
+        else:
+            self._start_engine(replace(self.snapshot(), model=model))
+
+    def set_parameters(self, given: dict[str, Any], chain_biases: dict[str, np.ndarray]) -> None:
+        """Go on with some of the model's parameters replaced by a user's, which are checked."""
+        if self.engine.set_parameters(given):
+            self._keep_engine(chain_biases)
+            return
+        matrix, old = self.model._keywords[0], self.model
+        if matrix in given and (found := np.shape(given[matrix])) != getattr(old, matrix).shape:
+            raise ValueError(
+                f"{matrix} must keep the shape {getattr(old, matrix).shape}, got {tuple(found)}; "
+                "start new Chains for another size"
+            )
+        self.set_model(type(old)(**parameters(old) | given), chain_biases)
 
     def set_beta(self, beta: float) -> None:
         """Go on at another inverse temperature."""
-        warn_if_imprecise(beta * self.engine.field_error, beta)
+        warn_if_imprecise(_log_odds_error(self.engine, beta), beta)
         self.beta = beta
         self.engine.set_betas(beta)
 

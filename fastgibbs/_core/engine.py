@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,6 +43,11 @@ class Engine(ABC):
         self.model, self.n_chains, self.threads = setup.model, setup.n_chains, setup.threads
         self.key = make_key(setup.seed, setup.first)
 
+    @property
+    def rough_field_error(self) -> float:
+        """At least `field_error`, and quick to get."""
+        return self.field_error
+
     @abstractmethod
     def load(self, packed: np.ndarray) -> None:
         """Replace the states."""
@@ -66,6 +71,26 @@ class Engine(ABC):
     @abstractmethod
     def energies(self) -> np.ndarray:
         """Return each chain's energy, offset included, at least as precisely as its fields."""
+
+    def set_model(self, model: Model) -> bool:
+        """Go on under a model of the same class and size, and tell whether this engine could.
+
+        If so, `set_chain_biases` is called next. If not, a new engine takes the chains over.
+        """
+        return False
+
+    def set_parameters(self, given: dict[str, Any]) -> bool:
+        """Like `set_model`, for some parameters as a user gave them. Bad ones change nothing."""
+        return False
+
+    def set_chain_biases(self, biases: dict[str, np.ndarray]) -> None:
+        """Give each chain its own row of the named biases, and share the model's other ones."""
+        if biases:
+            raise NotImplementedError
+
+    def load_visible(self, packed: np.ndarray) -> None:
+        """Replace only an RBM's v, if the sampler draws layers. One row serves all chains."""
+        raise NotImplementedError
 
     def draw(self) -> np.ndarray:
         """Return what a run keeps of the present states."""

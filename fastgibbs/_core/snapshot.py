@@ -10,7 +10,7 @@ import numpy as np
 
 from fastgibbs._core.engine import Engine, EngineFactory, Setup
 from fastgibbs._core.sampler import Sampler
-from fastgibbs._models import Model
+from fastgibbs._models import RBM, Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,8 @@ class Snapshot:
 
     Random streams are counter-based, so `seed` and `steps_done` are the whole random state. Every
     array has the chain as its first axis: "packed" holds the states, and "clamp", if there is one,
-    the packed mask of clamped units. A sampler may add its own.
+    the packed mask of clamped units. An array named like a bias of the model gives each chain its
+    own, and the model's is then zero. A sampler may add more.
     """
 
     model: Model
@@ -39,6 +40,10 @@ class Snapshot:
     def sweeps_done(self) -> int:
         return self.steps_done // self.model.n_units
 
+    @property
+    def chain_biases(self) -> dict[str, np.ndarray]:
+        return {name: self.arrays[name] for name in RBM._chain_biases if name in self.arrays}
+
     def factory(self, kernel: str | None = None) -> EngineFactory:
         """Return the fastest engine, or the one named. Threads and history have no say."""
         factories = self.sampler._engines(self.model, self.total)
@@ -51,6 +56,8 @@ class Snapshot:
         engine.restore(self.arrays)
         if "clamp" in self.arrays:
             engine.hold(self.arrays["clamp"])
+        if biases := self.chain_biases:
+            engine.set_chain_biases(biases)
         engine.set_betas(self.beta)
         return engine
 

@@ -4,15 +4,17 @@ from functools import cached_property
 
 import numpy as np
 
-from fastgibbs._kernels.base.bits import aligned_zeros, n_words
+from fastgibbs._kernels.base.bits import aligned_empty, aligned_zeros, n_words
 from fastgibbs._kernels.base.rng import RandomKey
 from fastgibbs._kernels.base.threads import SLICE_NS, count_parts
 from fastgibbs._kernels.learning.rbm_batch import MAX_ROWS
 from fastgibbs._kernels.rbm.ais import anneal_runs
 from fastgibbs._kernels.rbm.fresh import LayerUpdate, draw_layer, sum_parts
+from fastgibbs._kernels.rbm.quantize import Quantizer
 from fastgibbs._kernels.rbm.sweep import State, forget_sums, make_state, run_sweeps, sweep_ns
-from fastgibbs._kernels.rbm.tables import Tables, make_tables, refresh_coarse, with_residuals
+from fastgibbs._kernels.rbm.tables import LARGEST, Tables, make_layer, to_panels, with_residuals
 from fastgibbs._models import RBM
+from fastgibbs._models.arrays import check_finite
 
 LONG_RUN = 8192  # sweeps of a chain on the same weights, from which on residuals repay their making
 _NO_DRAWS = np.empty((0, 1, 0), np.uint64)
@@ -20,20 +22,55 @@ _NO_DRAWS = np.empty((0, 1, 0), np.uint64)
 _FEWEST_SWEEPS, _FEWEST_IN_ALL = 3, 40
 
 
-class RBMWeights:
-    """An RBM's float32 parameters. Whoever changes `tables` sets `is_stale`."""
+def check_size(largest: float) -> None:
+    """Refuse parameters of this magnitude if float32 could not hold their sums."""
+    if not largest <= LARGEST:
+        raise ValueError("an RBM's parameters must be within 1e30 for float32; scale them down")
 
-    def __init__(self, model: RBM, threads: int | None) -> None:
-        self.n_visible, self.n_hidden, self.threads = model.n_visible, model.n_hidden, threads
-        self.tables = self._coarse = make_tables(
-            model.weights, model.visible_bias, model.hidden_bias
-        )
-        self.is_stale, self._n_sweeps = True, 0
+
+class RBMWeights:
+    """An RBM's float32 parameters. Whoever changes `tables` in place sets `is_stale`."""
+
+    def __init__(self, n_visible: int, n_hidden: int, threads: int | None) -> None:
+        """Make room, for `load` or `load_coarse` to fill."""
+        self.n_visible, self.n_hidden, self.threads = n_visible, n_hidden, threads
+        layers = make_layer(n_visible, n_hidden), make_layer(n_hidden, n_visible)
+        self.tables = self._coarse = Tables(np.empty((0, 0, 0), np.float32), *layers)
+        self.is_stale, self._n_sweeps, self._quantize = True, 0, Quantizer(*layers, threads)
+        self.biases = layers[0].bias[:n_visible], layers[1].bias[:n_hidden]
+
+    def load(self, model: RBM) -> None:
+        """Take a model's parameters, and leave the coarse weights until they are needed."""
+        weights = to_panels(model._stored_weights())
+        parameters = weights, model.visible_bias, model.hidden_bias
+        check_size(max(max(x.max(), -x.min()) for x in parameters))
+        self.biases[0][:], self.biases[1][:] = parameters[1:]
+        self.tables, self.is_stale = self.tables._replace(weights=weights), True
+
+    def load_coarse(self, matrix: np.ndarray) -> float:
+        """Take (visible, hidden) weights, and return their largest magnitude.
+
+        The old weights stay as they are, for whoever holds them, and stay in use on an error.
+        """
+        self.is_stale, (_, visible, hidden), flags = True, self.tables, matrix.flags
+        if matrix.dtype == np.float32 and flags.c_contiguous and flags.aligned:
+            weights = aligned_empty((len(hidden.coarse), 64 * len(visible.coarse), 64), np.float32)
+            matrix = matrix.view()
+            matrix.flags.writeable = False
+            largest = self._quantize(weights, matrix)
+        else:
+            largest = self._quantize(weights := to_panels(matrix))
+        if not largest <= LARGEST:
+            check_finite(matrix, "weights")
+            check_size(largest)
+        self.tables = self._coarse = Tables(weights, visible, hidden)
+        self.is_stale, self._n_sweeps = False, 0
+        return largest
 
     def coarse(self, n_sweeps: int) -> Tables:
         """Return the tables with their coarse weights, for sweeps that are about to run."""
         if self.is_stale:
-            refresh_coarse(self.tables, self.threads)
+            self._quantize(self.tables.weights)
             self._coarse, self.is_stale, self._n_sweeps = self.tables, False, 0
         self._n_sweeps += n_sweeps
         if self._n_sweeps >= LONG_RUN and self._coarse is self.tables:

@@ -28,7 +28,8 @@ class RBMLearner(Learner):
     def __init__(self, model: Any, threads: int | None, momentum: float = 0.0) -> None:
         super().__init__(threads, momentum)
         self.n_visible, self.n_hidden = model.n_visible, model.n_hidden
-        self.weights = RBMWeights(model, threads)
+        self.weights = RBMWeights(self.n_visible, self.n_hidden, threads)
+        self.weights.load(model)
         self.tables = self.weights.tables
         self._batch = make_batch(self.n_visible)
         self._optimizer = make_optimizer(self.tables)

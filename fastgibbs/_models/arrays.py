@@ -1,7 +1,8 @@
-"""Checked, read-only float64 copies of the arrays that a model is built from."""
+"""Checked, read-only copies of the arrays that a model is built from."""
 
 import functools
 import itertools
+import sys
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,10 +17,14 @@ _DOUBLE_ERROR, _SINGLE_ERROR = (1e-10, 1e-14), (1e-5, 1e-6)
 
 def as_numbers(value: Any, name: str) -> np.ndarray:
     """Return `value` as an array of bools, integers or floats, without a needless copy."""
+    if type(value) is np.ndarray and value.dtype.kind in "biuf":
+        return value
     if sparse.issparse(value):
         raise TypeError(f"{name} must be dense; pass {name}.toarray()")
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them in or drop them")
+    if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+        value = _from_torch(value)
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -31,9 +36,18 @@ def as_numbers(value: Any, name: str) -> np.ndarray:
             raise TypeError(
                 f"{name} must be an array of numbers, with no text or missing values: {error}"
             ) from error
+    if array.dtype.type.__name__ == "bfloat16":  # as JAX and TensorFlow give it
+        return array.astype(np.float32)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must be an array of real numbers, got dtype {array.dtype}")
     return array
+
+
+def _from_torch(tensor: Any) -> np.ndarray:
+    """Return a tensor's values. Narrow floats, some of which NumPy lacks, are widened exactly."""
+    tensor = tensor.detach().to_dense()
+    is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
+    return (tensor.float() if is_narrow else tensor).numpy(force=True)
 
 
 def freeze(matrix: Matrix) -> Matrix:
@@ -51,18 +65,18 @@ def freeze(matrix: Matrix) -> Matrix:
     return view
 
 
-def own_matrix(value: Any, name: str, axes: str) -> np.ndarray:
+def own_matrix(value: Any, name: str, axes: str, dtype: type = np.float64) -> np.ndarray:
     """Copy a dense matrix; `axes` describes its shape in an error."""
-    return freeze(_copy_matrix(value, name, axes))
+    return freeze(_copy_matrix(value, name, axes, dtype))
 
 
-def _copy_matrix(value: Any, name: str, axes: str) -> np.ndarray:
+def _copy_matrix(value: Any, name: str, axes: str, dtype: type = np.float64) -> np.ndarray:
     matrix = as_numbers(value, name)
     if matrix.ndim != 2 or matrix.size == 0:
         raise ValueError(
             f"{name} must be a matrix of shape {axes} with no empty axis, got shape {matrix.shape}"
         )
-    return _finite(np.array(matrix, dtype=np.float64, order="C"), name)
+    return check_finite(np.array(matrix, dtype=dtype, order="C"), name)
 
 
 def own_vector(value: Any, name: str, length: int) -> np.ndarray:
@@ -72,7 +86,7 @@ def own_vector(value: Any, name: str, length: int) -> np.ndarray:
         raise ValueError(
             f"{name} must have shape ({length},), one value for each unit, got {vector.shape}"
         )
-    return freeze(_finite(np.full(length, vector, dtype=np.float64), name))
+    return freeze(check_finite(np.full(length, vector, dtype=np.float64), name))
 
 
 def own_symmetric(value: Any, name: str) -> Matrix:
@@ -148,7 +162,8 @@ class _Rounding:
         return upper / 2 + lower / 2
 
 
-def _finite(array: np.ndarray, name: str) -> np.ndarray:
+def check_finite(array: np.ndarray, name: str) -> np.ndarray:
+    """Return the array, unless it holds NaN or infinity."""
     if not np.isfinite([array.min(initial=0), array.max(initial=0)]).all():
         raise ValueError(
             f"{name} must be finite, but holds NaN or infinity; replace those entries with numbers"
@@ -171,7 +186,7 @@ def own_csr(value: Any, name: str) -> sparse.csr_array:
             raise ValueError(f"{name} is not a valid sparse matrix: {error}") from error
     matrix = sparse.csr_array(copy.astype(np.float64, copy=False))
     matrix.sum_duplicates()
-    _finite(matrix.data, name)
+    check_finite(matrix.data, name)
     return matrix
 
 

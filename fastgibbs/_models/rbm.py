@@ -1,12 +1,15 @@
 """The restricted Boltzmann machine."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastgibbs._models.arrays import Matrix, own_matrix, own_vector, product
+from fastgibbs._models.arrays import Matrix, as_numbers, freeze, own_matrix, own_vector, product
 from fastgibbs._models.base import Model
 from fastgibbs._models.data import map_rows
 from fastgibbs._models.pairwise import BoltzmannMachine, Ising
@@ -15,7 +18,7 @@ from fastgibbs._models.pairwise import BoltzmannMachine, Ising
 class RBM(Model):
     """A restricted Boltzmann machine on 0/1 units: ``E(v, h) = -v'Wh - b'v - c'h``.
 
-    The model is immutable and keeps read-only float64 copies of its parameters.
+    The model is immutable and keeps its own copies of its parameters, which read as float64.
     A state lists the visible units, then the hidden ones.
 
     Parameters
@@ -39,6 +42,10 @@ class RBM(Model):
 
     __slots__ = ("__weakref__", "_hidden_bias", "_visible_bias", "_weights")
     _keywords = ("weights", "visible_bias", "hidden_bias")
+    _chain_biases = _keywords[1:]  # `Chains` can hold a row of these for each chain
+
+    # Kernels need only float32, so such weights are not widened until `weights` is read.
+    _weights: np.ndarray | Callable[[], np.ndarray]
 
     def __init__(
         self,
@@ -46,14 +53,33 @@ class RBM(Model):
         visible_bias: ArrayLike | None = None,
         hidden_bias: ArrayLike | None = None,
     ) -> None:
-        self._weights = own_matrix(weights, "weights", "(n_visible, n_hidden)")
-        self._visible_bias = own_vector(visible_bias, "visible_bias", self.n_visible)
-        self._hidden_bias = own_vector(hidden_bias, "hidden_bias", self.n_hidden)
+        weights = as_numbers(weights, "weights")
+        dtype = np.float32 if weights.dtype == np.float32 else np.float64
+        self._weights = own_matrix(weights, "weights", "(n_visible, n_hidden)", dtype)
+        self._visible_bias = own_vector(visible_bias, "visible_bias", weights.shape[0])
+        self._hidden_bias = own_vector(hidden_bias, "hidden_bias", weights.shape[1])
+
+    @classmethod
+    def _of(
+        cls, weights: np.ndarray | Callable[[], np.ndarray], visible: np.ndarray, hidden: np.ndarray
+    ) -> RBM:
+        """Return the model of checked arrays that never change. A function gives W on demand."""
+        model = cls.__new__(cls)
+        model._weights, model._visible_bias, model._hidden_bias = weights, visible, hidden
+        return model
+
+    def _stored_weights(self) -> np.ndarray:
+        """Return W in float32 if that holds it exactly and is at hand, and else in float64."""
+        weights = self._weights
+        return weights() if callable(weights) else weights
 
     @property
     def weights(self) -> np.ndarray:
         """W, of shape (n_visible, n_hidden)."""
-        return self._weights
+        weights = self._stored_weights()
+        if weights.dtype != np.float64:
+            weights = self._weights = freeze(weights.astype(np.float64, order="C"))
+        return weights
 
     @property
     def visible_bias(self) -> np.ndarray:
@@ -68,16 +94,16 @@ class RBM(Model):
     @property
     def n_visible(self) -> int:
         """The number of visible units."""
-        return self._weights.shape[0]
+        return len(self._visible_bias)
 
     @property
     def n_hidden(self) -> int:
         """The number of hidden units."""
-        return self._weights.shape[1]
+        return len(self._hidden_bias)
 
     @property
     def n_units(self) -> int:
-        return self.n_visible + self.n_hidden
+        return len(self._visible_bias) + len(self._hidden_bias)
 
     def free_energy(self, v: ArrayLike) -> np.ndarray:
         """Return ``F(v) = -log sum_h exp(-E(v, h))``, so that ``p(v) = exp(-F(v)) / Z``.
@@ -117,7 +143,7 @@ class RBM(Model):
         >>> fg.RBM([[2.0, 0.0]]).hidden_probabilities([1]).round(3)
         array([0.881, 0.5  ])
         """
-        upward = partial(activation, self._weights, self._hidden_bias)
+        upward = partial(activation, self.weights, self._hidden_bias)
         return map_rows(upward, v, "v", low=0, width=self.n_visible, probabilities=True)
 
     def visible_probabilities(self, h: ArrayLike) -> np.ndarray:
@@ -138,7 +164,7 @@ class RBM(Model):
         >>> fg.RBM([[2.0, 0.0]]).visible_probabilities([1, 1]).round(3)
         array([0.881])
         """
-        downward = partial(activation, np.ascontiguousarray(self._weights.T), self._visible_bias)
+        downward = partial(activation, np.ascontiguousarray(self.weights.T), self._visible_bias)
         return map_rows(downward, h, "h", low=0, width=self.n_hidden, probabilities=True)
 
     def to_boltzmann(self) -> BoltzmannMachine:
@@ -150,11 +176,11 @@ class RBM(Model):
 
     def _energy(self, states: np.ndarray) -> np.ndarray:
         v, h = states[:, : self.n_visible], states[:, self.n_visible :]
-        fields = product(v, self._weights) + self._hidden_bias
+        fields = product(v, self.weights) + self._hidden_bias
         return 0.0 - (fields * h).sum(axis=1) - (v * self._visible_bias).sum(axis=1)
 
     def _pairwise(self) -> tuple[Matrix, np.ndarray, float]:
-        weights = sparse.csr_array(self._weights)
+        weights = sparse.csr_array(self.weights)
         matrix = sparse.block_array([[None, weights], [weights.T, None]], format="csr")
         matrix.sort_indices()
         return matrix, np.concatenate([self._visible_bias, self._hidden_bias]), 0.0
@@ -162,10 +188,10 @@ class RBM(Model):
     def _given(self, free: np.ndarray, state: np.ndarray) -> Model:
         on_v, on_h = np.split(free, [self.n_visible])
         v, h = np.split(np.where(free, 0.0, state)[None], [self.n_visible], axis=1)
-        b = (self._visible_bias + product(h, self._weights.T)[0])[on_v]
-        c = (self._hidden_bias + product(v, self._weights)[0])[on_h]
+        b = (self._visible_bias + product(h, self.weights.T)[0])[on_v]
+        c = (self._hidden_bias + product(v, self.weights)[0])[on_h]
         if len(b) and len(c):
-            return RBM(self._weights[on_v][:, on_h], b, c)
+            return RBM(self.weights[on_v][:, on_h], b, c)
         return BoltzmannMachine(np.zeros((len(b) + len(c),) * 2), np.concatenate([b, c]))
 
     @property
@@ -173,7 +199,7 @@ class RBM(Model):
         return self.n_units, self.n_visible
 
     def _free_energy(self, v: np.ndarray) -> np.ndarray:
-        fields = product(v, self._weights) + self._hidden_bias
+        fields = product(v, self.weights) + self._hidden_bias
         return -np.logaddexp(0.0, fields).sum(axis=1) - (v * self._visible_bias).sum(axis=1)
 
     def __repr__(self) -> str:

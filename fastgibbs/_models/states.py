@@ -14,8 +14,12 @@ def to_bits(model: Model, states: Any, name: str, width: int | None = None) -> n
     """Check states of shape (..., width) and return new bools, true where a unit is on."""
     array = as_numbers(states.toarray() if sparse.issparse(states) else states, name)
     check_width(array.shape, name, model.n_units if width is None else width)
-    check_values(array, name, model._low)
-    return np.ascontiguousarray(array > 0)
+    if array.dtype == bool and not model._low:
+        return array.copy()
+    bits = np.ascontiguousarray(array == 1)
+    if np.count_nonzero(bits) + np.count_nonzero(array == model._low) != array.size:
+        check_values(array, name, model._low)
+    return bits
 
 
 def returned_bits(model: Model, result: Any, n_rows: int, name: str) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Rows of bits in 64-bit words: unit i is bit i % 64 of word i // 64, and padding bits are 0."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,19 @@ def n_words(n_bits: int) -> int:
     return -(-n_bits // 64)
 
 
+def _aligned(allocate: Any, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    raw = allocate(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
+
+
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """Return zeros that start on a cache line."""
-    size = np.dtype(dtype).itemsize
-    for side in shape:
-        size *= side
-    raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
+    return _aligned(np.zeros, shape, dtype)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Return an uninitialized array that starts on a cache line."""
+    return _aligned(np.empty, shape, dtype)
 
 
 def to_words(bits: np.ndarray) -> np.ndarray:

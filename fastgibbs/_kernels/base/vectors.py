@@ -13,10 +13,15 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
+
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_HAS_MASK_REGISTERS = "+avx512bw" in _FEATURES.split(",")
+CAN_COMPRESS = "+avx512vbmi2" in _FEATURES.split(",")  # else `compress` must not be called
 
 
 class Vector(types.Type):
@@ -164,15 +169,58 @@ def pointer(_: Any, memory: Any, index: Any) -> Any:
 
 
 @_primitive
-def prefetch(_: Any, memory: Any, index: Any) -> Any:
-    """Ask for the cache line of `memory[index]`, which need not exist."""
+def row_at(_: Any, memory: Any, index: Any) -> Any:
+    """Like `pointer`, but held in one register: on x86, loads from it then take fewer slots."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
-        to_read_into_l1 = map(ir.IntType(32), (0, 3, 1))
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *to_read_into_l1)
+        address = _address(context, builder, signature, args)
+        identity = ir.FunctionType(address.type, [address.type])
+        return builder.asm(identity, "", "=r,0", [address], side_effect=False)
 
-    return types.void(memory, index), generate
+    return types.CPointer(memory.dtype)(memory, index), generate
+
+
+@_primitive
+def view_at(_: Any, memory: Any, index: Any, dtype: Any) -> Any:
+    """Return the address of `memory[index]` as a pointer to `dtype`."""
+    result = types.CPointer(dtype.instance_type)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args)
+        return builder.bitcast(address, context.get_value_type(result))
+
+    return result(memory, index, dtype), generate
+
+
+@_primitive
+def copy(_: Any, target: Any, source: Any, count: Any) -> Any:
+    """Copy `count` elements from one pointer to another."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        cgutils.raw_memcpy(builder, *args, target.dtype.bitwidth // 8)
+
+    return types.void(target, target, types.intp), generate
+
+
+def _prefetch(locality: int) -> Callable[..., Any]:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        to_read = map(ir.IntType(32), (0, locality, 1))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *to_read)
+
+    return generate
+
+
+@_primitive
+def prefetch(_: Any, memory: Any, index: Any) -> Any:
+    """Ask for the cache line of `memory[index]`, which need not exist."""
+    return types.void(memory, index), _prefetch(3)
+
+
+@_primitive
+def prefetch_l2(_: Any, memory: Any, index: Any) -> Any:
+    """Like `prefetch`, for a line that is not needed soon enough to take room in L1."""
+    return types.void(memory, index), _prefetch(2)
 
 
 @_primitive
@@ -252,14 +300,15 @@ def sign_bits(_: Any, vector: Any) -> Any:
     """Return a uint64 whose bit k is the sign bit of lane k, for 8, 16, ... lanes of 32 bits."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        # Eight lanes at a time: for more, LLVM narrows the lanes first, by slow shuffles.
-        ints, word = ir.VectorType(ir.IntType(32), 8), ir.IntType(64)(0)
-        for first in range(0, vector.lanes, 8):
+        # Without mask registers LLVM narrows more than eight lanes first, by slow shuffles.
+        n = vector.lanes if _HAS_MASK_REGISTERS else 8
+        ints, word = ir.VectorType(ir.IntType(32), n), ir.IntType(64)(0)
+        for first in range(0, vector.lanes, n):
             some = builder.bitcast(
-                _shuffle(builder, args[0], args[0], range(first, first + 8)), ints
+                _shuffle(builder, args[0], args[0], range(first, first + n)), ints
             )
-            octet = builder.bitcast(builder.icmp_signed("<", some, ints(None)), ir.IntType(8))
-            word = builder.or_(word, builder.shl(builder.zext(octet, word.type), word.type(first)))
+            bits = builder.bitcast(builder.icmp_signed("<", some, ints(None)), ir.IntType(n))
+            word = builder.or_(word, builder.shl(builder.zext(bits, word.type), word.type(first)))
         return word
 
     return types.uint64(vector), generate
@@ -291,29 +340,43 @@ def concatenate(_: Any, a: Any, b: Any) -> Any:
 
 
 @_primitive
-def transpose_8x8(_: Any, source: Any, source_step: Any, target: Any, target_step: Any) -> Any:
-    """Copy 8 rows of 8 elements from one pointer to another, transposed; steps part the rows."""
+def transpose_16x4(_: Any, source: Any, source_step: Any, target: Any, target_step: Any) -> Any:
+    """Copy 16 rows of 4 elements from one pointer to another, transposed; steps part the rows."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        row_type = Vector(source.dtype, 8).llvm.as_pointer()
+        def row(start: Any, step: Any, k: int, lanes: int) -> Any:
+            address = builder.gep(start, [builder.mul(step, step.type(k))])
+            return builder.bitcast(address, Vector(source.dtype, lanes).llvm.as_pointer())
 
-        def row(start: Any, step: Any, k: int) -> Any:
-            return builder.bitcast(builder.gep(start, [builder.mul(step, step.type(k))]), row_type)
-
-        rows = [builder.load(row(args[0], args[1], k), align=1) for k in range(8)]
-        for bit in 1, 2, 4:  # exchange this bit between the numbers of row and column
-            for k in (k for k in range(8) if not k & bit):
-                rows[k], rows[k + bit] = (
-                    _shuffle(builder, rows[k], rows[k + bit], order)
-                    for order in (
-                        [8 + c - bit if c & bit else c for c in range(8)],
-                        [8 + c if c & bit else c + bit for c in range(8)],
-                    )
-                )
-        for k in range(8):
-            builder.store(rows[k], row(args[2], args[3], k), align=1)
+        # Loads gather every fourth row, so that no shuffle has to cross 128 bits.
+        rows = [builder.load(row(args[0], args[1], k, 4), align=1) for k in range(16)]
+        for n in 8, 16:
+            firsts = [k for k in range(len(rows)) if not k & 4]
+            rows = [_shuffle(builder, rows[k], rows[k + 4], range(n)) for k in firsts]
+        for pairs, orders in (
+            (((0, 1), (2, 3)), ((0, 16, 1, 17), (2, 18, 3, 19))),
+            (((0, 2), (1, 3)), ((0, 1, 16, 17), (2, 3, 18, 19))),
+        ):
+            rows = [
+                _shuffle(builder, rows[a], rows[b], (k + c for k in (0, 4, 8, 12) for c in order))
+                for a, b in pairs
+                for order in orders
+            ]
+        for k in range(4):
+            builder.store(rows[k], row(args[2], args[3], k, 16), align=1)
 
     return types.void(source, types.intp, target, types.intp), generate
+
+
+@_primitive
+def compress(_: Any, vector: Any, mask: Any) -> Any:
+    """Return those of 64 bytes that a mask picks, side by side from lane 0. See `CAN_COMPRESS`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        name = "llvm.x86.avx512.mask.compress.v64i8"
+        return _call(builder, name, vector.llvm, args[0], args[0], args[1])
+
+    return vector(vector, mask), generate
 
 
 @_primitive

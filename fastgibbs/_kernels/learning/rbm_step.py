@@ -41,7 +41,7 @@ from fastgibbs._kernels.learning.rbm_batch import (
 )
 from fastgibbs._kernels.rbm.block_sums import add_rows, add_scaled_rows, fill_rows
 from fastgibbs._kernels.rbm.fresh import LayerUpdate, draw_panel
-from fastgibbs._kernels.rbm.tables import Tables
+from fastgibbs._kernels.rbm.tables import BIAS, Tables
 
 _FLUSH = 1e-25  # what has decayed below this becomes 0, before it is subnormal and slow
 
@@ -79,7 +79,7 @@ def _sum_fields(
 ) -> None:
     """Write W'v + c for each row."""
     width = tables.hidden.n_units - 64 * panel
-    fill_rows(load(tables.hidden.bias, 64 * panel, 64), n_rows, fields)
+    fill_rows(load(tables.hidden.units, (BIAS, 64 * panel), 64), n_rows, fields)
     for w in range(batch.words.shape[1]):
         block = pointer(tables.weights, (panel, 64 * w, 0))
         add_rows(block, width, pointer(plans.by_row, (BITS, w, 0)), fields)
@@ -173,8 +173,8 @@ def _ascend_panel(
 
     v = accelerated(load(optimizer.hidden_velocity, first, 64), load(hidden_gradient, 0, 64), step)
     store(optimizer.hidden_velocity, first, v)
-    bias = fma(v, step.rate, load(tables.hidden.bias, first, 64)) - load(moved, 0, 64)
-    store(tables.hidden.bias, first, bias)
+    bias = pointer(tables.hidden.units, (BIAS, first))
+    store(bias, 0, fma(v, step.rate, load(bias, 0, 64)) - load(moved, 0, 64))
 
 
 @Pinned

@@ -18,7 +18,7 @@ from fastgibbs._kernels.base.rng import RandomKey
 from fastgibbs._kernels.base.threads import Parallel
 from fastgibbs._kernels.base.vectors import lane_sum, load, pointer, splat, stack, store
 from fastgibbs._kernels.rbm.sweep import State, run_sweeps
-from fastgibbs._kernels.rbm.tables import Tables
+from fastgibbs._kernels.rbm.tables import BIAS, Tables
 
 _GROUP = 128  # runs that pass over a panel together; it has no bearing on the result
 _ENDS = _GROUP + 1
@@ -56,12 +56,12 @@ def _reweigh(
         ends[run - start + 1] = n
         bias = 0.0
         for k in range(ends[run - start], n):
-            bias += pointer(visible.bias, lists[k])[0]
+            bias += pointer(visible.units, (BIAS, lists[k]))[0]
         log_weights[run] += (np.float64(after) - np.float64(before)) * bias
     for panel in range(len(weights)):
         rows, width = pointer(weights, (panel, 0, 0)), min(64, hidden.n_units - 64 * panel)
         for run in range(start, stop):
-            x = load(hidden.bias, 64 * panel, 64)
+            x = load(hidden.units, (BIAS, 64 * panel), 64)
             for k in range(ends[run - start], ends[run - start + 1]):
                 x += load(rows, 64 * lists[k], 64)
             store(fields, 0, x)

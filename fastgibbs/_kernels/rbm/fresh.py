@@ -22,10 +22,10 @@ from fastgibbs._kernels.base.vectors import (
     stack,
     store,
     to_bits,
-    transpose_8x8,
+    transpose_16x4,
 )
 from fastgibbs._kernels.rbm.block_sums import add_rows, fill_rows, plan_words, word_plan_size
-from fastgibbs._kernels.rbm.tables import Tables, largest_field
+from fastgibbs._kernels.rbm.tables import BIAS, Tables, weight_sums
 
 
 class LayerUpdate(NamedTuple):
@@ -42,7 +42,9 @@ class LayerUpdate(NamedTuple):
 def field_error(tables: Tables) -> float:
     """Bound a field's rounding: a weight is in 63 sums within its word, then in 2 a word."""
     n_roundings = 66 + 2 * max(len(tables.visible.coarse), len(tables.hidden.coarse))
-    return n_roundings * 2.0**-24 * largest_field(tables)
+    layers = zip(tables[1:], weight_sums(tables), strict=True)
+    largest = max((np.abs(x.bias[: x.n_units]) + sums).max() for x, sums in layers)
+    return n_roundings * 2.0**-24 * float(largest)
 
 
 @helper
@@ -92,7 +94,7 @@ def _sum_part(
     """Write what a run of the other layer's panels adds to a panel's fields."""
     weights, visible, hidden = tables
     layer, turned = hidden if half.is_hidden else visible, stack(np.float32, 4096)
-    width, bias = min(64, layer.n_units - 64 * panel), load(layer.bias, 64 * panel, 64)
+    width, bias = min(64, layer.n_units - 64 * panel), load(layer.units, (BIAS, 64 * panel), 64)
     fill_rows(bias * (0.0 if run[0] else 1.0), half.n_chains, fields)
     for k in range(0, 4096 if width < 64 else 0, 64):
         store(turned, k, splat(0.0, np.float32, 64))
@@ -101,9 +103,9 @@ def _sum_part(
             block = pointer(weights, (panel, 64 * w, 0))
         else:
             block, rows = turned, pointer(weights, (w, 64 * panel, 0))
-            for i in range(0, width, 8):
-                for j in range(0, min(64, hidden.n_units - 64 * w), 8):
-                    transpose_8x8(pointer(rows, 64 * i + j), 64, pointer(turned, 64 * j + i), 64)
+            for i in range(0, width, 16):
+                for j in range(0, min(64, hidden.n_units - 64 * w), 4):
+                    transpose_16x4(pointer(rows, 64 * i + j), 64, pointer(turned, 64 * j + i), 64)
         add_rows(block, width, pointer(plans, (w, 0)), fields)
 
 

@@ -20,9 +20,23 @@ from typing import Any
 
 import numpy as np
 
-from fastgibbs._kernels.base.bits import list_ones
+from fastgibbs._kernels.base.bits import ONE
 from fastgibbs._kernels.base.jit import helper, inline
-from fastgibbs._kernels.base.vectors import count_ones, load, lowest_one, opaque, splat, store
+from fastgibbs._kernels.base.vectors import (
+    CAN_COMPRESS,
+    compress,
+    convert,
+    count_ones,
+    from_bits,
+    lane_numbers,
+    load,
+    lowest_one,
+    opaque,
+    pointer,
+    splat,
+    stack,
+    store,
+)
 from fastgibbs._kernels.rbm.tables import SHIFT
 
 BUNDLE = 4
@@ -36,14 +50,35 @@ def plan_size(n_sources: int) -> int:
 
 
 @inline
-def _close_list(plan: Any, first: int, n: int, n_words: int) -> int:
-    store(plan, n, splat(64 * n_words, np.int32, 4))
-    n += first - n & 3
-    while first < n:
-        store(plan, first, load(plan, first, 8) * 32)
-        first = opaque(first + 8)
-    plan[n] = -1
-    return n + 1
+def list_rows(word: Any, first: int, out: Any) -> int:
+    """Write `first + 32 k` for each set bit k, and return their number. Up to 16 more are lost."""
+    count, n = count_ones(word), 0
+    if CAN_COMPRESS:
+        places = stack(np.uint8, 64)
+        store(places, 0, compress(lane_numbers(np.uint8, 64), from_bits(word, 64)))
+        while n == 0 or n < count:
+            store(out, n, (convert(load(places, n, 16), np.int32) << 5) + first)
+            n = opaque(n + 16)
+    else:
+        while n < count:  # rounds of eight keep branches predictable
+            for k in range(8):
+                out[n + k] = first + 32 * lowest_one(word)
+                word &= word - ONE
+            n += 8
+    return count
+
+
+@helper
+def _is_sharing_cheaper(now: Any, before: Any, n_chains: int, n_words: int) -> bool:
+    saved, w = -_TERM_COST * ((1 << n_chains) - 1 - n_chains), 0
+    while w < n_words:
+        in_any, at = now[w], w
+        while at < n_chains * n_words:
+            in_any |= now[at]
+            saved += count_ones(now[at] ^ before[at])
+            at = opaque(at + n_words)
+        saved, w = saved - count_ones(in_any), w + 1
+    return saved > 0
 
 
 @helper
@@ -52,37 +87,40 @@ def write_plan(now: Any, before: Any, n_chains: int, n_words: int, plan: Any) ->
 
     Return the plan's length. If `before` is all zero, the old sums are not used.
     """
-    n_on = n_changed = n_before = 0
-    for w in range(n_words):
-        in_any, at = np.uint64(0), w
-        while at < n_chains * n_words:
-            in_any |= now[at]
-            n_changed += count_ones(now[at] ^ before[at])
-            n_before += count_ones(before[at])
-            at = opaque(at + n_words)
-        n_on += count_ones(in_any)
-    extra_terms = (1 << n_chains) - 1 - n_chains
-    shares = n_on + _TERM_COST * extra_terms < n_changed
-    plan[0], n = shares or n_before == 0, 1
-    for term in range((1 << n_chains) - 1 if shares else n_chains):
-        plan[n] = chains = term + 1 if shares else 1 << term
-        began, n = n, n + 1
-        for subtracts in range(2):
-            first = n
-            for w in range(0 if shares and subtracts else n_words):
-                if shares:
-                    units, c = ~np.uint64(0), 0
-                    while c < n_chains:
-                        units &= now[c * n_words + w] ^ np.uint64((chains >> c & 1) - 1)
-                        c = opaque(c + 1)
-                else:
-                    new, old = now[term * n_words + w], before[term * n_words + w]
-                    units = old & ~new if subtracts else new & ~old
-                n = list_ones(units, 64 * w, plan, n)
-            n = _close_list(plan, first, n, n_words)
+    shares, was_on, w = _is_sharing_cheaper(now, before, n_chains, n_words), False, 0
+    while w < n_chains * n_words and not was_on:
+        was_on, w = before[w] != 0, w + 1
+    plan[0], n, chains = shares or not was_on, 1, 1
+    while chains >> n_chains == 0:
+        plan[n], began, n, subtracts = chains, n, n + 1, 0
+        # The units of a list are those in which four rows of words have the wanted bits.
+        own = n_words * lowest_one(chains)
+        a, b = pointer(now, own), pointer(before, own)
+        c, d, unwanted = a, a, 2
+        if shares:
+            a, b = now, pointer(now, n_words if n_chains > 1 else 0)
+            c = pointer(now, 2 * n_words if n_chains > 2 else 0)
+            d = pointer(now, 3 * n_words if n_chains > 3 else 0)
+            unwanted = ~(chains | -(chains & 1) << n_chains)
+        while subtracts < 2:
+            first, w = n, n_words if shares and subtracts else 0
+            while w < n_words:
+                units = _flip(a[w], unwanted) & _flip(b[w], unwanted >> 1)
+                units &= _flip(c[w], unwanted >> 2) & _flip(d[w], unwanted >> 3)
+                n, w = n + list_rows(units, 2048 * w, pointer(plan, n)), opaque(w + 1)
+            store(plan, n, splat(2048 * n_words, np.int32, 4))
+            n += first - n & 3
+            plan[n], n, unwanted, subtracts = -1, n + 1, ~unwanted, opaque(subtracts + 1)
         n = n if n > began + 3 else began  # drop a term without rows
+        chains += 1 if shares else chains
     plan[n] = 0
     return n + 1
+
+
+@inline
+def _flip(word: Any, bits: int) -> Any:
+    """Return the word, inverted if the lowest of `bits` is set."""
+    return word ^ np.uint64(-(bits & 1))
 
 
 @inline
@@ -98,8 +136,10 @@ def follow_plan(plan: Any, coarse: Any, n_chains: int, sums: Any) -> int:
     Four rows add up within the two halves of an int32. Of each such sum only the upper half is
     taken apart; the lower halves follow at the end, from the total modulo 2^32.
     """
-    for c in range(n_chains if plan[0] else 0):
-        store(sums, 64 * c, splat(0, np.int32, 64))
+    k = n_chains if plan[0] else 0
+    while k:
+        k = opaque(k - 1)
+        store(sums, 64 * k, splat(0, np.int32, 64))
     k = 1
     while plan[k]:
         chains, first = plan[k], k + 1

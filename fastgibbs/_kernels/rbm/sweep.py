@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgibbs._kernels.base.bits import ONE, aligned_zeros, list_ones, n_words, to_words
+from fastgibbs._kernels.base.bits import aligned_empty, aligned_zeros, n_words, to_words
 from fastgibbs._kernels.base.jit import helper, inline
 from fastgibbs._kernels.base.logistic import logistic_noise
 from fastgibbs._kernels.base.rng import (
@@ -26,6 +26,7 @@ from fastgibbs._kernels.base.threads import Pinned
 from fastgibbs._kernels.base.vectors import (
     absolute,
     convert,
+    copy,
     count_ones,
     fma,
     from_bits,
@@ -34,19 +35,23 @@ from fastgibbs._kernels.base.vectors import (
     lowest_one,
     opaque,
     pointer,
+    prefetch_l2,
     reinterpret,
     select,
     sign_bits,
     splat,
     stack,
     store,
+    view_at,
 )
-from fastgibbs._kernels.rbm.sums import BUNDLE, follow_plan, plan_size, write_plan
-from fastgibbs._kernels.rbm.tables import RESIDUAL_STEPS, Layer, Tables
+from fastgibbs._kernels.rbm.sums import BUNDLE, follow_plan, list_rows, plan_size, write_plan
+from fastgibbs._kernels.rbm.tables import BASE, BIAS, QUANTUM, RESIDUAL_STEPS, Layer, Tables
 
 _GROUP = 256  # chains that pass over a panel together; it has no bearing on the result
 _CACHED_WEIGHTS = 2**21  # more come from main memory in each sweep
 _HALF_QUANTUM = np.float32(0.502)  # rounding to an integer, and the float32 scaling around it
+_SLACK = 1e-5  # the float32 rounding of a field and a noise that nearly cancel
+_SHARED = np.empty((0, 0), np.float32)
 
 
 class LayerState(NamedTuple):
@@ -56,6 +61,7 @@ class LayerState(NamedTuple):
     free: np.ndarray  # (chain, word) uint64: the units that are neither clamped nor padding
     sums: np.ndarray  # (panel, chain, 64) int32: the coarse weights of `counted`, added up
     counted: np.ndarray  # (chain, word) uint64: a state of the other layer
+    biases: np.ndarray  # (chain, unit) float32 in place of the model's; normally empty
 
 
 class State(NamedTuple):
@@ -66,14 +72,6 @@ class State(NamedTuple):
     betas: np.ndarray  # (chain,) float32
 
 
-class _Scratch(NamedTuple):
-    """What a group of chains carries from one panel to the next."""
-
-    streams: np.ndarray  # (chain, STREAM_WORDS) uint64
-    plans: np.ndarray  # int32: the plan of one bundle after another
-    errors: np.ndarray  # (chain,) float32: a bound on the error of beta * sum, in quanta
-
-
 def make_state(n_chains: int, n_visible: int, n_hidden: int) -> State:
     """Return chains with every unit off and free, at beta 1."""
 
@@ -81,12 +79,22 @@ def make_state(n_chains: int, n_visible: int, n_hidden: int) -> State:
         return LayerState(
             aligned_zeros((n_chains, n_words(n_units)), np.uint64),
             to_words(np.ones((1, n_units), bool)).repeat(n_chains, axis=0),
-            aligned_zeros((n_words(n_units), n_chains, 64), np.int32),
+            aligned_empty((n_words(n_units), n_chains, 64), np.int32),
             aligned_zeros((n_chains, n_words(n_sources)), np.uint64),
+            _SHARED,
         )
 
     betas = np.ones(n_chains, np.float32)
     return State(layer(n_visible, n_hidden), layer(n_hidden, n_visible), betas)
+
+
+def with_biases(layer: LayerState, biases: np.ndarray | None) -> LayerState:
+    """Give each chain a row of biases; with None they share the model's."""
+    if biases is None:
+        return layer._replace(biases=_SHARED)
+    padded = aligned_zeros((len(biases), 64 * len(layer.sums)), np.float32)
+    padded[:, : biases.shape[1]] = biases
+    return layer._replace(biases=padded)
 
 
 def forget_sums(state: State) -> None:
@@ -102,64 +110,58 @@ def sweep_ns(tables: Tables, n_chains: int) -> float:
     return fetch_ns + n_chains * (200 + 0.025 * n_weights)
 
 
-@helper
-def _make_noise(memory: Any, forced: np.ndarray, chain: int, width: int, noise: Any) -> None:
+@inline
+def _make_noise(memory: Any, forced: Any, is_forced: bool, width: int, noise: Any) -> None:
     """Fill `noise[:width]` from the stream in `memory`."""
-    words, stream = stack(np.uint32, 64), load_stream(memory)
-    for k in range(0, 64, 16):
+    stream, k = load_stream(memory), 0
+    while k < 64:
         bits, stream = draw(stream)
-        store(words, k, reinterpret(bits, np.uint32))
+        words = splat(forced[0], np.uint32, 16) if is_forced else reinterpret(bits, np.uint32)
+        if k < width:
+            store(noise, k, logistic_noise(words))
+        k += 16
     store_stream(memory, stream)
-    if len(forced):
-        store(words, 0, splat(forced[chain], np.uint32, 64))
-    for k in range(0, width, 32):
-        store(noise, k, logistic_noise(load(words, k, 32)))
 
 
 @helper
-def _residual_sum(residuals: Any, other: Any, n_panels: int) -> int:
-    total = splat(0, np.int32, 32)
-    for w in range(2 * n_panels):
+def _residual_sum(residuals: Any, other: Any, n_words: int) -> int:
+    total, w = splat(0, np.int32, 32), 0
+    while w < 2 * n_words:
         is_on = from_bits(other[w >> 1] >> 32 * (w & 1), 32)
         total += convert(select(is_on, load(residuals, 32 * w, 32), 0), np.int32)
+        w = opaque(w + 1)
     return lane_sum(total)
 
 
 @helper
-def _fine_sum(weights: np.ndarray, is_hidden: bool, unit: int, other: Any, n_panels: int) -> float:
-    """Add up, in float64, the float32 weights that reach `unit` from the units that are on."""
-    total, offsets = 0.0, stack(np.int32, 1032)
-    for first in range(0, n_panels, 16):  # listed first, so that the cache misses overlap
-        n = 0
-        for w in range(first, min(first + 16, n_panels)):
-            n = list_ones(other[w], 64 * w, offsets, n)
-        k = 0
+def _fine_sum(weights: Any, word_step: int, bit_step: int, other: Any, n_words: int) -> float:
+    """Add up, in float64, the float32 weights that reach a unit from the units that are on."""
+    total, rows, w = 0.0, stack(np.int32, 1040), 0
+    while w < n_words:
+        n = k = 0
+        while w < n_words and n <= 960:  # listed first, so that the cache misses overlap
+            n, w = n + list_rows(other[w], 2048 * w, pointer(rows, n)), w + 1
         while k < n:
-            i, j = (np.int64(offsets[k]), unit) if is_hidden else (unit, np.int64(offsets[k]))
-            total, k = total + pointer(weights, (j >> 6, i, j & 63))[0], opaque(k + 1)
+            total += weights[(rows[k] >> 11) * word_step + (rows[k] >> 5 & 63) * bit_step]
+            k = opaque(k + 1)
     return total
-
-
-@inline
-def _settle(layer: Layer, unit: int, beta: float, total: float, noise: float) -> float:
-    """Return field + noise in float64, given the sum of the unit's weights."""
-    return layer.base[unit] + beta * (total + layer.bias[unit]) + noise
 
 
 @helper
 def _plan_group(
-    own: LayerState, other: np.ndarray, betas: np.ndarray, scratch: _Scratch, start: int, stop: int
+    now: Any, before: Any, n_chains: int, n_words: int, plans: Any, errors: Any
 ) -> None:
-    n_panels, n = other.shape[1], 0
-    for a in range(start, stop, BUNDLE):
-        now, before = pointer(other, (a, 0)), pointer(own.counted, (a, 0))
-        n += write_plan(now, before, min(BUNDLE, stop - a), n_panels, pointer(scratch.plans, n))
-    for chain in range(start, stop):
-        now, before, n_on = pointer(other, (chain, 0)), pointer(own.counted, (chain, 0)), 0
-        w = 0
-        while w < n_panels:
+    """Write each bundle's plan, and a bound on the error of each chain's sums, in quanta."""
+    chain = 0
+    while chain < n_chains:
+        if not chain & BUNDLE - 1:
+            size = BUNDLE if chain + BUNDLE < n_chains else n_chains - chain
+            plans = pointer(plans, write_plan(now, before, size, n_words, plans))
+        n_on = w = 0
+        while w < n_words:
             before[w], n_on, w = now[w], n_on + count_ones(now[w]), opaque(w + 1)
-        scratch.errors[chain - start] = betas[chain] * _HALF_QUANTUM * n_on
+        errors[chain] = _HALF_QUANTUM * n_on
+        now, before, chain = pointer(now, n_words), pointer(before, n_words), chain + 1
 
 
 @helper
@@ -168,69 +170,83 @@ def _draw_layer(
     is_hidden: bool,
     layer: Layer,
     own: LayerState,
-    other: np.ndarray,
-    betas: np.ndarray,
+    other: Any,
+    betas: Any,
     forced: np.ndarray,
-    scratch: _Scratch,
+    streams: Any,
     start: int,
     stop: int,
 ) -> None:
-    """Redraw one layer of the chains `start:stop`, given the bits of the other."""
-    _plan_group(own, other, betas, scratch, start, stop)
-    noise = stack(np.float32, 64)
-    for panel in range(len(layer.coarse)):
-        coarse, first = pointer(layer.coarse, (panel, 0, 0)), 64 * panel
-        width, planned, n_read = min(64, layer.n_units - first), start, 0
-        for chain in range(start, stop):
-            sums, beta = pointer(own.sums, (panel, chain, 0)), pointer(betas, chain)[0]
-            if chain == planned:
-                planned = min(chain + BUNDLE, stop)
-                n_read += follow_plan(pointer(scratch.plans, n_read), coarse, planned - chain, sums)
-            _make_noise(pointer(scratch.streams, (chain - start, 0)), forced, chain, width, noise)
+    """Redraw one layer of the chains `start:stop`, given the words of the other.
 
-            error = pointer(scratch.errors, chain - start)[0]
-            on = close = np.uint64(0)
-            for k in range(0, 64, 32):
-                if k >= width:
-                    break
-                quantum, bias = load(layer.quantum, first + k, 32), load(layer.bias, first + k, 32)
-                field = fma(convert(load(sums, k, 32), np.float32), quantum, bias)
-                margin = fma(field, beta, load(noise, k, 32) + load(layer.base, first + k, 32))
+    The chains' `streams` are followed by room for their errors and plans.
+    """
+    (n_units, coarse, units, residuals), n_chains = layer, stop - start
+    bits, free, all_sums, counted, biases = own
+    errors = view_at(streams, STREAM_WORDS * n_chains, np.float32)
+    plans, n_words = view_at(errors, n_chains, np.int32), counted.shape[1]
+    now, noise, unit = pointer(other, start * n_words), stack(np.float32, 64), 0
+    _plan_group(now, pointer(counted, (start, 0)), n_chains, n_words, plans, errors)
+    store(noise, 0, splat(0.0, np.float32, 64))
+    # Many chains read nearly every row, so each asks for some lines of the next panel.
+    n_ahead = 128 * n_words // n_chains if n_chains > 4 * n_words else 0
+    while unit < n_units:
+        panel, width, plan, c = unit >> 6, 64 if unit + 64 < n_units else n_units - unit, plans, 0
+        quanta, bases = pointer(units, (QUANTUM, unit)), pointer(units, (BASE, unit))
+        while c < n_chains:
+            chain = start + c
+            sums, beta = pointer(all_sums, (panel, chain, 0)), betas[chain]
+            if not c & BUNDLE - 1:
+                size = BUNDLE if c + BUNDLE < n_chains else n_chains - c
+                plan = pointer(plan, follow_plan(plan, pointer(coarse, (panel, 0, 0)), size, sums))
+            k = c * n_ahead
+            while k < (c + 1) * n_ahead:
+                prefetch_l2(coarse, (panel + 1, 0, 16 * k))
+                k = opaque(k + 1)
+            stream = pointer(streams, STREAM_WORDS * c)
+            _make_noise(stream, pointer(forced, chain), forced.size > 0, width, noise)
+
+            bias = pointer(biases, (chain, unit)) if biases.size else pointer(units, (BIAS, unit))
+            error, on, close, k = beta * errors[c], np.uint64(0), np.uint64(0), 0
+            while k < width:
+                quantum = load(quanta, k, 32)
+                field = fma(convert(load(sums, k, 32), np.float32), quantum, load(bias, k, 32))
+                margin = fma(field, beta, load(noise, k, 32) + load(bases, k, 32))
                 on |= sign_bits(0.0 - margin) << k
-                close |= sign_bits(fma(quantum, -error, absolute(margin))) << k
+                close |= sign_bits(absolute(margin) - fma(quantum, error, _SLACK)) << k
+                k += 32
 
-            free = pointer(own.free, (chain, panel))[0]
-            close &= free
+            is_free = pointer(free, (chain, panel))[0]
+            close &= is_free
             while close:
-                k, bit = lowest_one(close), close & ~(close - ONE)
-                sources, unit, n_panels = pointer(other, (chain, 0)), first + k, other.shape[1]
-                is_settled, finer = False, 0.0
-                if len(layer.residuals):
-                    step = layer.quantum[unit] / RESIDUAL_STEPS
-                    rest = _residual_sum(pointer(layer.residuals, (unit, 0)), sources, n_panels)
-                    total = (sums[k] * RESIDUAL_STEPS + rest) * step
-                    finer = _settle(layer, unit, beta, total, noise[k])
-                    is_settled = abs(finer) > error * step
-                if not is_settled:
-                    total = _fine_sum(weights, is_hidden, unit, sources, n_panels)
-                    finer = _settle(layer, unit, beta, total, noise[k])
-                on = on | bit if finer > 0.0 else on & ~bit
-                close ^= bit
-            word = pointer(own.bits, (chain, panel))
-            word[0] = on & free | word[0] & ~free
+                k, bit, sources = lowest_one(close), close & -close, pointer(now, c * n_words)
+                rest = np.float64(beta) * bias[k] + bases[k] + noise[k]
+                finer = bound = 0.0
+                if residuals.size:
+                    step = quanta[k] / RESIDUAL_STEPS * beta
+                    more = _residual_sum(pointer(residuals, (unit + k, 0)), sources, n_words)
+                    finer, bound = (sums[k] * RESIDUAL_STEPS + more) * step + rest, errors[c] * step
+                if -bound <= finer <= bound:
+                    first = pointer(weights, (panel, 0, k) if is_hidden else (0, unit + k, 0))
+                    word_step, bit_step = (4096, 64) if is_hidden else (64 * weights.shape[1], 1)
+                    finer = beta * _fine_sum(first, word_step, bit_step, sources, n_words) + rest
+                on, close = on | bit if finer > 0.0 else on & ~bit, close ^ bit
+            word = pointer(bits, (chain, panel))
+            word[0] = on & is_free | word[0] & ~is_free
+            c += 1
+        unit += 64
 
 
-@inline
+@helper
 def _join(visible: Any, n_visible: int, hidden: Any, n_hidden: int, out: Any) -> None:
     """Write one chain's visible bits, and its hidden bits right behind them."""
-    n_whole, shift = n_visible >> 6, n_visible & 63
-    for w in range(n_whole):
-        out[w] = visible[w]
+    n_whole, shift, w = n_visible >> 6, n_visible & 63, 0
+    copy(out, visible, n_whole)
     carry = visible[n_whole] if shift else np.uint64(0)
-    for w in range(((n_visible + n_hidden + 63) >> 6) - n_whole):
+    while 64 * w < shift + n_hidden:
         word = hidden[w] if 64 * w < n_hidden else np.uint64(0)
         out[n_whole + w] = carry | word << shift
-        carry = word >> 1 >> (63 - shift)
+        carry, w = word >> 1 >> (63 - shift), opaque(w + 1)
 
 
 @Pinned
@@ -250,27 +266,35 @@ def run_sweeps(
     If `draws` has no words, the sweeps are run and nothing is recorded. If `is_halfway`, the hidden
     units of the first sweep have been drawn already.
     """
-    weights, visible, hidden = tables
-    (v, h, betas), forced = state, key.forced
-    size = min(_GROUP, stop - start)
-    scratch = _Scratch(
-        np.empty((size, STREAM_WORDS), np.uint64),
-        np.empty((size // BUNDLE + 1) * plan_size(max(visible.n_units, hidden.n_units)), np.int32),
-        np.empty(size, np.float32),
-    )
-    for a in range(start, stop, _GROUP):
-        b = min(a + _GROUP, stop)
-        for index in range(draws.shape[1]):
-            for sweep in range(first_sweep + index * thin, first_sweep + (index + 1) * thin):
-                for chain in range(a, b):
-                    memory = pointer(scratch.streams, (chain - a, 0))
-                    seed_stream(memory, key.words, key.first + chain, sweep, np.int64(0))
-                for half in range(is_halfway and sweep == first_sweep, 2):
-                    is_hidden = half == 0
-                    layer, own, other = (hidden, h, v.bits) if is_hidden else (visible, v, h.bits)
-                    _draw_layer(weights, is_hidden, layer, own, other, betas, forced, scratch, a, b)
-            if draws.shape[2]:
-                for chain in range(a, b):
-                    ones = pointer(v.bits, (chain, 0)), pointer(h.bits, (chain, 0))
-                    out = pointer(draws, (chain, index, 0))
-                    _join(ones[0], visible.n_units, ones[1], hidden.n_units, out)
+    (weights, visible, hidden), (v, h, betas), (words, first, forced) = tables, state, key
+    n_visible, n_hidden, (_, n_draws, n_out) = visible.n_units, hidden.n_units, draws.shape
+    size = stop - start if stop - start < _GROUP else _GROUP
+    room = BUNDLE * (STREAM_WORDS + 1) + (plan_size(n_visible + n_hidden) >> 1)  # for a bundle
+    scratch = np.empty((size // BUNDLE + 1) * room, np.uint64)
+    streams, all_betas = pointer(scratch, 0), pointer(betas, 0)
+    v_bits, h_bits = pointer(v.bits, (0, 0)), pointer(h.bits, (0, 0))
+    while start < stop:
+        end, sweep, index = start + size if start + size < stop else stop, first_sweep, 0
+        while index < n_draws:
+            while sweep < first_sweep + (index + 1) * thin:
+                chain = start
+                while chain < end:
+                    stream = pointer(streams, STREAM_WORDS * (chain - start))
+                    seed_stream(stream, words, first + chain, sweep, np.int64(0))
+                    chain += 1
+                half = 1 if is_halfway and sweep == first_sweep else 0
+                while half < 2:
+                    layer, own, other = (visible, v, h_bits) if half else (hidden, h, v_bits)
+                    _draw_layer(
+                        weights, not half, layer, own, other, all_betas, forced, streams, start, end
+                    )
+                    half = opaque(half + 1)
+                sweep += 1
+            chain = start if n_out else end
+            while chain < end:
+                ones = pointer(v.bits, (chain, 0)), pointer(h.bits, (chain, 0))
+                _join(ones[0], n_visible, ones[1], n_hidden, pointer(draws, (chain, index, 0)))
+                chain += 1
+            index += 1
+        start = end
+    scratch[0] = 0  # Numba frees an array after its last use, and knows nothing of pointers
