@@ -12,7 +12,7 @@ from scipy import sparse
 from fastgibbs._checks import check_count, check_number
 from fastgibbs._models.arrays import Matrix, as_numbers, freeze, own_symmetric, own_vector, product
 from fastgibbs._models.base import Model
-from fastgibbs._models.lattice import check_shape, lattice_couplings
+from fastgibbs._models.lattice import check_bonds, check_shape, lattice_couplings
 
 
 class Pairwise(Model):
@@ -167,7 +167,7 @@ class Ising(Pairwise):
     def lattice(
         cls,
         shape: int | Sequence[int],
-        coupling: float = 1.0,
+        coupling: ArrayLike = 1.0,
         field: ArrayLike | None = 0.0,
         *,
         periodic: bool = True,
@@ -178,8 +178,11 @@ class Ising(Pairwise):
         ----------
         shape : int or sequence of int
             The sides. Sites are numbered in C order, so ``state.reshape(shape)`` is the grid.
-        coupling : float, default 1
-            The coupling of each bond.
+        coupling : float or array_like, default 1
+            One coupling for all bonds, one for each axis, or an array of shape
+            ``(n_axes, *shape)``, whose entry ``[a, *site]`` is the bond from that site to its
+            next along axis a. The sites may be flat, and the axis may come last if that shape is
+            another. Without `periodic`, the bonds that would wrap are ignored, and may be left out.
         field : float or array_like, default 0
             One field for all sites, or one for each, flat or in the grid's shape.
         periodic : bool, default True
@@ -196,12 +199,15 @@ class Ising(Pairwise):
         >>> import fastgibbs as fg
         >>> fg.Ising.lattice((4, 4))
         Ising(n_units=16, 32 edges)
+        >>> fg.Ising.lattice(3, [1, -2, 0.5]).couplings.toarray()[0]
+        array([0. , 1. , 0.5])
         """
         sides = check_shape(shape)
         if not isinstance(periodic, bool | np.bool_):
             raise TypeError(f"periodic must be True or False, got {periodic!r}")
         fields = as_numbers(0.0 if field is None else field, "field")
-        matrix = lattice_couplings(sides, check_number(coupling, "coupling"), bool(periodic))
+        bonds = check_bonds(coupling, sides, bool(periodic))
+        matrix = lattice_couplings(sides, bonds, bool(periodic))
         # The matrix is right by construction, and checking it would triple the memory.
         model = cls.__new__(cls)
         flat = fields.ravel() if fields.shape == sides else fields

@@ -178,6 +178,58 @@ def test_a_lattice_bonds_each_site_to_the_next(shape, periodic):
     np.testing.assert_array_equal(model.field, sites.ravel())
 
 
+@pytest.mark.parametrize("periodic", [True, False])
+@pytest.mark.parametrize("shape", [(1,), (2,), (5,), (1, 4), (2, 2), (3, 4), (2, 1, 3), (3, 3, 3)])
+def test_a_lattice_takes_a_coupling_for_each_bond(shape, periodic):
+    n_axes, bonds = len(shape), np.random.default_rng(0).normal(size=(len(shape), *shape))
+    bonds[0, ..., 0] = 0
+    model = fg.Ising.lattice(shape, bonds, periodic=periodic)
+    spins = np.random.default_rng(1).choice([-1, 1], shape)
+    inner = [np.delete(bonds[axis], -1, axis) for axis in range(n_axes)]
+    products = [spins * np.roll(spins, -1, axis) for axis in range(n_axes)]
+    energy = -sum(
+        (bonds[a] * products[a] if periodic else inner[a] * np.delete(products[a], -1, a)).sum()
+        for a in range(n_axes)
+        if shape[a] > 1
+    )
+    assert model.energy(spins.ravel()) == pytest.approx(energy)
+    uniform = fg.Ising.lattice(shape, periodic=periodic).couplings
+    np.testing.assert_array_equal(model.couplings.indices, uniform.indices)  # zeros are edges
+    assert not (model.couplings != model.couplings.T).nnz
+
+    flat, last = bonds.reshape(n_axes, -1), np.moveaxis(bonds, 0, -1)
+    forms = [flat, flat.T, bonds.tolist()] + [last] * (last.shape != bonds.shape)
+    forms += [bonds[0]] * (n_axes == 1) + ([] if periodic else [inner, *inner * (n_axes == 1)])
+    for form in forms:
+        assert not (
+            fg.Ising.lattice(shape, form, periodic=periodic).couplings != model.couplings
+        ).nnz
+
+
+def test_a_lattice_takes_a_coupling_for_each_axis():
+    matrix = fg.Ising.lattice((3, 4), [2, -1]).couplings
+    assert (matrix[0, 4], matrix[0, 8], matrix[0, 1], matrix[0, 3]) == (2, 2, -1, -1)
+    assert (fg.Ising.lattice((3, 4), np.array(2)).couplings.data == 2).all()
+
+
+@pytest.mark.parametrize(
+    ("coupling", "cause"),
+    [
+        (np.ones((3, 4)), r"shape \(2, 3, 4\).*got \(3, 4\)"),
+        (np.ones(24), r"got \(24,\)"),
+        (np.ones((12, 12)), r"Ising\(couplings\)"),
+        ([np.ones((2, 4)), np.ones((3, 3))], "periodic=False"),
+        (np.ones((2, 3, 4), bool), "bools"),
+        ([1.0, np.nan], "finite"),
+        ("strong", "numbers"),
+        (None, "a number"),
+    ],
+)
+def test_other_couplings_of_a_lattice_are_refused(coupling, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        fg.Ising.lattice((3, 4), coupling)
+
+
 def test_a_lattice_takes_none_for_no_field():
     assert not fg.Ising.lattice((2, 3), field=None).field.any()
 
