@@ -16,7 +16,7 @@ from fastgibbs._samplers import (
     Tempering,
     Wolff,
 )
-from fastgibbs._sampling import anneal, sample
+from fastgibbs._sampling import anneal, sample, sample_many
 from fastgibbs._saving import load, save
 from fastgibbs._trace import Estimate, MixingWarning, Trace
 from fastgibbs._training import CD, PCD, FitResult, LongRun, fit, fit_dbn, gradient
@@ -59,6 +59,7 @@ __all__ = [
     "read_data",
     "read_model",
     "sample",
+    "sample_many",
     "save",
     "verify",
 ]

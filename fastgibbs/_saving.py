@@ -18,7 +18,7 @@ from fastgibbs._storage.codecs import (
 from fastgibbs._storage.fit_store import stored_model
 from fastgibbs._storage.store import Store
 from fastgibbs._storage.streams import PathLike, reading, replacing
-from fastgibbs._trace import open_trace
+from fastgibbs._trace import batch, open_trace
 
 
 def save(model: Model | DBN | Chains, path: PathLike) -> None:
@@ -69,9 +69,10 @@ def load(path: PathLike, *, threads: int | None = None, sampler: Sampler | None 
 
     Returns
     -------
-    RBM, BoltzmannMachine, Ising, DBN, Chains or Trace
+    RBM, BoltzmannMachine, Ising, DBN, Chains, Trace or list of Trace
         Chains go on exactly as the saved ones would have. The store of `sample` gives a
-        trace, whose draws are read on demand, and that of `fit` the model so far.
+        trace, whose draws are read on demand, that of `sample_many` a list of them, and that of
+        `fit` the model so far.
 
     Raises
     ------
@@ -90,7 +91,9 @@ def load(path: PathLike, *, threads: int | None = None, sampler: Sampler | None 
     if not isinstance(sampler, Sampler | None):
         raise TypeError(f"sampler must be an instance of your sampler's class, got {sampler!r}")
     if os.path.isdir(os.path.expanduser(path)):
-        return stored_model(path) if Store(path).kind == "fit" else open_trace(path, threads)
+        if (store := Store(path)).kind == batch.KIND:
+            return batch.open_traces(store, threads)
+        return stored_model(path) if store.kind == "fit" else open_trace(path, threads)
     with reading(path) as (stream, start):
         content, arrays = read_archive(stream, start)
         if content["class"] != "Chains":

@@ -5,8 +5,11 @@ from collections.abc import Callable
 from functools import partial
 
 from fastgibbs._core import Engine, EngineFactory, Setup
+from fastgibbs._engines.diagonal import diagonal_engines
 from fastgibbs._engines.graphs import graph_of, needs_wide_fields
+from fastgibbs._engines.lanes import LanesEngine, SignPlanesEngine
 from fastgibbs._engines.scan import Order, ScanEngine
+from fastgibbs._engines.shared_graph import SharedGraph, has_only_signs
 from fastgibbs._engines.single_site import SCAN_ENGINES, WideEngine
 from fastgibbs._models import Model
 
@@ -34,8 +37,14 @@ def scan_engines(
     def build(kind: type[ScanEngine], setup: Setup) -> Engine:
         return kind(setup, *order())
 
+    def factory(kind: type[ScanEngine], cost: float) -> EngineFactory:
+        return EngineFactory(kind.name, partial(build, kind), cost, kind.group_size, (), size(kind))
+
+    if isinstance(model, SharedGraph):
+        only = SignPlanesEngine if has_only_signs(model.members[0]) else LanesEngine
+        return [factory(only, update_ns(only, _USUAL_FLIPS))]
     return [
-        EngineFactory(kind.name, partial(build, kind), cost(kind), kind.group_size, (), size(kind))
+        factory(kind, cost(kind))
         for kind in ([WideEngine] if needs_wide_fields(model) else SCAN_ENGINES)
         if kind.suits(model.n_units, stats, in_classes)
-    ]
+    ] + (diagonal_engines(model) if in_classes else [])

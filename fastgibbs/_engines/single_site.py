@@ -19,7 +19,7 @@ from fastgibbs._kernels.sites import (
     sparse_sweep,
     wide_sweep,
 )
-from fastgibbs._kernels.sites.bonds import MAX_COUNT, count_broken, make_bonds
+from fastgibbs._kernels.sites.bonds import MAX_COUNT, Bonds, count_broken, make_bonds
 from fastgibbs._kernels.sites.fields import Cache, field_sums, refresh_fields
 from fastgibbs._kernels.sites.graph import GraphStats, make_rows
 
@@ -172,6 +172,7 @@ class CountedEngine(ScanEngine):
     name = "counted"
     group_size = 64
     kernel = counted_sweep.run_counted
+    count_broken = count_broken
     field_error = 0.0
     max_degree = MAX_COUNT
 
@@ -183,14 +184,16 @@ class CountedEngine(ScanEngine):
     def step_ns(n_sites: int, stats: GraphStats, n_chains: int, flips: float) -> float:
         return 48 + 0.9 * stats.n_entries / n_sites
 
+    def _make_bonds(self) -> tuple[Bonds, BondEnergy]:
+        return make_bonds(self.graph, self.stats), BondEnergy(self.model)
+
     def _make_tables(self) -> None:
-        self.tables = self._bonds = make_bonds(self.graph, self.stats)
-        self._energy = BondEnergy(self.model)
-        self.quantum = self._energy.coupling
+        self._bonds, self._energy = self._make_bonds()
+        self.tables, self.quantum = self._bonds, self._energy.coupling
 
     def energies(self) -> np.ndarray:
         broken = np.empty((self.n_groups, 64), np.int64)
-        count_broken(
+        self.count_broken(
             self._bonds, self.groups.words, broken,
             items=self.n_groups, item_ns=self.stats.n_entries, threads=self.threads,
         )  # fmt: skip

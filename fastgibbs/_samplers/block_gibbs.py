@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastgibbs._core import EngineFactory, GibbsPart, Sampler
-from fastgibbs._engines.diagonal import diagonal_engines
 from fastgibbs._engines.graphs import colour_classes, ordered_scan
 from fastgibbs._engines.rbm import RBMEngine
 from fastgibbs._engines.scan import Order
@@ -29,7 +28,7 @@ class BlockGibbs(Sampler):
     BlockGibbs()
     """
 
-    _draws_layers = True
+    _draws_layers = _mixes_models = True
 
     def _engines(self, model: Model, total: int) -> list[EngineFactory]:
         def order() -> Order:
@@ -38,7 +37,7 @@ class BlockGibbs(Sampler):
 
         if isinstance(model, RBM):
             return [EngineFactory("rbm", RBMEngine, chain_bytes=4.5 * (model.n_units + 128))]
-        return scan_engines(model, total, order, in_classes=True) + diagonal_engines(model)
+        return scan_engines(model, total, order, in_classes=True)
 
     def _matrix(self, space: Space, kernel: str | None = None) -> np.ndarray:
         # The units of a class do not see each other, so at once is the same as in turn.

@@ -39,7 +39,7 @@ class RandomScan(Sampler):
     """
 
     site_probabilities: Any = None
-    _single_steps = True
+    _single_steps = _mixes_models = True
 
     def __post_init__(self) -> None:
         if self.site_probabilities is None:

@@ -23,6 +23,8 @@ class SystematicScan(Sampler):
     SystematicScan()
     """
 
+    _mixes_models = True
+
     def _engines(self, model: Model, total: int) -> list[EngineFactory]:
         return scan_engines(model, total, lambda: (ordered_scan([np.arange(model.n_units)]), []))
 

@@ -12,7 +12,6 @@ from fastgibbs._progress import progress_bar
 from fastgibbs._sampling.measure import Measure
 from fastgibbs._sampling.runners import LocalRunner, RoundFailed, SpreadRunner
 from fastgibbs._sampling.sinks import MemorySink, StoreSink
-from fastgibbs._trace import Trace
 
 _MEASURE_SECONDS = 0.2
 
@@ -23,18 +22,19 @@ def run(
     n_draws: int,
     executor: Any,
     progress: bool | None,
-) -> Trace:
-    """Bring the sink up to `n_draws` draws, and return their trace."""
+) -> Any:
+    """Bring the sink up to `n_draws` draws, and return their trace, or a batch's traces."""
     origin = sink.origin
     if sink.n_draws >= n_draws:
-        return Trace(origin.window(range(n_draws)))
-    runner: LocalRunner | SpreadRunner
+        return measure.result(origin.window(range(n_draws)))
     failure: Any = None
+    task = origin.end, measure.built_in, origin.threads
+    try:  # The tables of many models can take seconds to make, so Ctrl-C does not wait for them.
+        local = LocalRunner(*task) if executor is None else None
+    except KeyboardInterrupt:
+        raise Interrupted(measure.result(sink.finish())) from None
     with deferred_interrupt() as stop:
-        if executor is None:
-            runner = LocalRunner(origin.end, measure.built_in, origin.threads)
-        else:
-            runner = SpreadRunner(origin.end, measure.built_in, origin.threads, executor, stop)
+        runner = local or SpreadRunner(*task, executor, stop)
         try:
             _advance(runner, sink, measure, n_draws, stop, progress)
         except KeyboardInterrupt:
@@ -46,8 +46,9 @@ def run(
             sink.save(runner.snapshot())
         else:
             sink.save(runner.snapshot())
-        trace = Trace(sink.finish())
-    so_far = f"stopped after {trace.n_draws:,} of {n_draws:,} draws, which are in .result"
+        draws = sink.finish()
+        trace = measure.result(draws)
+    so_far = f"stopped after {len(draws.span):,} of {n_draws:,} draws, which are in .result"
     if stop.requested:
         raise Interrupted(trace, so_far)
     if failure is not None:  # It keeps its type, which the caller may be catching.
@@ -84,7 +85,7 @@ def _advance(
             if block is not None:
                 began, n = time.monotonic(), block.packed.shape[1]
                 columns = measure.columns(block)
-                counts = sink.counts and sink.counts.plus(measure.model, block.packed, threads)
+                counts = sink.counts and measure.count(sink.counts, block.packed, threads)
                 affordable = 1 + int(n * _MEASURE_SECONDS / (time.monotonic() - began + 1e-6))
                 sink.append(columns, n, counts)
             if sink.due():

@@ -1,15 +1,18 @@
 """Turning packed draws into the columns that a run keeps."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from fastgibbs._chains import Snapshot
 from fastgibbs._models import Model
 from fastgibbs._storage.store_arrays import Layout
+from fastgibbs._trace import Trace
 from fastgibbs._trace.counts import Counts
-from fastgibbs._trace.draws import observable_keys
+from fastgibbs._trace.draws import Draws, observable_keys
 from fastgibbs._trace.statistics import Observable, check_same_shape, evaluate, magnetization
 
 
@@ -53,10 +56,17 @@ class Measure:
         self.states, self.built_in = states, built_in
         self.unit_means, self.pair_means = unit_means, pair_means
         self._trial = snapshot.arrays["packed"][:, None]
-        self.examples = {
-            name: evaluate(f, self.model, self._trial, f"the observable {name!r}")[0, 0]
-            for name, f in observables.items()
-        }
+        self.examples = {name: self._observe(name, self._trial)[0, 0] for name in observables}
+
+    def _apply(
+        self, f: Callable[[Model, np.ndarray], np.ndarray], packed: np.ndarray, label: str
+    ) -> np.ndarray:
+        """Return `f(model, packed)`, where f depends only on the model's size and values."""
+        return f(self.model, packed)
+
+    def _observe(self, name: str, packed: np.ndarray) -> np.ndarray:
+        label = f"the observable {name!r}"
+        return self._apply(partial(evaluate, self.functions[name], name=label), packed, label)
 
     def layouts(self, snapshot: Snapshot, n_draws: int) -> dict[str, Layout]:
         """Return the type and shape of each column."""
@@ -78,17 +88,25 @@ class Measure:
         """Return the running counts before the first draw, if any were asked for."""
         if not (self.unit_means or self.pair_means):
             return None
-        return Counts.zero(self.model, len(snapshot.sampler._kept_rungs) or 1, self.pair_means)
+        n_rows = self._count_rows(len(snapshot.sampler._kept_rungs) or 1)
+        return Counts.zero(self.model, n_rows, self.pair_means)
+
+    def _count_rows(self, n_rungs: int) -> int:
+        return n_rungs
+
+    def count(self, counts: Counts, packed: np.ndarray, threads: int | None) -> Counts:
+        """Return new counts that include a block of draws."""
+        return counts.plus(self.model, packed, threads)
 
     def columns(self, block: Block) -> dict[str, np.ndarray]:
         """Return each column's values for a block of draws."""
         columns = {"packed": block.packed} if self.states else {}
         if block.energy is not None:
             columns["energy"] = block.energy
-            columns["magnetization"] = magnetization(self.model, block.packed)
-        for name, f in self.functions.items():
+            columns["magnetization"] = self._apply(magnetization, block.packed, "magnetization")
+        for name in self.functions:
             label, example = f"the observable {name!r}", self.examples[name]
-            values = evaluate(f, self.model, block.packed, label)
+            values = self._observe(name, block.packed)
             check_same_shape(example.shape, values.shape[block.packed.ndim - 1 :], label)
             if not np.can_cast(values.dtype, example.dtype):
                 raise TypeError(
@@ -97,3 +115,7 @@ class Measure:
                 )
             columns[self.keys[name]] = values
         return columns
+
+    def result(self, draws: Draws) -> Any:
+        """Return what the user gets."""
+        return Trace(draws)

@@ -7,13 +7,12 @@ import time
 import warnings
 from collections.abc import Iterable
 from concurrent import futures
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from fastgibbs._chains import Ensemble, Snapshot, packed_energy, resume
+from fastgibbs._chains import Ensemble, Snapshot, resume
+from fastgibbs._chains.batch import draw_energies, joined
 from fastgibbs._interrupt import Stop
-from fastgibbs._models import Model
 from fastgibbs._sampling.measure import Block
 from fastgibbs._storage.store_settings import environment
 
@@ -28,8 +27,7 @@ class LocalRunner:
 
     def __init__(self, snapshot: Snapshot, energies: bool, threads: int | None) -> None:
         self._ensemble: Ensemble = resume(snapshot, threads)
-        self._model: Model = snapshot.model
-        self._energies, self._threads = energies, threads
+        self._start, self._energies, self._threads = snapshot, energies, threads
         self.sweeps_done: int = snapshot.sweeps_done
 
     @property
@@ -37,13 +35,14 @@ class LocalRunner:
         return max(1, self._ensemble.sweeps_per_slice)
 
     def snapshot(self) -> Snapshot:
-        return self._ensemble.snapshot()
+        now = self._ensemble.snapshot()
+        return replace(self._start, steps_done=now.steps_done, arrays=now.arrays)
 
     def run(self, n_sweeps: int, n_draws: int = 0) -> Block | None:
         block = None
         if n_draws:
             packed = self._ensemble.record(n_draws, n_sweeps)
-            energy = packed_energy(self._model, packed, self._threads) if self._energies else None
+            energy = draw_energies(self._start, packed, self._threads) if self._energies else None
             block = Block(packed, energy)
         else:
             self._ensemble.advance(n_sweeps)
@@ -106,12 +105,12 @@ class SpreadRunner:
             return None
         pieces, blocks, seconds, places = zip(*results, strict=True)
         self._compare(places)
-        self._snapshot = Snapshot.join(pieces)
+        self._snapshot = replace(self._snapshot.join(pieces), model=self._snapshot.model)
         self._pace(n_sweeps * max(1, n_draws), max(seconds), time.monotonic() - began)
         if not n_draws:
             return None
-        packed = np.concatenate([block.packed for block in blocks])
-        return Block(packed, np.concatenate([b.energy for b in blocks]) if self._energies else None)
+        packed = joined(pieces, [block.packed for block in blocks])
+        return Block(packed, joined(pieces, [b.energy for b in blocks]) if self._energies else None)
 
     def _round(self, n_sweeps: int, n_draws: int) -> list[Any] | None:
         self._check_open([])
@@ -174,4 +173,5 @@ def _run_piece(
     runner = LocalRunner(piece, energies, threads)
     began = time.monotonic()
     block = runner.run(n_sweeps, n_draws)
-    return runner.snapshot(), block, time.monotonic() - began, environment()
+    end = replace(runner.snapshot(), model=None)  # type: ignore[arg-type]  # the caller has it
+    return end, block, time.monotonic() - began, environment()

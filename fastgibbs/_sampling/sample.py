@@ -111,10 +111,12 @@ def sample(
     check_executor(executor)
     seed = resolve_seed(seed) if store is None else stored_seed(store, seed)
 
-    given = start(model, n_chains, sampler=sampler, beta=beta, init=init, clamp=clamp, seed=seed)
-    check_count(burn_in + n_draws * thin, "burn_in + n_draws * thin", 1, 2**62 // model.n_units)
+    subject = model if isinstance(model, Subject) else Subject(model)
+    given = subject.start(n_chains, sampler=sampler, beta=beta, init=init, clamp=clamp, seed=seed)
+    most_sweeps = 2**62 // given.model.n_units
+    check_count(burn_in + n_draws * thin, "burn_in + n_draws * thin", 1, most_sweeps)
     tuned = () if sampler is None else sampler._left_to_pilot
-    measure = Measure(
+    measure = subject.measure(
         given,
         observables,
         states=keep_states,
@@ -124,7 +126,7 @@ def sample(
     )
 
     def begin() -> Snapshot:
-        return replace(given, sampler=given.sampler._tuned(given, threads)) if tuned else given
+        return subject.tuned(given, tuned, threads) if tuned else given
 
     if store is None:
         first = begin()
@@ -133,9 +135,8 @@ def sample(
         sink = MemorySink(origin, measure.layouts(first, n_draws), n_draws)
         return run(sink, measure, n_draws, executor, progress)
 
-    settings = as_json(
-        _settings(given, init, tuned, measure) | {"burn_in": burn_in, "thin": thin} | flags
-    )
+    settings = subject.settings(given, init) | _settings(given, tuned, measure)
+    settings = as_json(settings | {"burn_in": burn_in, "thin": thin} | flags)
 
     def first_records() -> dict[str, Record]:
         first = begin()
@@ -143,28 +144,48 @@ def sample(
         return stored.first_records(first, counts, layouts, measure.keys, settings)
 
     with (
-        open_store(store, stored.KIND, settings, first_records) as opened,
+        open_store(store, subject.kind, settings, first_records) as opened,
         ThreadPoolExecutor(1) as writer,
     ):
         origin = stored.read_draws(opened, threads, given.sampler)
         return run(StoreSink(opened, origin, writer), measure, n_draws, executor, progress)
 
 
-def _settings(
-    given: Snapshot, init: Any, tuned: tuple[str, ...], measure: Measure
-) -> dict[str, Any]:
-    """Return what must be the same when a store is resumed, in the caller's terms."""
-    model = given.model
-    sampler = given.sampler._describe() | dict.fromkeys(tuned, "tuned")  # the checkpoint has those
-    if init is not None:
-        init = to_bits(model, init, "init", np.shape(init)[-1])
-        init = np.broadcast_to(init, (given.n_chains, init.shape[-1]))
+class Subject:
+    """What a run samples: here one model, and in a subclass those of `sample_many`."""
+
+    kind, measure = stored.KIND, Measure
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def start(self, n_chains: int, **options: Any) -> Snapshot:
+        """Check the arguments, and return the chains before their first step."""
+        return start(self._model, n_chains, **options)
+
+    def tuned(self, given: Snapshot, names: tuple[str, ...], threads: int | None) -> Snapshot:
+        """Have a pilot run choose these settings of the sampler."""
+        return replace(given, sampler=given.sampler._tuned(given, threads))
+
+    def settings(self, given: Snapshot, init: Any) -> dict[str, Any]:
+        """Return its part of what must be the same when a store is resumed."""
+        if init is not None:
+            init = to_bits(given.model, init, "init", np.shape(init)[-1])
+            init = np.broadcast_to(init, (given.n_chains, init.shape[-1]))
+        model = describe_model(given.model)
+        return {"model": model, "n_chains": given.n_chains, "beta": given.beta, "init": init}
+
+
+def describe_model(model: Model) -> dict[str, Any]:
+    """Return a model's class and parameters."""
+    return {"class": type(model).__name__, **parameters(model)}
+
+
+def _settings(given: Snapshot, tuned: tuple[str, ...], measure: Measure) -> dict[str, Any]:
+    """Return the rest of what must be the same, in the caller's terms."""
     return {
-        "model": {"class": type(model).__name__, **parameters(model)},
-        "sampler": sampler,
-        "n_chains": given.n_chains,
-        "beta": given.beta,
-        "init": init,
+        # The checkpoint has the tuned settings.
+        "sampler": given.sampler._describe() | dict.fromkeys(tuned, "tuned"),
         "clamp": given.arrays.get("clamp"),
         "seed": given.seed,
         "observables": {

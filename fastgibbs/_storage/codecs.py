@@ -4,6 +4,7 @@ Array names are flat, with dots between their parts. The decoders trust nothing:
 missing or does not fit is a ValueError. docs/files.md gives the layout, which must stay readable.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeAlias
@@ -12,6 +13,8 @@ import numpy as np
 import scipy.sparse
 
 from fastgibbs._chains import Snapshot, check_snapshot
+from fastgibbs._chains.batch import Batch, check_batch
+from fastgibbs._chains.members import Members
 from fastgibbs._checks import check_beta, check_count, resolve_seed
 from fastgibbs._dbn import DBN
 from fastgibbs._models import RBM, BoltzmannMachine, Ising, Model, check_model, parameters
@@ -63,6 +66,8 @@ def model_from_arrays(meta: Meta, arrays: Mapping[str, np.ndarray]) -> Any:
 
 def snapshot_to_arrays(snapshot: Snapshot) -> tuple[Meta, Arrays]:
     """Return the description and the arrays of chains, with their model and random state."""
+    if isinstance(snapshot, Batch):
+        return _batch_to_arrays(snapshot)
     model, arrays = model_to_arrays(snapshot.model)
     meta = {
         "class": "Chains",
@@ -82,6 +87,8 @@ def snapshot_from_arrays(
 ) -> Snapshot:
     """Undo `snapshot_to_arrays`. The code of a user's own sampler comes from `sampler`."""
     with _decoding("chains"):
+        if meta.get("class") == "Batch":
+            return _batch_from_arrays(meta, arrays, sampler)
         model = _single_model(meta["model"], under("model", arrays))
         snapshot = Snapshot(
             model=model,
@@ -94,6 +101,45 @@ def snapshot_from_arrays(
             total=check_count(meta["total"], "total"),
         )
         return check_snapshot(snapshot)
+
+
+def _batch_to_arrays(batch: Batch) -> tuple[Meta, Arrays]:
+    members, arrays, models = batch.model, prefixed("chains", batch.arrays), []
+    numbers = {model: number for number, model in enumerate(dict.fromkeys(members.models))}
+    for model, number in numbers.items():
+        meta, own = model_to_arrays(model)
+        arrays |= prefixed(f"model.{number}", own)
+        models.append(meta)
+    return {
+        "class": "Batch",
+        "models": models,
+        "members": [numbers[model] for model in members.models],
+        "betas": members.betas.tolist(),
+        "n_chains": members.n_chains,
+        "sampler": None if members.sampler is None else members.sampler._describe(),
+        "seed": str(batch.seed),
+        "sweeps_done": int(batch.sweeps_done),
+    }, arrays
+
+
+def _batch_from_arrays(
+    meta: Meta, arrays: Mapping[str, np.ndarray], sampler: Sampler | None
+) -> Batch:
+    owned: dict[str, Arrays] = defaultdict(dict)
+    for name, array in under("model", arrays).items():
+        number, _, rest = name.partition(".")
+        owned[number][rest] = array
+    models = {k: _single_model(each, owned[str(k)]) for k, each in enumerate(meta["models"])}
+    pairs = list(zip(meta["members"], meta["betas"], strict=True))
+    members = Members(
+        [models[number] for number, _ in pairs],
+        np.array([check_beta(beta) for _, beta in pairs]),
+        check_count(meta["n_chains"], "n_chains"),
+        rebuild(meta["sampler"], sampler),
+    )
+    seed = resolve_seed(int(str(meta["seed"])))
+    n_sweeps = check_count(meta["sweeps_done"], "sweeps_done", 0, 2**62 // members.n_units)
+    return check_batch(Batch.of(members, seed, n_sweeps, under("chains", arrays)))
 
 
 def _single_model(meta: Meta, arrays: Mapping[str, np.ndarray]) -> Any:

@@ -1,5 +1,6 @@
 """Graphs whose couplings differ only in sign, so that fields and energies are counts."""
 
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,12 +22,16 @@ MAX_COUNT = 255  # counts are bytes
 
 
 class Bonds(NamedTuple):
-    """The couplings other than zero, in CSR form."""
+    """The couplings other than zero, in CSR form.
+
+    If each chain has its own signs, they are int64 planes with a bit for each chain of a group.
+    """
 
     starts: np.ndarray  # (site + 1,) int64
     columns: np.ndarray  # uint32
     signs: np.ndarray  # int8: 0 for a positive coupling, -1 for a negative one
     max_degree: int
+    stride: int = 0  # from the signs of one group to those of the next
 
 
 def make_bonds(graph: Graph, stats: GraphStats) -> Bonds:
@@ -54,10 +59,10 @@ def count_in(counts: Any, word: Any) -> Any:
 def count_broken(bonds: Bonds, words: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
     """Write to `out`, (group, 64) int64, twice the number of bonds that each chain defies."""
     starts, columns = pointer(bonds.starts, 0), pointer(bonds.columns, 0)
-    signs, n_sites = pointer(bonds.signs, 0), len(bonds.starts) - 1
-    at_once = MAX_COUNT // bonds.max_degree
+    n_sites, at_once = len(bonds.starts) - 1, MAX_COUNT // bonds.max_degree
     for group in range(start, stop):
         sites, totals = pointer(words, (group, 0)), splat(0, np.int64, 64)
+        signs = pointer(bonds.signs, group * bonds.stride)
         for first in range(0, n_sites, at_once):
             counts = splat(0, np.uint8, 64)
             for site in range(first, min(first + at_once, n_sites)):
@@ -67,3 +72,6 @@ def count_broken(bonds: Bonds, words: np.ndarray, out: np.ndarray, start: int, s
                     k = opaque(k + 1)
             totals += convert(counts, np.int64)
         store(out, (group, 0), totals)
+
+
+count_broken_planes = copy(count_broken)  # pinned to the other type of signs

@@ -1,5 +1,6 @@
 """Gibbs for couplings of one magnitude, no field and few neighbours: 64 chains at a time."""
 
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,11 +58,12 @@ def run_multispin(tables: Tables, tile: Tile) -> None:
     """Redraw the sites of a tile in all chains of a group."""
     bonds, rows = tables.bonds, stack(np.uint64, CELLS)
     starts, columns, words = pointer(bonds.starts, 0), pointer(bonds.columns, 0), tile.words
+    signs = pointer(bonds.signs, tile.group * bonds.stride)
     clear_rows(rows)
     for corner in range(0, tile.stop, BATCH):
         first, last = max(corner, tile.start), min(corner + BATCH, tile.stop)
         if tile.is_scattered:
-            fetch_rows(tile, first, last, starts, columns, bonds.signs)
+            fetch_rows(tile, first, last, starts, columns, signs)
         draw_acceptances(tables.chances, tile.group, tile.stream, last - corner, rows)
         fetch_words(tile, first, last, starts, columns)
         while tables.is_square and not tile.any_held and first < last:
@@ -71,5 +73,8 @@ def run_multispin(tables: Tables, tile: Tile) -> None:
         for step in range(first, last):
             site, ahead = tile.sites[step], pointer(rows, step - corner)
             k, degree = starts[site], starts[site + 1] - starts[site]
-            on = _decide(words, pointer(columns, k), pointer(bonds.signs, k), degree, ahead)
+            on = _decide(words, pointer(columns, k), pointer(signs, k), degree, ahead)
             set_site(tile, site, on)
+
+
+run_planes = copy(run_multispin)  # pinned to the other type of signs

@@ -1,0 +1,158 @@
+"""The chains of many models as one snapshot, which runs and is stored like any other."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastgibbs._chains.checks import check_snapshot, start
+from fastgibbs._chains.members import Members, Part
+from fastgibbs._checks import derive_seed
+from fastgibbs._core import Engine, Sampler, Snapshot
+from fastgibbs._engines.batch import BatchEngine, Placed, gathered, narrowed
+from fastgibbs._engines.energies import packed_energy
+from fastgibbs._models import pack
+from fastgibbs._samplers import resolve_sampler
+
+_PILOT_CHAINS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Batch(Snapshot):
+    """Member k has the chains ``k n : (k + 1) n``, whose states are padded to the largest model.
+
+    `sampler` and `steps_done` are those of the largest model, and `beta` is the highest.
+    """
+
+    model: Any  # the `Members`
+    rows: np.ndarray | None = None  # in a piece, the numbers of its chains within the whole
+
+    @staticmethod
+    def of(members: Members, seed: int, n_sweeps: int, arrays: dict[str, np.ndarray]) -> Batch:
+        """Return a whole batch."""
+        sampler, beta = members.samplers[members.largest], float(members.betas.max()) or 1.0
+        steps, total = n_sweeps * members.n_units, len(members) * members.n_chains
+        return Batch(members, sampler, beta, seed, steps, arrays, 0, total)
+
+    def member(self, k: int) -> Snapshot:
+        """Return the chains of one model, to be read. They would not run on as the batch does."""
+        members, model, n = self.model, self.model.models[k], self.model.n_chains
+        arrays = self._arrays_of(slice(k * n, (k + 1) * n), model.n_units)
+        steps, beta = self.sweeps_done * model.n_units, float(members.betas[k])
+        return Snapshot(model, members.samplers[k], beta, self.seed, steps, arrays, 0, n)
+
+    def _arrays_of(self, rows: slice | np.ndarray, n_units: int) -> dict[str, np.ndarray]:
+        return {name: narrowed(array, n_units)[rows] for name, array in self.arrays.items()}
+
+    def engine(self, threads: int | None, kernel: str | None = None) -> Engine:
+        parts = [self._place(part, threads, kernel) for part in self.model.parts]
+        engine = BatchEngine(parts, self.model.n_units)
+        engine.set_betas(self.beta)
+        return engine
+
+    def _place(self, part: Part, threads: int | None, kernel: str | None) -> Placed:
+        members, k, n = self.model, part.members[0], self.model.n_chains
+        model = members.shared_graph(part.members) if part.is_mixed else members.models[k]
+        rows, seed = members.rows(part.members), derive_seed(self.seed, f"models {part.number}")
+        arrays, place = self._arrays_of(rows, model.n_units), (n * part.first, n * part.total)
+        chains = Snapshot(model, members.samplers[k], 1.0, seed, 0, arrays, *place)
+        betas = members.betas[k] if part.one_beta else members.betas[part.members].repeat(n)
+        return Placed(chains.engine(threads, kernel), rows, betas / self.beta)
+
+    def split(self, n_pieces: int) -> list[Snapshot]:
+        pieces: list[Snapshot] = []
+        for chosen, members in self.model.split(n_pieces):
+            rows = self.model.rows(chosen)
+            arrays = self._arrays_of(rows, members.n_units)
+            pieces.append(replace(self, model=members, arrays=arrays, rows=rows))
+        return pieces
+
+    @staticmethod
+    def join(pieces: Sequence[Any]) -> Snapshot:
+        """Undo `split`, but for `model`, which the caller has and must put back."""
+        arrays = {k: joined(pieces, [p.arrays[k] for p in pieces]) for k in pieces[0].arrays}
+        return replace(pieces[0], arrays=arrays, rows=None)
+
+    def tuned(self, names: Sequence[str], threads: int | None) -> Batch:
+        """Choose some settings of the sampler for all members, by a pilot run of the largest."""
+        members, one = self.model, self.member(self.model.largest)
+        rows = np.arange(_PILOT_CHAINS) % one.n_chains
+        pilot = replace(one, arrays={k: v[rows] for k, v in one.arrays.items()}, total=len(rows))
+        sampler = _with_settings(members.sampler, one.sampler._tuned(pilot, threads), names)
+        members = Members(members.models, members.betas, members.n_chains, sampler)
+        return Batch.of(members, self.seed, 0, self.arrays)
+
+
+def _with_settings(sampler: Any, source: Sampler, names: Sequence[str]) -> Any:
+    return replace(sampler, **{name: getattr(source, name) for name in names})
+
+
+def start_batch(members: Members, init: Any, clamp: Any, seed: int) -> Batch:
+    """Like `start`. An `init` or `clamp` with three axes has the model as its first."""
+    model, beta = members.models[members.largest], members.betas[members.largest]
+    resolved, n = resolve_sampler(model, members.sampler, beta), members.n_chains
+    if members.sampler is not None and (names := members.sampler._left_to_pilot):
+        sampler = _with_settings(members.sampler, resolved, names)
+        members = Members(members.models, members.betas, n, sampler)
+    arrays = start(model, len(members) * n, sampler=resolved, seed=seed).arrays
+    if init is None and clamp is None:
+        if len(members.kinds) == 1:
+            return Batch.of(members, seed, 0, arrays)
+        for kind in members.kinds:
+            units = np.arange(members.n_units) < members.models[kind[0]].n_units
+            arrays["packed"][members.rows(kind)] &= pack(units)
+        return Batch.of(members, seed, 0, arrays | resolved._new_arrays(arrays["packed"]))
+    inits, clamps, each = _for_each(init, "init", members), _for_each(clamp, "clamp", members), []
+    for k, model in enumerate(members.models):
+        own = {"init": inits[k], "clamp": clamps[k], "seed": derive_seed(seed, f"model {k}")}
+        try:
+            each.append(
+                start(model, n, sampler=members.sampler, beta=members.betas[k], **own).arrays
+            )
+        except ValueError as error:
+            hint = "; to give each model its own, use the shape (model, 1, unit)"
+            raise ValueError(f"models[{k}]: {error}" + hint * ("shape" in str(error))) from None
+    rows, width = [members.rows([k]) for k in range(len(members))], arrays["packed"].shape[1]
+    arrays = {name: gathered([own[name] for own in each], rows, width) for name in each[0]}
+    return Batch.of(members, seed, 0, arrays)
+
+
+def _for_each(given: Any, name: str, members: Members) -> Sequence[Any]:
+    is_list = isinstance(given, list | tuple) and len(given) > 0
+    if (np.ndim(given[0]) + 1 if is_list else np.ndim(given)) != 3:
+        return [given] * len(members)
+    if len(given) != len(members):
+        raise ValueError(
+            f"with three axes, {name} is (model, chain, unit) or (model, 1, unit), "
+            f"but it has {len(given)} entries for {len(members)} models"
+        )
+    return list(given)
+
+
+def check_batch(batch: Batch) -> Batch:
+    """Like `check_snapshot`."""
+    width = -(-batch.model.n_units // 8)
+    for name, array in batch.arrays.items():
+        if len(array) != batch.total or (array.dtype == np.uint8 and array.shape[-1] != width):
+            raise ValueError(f"{name} does not hold {batch.total} chains of the largest model")
+    for k in range(len(batch.model)):
+        check_snapshot(batch.member(k))
+    return batch
+
+
+def draw_energies(chains: Snapshot, packed: np.ndarray, threads: int | None) -> np.ndarray:
+    """Return the energies of (chain, ..., byte) draws, each under its chain's model."""
+    if not isinstance(chains, Batch):
+        return packed_energy(chains.model, packed, threads)
+    each = zip(chains.model.models, np.split(packed, len(chains.model)), strict=True)
+    return np.concatenate([packed_energy(m, narrowed(own, m.n_units), threads) for m, own in each])
+
+
+def joined(pieces: Sequence[Any], arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Put together one (chain, ...) array from each piece that `split` made."""
+    if not isinstance(pieces[0], Batch):
+        return np.concatenate(arrays)
+    return gathered(arrays, [piece.rows for piece in pieces])
