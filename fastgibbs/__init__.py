@@ -5,6 +5,7 @@ from fastgibbs._chains import Chains, PrecisionWarning
 from fastgibbs._dbn import DBN
 from fastgibbs._evaluation import ais, log_likelihood
 from fastgibbs._interrupt import Interrupted
+from fastgibbs._minimization import minimize
 from fastgibbs._models import RBM, BoltzmannMachine, Ising
 from fastgibbs._readers import read_data, read_model
 from fastgibbs._samplers import (
@@ -55,6 +56,7 @@ __all__ = [
     "gradient",
     "load",
     "log_likelihood",
+    "minimize",
     "plot",
     "read_data",
     "read_model",

@@ -8,6 +8,7 @@ import typer
 
 from fastgibbs._cli.demo import demo
 from fastgibbs._cli.learning import fit, score
+from fastgibbs._cli.minimizing import minimize
 from fastgibbs._cli.printing import BAD_INPUT, FAILED, complain
 from fastgibbs._cli.sampling import anneal, sample, summary, verify
 from fastgibbs._command import imports_done
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo, fit, sample, score, anneal, verify, summary):
+for command in (demo, fit, sample, score, anneal, minimize, verify, summary):
     app.command()(command)
 
 

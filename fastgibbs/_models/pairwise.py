@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,7 @@ from fastgibbs._checks import check_count, check_number
 from fastgibbs._models.arrays import Matrix, as_numbers, freeze, own_symmetric, own_vector, product
 from fastgibbs._models.base import Model
 from fastgibbs._models.lattice import check_bonds, check_shape, lattice_couplings
+from fastgibbs._models.qubo import qubo_terms
 
 
 class Pairwise(Model):
@@ -94,6 +96,28 @@ class BoltzmannMachine(Pairwise):
     ) -> None:
         super().__init__(own_symmetric(weights, "weights"), bias, offset)
         self._n_hidden = check_count(n_hidden, "n_hidden", 0, self.n_units - 1)
+
+    @classmethod
+    def from_qubo(cls, Q: Any, offset: float = 0.0) -> BoltzmannMachine:
+        """Build the model whose energy is ``x'Qx + offset``, so that its ground state solves Q.
+
+        Parameters
+        ----------
+        Q : array_like or sparse matrix, shape (n_units, n_units)
+            Any square matrix: the diagonal and both triangles count.
+        offset : float, default 0
+
+        Returns
+        -------
+        BoltzmannMachine
+
+        Examples
+        --------
+        >>> import fastgibbs as fg
+        >>> fg.BoltzmannMachine.from_qubo([[-1, 3], [0, -2]]).energy([[1, 0], [0, 1], [1, 1]])
+        array([-1., -2.,  0.])
+        """
+        return cls(*qubo_terms(Q), offset=offset)
 
     @property
     def weights(self) -> Matrix:
