@@ -1,0 +1,1 @@
+"""Kernels that search for low energies. They sample no distribution."""

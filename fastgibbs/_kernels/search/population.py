@@ -1,0 +1,218 @@
+"""Metropolis sweeps of 64 replicas, one a vector lane, and selection among them.
+
+A population is one word for each unit: bit r is set if the spin is up in replica r. Fields are
+summed afresh at each visit. Energies are counted in twice the layout's quantum, so that a flip
+costs `s_i f_i`.
+
+A flip is taken if its cost is at most the temperature times an exponential variate. The 64 variates
+are a window, at a random place, of one fixed table. The replicas are therefore not independent,
+which a search can afford and a sampler could not.
+
+Constraints enter as an augmented Lagrangian, which all replicas share: a row costs `stiffness / 2`
+times the squared distance of `sum + shift` from its bounds, and `stiffness * shift` is its
+multiplier.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastgibbs._kernels.base.jit import helper, inline, kernel
+from fastgibbs._kernels.base.vectors import (
+    convert,
+    count_ones,
+    from_bits,
+    lane_sum,
+    load,
+    maximum,
+    opaque,
+    pointer,
+    select,
+    splat,
+    store,
+    to_bits,
+)
+from fastgibbs._kernels.search.layout import Layout, Limits
+
+REPLICAS = 64
+_WINDOW_BITS = 12
+N_VARIATES = 2**_WINDOW_BITS + REPLICAS
+_MULTIPLIER, _INCREMENT = np.uint64(6364136223846793005), np.uint64(1442695040888963407)  # MMIX
+_MULTIPLIER_RATE = 0.1
+_LEAST_STIFFNESS = 0.5  # times the temperature
+_MOST_STIFFNESS = 1e12
+
+
+class Penalties(NamedTuple):
+    """The state of the augmented Lagrangian."""
+
+    sums: np.ndarray  # (row, replica) float32: As, as of the last sweep
+    stiffness: np.ndarray  # (row,) float64
+    shift: np.ndarray  # (row,) float64
+    allowed: np.ndarray  # (row,) float64: the mean squared violation that stiffness steers to
+    growth: float  # the factor by which one sweep changes a stiffness
+
+
+@inline
+def next_random(state: Any) -> Any:
+    """Step a linear congruential generator, of which only the high bits are good."""
+    return state * _MULTIPLIER + _INCREMENT
+
+
+@inline
+def _field(layout: Layout, weights: Any, base: Any, words: Any, position: int, dtype: Any) -> Any:
+    columns, bounds = pointer(layout.columns, 0), pointer(layout.starts, position)
+    field, k = splat(base[position], dtype, REPLICAS), bounds[0]
+    while k < bounds[1]:
+        field = select(from_bits(words[columns[k]], REPLICAS), field + weights[k], field)
+        field = select(from_bits(words[columns[k + 1]], REPLICAS), field + weights[k + 1], field)
+        k = opaque(k + 2)
+    return field
+
+
+@inline
+def _decide(cost: Any, thresholds: np.ndarray, random: Any) -> tuple[Any, int]:
+    """Return the replicas that flip, and how many of them go uphill."""
+    window = load(pointer(thresholds, 0), random >> np.uint64(64 - _WINDOW_BITS), REPLICAS)
+    flips = ~to_bits(cost > window)
+    return flips, count_ones(flips & to_bits(cost > 0))
+
+
+@helper
+def _sweep_whole(
+    layout: Layout, words: Any, start: int, stop: int, thresholds: Any, random: Any, dtype: Any
+) -> tuple[Any, int]:
+    """Update positions whose fields fit `dtype`. Partial sums may wrap around."""
+    weights, base = pointer(layout.whole_weights, 0), pointer(layout.whole_base, 0)
+    order, uphill = pointer(layout.order, 0), 0
+    for position in range(start, stop):
+        field = _field(layout, weights, base, words, position, dtype)
+        unit, random = order[position], next_random(random)
+        cost = select(from_bits(words[unit], REPLICAS), field, -field)
+        flips, count = _decide(cost, thresholds, random)
+        words[unit] ^= flips
+        uphill += count
+    return random, uphill
+
+
+@inline
+def _squared_distance(sums: Any, lower: float, upper: float) -> Any:
+    distance = maximum(maximum(sums - upper, lower - sums), 0.0)
+    return distance * distance
+
+
+@helper
+def _sweep_floats(
+    layout: Layout, limits: Limits, penalties: Penalties, words: Any, thresholds: Any, random: Any
+) -> tuple[Any, int]:
+    weights, base = pointer(layout.weights, 0), pointer(layout.base, 0)
+    starts, rows, values = limits.by_unit
+    uphill = 0
+    for position in range(layout.int16_end, len(layout.order)):
+        field = _field(layout, weights, base, words, position, np.float32)
+        unit, random = layout.order[position], next_random(random)
+        spins = select(from_bits(words[unit], REPLICAS), splat(1, np.float32, REPLICAS), -1.0)
+        cost = field * spins
+        for k in range(starts[unit], starts[unit + 1]):
+            row = rows[k]
+            sums, shift = load(penalties.sums, (row, 0), REPLICAS), penalties.shift[row]
+            lower, upper = limits.lower[row] - shift, limits.upper[row] - shift
+            after = _squared_distance(sums - spins * (2 * values[k]), lower, upper)
+            cost += (after - _squared_distance(sums, lower, upper)) * (penalties.stiffness[row] / 2)
+        flips, count = _decide(cost, thresholds, random)
+        words[unit] ^= flips
+        uphill += count
+        if flips:
+            _add_to_sums(limits, penalties, unit, select(from_bits(flips, REPLICAS), spins * -2, 0))
+    return random, uphill
+
+
+@inline
+def _add_to_sums(limits: Limits, penalties: Penalties, unit: int, change: Any) -> None:
+    starts, rows, values = limits.by_unit
+    for k in range(starts[unit], starts[unit + 1]):
+        at = rows[k], 0
+        store(penalties.sums, at, load(penalties.sums, at, REPLICAS) + change * values[k])
+
+
+@helper
+def _adapt(limits: Limits, penalties: Penalties, temperature: float) -> None:
+    """Move each multiplier towards its row's mean force, and each stiffness towards its aim."""
+    for row in range(len(limits.lower)):
+        sums = load(penalties.sums, (row, 0), REPLICAS)
+        lower, upper = limits.lower[row], limits.upper[row]
+        shift, stiffness = penalties.shift[row], penalties.stiffness[row]
+        excess = maximum(sums - (upper - shift), 0.0) - maximum((lower - shift) - sums, 0.0)
+        shift += _MULTIPLIER_RATE * (lane_sum(excess) / REPLICAS - shift)
+        violation = lane_sum(_squared_distance(sums, lower, upper)) / REPLICAS
+        if violation > penalties.allowed[row]:
+            new = min(stiffness * penalties.growth, _MOST_STIFFNESS)
+        else:
+            new = stiffness / penalties.growth if temperature else stiffness
+        new = max(new, _LEAST_STIFFNESS * temperature)
+        shift *= stiffness / new
+        # A shift that decays for long would become subnormal, and slow.
+        penalties.shift[row], penalties.stiffness[row] = shift if abs(shift) > 1e-9 else 0.0, new
+
+
+@kernel
+def sweep(
+    layout: Layout,
+    limits: Limits,
+    penalties: Penalties,
+    population: np.ndarray,
+    variates: np.ndarray,
+    temperature: float,
+    n_sweeps: int,
+    seed: int,
+) -> int:
+    """Run sweeps at one temperature, and return the number of flips that went uphill."""
+    int8s, int16s = np.empty(N_VARIATES, np.int8), np.empty(N_VARIATES, np.int16)
+    floats = np.empty(N_VARIATES, np.float32)
+    for k in range(0, N_VARIATES, REPLICAS):
+        some = load(variates, k, REPLICAS) * temperature
+        store(floats, k, some)
+        store(int8s, k, convert(-maximum(-some, -127.0), np.int8))
+        store(int16s, k, convert(-maximum(-some, -32767.0), np.int16))
+    words, random, uphill = pointer(population, 0), np.uint64(seed), 0
+    if len(limits.lower):
+        for row in range(len(limits.lower)):
+            store(penalties.sums, (row, 0), splat(0, np.float32, REPLICAS))
+        for unit in range(len(population)):
+            spins = select(from_bits(words[unit], REPLICAS), splat(1, np.float32, REPLICAS), -1.0)
+            _add_to_sums(limits, penalties, unit, spins)
+    middle, end = layout.int8_end, layout.int16_end
+    for _ in range(n_sweeps):
+        random, first = _sweep_whole(layout, words, np.int64(0), middle, int8s, random, np.int8)
+        random, second = _sweep_whole(layout, words, middle, end, int16s, random, np.int16)
+        random, third = _sweep_floats(layout, limits, penalties, words, floats, random)
+        uphill += first + second + third
+        _adapt(limits, penalties, temperature)
+    return uphill
+
+
+@kernel
+def energies(
+    layout: Layout, limits: Limits, penalties: Penalties, population: np.ndarray, out: np.ndarray
+) -> None:
+    """Write each replica's energy after a sweep, penalties included, to within float32 rounding."""
+    words, weights = pointer(population, 0), pointer(layout.weights, 0)
+    total = splat(0, np.float64, REPLICAS)
+    for position in range(len(population)):
+        field = _field(layout, weights, layout.base, words, position, np.float32)
+        field += layout.own[position]
+        up = from_bits(words[layout.order[position]], REPLICAS)
+        total += convert(select(up, field, -field) * -0.25, np.float64)
+    for row in range(len(limits.lower)):
+        sums = load(penalties.sums, (row, 0), REPLICAS) + penalties.shift[row]
+        squares = _squared_distance(sums, limits.lower[row], limits.upper[row])
+        total += convert(squares, np.float64) * (penalties.stiffness[row] / 2)
+    store(out, 0, total)
+
+
+@kernel
+def copy_replicas(population: np.ndarray, sources: np.ndarray) -> None:
+    """Make each replica r a copy of replica `sources[r]`, for uint64 sources."""
+    places = load(sources, 0, REPLICAS)
+    for unit in range(len(population)):
+        population[unit] = to_bits((splat(population[unit], np.uint64, REPLICAS) >> places & 1) > 0)

@@ -1,0 +1,105 @@
+"""Linear constraints: their checks, and their violation. They stay sparse rows throughout."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastgibbs._models.arrays import as_numbers, own_csr
+
+_ROUNDING = 1e-12  # times a row's sum of magnitudes
+
+
+class Constraints(NamedTuple):
+    """``lower <= matrix @ values <= upper``."""
+
+    matrix: Any  # a csr_array
+    lower: np.ndarray
+    upper: np.ndarray
+    tolerance: np.ndarray  # the violation of each row that rounding can explain
+    scale: np.ndarray  # what a typical flip adds to each row's sum
+
+    def violations(self, values: np.ndarray) -> np.ndarray:
+        """Return how far each row's sum is outside its bounds."""
+        if not len(self.lower):
+            return self.lower
+        sums = self.matrix @ values
+        distances = np.maximum(sums - self.upper, self.lower - sums)
+        return np.where(distances > self.tolerance, distances, 0.0)
+
+    def substitute(self, basis: Any, constant: np.ndarray) -> Constraints:
+        """Return the constraints on y, where ``values = basis @ y + constant``."""
+        if not len(self.lower):
+            return self._replace(matrix=sparse.csr_array((0, basis.shape[1])))
+        matrix, fixed = self.matrix @ basis, self.matrix @ constant
+        return self._replace(matrix=matrix, lower=self.lower - fixed, upper=self.upper - fixed)
+
+    def out_of_reach(self) -> np.ndarray:
+        """Tell which rows no spins can meet, even with the other rows left out."""
+        reach = abs(self.matrix).sum(axis=1) + self.tolerance
+        return (self.lower > reach) | (self.upper < -reach)
+
+
+def check_constraints(given: Any, n_units: int, low: int) -> tuple[Constraints, list[int]]:
+    """Stack a user's constraints on units of value `low` or 1; also return the rows of each."""
+    listed = list(given) if isinstance(given, Iterable) and not isinstance(given, dict) else [given]
+    parts = [_check_one(one, f"constraints[{k}]", n_units) for k, one in enumerate(listed) if given is not None]
+    nothing = sparse.csr_array((0, n_units)), np.empty(0), np.empty(0)
+    matrices, lowers, uppers = zip(nothing, *parts, strict=True)
+    matrix = sparse.vstack(matrices, format="csr")
+    matrix.eliminate_zeros()
+    sizes, counts = abs(matrix).sum(axis=1), np.diff(matrix.indptr)
+    scale = np.where(counts, (1 - low) * sizes / np.maximum(counts, 1), 1.0)
+    bounds = np.concatenate(lowers), np.concatenate(uppers)
+    return Constraints(matrix, *bounds, _ROUNDING * sizes, scale), list(map(len, lowers[1:]))
+
+
+def _check_one(constraint: Any, name: str, n_units: int) -> tuple[Any, np.ndarray, np.ndarray]:
+    if not all(hasattr(constraint, part) for part in ("A", "lb", "ub")):
+        raise TypeError(
+            f"{name} must be a scipy.optimize.LinearConstraint(A, lb, ub), "
+            f"got {type(constraint).__name__}"
+        )
+    given = constraint.A
+    given = given if sparse.issparse(given) else np.atleast_2d(as_numbers(given, f"{name}.A"))
+    if given.ndim == 1:
+        given = given.reshape(1, -1)
+    if given.ndim != 2 or given.shape[1] != n_units:
+        raise ValueError(
+            f"{name}.A must have one column for each of the {n_units} units, "
+            f"got shape {given.shape}"
+        )
+    if not given.shape[0]:
+        return sparse.csr_array(given.shape), np.empty(0), np.empty(0)
+    matrix = own_csr(given if sparse.issparse(given) else sparse.csr_array(given.astype(float)), f"{name}.A")
+    lower, upper = (_bound(constraint, side, name, given.shape[0]) for side in ("lb", "ub"))
+    for row in np.flatnonzero(~(lower <= upper) | (lower == np.inf) | (upper == -np.inf))[:1]:
+        raise ValueError(
+            f"row {row} of {name} cannot be met: no sum lies between lb={lower[row]:g} and "
+            f"ub={upper[row]:g}"
+        )
+    return matrix, lower, upper
+
+
+def _bound(constraint: Any, side: str, name: str, n_rows: int) -> np.ndarray:
+    bound = as_numbers(getattr(constraint, side), f"{name}.{side}")
+    if bound.shape not in ((), (1,), (n_rows,)):
+        raise ValueError(
+            f"{name}.{side} must be one number, or one for each of its {n_rows} rows, "
+            f"got shape {bound.shape}"
+        )
+    return np.full(n_rows, bound, dtype=float)
+
+
+def name_rows(rows: np.ndarray, n_rows: list[int]) -> str:
+    """Name the first few of some stacked rows as the user gave them."""
+    firsts = np.cumsum([0, *n_rows])
+    owners = np.searchsorted(firsts, rows[:3], side="right") - 1
+    names = [
+        f"constraints[{k}]" if n_rows[k] == 1 else f"row {row - firsts[k]} of constraints[{k}]"
+        for row, k in zip(rows[:3], owners, strict=True)
+    ]
+    return ", ".join(names) + (f" and {len(rows) - 3:,} more rows" if len(rows) > 3 else "")

@@ -1,0 +1,225 @@
+"""`minimize`: its arguments, its loop and its warnings."""
+
+import math
+import time
+import warnings
+from collections.abc import Hashable, Iterable
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from fastgibbs._chains import start
+from fastgibbs._checks import Seed, check_count, check_number, check_threads, resolve_seed
+from fastgibbs._interrupt import Interrupted, deferred_interrupt
+from fastgibbs._minimization.constraints import Constraints, check_constraints, name_rows
+from fastgibbs._minimization.problem import Blocks, Problem
+from fastgibbs._minimization.result import Minimum, Record
+from fastgibbs._minimization.search import Budget, compile_kernels, search
+from fastgibbs._models import Model, check_model, low_value, unpack
+from fastgibbs._progress import progress_bar
+from fastgibbs._readers.graphs import is_networkx, read_networkx
+from fastgibbs._sampling.runners import check_executor
+
+_DEFAULT_NS = 1e9
+_PATIENCE = 30  # how many times the default work a target alone is given
+
+
+def minimize(
+    model: Any,
+    *,
+    time_limit: float | None = None,
+    n_sweeps: int | None = None,
+    target: float | None = None,
+    constraints: Any = (),
+    init: ArrayLike | None = None,
+    clamp: ArrayLike | None = None,
+    labels: Iterable[Hashable] | None = None,
+    seed: Seed = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+    executor: Any = None,
+) -> Minimum:
+    """Search for the state of lowest energy that meets linear constraints.
+
+    The search ends at the first of `time_limit`, `n_sweeps` and `target`. With neither of the
+    first two it does a fixed amount of work: a second or two, less for a small model, and 30
+    times that if there is a target to reach.
+
+    Parameters
+    ----------
+    model : RBM, BoltzmannMachine, Ising or networkx.Graph
+        A graph stands for its maximum cut: the energy is minus the sum of the edges' "weight"
+        between the +1 and the -1 nodes.
+    time_limit : float, optional
+        Seconds, compiling aside.
+    n_sweeps : int, optional
+        The work, counted in sweeps of a population of 64 states.
+    target : float, optional
+        Stop at a feasible state whose energy is this or lower.
+    constraints : scipy.optimize.LinearConstraint or a sequence of them
+        ``lb <= A @ state <= ub``, in the model's own values. A may be sparse.
+    init : array_like, shape (n_units,), optional
+        A known state. The search builds on it, and returns nothing worse.
+    clamp : array_like of bool, shape (n_units,), optional
+        The units that keep their `init` values.
+    labels : iterable of hashables, optional
+        A name for each unit, for the result. A graph brings its own.
+    seed : int, SeedSequence or Generator, optional
+    threads : int, optional
+        A limit on threads. They do more sweeps in a given time, and have no other bearing.
+    progress : bool, optional
+        Whether to show a bar; by default only for long work in a terminal or notebook.
+    executor : concurrent.futures.Executor or dask.distributed.Client, optional
+        Workers to use in place of threads.
+
+    Returns
+    -------
+    Minimum
+        With ``state``, ``energy``, ``feasible`` and ``history``.
+
+    Warns
+    -----
+    RuntimeWarning
+        If no feasible state was found, in which case the result has the least violation; if the
+        target was missed; or if time ran out before the first run ended.
+
+    Raises
+    ------
+    Interrupted
+        After Ctrl-C. Its ``result`` holds the best state so far.
+
+    Examples
+    --------
+    >>> import fastgibbs as fg
+    >>> from scipy.optimize import LinearConstraint
+    >>> model = fg.BoltzmannMachine.from_qubo([[-5, 4, 0], [0, -3, -1], [0, 0, -2]])
+    >>> best = fg.minimize(model, constraints=LinearConstraint([1, 1, 1], 2, 2), seed=0)
+    >>> best.state.tolist(), best.energy, best.feasible
+    ([1, 0, 1], -7.0, True)
+    """
+    began = time.monotonic()
+    if is_networkx(model):
+        model, nodes = read_networkx(model)
+        labels = nodes if labels is None else labels
+    model, threads, seed = check_model(model), check_threads(threads), resolve_seed(seed)
+    check_executor(executor)
+    seconds = math.inf if time_limit is None else check_number(time_limit, "time_limit", 0.0)
+    sweeps = math.inf if n_sweeps is None else check_count(n_sweeps, "n_sweeps", 0)
+    target = None if target is None else check_number(target, "target")
+    names = _check_labels(labels, model.n_units)
+    rows, n_rows = check_constraints(constraints, model.n_units, low_value(model))
+    spins, held = _first_state(model, init, clamp, seed)
+    paused = time.monotonic()
+    compile_kernels()
+    began += time.monotonic() - paused
+
+    with deferred_interrupt() as interrupt:
+        record = Record(model, rows, began)
+        record.offer(spins)
+        problem, free = _as_problem(model, rows), None
+        if held.any():
+            free = Blocks(spins, np.where(held, -1, np.cumsum(~held) - 1))
+            problem, spins = free.restrict(problem), np.ones(free.n_blocks, np.int8)
+        if time_limit is None and n_sweeps is None:
+            sweeps = _default_sweeps(problem) * (1 if target is None else _PATIENCE)
+        searching = problem.n_units and sweeps and not record.reaches(target)
+        if searching:
+            budget = Budget(sweeps, began + seconds, interrupt)
+            best = problem.judge(spins)
+            with (
+                progress_bar(100, "minimizing", "%", progress) as bar,
+                closing(search(problem, best, seed, budget, threads, executor)) as runs,
+            ):
+                for count, found in runs:
+                    record.n_sweeps += count
+                    if found.rank < best.rank:
+                        best = found
+                        record.offer(found.spins if free is None else free.expand(found.spins))
+                    _show(bar, record, sweeps, (time.monotonic() - began) / (seconds or 1))
+                    if record.reaches(target):
+                        break
+                _show(bar, record, sweeps, float(not interrupt.requested))
+
+    result = Minimum(
+        state=record.state,
+        energy=record.energy,
+        feasible=not record.violation,
+        violation=record.violation,
+        reached_target=None if target is None else record.reaches(target),
+        history=record.history,
+        labels=names,
+        n_sweeps=record.n_sweeps,
+        seed=seed,
+    )
+    if interrupt.requested:
+        raise Interrupted(result)
+    if searching and not result.n_sweeps:
+        _warn(f"time_limit={seconds:g} ended before the first run; this is the starting state")
+    if not result.feasible:
+        _warn(_why_infeasible(result, rows, problem.constraints, n_rows))
+    elif result.reached_target is False:
+        _warn(f"the search ended at energy {result.energy:.12g}, above the target {target:.12g}")
+    return result
+
+
+def _check_labels(labels: Iterable[Hashable] | None, n_units: int) -> list[Hashable] | None:
+    names = None if labels is None else list(labels)
+    if names is not None and not len(names) == len(set(names)) == n_units:
+        raise ValueError(
+            f"labels must give each of the {n_units} units a name of its own, "
+            f"got {len(names)} of which {len(set(names))} differ"
+        )
+    return names
+
+
+def _first_state(model: Model, init: Any, clamp: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the spins to begin with, and which of them are held."""
+    arrays = start(model, 1, init=init, clamp=clamp, seed=seed).arrays
+    held = arrays.get("clamp", np.zeros_like(arrays["packed"]))
+    spins = np.where(unpack(model, arrays["packed"])[0] > 0, np.int8(1), np.int8(-1))
+    return spins, unpack(model, held)[0] > 0
+
+
+def _as_problem(model: Model, constraints: Constraints) -> Problem:
+    """Return the same problem on spins, scaled by a power of two to terms of about 1."""
+    ising, n = model.to_ising(), model.n_units
+    couplings = sparse.csr_array(ising.couplings, copy=True)
+    couplings.eliminate_zeros()
+    largest = max(np.abs(couplings.data).max(initial=0.0), np.abs(ising.field).max())
+    exponent = -math.frexp(largest)[1]
+    couplings.data = np.ldexp(couplings.data, exponent)
+    if not low_value(model):
+        constraints = constraints.substitute(sparse.eye_array(n, format="csr") / 2, np.full(n, 0.5))
+    return Problem(couplings, np.ldexp(ising.field, exponent), constraints)
+
+
+def _default_sweeps(problem: Problem) -> int:
+    return int(max(200, min(_DEFAULT_NS / problem.sweep_ns, 1000 + 100 * problem.n_units)))
+
+
+def _show(bar: Any, record: Record, n_sweeps: float, share_of_time: float) -> None:
+    standing = "violation" if record.violation else "energy"
+    bar.set_postfix_str(f"{standing} {record.violation or record.energy:.10g}", refresh=False)
+    bar.update(int(100 * min(max(record.n_sweeps / n_sweeps, share_of_time), 1)) - bar.n)
+
+
+def _why_infeasible(
+    result: Minimum, rows: Constraints, on_free_spins: Constraints, n_rows: list[int]
+) -> str:
+    hopeless = np.flatnonzero(on_free_spins.out_of_reach())
+    if len(hopeless):
+        cause = f"no values of the free units can meet {name_rows(hopeless, n_rows)}"
+    else:
+        broken = np.flatnonzero(rows.violations(result.state))
+        cause = (
+            f"the best breaks {name_rows(broken, n_rows)}. "
+            "The constraints may contradict each other, or the search may need more time"
+        )
+    return f"found no feasible state: {cause}. The result has the least violation, {result.violation:g}"
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=3)

@@ -1,0 +1,112 @@
+"""What is searched: spins, an energy and linear constraints; and smaller problems within one."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastgibbs._kernels.search.layout import Layout, Limits, as_sparse, make_layout
+from fastgibbs._minimization.constraints import Constraints
+
+
+class Candidate(NamedTuple):
+    """A state, and what it is ranked by."""
+
+    violation: float
+    energy: float
+    spins: np.ndarray  # int8
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        return self.violation, self.energy
+
+
+class Problem:
+    """Minimise ``-s'Js/2 - h's`` subject to constraints on s, for a sparse J."""
+
+    def __init__(self, couplings: Any, field: np.ndarray, constraints: Constraints) -> None:
+        self.couplings, self.field, self.constraints = couplings, field, constraints
+        self.n_units, self.n_rows = len(field), len(constraints.lower)
+        # Rough times. They size the pieces of work, which must not depend on a clock.
+        entries = constraints.matrix.nnz
+        self.sweep_ns = 50 + 3 * self.n_units + couplings.nnz + 12 * entries + 25 * self.n_rows
+        row_length = entries / max(self.n_rows, 1)
+        per_unit = (couplings.nnz + 2 * entries * row_length) / max(self.n_units, 1)
+        self.move_ns = 30 + (1 if self.n_rows else 0.3) * self.n_units + per_unit
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Problem, (self.couplings, self.field, self.constraints)
+
+    @cached_property
+    def limits(self) -> Limits:
+        """The constraints for the kernels."""
+        matrix, lower, upper, tolerance, scale = self.constraints
+        by_row = as_sparse(matrix)
+        by_row = by_row._replace(values=by_row.values / np.repeat(scale, np.diff(by_row.starts)))
+        by_unit = as_sparse(matrix.T.tocsr())
+        by_unit = by_unit._replace(values=by_unit.values / scale[by_unit.columns])
+        return Limits(by_row, by_unit, lower / scale, upper / scale, tolerance / scale, scale)
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The energy for the Metropolis kernel."""
+        return make_layout(as_sparse(self.couplings), self.field, self.limits)
+
+    def judge(self, spins: np.ndarray) -> Candidate:
+        """Return a state with its violation and energy."""
+        energy = -np.sum((self.couplings @ spins / 2 + self.field) * spins)
+        return Candidate(float(self.constraints.violations(spins).sum()), float(energy), spins)
+
+
+class Blocks:
+    """The states in which whole blocks of units are turned over, relative to one state.
+
+    `labels` gives each unit's block, numbered from 0, or -1 for a unit that is held.
+    """
+
+    def __init__(self, spins: np.ndarray, labels: np.ndarray) -> None:
+        free = labels >= 0
+        self.n_blocks = int(labels.max()) + 1
+        self._held = np.where(free, 0, spins).astype(float)
+        parts = spins[free].astype(float), labels[free], np.concatenate([[0], np.cumsum(free)])
+        self._basis = sparse.csr_array(parts, shape=(len(spins), self.n_blocks))
+
+    def restrict(self, problem: Problem) -> Problem:
+        """Return the problem with one spin for each block. Its energy lacks a constant."""
+        gather = self._basis.T.tocsr()
+        couplings = gather @ problem.couplings @ self._basis
+        owners = np.repeat(np.arange(self.n_blocks), np.diff(couplings.indptr))
+        couplings.data[couplings.indices == owners] = 0
+        couplings.eliminate_zeros()
+        field = gather @ (problem.field + problem.couplings @ self._held)
+        return Problem(couplings, field, problem.constraints.substitute(self._basis, self._held))
+
+    def expand(self, block_spins: np.ndarray) -> np.ndarray:
+        """Return the spins of the units."""
+        return (self._basis @ block_spins + self._held).astype(np.int8)
+
+
+def shared_blocks(problem: Problem, parents: list[np.ndarray]) -> Blocks:
+    """Join coupled units whose product is the same in all of up to 8 parents.
+
+    Every parent is then a state of the blocks, and so is every way to take each region from the
+    parent that does best there (Houdayer and Martin 1999). Constraints couple units too, so under
+    them the units on which all parents agree are held.
+    """
+    from scipy.sparse.csgraph import connected_components
+
+    patterns = np.zeros(problem.n_units, np.uint8)
+    for k, parent in enumerate(parents):
+        patterns |= (parent != parents[0]).view(np.uint8) << k
+    matrix = problem.couplings
+    alike = np.repeat(patterns, np.diff(matrix.indptr)) == patterns[matrix.indices]
+    bonds = sparse.csr_array((alike.astype(float), matrix.indices, matrix.indptr), matrix.shape, copy=True)
+    bonds.eliminate_zeros()
+    labels = connected_components(bonds, connection="strong")[1]  # which needs no transpose
+    if problem.n_rows:
+        free = patterns > 0
+        labels[free], labels[~free] = np.unique(labels[free], return_inverse=True)[1], -1
+    return Blocks(parents[0], labels)

@@ -1,0 +1,86 @@
+"""What `minimize` returns, and the record of its best state while it runs."""
+
+import time
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fastgibbs._minimization.constraints import Constraints
+from fastgibbs._models import Model, from_bits
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Minimum:
+    """The best state that `minimize` found. Nothing proves that no better one exists.
+
+    Attributes
+    ----------
+    state : ndarray of int8, shape (n_units,)
+        In the model's own values.
+    energy : float
+        The model's energy of `state`.
+    feasible : bool
+        Whether `state` meets every constraint.
+    violation : float
+        The sum, over the constraints' rows, of the distance from the bounds.
+    reached_target : bool or None
+        Whether `state` is feasible and as low as `target`; None without a target.
+    history : list of (float, int, float)
+        The seconds, the sweeps and the energy at each improvement. A state of less violation
+        starts the list anew, so the energies always fall.
+    labels : list or None
+        The name of each unit, if they have names.
+    n_sweeps : int
+        The work done. With `seed`, it repeats the search.
+    seed : int
+    """
+
+    state: np.ndarray = field(repr=False)
+    energy: float
+    feasible: bool
+    violation: float
+    reached_target: bool | None
+    history: list[tuple[float, int, float]] = field(repr=False)
+    labels: list[Hashable] | None = field(repr=False)
+    n_sweeps: int
+    seed: int
+
+    def to_dict(self) -> dict[Hashable, int]:
+        """Return the value of each unit by its label, or by its number if there are no labels.
+
+        Examples
+        --------
+        >>> import fastgibbs as fg
+        >>> model = fg.BoltzmannMachine.from_qubo([[-1, 3], [0, -2]])
+        >>> fg.minimize(model, labels=["tea", "coffee"], seed=0).to_dict()
+        {'tea': 0, 'coffee': 1}
+        """
+        return dict(zip(self.labels or range(len(self.state)), self.state.tolist(), strict=True))
+
+
+class Record:
+    """The best state so far, judged by the user's own model and constraints."""
+
+    def __init__(self, model: Model, constraints: Constraints, began: float) -> None:
+        self._model, self._constraints, self._began = model, constraints, began
+        self.state = np.empty(0, np.int8)
+        self.violation = self.energy = np.inf
+        self.n_sweeps = 0
+        self.history: list[tuple[float, int, float]] = []
+
+    def offer(self, spins: np.ndarray) -> None:
+        """Keep a state if it is better."""
+        state = from_bits(self._model, spins > 0)
+        violation = float(self._constraints.violations(state).sum())
+        energy = float(self._model.energy(state))
+        if self.history and not (violation, energy) < (self.violation, self.energy):
+            return
+        if violation < self.violation:
+            self.history = []
+        self.state, self.violation, self.energy = state, violation, energy
+        self.history.append((time.monotonic() - self._began, self.n_sweeps, energy))
+
+    def reaches(self, target: float | None) -> bool:
+        """Tell whether the state is feasible and, up to rounding, as low as `target`."""
+        return target is not None and not self.violation and self.energy <= target + 1e-13 * abs(target)

@@ -1,0 +1,124 @@
+"""The search is an endless series of runs, each a pure function of its plan.
+
+A run anneals, walks on by tabu search, and then crosses its state with those of earlier runs. Runs
+grow longer, so the series suits any time limit without knowing it. Run k is planned from the first
+`k - k // 8` results alone: the others can be under way on other threads, and change nothing.
+"""
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgibbs._checks import derive_seed
+from fastgibbs._interrupt import Stop
+from fastgibbs._minimization.annealing import Acceptance, anneal
+from fastgibbs._minimization.effort import Abandoned, Effort
+from fastgibbs._minimization.problem import Candidate, Problem, shared_blocks
+from fastgibbs._minimization.tabu import tabu_search
+
+_GENERATIONS = 3
+_REMEMBERED = 24  # the states of each generation that can still become parents
+_MATES = 2, 7
+_TABU_SHARE = 1 / 32, 7 / 8
+
+
+class Plan(NamedTuple):
+    """All that a run depends on, beside the problem."""
+
+    seed: int
+    n_sweeps: int
+    tabu_share: float  # of the time
+    acceptance: Acceptance
+    mates: list[list[np.ndarray]]  # for each crossover in turn
+    best: Candidate
+
+
+class Outcome(NamedTuple):
+    """What a run found."""
+
+    n_sweeps: int
+    generations: list[Candidate]  # its state before each crossover
+    best: Candidate
+    tabu_helped: bool
+
+
+class Planner:
+    """Plans runs from the outcomes of earlier ones."""
+
+    def __init__(self, problem: Problem, acceptance: Acceptance, start: Candidate, seed: int) -> None:
+        self._acceptance, self._best, self._seed = acceptance, start, seed
+        self._step = int(np.clip(3e5 / problem.sweep_ns, 24, 100))
+        self._states: list[deque[np.ndarray]] = [deque(maxlen=_REMEMBERED) for _ in range(_GENERATIONS)]
+        self._tabu_share = 0.25
+        self._waiting: deque[Outcome] = deque()
+        self._n_planned = self._n_used = 0
+
+    def add(self, outcome: Outcome) -> None:
+        """Take the outcome of the next run in order."""
+        self._waiting.append(outcome)
+
+    def plan(self, most_sweeps: float) -> Plan | None:
+        """Return the next run, or None if it needs more outcomes first."""
+        k = self._n_planned
+        while self._n_used < k - k // 8:
+            if not self._waiting:
+                return None
+            self._use(self._waiting.popleft())
+        self._n_planned += 1
+        seed = derive_seed(self._seed, f"run {k}")
+        rng = np.random.default_rng([seed, 1])
+        mates = [
+            [states[i] for i in rng.permutation(len(states))[: rng.integers(*_MATES)]]
+            for states in self._states
+        ]
+        n_sweeps = int(min(self._step * (k + 1), most_sweeps))
+        return Plan(seed, n_sweeps, self._tabu_share, self._acceptance, mates, self._best)
+
+    def _use(self, outcome: Outcome) -> None:
+        self._n_used += 1
+        for states, candidate in zip(self._states, outcome.generations, strict=True):
+            states.append(candidate.spins)
+        if outcome.best.rank <= self._best.rank:
+            self._best = outcome.best
+        factor = 1.3 if outcome.tabu_helped else 1 / 1.3
+        self._tabu_share = float(np.clip(self._tabu_share * factor, *_TABU_SHARE))
+
+
+def run(problem: Problem, plan: Plan, seconds: float, stop: Stop) -> Outcome | None:
+    """Carry out a plan, or return None if time runs out first."""
+    effort = Effort(plan.seed, seconds, stop)
+    try:
+        annealed, current = _solve(problem, plan, effort)
+        tabu_helped, generations = current.rank < annealed.rank, []
+        for mates in plan.mates:
+            generations.append(current)
+            current = _cross(problem, current, mates, plan, effort)
+        better, other = sorted([current, plan.best], key=lambda candidate: candidate.rank)
+        best = _cross(problem, better, [other.spins], plan, effort)
+    except Abandoned:
+        return None
+    return Outcome(plan.n_sweeps, generations, best, tabu_helped)
+
+
+def _solve(problem: Problem, plan: Plan, effort: Effort) -> tuple[Candidate, Candidate]:
+    """Return the state that annealing ends in, and the best that tabu search finds from there."""
+    n_sweeps = max(1, round(plan.n_sweeps * (1 - plan.tabu_share)))
+    annealed = problem.judge(anneal(problem, plan.acceptance, n_sweeps, effort))
+    n_moves = int(plan.n_sweeps * plan.tabu_share * problem.sweep_ns / problem.move_ns)
+    return annealed, tabu_search(problem, annealed, n_moves, effort)
+
+
+def _cross(
+    problem: Problem, current: Candidate, mates: list[np.ndarray], plan: Plan, effort: Effort
+) -> Candidate:
+    """Search the blocks that a state shares with its mates; keep the state if that is no better."""
+    if not mates:
+        return current
+    effort.check()
+    blocks = shared_blocks(problem, [current.spins, *mates])
+    if not 1 < blocks.n_blocks < 0.7 * problem.n_units:
+        return current
+    effort.check()
+    child = problem.judge(blocks.expand(_solve(blocks.restrict(problem), plan, effort)[1].spins))
+    return child if child.rank <= current.rank else current
