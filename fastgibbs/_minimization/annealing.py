@@ -12,9 +12,10 @@ from fastgibbs._minimization.problem import Problem
 
 _LEVELS = 48
 # At these points of a run, the square root of the uphill acceptance, relative to its highest.
-_PROGRESS, _ACTIVITY = (0.0, 0.03, 0.93, 1.0), (0.8, 0.42, 0.04, 0.0)
+_PROGRESS = 0.0, 0.02, 0.95, 1.0
+_HOTTEST, _HOT, _COLD = 0.7, (0.36, 0.56), 0.04
 _SELECTION = 0.1, 1.0  # 1 is the Boltzmann weight; less keeps more families alive
-_VIOLATION = 0.03, 0.5  # allowed for each unit, relative to the acceptance
+_VIOLATION = 0.05, 1.5  # allowed for each unit, relative to the acceptance
 
 
 class Acceptance(NamedTuple):
@@ -34,7 +35,7 @@ def _variates() -> np.ndarray:
 class _Population:
     """64 replicas that start at random. Temperatures and energies are in the problem's units."""
 
-    def __init__(self, problem: Problem, effort: Effort, temperature: float, growth: float) -> None:
+    def __init__(self, problem: Problem, effort: Effort, temperature: float, rate: float) -> None:
         self._problem, self._effort, n_rows = problem, effort, problem.n_rows
         self._unit = 2 * problem.layout.quantum
         self._words = effort.rng.bit_generator.random_raw(problem.n_units)
@@ -43,7 +44,7 @@ class _Population:
             np.full(n_rows, temperature / self._unit),
             np.zeros(n_rows),
             np.zeros(n_rows),
-            growth,
+            rate,
         )
         # Each unit is shared out among its rows, so that many small rows are each held tighter.
         counts, rows = np.diff(problem.limits.by_unit.starts), problem.limits.by_unit.columns
@@ -84,28 +85,30 @@ def measure_acceptance(problem: Problem, effort: Effort) -> Acceptance:
     layout = problem.layout
     sizes = np.add.reduceat(np.append(np.abs(layout.weights), 0), layout.starts[:-1]) / 2
     temperature = 2 * layout.quantum * max(float((sizes + np.abs(layout.own)).max()), 1.0)
-    population = _Population(problem, effort, temperature, growth=1.3)
+    population = _Population(problem, effort, temperature, rate=0.2)
     n_sweeps = int(np.clip(2e5 / problem.sweep_ns, 4 if problem.n_rows else 1, 8))
     temperatures, rates, share = [], [], 1.0
-    while len(rates) < 100 and share > 1e-4:
+    while len(rates) < 64 and share > 1e-4:
         population.sweep(temperature, n_sweeps, 0.1 * share)
         rates.append(population.sweep(temperature, n_sweeps, 0.1 * share))
         temperatures.append(temperature)
         share = rates[-1] / (max(rates) or 1.0)
         temperature *= 0.7 if share < 0.5 else 0.5
     falling = np.minimum.accumulate(np.where(np.arange(len(rates)) < np.argmax(rates), max(rates), rates))
+    falling = np.maximum(falling - 2 * falling[-1], 0)  # a multiplier can keep tied units moving
     activity = np.sqrt(falling / (falling[0] or 1.0))
     return Acceptance(np.log(temperatures[::-1]), activity[::-1])
 
 
 def anneal(problem: Problem, acceptance: Acceptance, n_sweeps: int, effort: Effort) -> np.ndarray:
     """Cool a population, with the settings drawn anew for each run, and return its best spins."""
-    n_levels = max(1, min(_LEVELS, n_sweeps, 8 + n_sweeps // 16))
-    activity = np.interp(np.linspace(0, 1, n_levels), _PROGRESS, _ACTIVITY)
+    n_levels = min(_LEVELS, n_sweeps, 8 + n_sweeps // 64)
+    knots = _HOTTEST, effort.between(*_HOT), _COLD, 0.0
+    activity = np.interp((np.arange(n_levels) + 0.5) / n_levels, _PROGRESS, knots)
     temperatures = np.exp(np.interp(activity, acceptance.activity, acceptance.log_temperatures))
     selection, violation = effort.between(*_SELECTION), effort.between(*_VIOLATION)
-    growth = float(np.exp(np.clip(30 / n_sweeps, 0.02, 0.5)))
-    population = _Population(problem, effort, temperatures[0], growth)
+    rate = min(max(10 / n_sweeps, 0.005), 0.2)
+    population = _Population(problem, effort, temperatures[0], rate)
     counts = np.diff(np.arange(n_levels + 1) * n_sweeps // n_levels).tolist()
     for level in range(n_levels - 1):
         population.sweep(temperatures[level], counts[level], violation * activity[level] ** 2)

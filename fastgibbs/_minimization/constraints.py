@@ -37,6 +37,14 @@ class Constraints(NamedTuple):
         matrix, fixed = self.matrix @ basis, self.matrix @ constant
         return self._replace(matrix=matrix, lower=self.lower - fixed, upper=self.upper - fixed)
 
+    def without_settled(self) -> Constraints:
+        """Leave out the rows that all spins meet, and those in which no spin counts."""
+        if not len(self.lower):
+            return self
+        reach = abs(self.matrix).sum(axis=1)
+        rows = np.flatnonzero((reach > 0) & ((self.lower > -reach) | (self.upper < reach)))
+        return Constraints(*(part[rows] for part in self))
+
     def out_of_reach(self) -> np.ndarray:
         """Tell which rows no spins can meet, even with the other rows left out."""
         reach = abs(self.matrix).sum(axis=1) + self.tolerance

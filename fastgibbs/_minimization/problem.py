@@ -34,7 +34,7 @@ class Problem:
         entries = constraints.matrix.nnz
         self.sweep_ns = 50 + 3 * self.n_units + couplings.nnz + 12 * entries + 25 * self.n_rows
         row_length = entries / max(self.n_rows, 1)
-        per_unit = (couplings.nnz + 2 * entries * row_length) / max(self.n_units, 1)
+        per_unit = (couplings.nnz + 2 * entries * (row_length + 5)) / max(self.n_units, 1)
         self.move_ns = 30 + (1 if self.n_rows else 0.3) * self.n_units + per_unit
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -82,7 +82,8 @@ class Blocks:
         couplings.data[couplings.indices == owners] = 0
         couplings.eliminate_zeros()
         field = gather @ (problem.field + problem.couplings @ self._held)
-        return Problem(couplings, field, problem.constraints.substitute(self._basis, self._held))
+        constraints = problem.constraints.substitute(self._basis, self._held)
+        return Problem(couplings, field, constraints.without_settled())
 
     def expand(self, block_spins: np.ndarray) -> np.ndarray:
         """Return the spins of the units."""

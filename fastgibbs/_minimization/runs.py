@@ -5,6 +5,7 @@ grow longer, so the series suits any time limit without knowing it. Run k is pla
 `k - k // 8` results alone: the others can be under way on other threads, and change nothing.
 """
 
+import math
 from collections import deque
 from typing import NamedTuple
 
@@ -17,10 +18,11 @@ from fastgibbs._minimization.effort import Abandoned, Effort
 from fastgibbs._minimization.problem import Candidate, Problem, shared_blocks
 from fastgibbs._minimization.tabu import tabu_search
 
+_STEP = 128  # the sweeps by which each run is longer than the last
 _GENERATIONS = 3
 _REMEMBERED = 24  # the states of each generation that can still become parents
 _MATES = 2, 7
-_TABU_SHARE = 1 / 32, 7 / 8
+_LEAST_TABU, _LEAST_TABU_WITH_CONSTRAINTS, _MOST_TABU = 1 / 32, 1 / 4, 7 / 8  # shares of the time
 
 
 class Plan(NamedTuple):
@@ -40,7 +42,7 @@ class Outcome(NamedTuple):
     n_sweeps: int
     generations: list[Candidate]  # its state before each crossover
     best: Candidate
-    tabu_helped: bool
+    tabu_gain: float  # the energy that tabu search won, or inf if its work was on feasibility
 
 
 class Planner:
@@ -48,9 +50,11 @@ class Planner:
 
     def __init__(self, problem: Problem, acceptance: Acceptance, start: Candidate, seed: int) -> None:
         self._acceptance, self._best, self._seed = acceptance, start, seed
-        self._step = int(np.clip(3e5 / problem.sweep_ns, 24, 100))
+        self._first_sweeps = int(np.clip(1e6 / problem.sweep_ns, 8, _STEP))
         self._states: list[deque[np.ndarray]] = [deque(maxlen=_REMEMBERED) for _ in range(_GENERATIONS)]
+        self._least_tabu = _LEAST_TABU_WITH_CONSTRAINTS if problem.n_rows else _LEAST_TABU
         self._tabu_share = 0.25
+        self._energies: deque[float] = deque(maxlen=4)
         self._waiting: deque[Outcome] = deque()
         self._n_planned = self._n_used = 0
 
@@ -72,7 +76,7 @@ class Planner:
             [states[i] for i in rng.permutation(len(states))[: rng.integers(*_MATES)]]
             for states in self._states
         ]
-        n_sweeps = int(min(self._step * (k + 1), most_sweeps))
+        n_sweeps = int(min(self._first_sweeps * 2 ** min(k, 20), _STEP * (k + 1), most_sweeps))
         return Plan(seed, n_sweeps, self._tabu_share, self._acceptance, mates, self._best)
 
     def _use(self, outcome: Outcome) -> None:
@@ -81,16 +85,19 @@ class Planner:
             states.append(candidate.spins)
         if outcome.best.rank <= self._best.rank:
             self._best = outcome.best
-        factor = 1.3 if outcome.tabu_helped else 1 / 1.3
-        self._tabu_share = float(np.clip(self._tabu_share * factor, *_TABU_SHARE))
+        # Tabu search earns its time if it wins more than one run differs from the next.
+        self._energies.append(outcome.generations[0].energy)
+        spread = np.abs(np.diff(self._energies)).sum() / max(len(self._energies) - 1, 1)
+        factor = 1.5 if outcome.tabu_gain > spread else 1 / 1.5
+        self._tabu_share = min(max(self._tabu_share * factor, self._least_tabu), _MOST_TABU)
 
 
 def run(problem: Problem, plan: Plan, seconds: float, stop: Stop) -> Outcome | None:
     """Carry out a plan, or return None if time runs out first."""
     effort = Effort(plan.seed, seconds, stop)
     try:
-        annealed, current = _solve(problem, plan, effort)
-        tabu_helped, generations = current.rank < annealed.rank, []
+        before, current = _solve(problem, plan, effort)
+        gain, generations = math.inf if before.violation else before.energy - current.energy, []
         for mates in plan.mates:
             generations.append(current)
             current = _cross(problem, current, mates, plan, effort)
@@ -98,14 +105,16 @@ def run(problem: Problem, plan: Plan, seconds: float, stop: Stop) -> Outcome | N
         best = _cross(problem, better, [other.spins], plan, effort)
     except Abandoned:
         return None
-    return Outcome(plan.n_sweeps, generations, best, tabu_helped)
+    return Outcome(plan.n_sweeps, generations, best, gain)
 
 
 def _solve(problem: Problem, plan: Plan, effort: Effort) -> tuple[Candidate, Candidate]:
-    """Return the state that annealing ends in, and the best that tabu search finds from there."""
+    """Return the annealed state, quickly repaired, and the best that tabu search finds from there."""
     n_sweeps = max(1, round(plan.n_sweeps * (1 - plan.tabu_share)))
     annealed = problem.judge(anneal(problem, plan.acceptance, n_sweeps, effort))
     n_moves = int(plan.n_sweeps * plan.tabu_share * problem.sweep_ns / problem.move_ns)
+    if annealed.violation:
+        annealed = tabu_search(problem, annealed, 10 + n_moves // 4, effort)
     return annealed, tabu_search(problem, annealed, n_moves, effort)
 
 

@@ -16,7 +16,8 @@ def tabu_search(problem: Problem, start: Candidate, n_moves: int, effort: Effort
     fields[:n] = problem.couplings @ spins[:n] + problem.field
     typical = np.abs(fields[:n]).mean() or 1.0
     parts, sums = np.zeros(len(limits.by_row.values)), np.zeros(problem.n_rows)
-    weights, multipliers = np.full(problem.n_rows, typical), np.zeros(problem.n_rows)
+    weight = typical * (3.0 if start.violation else effort.between(0.02, 3.0))
+    weights, multipliers = np.full(problem.n_rows, weight), np.zeros(problem.n_rows)
     scores = np.array([start.energy, start.violation, start.energy])
     walk = Walk(spins, fields, penalties, free_at, parts, sums, weights, multipliers, best, scores)
     at_once = int(max(1, min(SLICE_NS / problem.move_ns, max(200, n_moves / 8))))
@@ -27,6 +28,7 @@ def tabu_search(problem: Problem, start: Candidate, n_moves: int, effort: Effort
         if problem.n_rows:
             sums[:] = problem.constraints.matrix @ spins[:n] / limits.scale
         tenure = int(effort.between(min(4, 1 + n / 4), 1 + min(n / 2, 20 + n / 10)))
-        walk_on(couplings, limits, walk, min(at_once, n_moves - done), tenure, effort.kernel_seed())
+        count, urgency = min(at_once, n_moves - done), effort.between(0.05, 1.0)
+        walk_on(couplings, limits, walk, count, tenure, urgency, effort.kernel_seed())
     found = problem.judge(best[:n].astype(np.int8))
     return found if found.rank < start.rank else start

@@ -1,89 +1,156 @@
-"""Max-cut edge lists, as Gset and Biq Mac write them: a line `n m`, then m lines `i j w`."""
+"""Edge lists, read as max-cut problems: Gset's and Biq Mac's, DIMACS's, and those without counts."""
 
-from array import array
-from collections.abc import Iterable
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 import numpy as np
-import scipy.sparse
 
-from fastgibbs._models import Ising
-from fastgibbs._readers.text import Line, parse_number, quote, split_rows, trimmed
+from fastgibbs._readers.graphs import cut_model
+from fastgibbs._readers.pairs import (
+    Labelled,
+    Pairs,
+    check_counts,
+    each_once,
+    labelled,
+    numbered,
+    pair_rows,
+    read_pairs,
+    whole_numbers,
+)
+from fastgibbs._readers.text import Line, Row, parse_number, quote
 
-# Nodes without an edge take memory that no byte of the file accounts for.
-_MAX_SPARE_NODES = 1_000_000
+_SAMPLE_ROWS = 25
+_ENDS = re.compile(
+    r"(source|target|from|to|src|dst|dest|destination|start|end|head|tail|node|vertex|id)"
+    r"[ _.]?(node|id)?[ _.]?[12ab]?|[uvij]|[vn][12]",
+    re.IGNORECASE,
+)
 
 
-def read_edge_list(lines: Iterable[Line]) -> Ising:
-    """Return the model whose energy is minus the weight of the cut between its +1 and -1 spins.
+def read_edge_list(lines: Iterable[Line], counted: bool | None, loops: bool) -> Labelled:
+    """Read lines of two nodes and perhaps a weight.
 
-    An edge adds w (1 - s_i s_j) / 2 to the cut, so J = -w / 2 and the offset is -sum(w) / 2.
+    `counted` tells whether a line with the numbers of nodes and edges comes first; None leaves that
+    to the content. `loops` allows weighted edges from a node to itself.
     """
-    rows = split_rows(lines, large_numbers=True)
-    _, cells = next(rows, (0, []))
-    match _numbers(cells):
-        case [float(n), float(m)] if n.is_integer() and m.is_integer() and n > 0 and m >= 0:
-            n_nodes, n_edges = int(n), int(m)
-        case _:
+    counts, width, rows = _read_top(pair_rows(lines), counted)
+    if counts and width == 2 and counted is None:
+        edges = list(rows)
+        counts, edges = (counts, edges) if _are_counts(counts, edges) else (None, [counts, *edges])
+        rows = iter(edges)
+    pairs = read_pairs(rows, weighted=width > 2)
+    if counts is None:
+        return _as_cut(labelled(pairs), loops or width == 2)
+    n_nodes, n_edges = whole_numbers(counts[1]) or ()
+    check_counts(n_nodes, n_edges, len(pairs.lines), "edges")
+    return _as_cut(numbered(pairs, n_nodes), loops or width == 2)
+
+
+def read_dimacs(lines: Iterable[Line]) -> Labelled:
+    """Read `p edge n m` and then lines `e i j` or `e i j w`, numbered from 1."""
+    rows = ((line, text.split()) for line, text in lines if text.lstrip()[0] not in "cC")
+    line, words = next(rows)
+    if len(words) != 4 or not (counts := whole_numbers(words[2:])):
+        raise ValueError(f"line {line} is {quote(' '.join(words))}; expected 'p edge NODES EDGES'")
+
+    def edges() -> Iterator[Row]:
+        for line, (kind, *cells) in rows:
+            if kind.lower() != "e":
+                raise ValueError(f"line {line} starts with {quote(kind)}; expected an edge, 'e 1 2'")
+            yield line, [*cells, "1"] if len(cells) == 2 else cells
+
+    pairs, (n_nodes, n_edges) = read_pairs(edges()), counts
+    n_lines = len(pairs.lines)
+    check_counts(n_nodes, n_lines, n_lines, "edges")
+    pairs = each_once(numbered(pairs, n_nodes, 1))
+    # Of the files that list both directions, some count lines and some count edges.
+    check_counts(n_nodes, n_edges, n_lines if n_lines == n_edges else len(pairs.lines), "edges")
+    return _as_cut(pairs, loops=True)
+
+
+def _as_cut(pairs: Pairs, loops: bool) -> Labelled:
+    is_loop = pairs.first == pairs.second
+    for k in np.flatnonzero(is_loop & (not loops))[:1]:
+        raise ValueError(
+            f"line {pairs.lines[k]} joins node {pairs.names[pairs.first[k]]} to itself, which no "
+            "cut can count. Say what the file is: format='biqmac' for a symmetric QUBO matrix "
+            "after a line of counts, 'qubo' or 'ising' for a list of terms, or 'maxcut' for a graph"
+        )
+    pairs = each_once(pairs.where(~is_loop))
+    return cut_model(len(pairs.names), pairs.first, pairs.second, pairs.values), pairs.names
+
+
+def _read_top(rows: Iterator[Row], counted: bool | None) -> tuple[Row | None, int, Iterator[Row]]:
+    """Pass over titles and column names; return the counts, the cells of an edge, and the edges."""
+    sample = list(itertools.islice(rows, _SAMPLE_ROWS))
+    widths = Counter(len(cells) for _, cells in sample[1:] or sample)
+    width = max(widths, key=lambda n: (widths[n], n), default=0)
+    counts, columns, top = None, None, sample[:1]
+    while sample:
+        cells = sample[0][1]
+        if len(cells) == 2 and whole_numbers(cells) and counted is not False and not counts:
+            counts = sample[0]
+        elif not _is_text(cells, width, sample[1:]):
+            break
+        elif len(cells) == width:
+            columns = _choose_columns(sample[0])
+        del sample[0]
+    if counts is None and (counted or (columns is None and width not in (2, 3))):
+        raise ValueError(
+            "a model file starts with MARKOV (UAI), a 'p' line (qbsolv, DIMACS), the numbers of "
+            "nodes and edges, or an edge, or it comes from fastgibbs.save; this starts with "
+            + quote(" ".join(top[0][1] if top else ""))
+        )
+    rows = itertools.chain(sample, rows)
+    if columns is None:
+        return counts, width if sample else 3, rows
+    chosen = ((line, [cells[k] for k in columns if k < len(cells)]) for line, cells in rows)
+    return counts, len(columns), chosen
+
+
+def _is_text(cells: list[str], width: int, below: list[Row]) -> bool:
+    """Tell whether a row at the top is a title or the columns' names."""
+    has_words = any(parse_number(cell) is None for cell in cells)
+    if not has_words or not below:
+        return False
+    if len(cells) != width:
+        return True
+    if width > 2:
+        return all(parse_number(cell) is None for cell in cells) or (
+            parse_number(cells[0]) is None and all(whole_numbers(row[:2]) for _, row in below)
+        )
+    return all(map(_ENDS.fullmatch, cells)) or all(whole_numbers(row) for _, row in below)
+
+
+def _choose_columns(header: Row) -> list[int]:
+    """Return the columns of the two nodes and, if there is one, of the weight."""
+    line, names = header
+    columns = [k for k, name in enumerate(names) if name]  # pandas' index has no name
+    weights = [k for k in columns if names[k].lower() == "weight"]
+    if len(columns) > 3:
+        columns = [k for k in columns if _ENDS.fullmatch(names[k]) and names[k].lower() != "id"]
+        if len(columns) != 2 or len(weights) != 1:
             raise ValueError(
-                f"a model file starts with MARKOV (UAI) or with the numbers of nodes and edges "
-                f"(an edge list), or comes from fastgibbs.save; this starts with "
-                f"{quote(' '.join(cells))}"
+                f"line {line} names {len(names)} columns; keep only the two nodes and the weight, "
+                "or call those source, target and weight"
             )
-    if n_nodes > 2 * n_edges + _MAX_SPARE_NODES:
-        raise ValueError(
-            f"the header claims {n:,.15g} nodes, far more than {n_edges:,} edges can join; "
-            f"the limit is {_MAX_SPARE_NODES:,} more than twice the edges"
-        )
-
-    edges = array("d")
-    for line, cells in rows:
-        edges.extend((line, *_edge(line, cells, n_nodes)))
-    if len(edges) != 4 * n_edges:
-        raise ValueError(
-            f"the header claims {m:,.15g} edges, and the file holds {len(edges) // 4:,}; "
-            "it is cut short, or its header needs correcting"
-        )
-    line_numbers, low, high, weights = np.array(edges).reshape(-1, 4).T
-    low, high = low.astype(np.int64), high.astype(np.int64)
-    _refuse_repeats(line_numbers.astype(np.int64), low, high)
-    upper = scipy.sparse.csr_array((-weights / 2, (low - 1, high - 1)), shape=(n_nodes, n_nodes))
-    with np.errstate(over="ignore", invalid="ignore"):  # The model refuses what is not finite.
-        offset = float(upper.sum())
-    return Ising(upper + upper.T, offset=offset)
+    return [k for k in columns if k not in weights] + weights
 
 
-def _numbers(cells: list[str]) -> list[float | None]:
-    return [parse_number(cell) for cell in trimmed(cells)]
-
-
-def _edge(line: int, cells: list[str], n_nodes: int) -> tuple[float, float, float]:
-    match _numbers(cells):
-        case [float(i), float(j), float(weight)] if i.is_integer() and j.is_integer():
-            low, high = sorted((i, j))
-        case _:
-            raise ValueError(
-                f"line {line} is {quote(' '.join(cells))}; an edge is two nodes and a weight, "
-                "in plain numbers, such as '1 2 1'"
-            )
-    if low < 1 or high > n_nodes:
-        raise ValueError(
-            f"line {line} has node {low if low < 1 else high:.15g}; "
-            f"number the nodes from 1 to {n_nodes}"
-        )
-    if low == high:
-        raise ValueError(
-            f"line {line} joins node {low:.0f} to itself, which no cut can count; remove it, "
-            "or if this is a QUBO matrix, build a BoltzmannMachine from it"
-        )
-    return low, high, weight
-
-
-def _refuse_repeats(lines: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
-    """An edge given twice may mean one edge, or two whose weights add up."""
-    order = np.lexsort((high, low))
-    for index in np.flatnonzero((np.diff(low[order]) == 0) & (np.diff(high[order]) == 0))[:1]:
-        first, second = order[index : index + 2]
-        raise ValueError(
-            f"lines {lines[first]} and {lines[second]} both join nodes {low[first]} and "
-            f"{high[first]}; list each edge once, with its whole weight"
-        )
+def _are_counts(first: Row, edges: list[Row]) -> bool:
+    """Tell whether two numbers above unweighted edges are their counts, or one more edge."""
+    n_nodes, n_edges = whole_numbers(first[1]) or ()
+    nodes = [whole_numbers(cells) for _, cells in edges]
+    if not all(pair and max(pair) <= n_nodes for pair in nodes) or n_edges < len(edges):
+        return False
+    is_no_edge = n_edges >= n_nodes or [n_edges, n_nodes] in nodes
+    if n_edges == len(edges) and is_no_edge:
+        return True
+    if len(edges) < n_edges <= n_nodes:
+        return False
+    raise ValueError(
+        f"line {first[0]} may be an edge, or claim {n_nodes:,} nodes and {n_edges:,} edges, of "
+        f"which {len(edges):,} follow. Pass format='edges' for an edge, or format='gset' for counts"
+    )

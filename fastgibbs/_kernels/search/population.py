@@ -41,6 +41,7 @@ _MULTIPLIER, _INCREMENT = np.uint64(6364136223846793005), np.uint64(144269504088
 _MULTIPLIER_RATE = 0.1
 _LEAST_STIFFNESS = 0.5  # times the temperature
 _MOST_STIFFNESS = 1e12
+_MOST_GROWTH = 0.5  # of a stiffness in one sweep
 
 
 class Penalties(NamedTuple):
@@ -50,7 +51,7 @@ class Penalties(NamedTuple):
     stiffness: np.ndarray  # (row,) float64
     shift: np.ndarray  # (row,) float64
     allowed: np.ndarray  # (row,) float64: the mean squared violation that stiffness steers to
-    growth: float  # the factor by which one sweep changes a stiffness
+    rate: float  # the share of its stiffness that a row loses in a sweep without violation
 
 
 @inline
@@ -71,11 +72,11 @@ def _field(layout: Layout, weights: Any, base: Any, words: Any, position: int, d
 
 
 @inline
-def _decide(cost: Any, thresholds: np.ndarray, random: Any) -> tuple[Any, int]:
-    """Return the replicas that flip, and how many of them go uphill."""
+def _decide(cost: Any, thresholds: np.ndarray, random: Any) -> tuple[Any, Any]:
+    """Return the replicas that flip, and those among them that go uphill."""
     window = load(pointer(thresholds, 0), random >> np.uint64(64 - _WINDOW_BITS), REPLICAS)
     flips = ~to_bits(cost > window)
-    return flips, count_ones(flips & to_bits(cost > 0))
+    return flips, flips & to_bits(cost > 0)
 
 
 @helper
@@ -89,9 +90,9 @@ def _sweep_whole(
         field = _field(layout, weights, base, words, position, dtype)
         unit, random = order[position], next_random(random)
         cost = select(from_bits(words[unit], REPLICAS), field, -field)
-        flips, count = _decide(cost, thresholds, random)
+        flips, rising = _decide(cost, thresholds, random)
         words[unit] ^= flips
-        uphill += count
+        uphill += count_ones(rising)
     return random, uphill
 
 
@@ -119,9 +120,9 @@ def _sweep_floats(
             lower, upper = limits.lower[row] - shift, limits.upper[row] - shift
             after = _squared_distance(sums - spins * (2 * values[k]), lower, upper)
             cost += (after - _squared_distance(sums, lower, upper)) * (penalties.stiffness[row] / 2)
-        flips, count = _decide(cost, thresholds, random)
+        flips, rising = _decide(cost, thresholds, random)
         words[unit] ^= flips
-        uphill += count
+        uphill += count_ones(rising & ~to_bits(field == 0.0))  # flips without a field never freeze
         if flips:
             _add_to_sums(limits, penalties, unit, select(from_bits(flips, REPLICAS), spins * -2, 0))
     return random, uphill
@@ -145,11 +146,9 @@ def _adapt(limits: Limits, penalties: Penalties, temperature: float) -> None:
         excess = maximum(sums - (upper - shift), 0.0) - maximum((lower - shift) - sums, 0.0)
         shift += _MULTIPLIER_RATE * (lane_sum(excess) / REPLICAS - shift)
         violation = lane_sum(_squared_distance(sums, lower, upper)) / REPLICAS
-        if violation > penalties.allowed[row]:
-            new = min(stiffness * penalties.growth, _MOST_STIFFNESS)
-        else:
-            new = stiffness / penalties.growth if temperature else stiffness
-        new = max(new, _LEAST_STIFFNESS * temperature)
+        surplus = violation / (penalties.allowed[row] + 1e-12) - (temperature > 0)
+        new = stiffness * (1 + min(penalties.rate * surplus, _MOST_GROWTH))
+        new = min(max(new, _LEAST_STIFFNESS * temperature), _MOST_STIFFNESS)
         shift *= stiffness / new
         # A shift that decays for long would become subnormal, and slow.
         penalties.shift[row], penalties.stiffness[row] = shift if abs(shift) > 1e-9 else 0.0, new

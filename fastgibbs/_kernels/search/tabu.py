@@ -28,6 +28,7 @@ from fastgibbs._kernels.search.population import next_random
 
 LANES = 16
 _GROWTH = 1.05
+_STEP = 0.5  # added to the violation of an equality, so that a flip that meets it exactly stands out
 _MULTIPLIER_RATE = 0.02
 _WEIGHT_RANGE = 1e-18, 1e18
 
@@ -59,16 +60,19 @@ def _price_row(limits: Limits, walk: Walk, row: int) -> None:
     """Bring a row's terms of `walk.penalties` up to date."""
     starts, units, values = limits.by_row
     above, below = walk.sums[row] - limits.upper[row], limits.lower[row] - walk.sums[row]
-    now, weight, multiplier = max(above, below, 0.0), walk.weights[row], walk.multipliers[row]
+    weight, multiplier, tolerance = walk.weights[row], walk.multipliers[row], limits.tolerance[row]
+    step = _STEP if limits.lower[row] == limits.upper[row] else 0.0
+    now = max(above, below) + step if max(above, below) > tolerance else 0.0
     for k in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
         change = -2 * values[k] * walk.spins[units[k]]
-        part = weight * (max(above + change, below - change, 0.0) - now) + multiplier * change
+        after = max(above + change, below - change)
+        part = weight * ((after + step if after > tolerance else 0.0) - now) + multiplier * change
         walk.penalties[units[k]] += part - walk.parts[k]
         walk.parts[k] = part
 
 
 @helper
-def _adapt(limits: Limits, walk: Walk, was_feasible: bool) -> tuple[int, float]:
+def _adapt(limits: Limits, walk: Walk, was_feasible: bool, growth: float) -> tuple[int, float]:
     """Adjust the weights and multipliers; return the rows violated, and by how much in all."""
     n_violated, violation = 0, 0.0
     for row in range(len(walk.sums)):
@@ -78,7 +82,7 @@ def _adapt(limits: Limits, walk: Walk, was_feasible: bool) -> tuple[int, float]:
         if was_feasible:
             walk.weights[row] = max(weight / _GROWTH, _WEIGHT_RANGE[0])
         elif excess:
-            walk.weights[row] = min(weight * _GROWTH, _WEIGHT_RANGE[1])
+            walk.weights[row] = min(weight * growth, _WEIGHT_RANGE[1])
         if excess and limits.lower[row] == limits.upper[row]:
             walk.multipliers[row] += _MULTIPLIER_RATE * (weight if excess > 0 else -weight)
         _price_row(limits, walk, row)
@@ -101,16 +105,20 @@ def _choose(walk: Walk, move: int, record: float) -> int:
 
 @kernel
 def walk_on(
-    couplings: Sparse, limits: Limits, walk: Walk, n_moves: int, tenure: int, seed: int
+    couplings: Sparse, limits: Limits, walk: Walk, n_moves: int, tenure: int, urgency: float, seed: int
 ) -> None:
-    """Make moves, after each of which the unit rests for 1 to `tenure` more."""
+    """Make moves, after each of which the unit rests for 1 to `tenure` more.
+
+    With an `urgency` of 1, weights rise as fast as they fall. With less, the walk is infeasible for
+    more of the time, and keeps closer to low energies.
+    """
     n_units, n_rows = len(couplings.starts) - 1, len(walk.sums)
-    period = 4 + 2 * len(walk.parts) // n_units  # so that adapting is a small part of the work
+    period = 4 + (2 * len(walk.parts) + 10 * n_rows) // n_units  # so that adapting is a small part of the work
     random, energy, was_feasible = np.uint64(seed), walk.scores[0], False
     n_violated, violation = 0, 0.0
     for move in range(n_moves):
         if n_rows and move % period == 0:
-            n_violated, violation = _adapt(limits, walk, was_feasible)
+            n_violated, violation = _adapt(limits, walk, was_feasible, _GROWTH**urgency)
             was_feasible = False
         unit = min(_choose(walk, move, -np.inf if n_rows else walk.scores[2] - energy), n_units - 1)
         change, random = -2 * walk.spins[unit], next_random(random)
