@@ -50,13 +50,17 @@ def knapsack(name: str) -> Instance:
 def selection(n: int = 200, k: int = 20, seed: int = 0) -> Instance:
     """Choose k of n items for the highest sum of pair scores, drawn from -10 to 10."""
     scores = np.triu(np.random.default_rng(seed).integers(-10, 11, (n, n)), 1)
-    return Instance(fg.BoltzmannMachine.from_qubo(-scores), None, [LinearConstraint(np.ones(n), k, k)])
+    return Instance(
+        fg.BoltzmannMachine.from_qubo(-scores), None, [LinearConstraint(np.ones(n), k, k)]
+    )
 
 
 def one_to_one(n: int) -> LinearConstraint:
     """Return the constraint that n * n units are a permutation matrix."""
     each, every = sparse.eye_array(n), np.ones((1, n))
-    return LinearConstraint(sparse.vstack([sparse.kron(each, every), sparse.kron(every, each)]), 1, 1)
+    return LinearConstraint(
+        sparse.vstack([sparse.kron(each, every), sparse.kron(every, each)]), 1, 1
+    )
 
 
 def assignment(n: int = 20, seed: int = 0) -> Instance:
@@ -68,7 +72,9 @@ def assignment(n: int = 20, seed: int = 0) -> Instance:
 
 def bisection(n: int = 500, degree: int = 6, seed: int = 0) -> Instance:
     """Cut a random graph into equal halves across the fewest edges."""
-    edges = sparse.csr_array(np.triu(np.random.default_rng(seed).random((n, n)) < degree / n, 1) / 2)
+    edges = sparse.csr_array(
+        np.triu(np.random.default_rng(seed).random((n, n)) < degree / n, 1) / 2
+    )
     model = fg.Ising(edges + edges.T, offset=edges.sum())
     return Instance(model, None, [LinearConstraint(np.ones(n), 0, 0)])
 

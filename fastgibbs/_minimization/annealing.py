@@ -94,7 +94,9 @@ def measure_acceptance(problem: Problem, effort: Effort) -> Acceptance:
         temperatures.append(temperature)
         share = rates[-1] / (max(rates) or 1.0)
         temperature *= 0.7 if share < 0.5 else 0.5
-    falling = np.minimum.accumulate(np.where(np.arange(len(rates)) < np.argmax(rates), max(rates), rates))
+    falling = np.minimum.accumulate(
+        np.where(np.arange(len(rates)) < np.argmax(rates), max(rates), rates)
+    )
     falling = np.maximum(falling - 2 * falling[-1], 0)  # a multiplier can keep tied units moving
     activity = np.sqrt(falling / (falling[0] or 1.0))
     return Acceptance(np.log(temperatures[::-1]), activity[::-1])

@@ -37,24 +37,36 @@ class Constraints(NamedTuple):
         matrix, fixed = self.matrix @ basis, self.matrix @ constant
         return self._replace(matrix=matrix, lower=self.lower - fixed, upper=self.upper - fixed)
 
-    def without_settled(self) -> Constraints:
-        """Leave out the rows that all spins meet, and those in which no spin counts."""
+    def simplified(self) -> Constraints:
+        """Return constraints on spins whose violation is the same, up to a constant.
+
+        Rows that no flip can affect are left out, and bounds beyond reach are brought within it.
+        """
         if not len(self.lower):
             return self
         reach = abs(self.matrix).sum(axis=1)
         rows = np.flatnonzero((reach > 0) & ((self.lower > -reach) | (self.upper < reach)))
-        return Constraints(*(part[rows] for part in self))
+        lower, upper = (
+            np.clip(self.lower, -2 * reach, reach),
+            np.clip(self.upper, -reach, 2 * reach),
+        )
+        return Constraints(*(part[rows] for part in self._replace(lower=lower, upper=upper)))
 
-    def out_of_reach(self) -> np.ndarray:
-        """Tell which rows no spins can meet, even with the other rows left out."""
-        reach = abs(self.matrix).sum(axis=1) + self.tolerance
-        return (self.lower > reach) | (self.upper < -reach)
+    def out_of_reach(self, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
+        """Tell which rows no values between these can meet, even with the other rows left out."""
+        middle = self.matrix @ ((lows + highs) / 2)
+        reach = abs(self.matrix) @ ((highs - lows) / 2) + self.tolerance
+        return (self.lower > middle + reach) | (self.upper < middle - reach)
 
 
 def check_constraints(given: Any, n_units: int, low: int) -> tuple[Constraints, list[int]]:
     """Stack a user's constraints on units of value `low` or 1; also return the rows of each."""
     listed = list(given) if isinstance(given, Iterable) and not isinstance(given, dict) else [given]
-    parts = [_check_one(one, f"constraints[{k}]", n_units) for k, one in enumerate(listed) if given is not None]
+    parts = [
+        _check_one(one, f"constraints[{k}]", n_units)
+        for k, one in enumerate(listed)
+        if given is not None
+    ]
     nothing = sparse.csr_array((0, n_units)), np.empty(0), np.empty(0)
     matrices, lowers, uppers = zip(nothing, *parts, strict=True)
     matrix = sparse.vstack(matrices, format="csr")
@@ -82,7 +94,9 @@ def _check_one(constraint: Any, name: str, n_units: int) -> tuple[Any, np.ndarra
         )
     if not given.shape[0]:
         return sparse.csr_array(given.shape), np.empty(0), np.empty(0)
-    matrix = own_csr(given if sparse.issparse(given) else sparse.csr_array(given.astype(float)), f"{name}.A")
+    matrix = own_csr(
+        given if sparse.issparse(given) else sparse.csr_array(given.astype(float)), f"{name}.A"
+    )
     lower, upper = (_bound(constraint, side, name, given.shape[0]) for side in ("lb", "ub"))
     for row in np.flatnonzero(~(lower <= upper) | (lower == np.inf) | (upper == -np.inf))[:1]:
         raise ValueError(

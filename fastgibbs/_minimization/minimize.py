@@ -19,6 +19,7 @@ from fastgibbs._minimization.problem import Blocks, Problem
 from fastgibbs._minimization.result import Minimum, Record
 from fastgibbs._minimization.search import Budget, compile_kernels, search
 from fastgibbs._models import Model, check_model, low_value, unpack
+from fastgibbs._models.arrays import index_type
 from fastgibbs._progress import progress_bar
 from fastgibbs._readers.graphs import is_networkx, read_networkx
 from fastgibbs._sampling.runners import check_executor
@@ -46,7 +47,8 @@ def minimize(
 
     The search ends at the first of `time_limit`, `n_sweeps` and `target`. With neither of the
     first two it does a fixed amount of work: a second or two, less for a small model, and 30
-    times that if there is a target to reach.
+    times that if there is a target to reach. With at most 20 free units it tries all states, and
+    ends there.
 
     Parameters
     ----------
@@ -159,7 +161,7 @@ def minimize(
     if searching and not result.n_sweeps:
         _warn(f"time_limit={seconds:g} ended before the first run; this is the starting state")
     if not result.feasible:
-        _warn(_why_infeasible(result, rows, problem.constraints, n_rows))
+        _warn(_why_infeasible(result, rows, n_rows, held, low_value(model)))
     elif result.reached_target is False:
         _warn(f"the search ended at energy {result.energy:.12g}, above the target {target:.12g}")
     return result
@@ -185,19 +187,30 @@ def _first_state(model: Model, init: Any, clamp: Any, seed: int) -> tuple[np.nda
 
 def _as_problem(model: Model, constraints: Constraints) -> Problem:
     """Return the same problem on spins, scaled by a power of two to terms of about 1."""
-    ising, n = model.to_ising(), model.n_units
-    couplings = sparse.csr_array(ising.couplings, copy=True)
+    (matrix, vector, _), n = model._pairwise(), model.n_units
+    couplings = sparse.csr_array(matrix, copy=True) if sparse.issparse(matrix) else _csr(matrix)
     couplings.eliminate_zeros()
-    largest = max(np.abs(couplings.data).max(initial=0.0), np.abs(ising.field).max())
-    exponent = -math.frexp(largest)[1]
-    couplings.data = np.ldexp(couplings.data, exponent)
-    if not low_value(model):
+    largest = max(
+        couplings.data.max(initial=0.0), np.abs(vector).max(), -couplings.data.min(initial=0.0)
+    )
+    scale = math.ldexp(1.0, min(-math.frexp(largest)[1], 1000))
+    couplings.data *= scale
+    field = vector * scale
+    if not low_value(model):  # Substitute x = (s + 1) / 2, and multiply by 4.
+        field = 2 * field + couplings @ np.ones(n)
         constraints = constraints.substitute(sparse.eye_array(n, format="csr") / 2, np.full(n, 0.5))
-    return Problem(couplings, np.ldexp(ising.field, exponent), constraints)
+    return Problem(couplings, field, constraints.simplified())
+
+
+def _csr(matrix: np.ndarray) -> Any:
+    """Copy a dense matrix, zeros included, which is quicker than SciPy's search for the others."""
+    n = len(matrix)
+    steps = np.arange(n + 1, dtype=index_type(n * n))
+    return sparse.csr_array((matrix.flatten(), np.tile(steps[:n], n), n * steps), shape=(n, n))
 
 
 def _default_sweeps(problem: Problem) -> int:
-    return int(max(200, min(_DEFAULT_NS / problem.sweep_ns, 1000 + 100 * problem.n_units)))
+    return int(max(200, min(_DEFAULT_NS / problem.sweep_ns, 200 * problem.n_units)))
 
 
 def _show(bar: Any, record: Record, n_sweeps: float, share_of_time: float) -> None:
@@ -207,9 +220,10 @@ def _show(bar: Any, record: Record, n_sweeps: float, share_of_time: float) -> No
 
 
 def _why_infeasible(
-    result: Minimum, rows: Constraints, on_free_spins: Constraints, n_rows: list[int]
+    result: Minimum, rows: Constraints, n_rows: list[int], held: np.ndarray, low: int
 ) -> str:
-    hopeless = np.flatnonzero(on_free_spins.out_of_reach())
+    lows, highs = np.where(held, result.state, low), np.where(held, result.state, 1)
+    hopeless = np.flatnonzero(rows.out_of_reach(lows, highs))
     if len(hopeless):
         cause = f"no values of the free units can meet {name_rows(hopeless, n_rows)}"
     else:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._kernels.search.layout import Layout, Limits, as_sparse, make_layout
+from fastgibbs._kernels.search.layout import Limits, as_sparse, make_layout
 from fastgibbs._minimization.constraints import Constraints
 
 
@@ -30,6 +29,8 @@ class Problem:
     def __init__(self, couplings: Any, field: np.ndarray, constraints: Constraints) -> None:
         self.couplings, self.field, self.constraints = couplings, field, constraints
         self.n_units, self.n_rows = len(field), len(constraints.lower)
+        self.limits = _limits(constraints)
+        self.layout = make_layout(as_sparse(couplings), field, self.limits)
         # Rough times. They size the pieces of work, which must not depend on a clock.
         entries = constraints.matrix.nnz
         self.sweep_ns = 50 + 3 * self.n_units + couplings.nnz + 12 * entries + 25 * self.n_rows
@@ -40,25 +41,18 @@ class Problem:
     def __reduce__(self) -> tuple[Any, ...]:
         return Problem, (self.couplings, self.field, self.constraints)
 
-    @cached_property
-    def limits(self) -> Limits:
-        """The constraints for the kernels."""
-        matrix, lower, upper, tolerance, scale = self.constraints
-        by_row = as_sparse(matrix)
-        by_row = by_row._replace(values=by_row.values / np.repeat(scale, np.diff(by_row.starts)))
-        by_unit = as_sparse(matrix.T.tocsr())
-        by_unit = by_unit._replace(values=by_unit.values / scale[by_unit.columns])
-        return Limits(by_row, by_unit, lower / scale, upper / scale, tolerance / scale, scale)
-
-    @cached_property
-    def layout(self) -> Layout:
-        """The energy for the Metropolis kernel."""
-        return make_layout(as_sparse(self.couplings), self.field, self.limits)
-
     def judge(self, spins: np.ndarray) -> Candidate:
         """Return a state with its violation and energy."""
         energy = -np.sum((self.couplings @ spins / 2 + self.field) * spins)
         return Candidate(float(self.constraints.violations(spins).sum()), float(energy), spins)
+
+
+def _limits(constraints: Constraints) -> Limits:
+    matrix, lower, upper, tolerance, scale = constraints
+    by_row, by_unit = as_sparse(matrix), as_sparse(matrix.T.tocsr())
+    by_row = by_row._replace(values=by_row.values / np.repeat(scale, np.diff(by_row.starts)))
+    by_unit = by_unit._replace(values=by_unit.values / scale[by_unit.columns])
+    return Limits(by_row, by_unit, lower / scale, upper / scale, tolerance / scale, scale)
 
 
 class Blocks:
@@ -83,7 +77,7 @@ class Blocks:
         couplings.eliminate_zeros()
         field = gather @ (problem.field + problem.couplings @ self._held)
         constraints = problem.constraints.substitute(self._basis, self._held)
-        return Problem(couplings, field, constraints.without_settled())
+        return Problem(couplings, field, constraints.simplified())
 
     def expand(self, block_spins: np.ndarray) -> np.ndarray:
         """Return the spins of the units."""
@@ -104,7 +98,9 @@ def shared_blocks(problem: Problem, parents: list[np.ndarray]) -> Blocks:
         patterns |= (parent != parents[0]).view(np.uint8) << k
     matrix = problem.couplings
     alike = np.repeat(patterns, np.diff(matrix.indptr)) == patterns[matrix.indices]
-    bonds = sparse.csr_array((alike.astype(float), matrix.indices, matrix.indptr), matrix.shape, copy=True)
+    bonds = sparse.csr_array(
+        (alike.astype(float), matrix.indices, matrix.indptr), matrix.shape, copy=True
+    )
     bonds.eliminate_zeros()
     labels = connected_components(bonds, connection="strong")[1]  # which needs no transpose
     if problem.n_rows:

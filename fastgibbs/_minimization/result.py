@@ -12,7 +12,7 @@ from fastgibbs._models import Model, from_bits
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Minimum:
-    """The best state that `minimize` found. Nothing proves that no better one exists.
+    """The best state that `minimize` found.
 
     Attributes
     ----------
@@ -83,4 +83,8 @@ class Record:
 
     def reaches(self, target: float | None) -> bool:
         """Tell whether the state is feasible and, up to rounding, as low as `target`."""
-        return target is not None and not self.violation and self.energy <= target + 1e-13 * abs(target)
+        return (
+            target is not None
+            and not self.violation
+            and self.energy <= target + 1e-13 * abs(target)
+        )

@@ -16,12 +16,13 @@ from fastgibbs._interrupt import Stop
 from fastgibbs._minimization.annealing import Acceptance, anneal
 from fastgibbs._minimization.effort import Abandoned, Effort
 from fastgibbs._minimization.problem import Candidate, Problem, shared_blocks
-from fastgibbs._minimization.tabu import tabu_search
+from fastgibbs._minimization.walks import tabu_search, try_all_states
 
 _STEP = 128  # the sweeps by which each run is longer than the last
 _GENERATIONS = 3
 _REMEMBERED = 24  # the states of each generation that can still become parents
 _MATES = 2, 7
+_MOST_TO_ENUMERATE = 14  # blocks
 _LEAST_TABU, _LEAST_TABU_WITH_CONSTRAINTS, _MOST_TABU = 1 / 32, 1 / 4, 7 / 8  # shares of the time
 
 
@@ -48,10 +49,14 @@ class Outcome(NamedTuple):
 class Planner:
     """Plans runs from the outcomes of earlier ones."""
 
-    def __init__(self, problem: Problem, acceptance: Acceptance, start: Candidate, seed: int) -> None:
+    def __init__(
+        self, problem: Problem, acceptance: Acceptance, start: Candidate, seed: int
+    ) -> None:
         self._acceptance, self._best, self._seed = acceptance, start, seed
         self._first_sweeps = int(np.clip(1e6 / problem.sweep_ns, 8, _STEP))
-        self._states: list[deque[np.ndarray]] = [deque(maxlen=_REMEMBERED) for _ in range(_GENERATIONS)]
+        self._states: list[deque[np.ndarray]] = [
+            deque(maxlen=_REMEMBERED) for _ in range(_GENERATIONS)
+        ]
         self._least_tabu = _LEAST_TABU_WITH_CONSTRAINTS if problem.n_rows else _LEAST_TABU
         self._tabu_share = 0.25
         self._energies: deque[float] = deque(maxlen=4)
@@ -129,5 +134,8 @@ def _cross(
     if not 1 < blocks.n_blocks < 0.7 * problem.n_units:
         return current
     effort.check()
-    child = problem.judge(blocks.expand(_solve(blocks.restrict(problem), plan, effort)[1].spins))
+    smaller = blocks.restrict(problem)
+    is_tiny = smaller.n_units <= _MOST_TO_ENUMERATE
+    found = try_all_states(smaller, effort) if is_tiny else _solve(smaller, plan, effort)[1]
+    child = problem.judge(blocks.expand(found.spins))
     return child if child.rank <= current.rank else current

@@ -21,8 +21,9 @@ from fastgibbs._minimization.constraints import check_constraints
 from fastgibbs._minimization.effort import Abandoned, Effort
 from fastgibbs._minimization.problem import Candidate, Problem, shared_blocks
 from fastgibbs._minimization.runs import Outcome, Plan, Planner, run
-from fastgibbs._minimization.tabu import tabu_search
+from fastgibbs._minimization.walks import tabu_search, try_all_states
 
+_MOST_TO_ENUMERATE = 20  # units
 _THREAD_NS = 4e6  # shorter runs spend most of their time in Python, where threads take turns
 _UNKNOWN_WORKERS = 32
 
@@ -45,20 +46,26 @@ def compile_kernels() -> None:
     problem = Problem(sparse.csr_array(1 - np.eye(2)), np.ones(2), check_constraints((), 2, -1)[0])
     effort = Effort(0, math.inf, Stop())
     start = problem.judge(anneal(problem, measure_acceptance(problem, effort), 2, effort))
-    shared_blocks(problem, [tabu_search(problem, start, 1, effort).spins])
+    found = tabu_search(problem, start, 1, effort), try_all_states(problem, effort)
+    shared_blocks(problem, [candidate.spins for candidate in found])
 
 
 def search(
-    problem: Problem, start: Candidate, seed: int, budget: Budget, threads: int | None, executor: Any
+    problem: Problem,
+    start: Candidate,
+    seed: int,
+    budget: Budget,
+    threads: int | None,
+    executor: Any,
 ) -> Iterator[tuple[int, Candidate]]:
-    """Yield the sweeps and the best state of each run, in order, until the budget is spent."""
+    """Yield the sweeps and the best state of each run, in order, until the budget is spent.
+
+    A small problem ends after one run, by a walk through all states that counts as one sweep.
+    """
     effort = Effort(derive_seed(seed, "acceptance"), budget.seconds_left(), budget.interrupt)
-    try:
-        planner = Planner(problem, measure_acceptance(problem, effort), start, seed)
-    except Abandoned:
-        return
     sweeps_left = budget.n_sweeps
-    with _Workers(problem, budget, threads, executor) as workers:
+    with suppress(Abandoned), _Workers(problem, budget, threads, executor) as workers:
+        planner = Planner(problem, measure_acceptance(problem, effort), start, seed)
         while True:
             while sweeps_left and workers.have_room() and (plan := planner.plan(sweeps_left)):
                 sweeps_left -= plan.n_sweeps
@@ -67,12 +74,17 @@ def search(
                 return
             planner.add(outcome)
             yield outcome.n_sweeps, outcome.best
+            if problem.n_units <= _MOST_TO_ENUMERATE and sweeps_left:
+                yield 1, try_all_states(problem, effort)
+                return
 
 
 class _Workers(ExitStack):
     """A queue of plans whose outcomes come back in order. Leaving it abandons the rest."""
 
-    def __init__(self, problem: Problem, budget: Budget, threads: int | None, executor: Any) -> None:
+    def __init__(
+        self, problem: Problem, budget: Budget, threads: int | None, executor: Any
+    ) -> None:
         super().__init__()
         self._problem, self._budget, self._leaving = problem, budget, Stop()
         self._queue: deque[tuple[Plan, futures.Future[Outcome | None] | None]] = deque()

@@ -1,5 +1,6 @@
 """dimod's binary quadratic models, whose energy is ``+h's + sum J s s + offset``."""
 
+import io
 import struct
 from collections.abc import Hashable
 from typing import Any
@@ -27,7 +28,36 @@ def read_bqm(content: bytes) -> Labelled:
     """Read what `BinaryQuadraticModel.to_file` writes."""
     dimod = require("dimod", "dimod")
     try:
+        _check_neighbours(content)
         bqm = dimod.BinaryQuadraticModel.from_file(content)
     except (ValueError, TypeError, LookupError, ArithmeticError, struct.error) as error:
         raise ValueError(f"dimod cannot read this model, which may be damaged: {error}") from None
     return bqm_model(bqm, list(bqm.variables)), list(bqm.variables)
+
+
+def _check_neighbours(content: bytes) -> None:
+    """Check the sizes and the indices, which dimod's compiled code would trust."""
+    from dimod.serialization.fileview import read_header
+
+    stream = io.BytesIO(content)
+    header = read_header(stream, BQM_MAGIC).data
+    n_variables, n_pairs = header["shape"]
+    if {header["itype"], header["ntype"]} - {"int32", "int64", "uint32", "uint64"}:
+        raise ValueError("its indices are not integers")
+    bias = np.dtype(header["dtype"])
+    starts = np.frombuffer(
+        content, f"{header['ntype']},{bias}", n_variables, stream.tell() + bias.itemsize
+    )
+    at = stream.tell() + bias.itemsize + starts.nbytes
+    neighbours = np.frombuffer(content, f"{header['itype']},{bias}", 2 * n_pairs, at)["f0"]
+    degrees = np.diff(starts["f0"].astype(np.int64), append=2 * n_pairs)
+    owners = (
+        np.repeat(np.arange(n_variables), degrees)
+        if (degrees >= 0).all() and degrees.sum() == 2 * n_pairs
+        else None
+    )
+    if (
+        owners is None
+        or ((neighbours < 0) | (neighbours >= n_variables) | (neighbours == owners)).any()
+    ):
+        raise ValueError("a variable's neighbours are out of range")

@@ -10,6 +10,7 @@ import numpy as np
 from fastgibbs._readers.graphs import cut_model
 from fastgibbs._readers.pairs import (
     Labelled,
+    LoopError,
     Pairs,
     check_counts,
     each_once,
@@ -58,7 +59,9 @@ def read_dimacs(lines: Iterable[Line]) -> Labelled:
     def edges() -> Iterator[Row]:
         for line, (kind, *cells) in rows:
             if kind.lower() != "e":
-                raise ValueError(f"line {line} starts with {quote(kind)}; expected an edge, 'e 1 2'")
+                raise ValueError(
+                    f"line {line} starts with {quote(kind)}; expected an edge, 'e 1 2'"
+                )
             yield line, [*cells, "1"] if len(cells) == 2 else cells
 
     pairs, (n_nodes, n_edges) = read_pairs(edges()), counts
@@ -73,10 +76,11 @@ def read_dimacs(lines: Iterable[Line]) -> Labelled:
 def _as_cut(pairs: Pairs, loops: bool) -> Labelled:
     is_loop = pairs.first == pairs.second
     for k in np.flatnonzero(is_loop & (not loops))[:1]:
-        raise ValueError(
+        raise LoopError(
             f"line {pairs.lines[k]} joins node {pairs.names[pairs.first[k]]} to itself, which no "
             "cut can count. Say what the file is: format='biqmac' for a symmetric QUBO matrix "
-            "after a line of counts, 'qubo' or 'ising' for a list of terms, or 'maxcut' for a graph"
+            "after a line of counts, format='qubo' or format='ising' for a list of terms, or "
+            "format='maxcut' for a graph"
         )
     pairs = each_once(pairs.where(~is_loop))
     return cut_model(len(pairs.names), pairs.first, pairs.second, pairs.values), pairs.names

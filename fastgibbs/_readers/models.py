@@ -2,56 +2,163 @@
 
 import itertools
 import os
-from typing import Any
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
 
-from fastgibbs._readers.maxcut import read_edge_list
-from fastgibbs._readers.text import read_lines, without_comments
+from fastgibbs._checks import check_count
+from fastgibbs._readers.bqm import BQM_MAGIC, read_bqm
+from fastgibbs._readers.maxcut import read_dimacs, read_edge_list
+from fastgibbs._readers.pairs import Labelled, LoopError, pair_rows, whole_numbers
+from fastgibbs._readers.qubo import read_biqmac, read_or_library, read_qbsolv, read_terms
+from fastgibbs._readers.text import Line, read_lines, without_comments
 from fastgibbs._readers.uai import read_uai
 from fastgibbs._storage.archive import read_archive
 from fastgibbs._storage.codecs import model_from_arrays, snapshot_from_arrays
 from fastgibbs._storage.streams import ZIP_MAGIC, PathLike, reading
 
+FORMATS = "maxcut", "gset", "edges", "biqmac", "qubo", "ising"
+_FIRST_LINES = 1000  # room for a long preamble of comments
+_COMMENT = re.compile(r"\s*([#%]|c(\s|-|$))", re.IGNORECASE)
+_VARTYPE = re.compile(r"\s*#.*?vartype\s*[:=]\s*(SPIN|BINARY)", re.IGNORECASE)
+_PROBLEM = re.compile(r"\s*p\s+(qubo|edges?|col)\s+\S+\s+\d", re.IGNORECASE)
 
-def read_model(path: PathLike) -> Any:
-    """Read a model from one of our files, a UAI Markov network, or a max-cut edge list.
 
-    The content decides the format, not the suffix, and the file may be gzipped.
+def read_model(
+    path: PathLike,
+    *,
+    format: str | None = None,
+    problem: int | None = None,
+    return_labels: bool = False,
+) -> Any:
+    """Read a model from one of our files, a UAI Markov network, a QUBO file or an edge list.
+
+    The content decides the format where it can, and the file may be gzipped.
 
     Parameters
     ----------
     path : str or path-like
+    format : str, optional
+        What a bare list of numbers or a MatrixMarket matrix stands for. ``"maxcut"`` is a graph;
+        ``"gset"`` and ``"edges"`` also say that it starts with, or without, a line of counts.
+        ``"biqmac"`` is a symmetric QUBO matrix below such a line. ``"qubo"`` and ``"ising"`` are
+        terms ``q x_i x_j`` to be minimised, over 0/1 or -1/+1.
+    problem : int, optional
+        Which problem of an OR-Library file to read, from 1.
+    return_labels : bool, default False
+        Whether to return the names of the units too.
 
     Returns
     -------
-    RBM, BoltzmannMachine, Ising or DBN
+    model : RBM, BoltzmannMachine, Ising or DBN
         For a file from `save`, the model in it, also if it holds chains. For a binary pairwise
         UAI network, a sparse `BoltzmannMachine` with the same probabilities and the same Z. For
-        a Gset or Biq Mac edge list, a sparse `Ising` model whose energy is minus the cut.
+        a graph, a sparse `Ising` model whose energy is minus the cut. For a QUBO, the model whose
+        lowest energy solves it.
+    labels : list or None
+        Only with `return_labels`: each unit's name or number in the file, if it has any.
 
     Raises
     ------
     ValueError
-        If the file is damaged, or holds what these models cannot express.
+        If the file is damaged or ambiguous, or holds what these models cannot express.
 
     Examples
     --------
     >>> import pathlib, tempfile, fastgibbs as fg
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     path = pathlib.Path(folder, "triangle.txt")
-    ...     _ = path.write_text("3 3\\n1 2 1\\n2 3 1\\n1 3 5\\n")
-    ...     model = fg.read_model(path)
-    >>> float(-model.energy([1, -1, -1]))
-    6.0
+    ...     path = pathlib.Path(folder, "triangle.csv")
+    ...     _ = path.write_text("source,target,weight\\nann,bo,1\\nbo,cy,1\\nann,cy,5\\n")
+    ...     model, labels = fg.read_model(path, return_labels=True)
+    >>> labels, float(-model.energy([1, -1, -1]))
+    (['ann', 'bo', 'cy'], 6.0)
     """
+    if format is not None and format not in FORMATS:
+        raise ValueError(f"format must be one of {', '.join(FORMATS)}; got {format!r}")
+    problem = None if problem is None else check_count(problem, "problem")
     if os.path.isdir(os.path.expanduser(path)):
         raise ValueError(f"{path} is a folder; open a store with fastgibbs.load")
+    suffix = Path(Path(path).name.lower().removesuffix(".gz")).suffix
     with reading(path) as (stream, start):
-        if start.startswith(ZIP_MAGIC):
-            content, arrays = read_archive(stream, start)
-            if content["class"] == "Chains":
-                return snapshot_from_arrays(content, arrays).model
-            return model_from_arrays(content, arrays)
-        lines = without_comments(read_lines(stream))
-        first = next(lines, (0, ""))
-        is_uai = first[1].lstrip().upper().startswith(("MARKOV", "BAYES"))
-        return (read_uai if is_uai else read_edge_list)(itertools.chain([first], lines))
+        if start.startswith((ZIP_MAGIC, BQM_MAGIC)):
+            _refuse_options("a binary file", format=format, problem=problem)
+            found = (
+                read_bqm(stream.read()) if start == BQM_MAGIC else (_read_ours(stream, start), None)
+            )
+        else:
+            found = _read_text(read_lines(stream), format, problem, suffix)
+    return found if return_labels else found[0]
+
+
+def _read_ours(stream: IO[bytes], start: bytes) -> Any:
+    content, arrays = read_archive(stream, start)
+    if content["class"] == "Chains":
+        return snapshot_from_arrays(content, arrays).model
+    return model_from_arrays(content, arrays)
+
+
+def _read_text(
+    rest: Iterator[Line], format: str | None, problem: int | None, suffix: str
+) -> Labelled:
+    top = list(itertools.islice(rest, _FIRST_LINES))
+    lines = without_comments(itertools.chain(top, rest))
+    statements = [line for line in top if not _COMMENT.match(line[1])]
+    first = statements[0][1] if statements else ""
+    numbers = (cells for _, cells in pair_rows(statements[:25]) if whole_numbers(cells[:1]))
+    shape = [len(cells) for cells in itertools.islice(numbers, 3)]
+    if first.lstrip().upper().startswith(("MARKOV", "BAYES")):
+        _refuse_options("a UAI file", format=format, problem=problem)
+        return read_uai(lines), None
+    if shape == [1, 2, 3] and format is None:
+        return read_or_library(lines, problem)
+    _refuse_options("this file", problem=problem)
+    if kind := _PROBLEM.match(first):
+        is_qubo = kind[1].lower() == "qubo"
+        if format != ("qubo" if is_qubo else "maxcut"):
+            _refuse_options("a file with a 'p' line", format=format)
+        return (read_qbsolv if is_qubo else read_dimacs)(lines)
+    for vartype in filter(None, (_VARTYPE.match(text) for _, text in top)):
+        stated = "ising" if vartype[1].upper() == "SPIN" else "qubo"
+        if format != stated:
+            _refuse_options("a file that states its vartype", format=format)
+        format = stated
+    if format is None and suffix in (".sparse", ".qubo", ".coo"):
+        return _read_by_suffix(list(lines), suffix, counted=shape[:1] == [2])
+    if format == "biqmac":
+        return read_biqmac(lines)
+    if format in ("qubo", "ising"):
+        return read_terms(lines, spins=format == "ising")
+    counted = {"gset": True, "edges": False}.get(format or "")
+    return read_edge_list(lines, counted, loops=format is not None)
+
+
+def _read_by_suffix(lines: list[Line], suffix: str, counted: bool) -> Labelled:
+    """Read a bare list of numbers from a file that is named like a QUBO."""
+    if not counted and suffix == ".qubo":
+        return read_terms(lines, spins=False)
+    if not counted:
+        raise ValueError(
+            "the file does not say what its terms are; pass format='qubo' for 0/1 variables, "
+            "format='ising' for spins, or format='maxcut' for a graph"
+        )
+    try:
+        graph = read_edge_list(lines, counted=True, loops=False)
+    except LoopError:
+        if suffix != ".sparse":
+            raise
+        return read_biqmac(lines)
+    warnings.warn(
+        f"this {suffix} file has no diagonal entries, and was read as a graph to cut; "
+        "pass format='biqmac' if it is a QUBO matrix, or format='maxcut' if it is a graph",
+        RuntimeWarning,
+        stacklevel=4,
+    )
+    return graph
+
+
+def _refuse_options(what: str, **options: Any) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise ValueError(f"{name}={value!r} does not apply to {what}; leave it out")

@@ -17,6 +17,10 @@ _MAX_SPARE_NODES = 1_000_000
 _DICTIONARY = re.compile(r"""\{\s*(?:.*['"]weight['"]: *(?:np\.\w+\()?([^,)}]+))?[^{}]*\}\s*$""")
 
 
+class LoopError(ValueError):
+    """A list that was taken for a graph has an entry on the diagonal."""
+
+
 class Pairs(NamedTuple):
     """One entry for each line. Once nodes are `numbered`, the ends are units, from 0."""
 
@@ -27,7 +31,9 @@ class Pairs(NamedTuple):
     names: list[Any]
 
     def where(self, mask: np.ndarray) -> "Pairs":
-        return Pairs(self.lines[mask], self.first[mask], self.second[mask], self.values[mask], self.names)
+        return Pairs(
+            self.lines[mask], self.first[mask], self.second[mask], self.values[mask], self.names
+        )
 
     def line_with(self, name: int) -> int:
         return int(self.lines[(self.first == name) | (self.second == name)][0])
@@ -126,7 +132,9 @@ def labelled(pairs: Pairs) -> Pairs:
             raise ValueError(
                 f"line {pairs.line_with(k)} has node {name}; nodes are names, or whole numbers from 0"
             )
-        numbers.append(int(name) if name.isdecimal() else whole[0])  # long ids pass a float's digits
+        numbers.append(
+            int(name) if name.isdecimal() else whole[0]
+        )  # long ids pass a float's digits
     used = sorted(set(numbers))
     if used[-1] <= 2 * len(used):
         return numbered(pairs, used[-1] + (used[0] == 0), min(used[0], 1))

@@ -11,7 +11,13 @@ from fastgibbs._interrupt import Interrupted, deferred_interrupt
 from fastgibbs._models import Model, check_model, unpack
 from fastgibbs._progress import progress_bar
 from fastgibbs._samplers import Sampler
-from fastgibbs._sampling.schedule import check_betas, default_sweeps, stages
+from fastgibbs._sampling.schedule import (
+    check_betas,
+    count_stages,
+    default_betas,
+    default_sweeps,
+    stages,
+)
 
 _MAX_SWEEPS = 10**10
 
@@ -42,6 +48,7 @@ def anneal(
     betas: ArrayLike | None = None,
     sampler: Sampler | None = None,
     init: ArrayLike | None = None,
+    clamp: ArrayLike | None = None,
     seed: Seed = None,
     threads: int | None = None,
     progress: bool | None = None,
@@ -50,6 +57,7 @@ def anneal(
 
     Energies are looked at before the first sweep and at up to 200 evenly spaced times, the end
     included, and each chain keeps the lowest. The states are not draws from any distribution.
+    For the one best state, a time limit or constraints, use `minimize`.
 
     Parameters
     ----------
@@ -60,11 +68,13 @@ def anneal(
         50,000 for a small model.
     betas : array_like, optional
         Inverse temperatures from hot to cold, which are interpolated linearly to `n_sweeps`.
-        By default they follow from the sizes of the model's fields, so its scale does not matter.
+        By default they follow from how the flips die out in a quick trial, whatever the scale.
     sampler : sampler, optional
         What moves the chains, by default as in `sample`.
     init : array_like, shape (n_units,) or (n_chains, n_units), optional
         Where the chains start, uniformly random by default.
+    clamp : array_like of bool, shape (n_units,) or (n_chains, n_units), optional
+        The units that keep their `init` values.
     seed : int, SeedSequence or Generator, optional
     threads : int, optional
         A limit on threads. It has no bearing on the result.
@@ -93,15 +103,16 @@ def anneal(
     if n_sweeps is None:
         n_sweeps = default_sweeps(model) if schedule is None else len(schedule)
     n_sweeps = check_count(n_sweeps, "n_sweeps", 1, _MAX_SWEEPS)
-    chains = resume(
-        start(model, n_chains, sampler=sampler, init=init, beta=0.0, seed=seed), threads
-    )
+    first = start(model, n_chains, sampler=sampler, init=init, clamp=clamp, beta=0.0, seed=seed)
+    chains = resume(first, threads)
     best, lowest = chains.packed(), chains.engine.energies()
     with (
         deferred_interrupt() as stop,
         progress_bar(n_sweeps, "annealing", "sweep", progress) as bar,
     ):
-        for stage in stages(model, schedule, n_sweeps, chains.sweeps_per_slice):
+        if schedule is None:
+            schedule = default_betas(first, count_stages(n_sweeps), threads, stop)
+        for stage in stages(schedule, n_sweeps, chains.sweeps_per_slice, by_stage=betas is None):
             for beta, count in stage:
                 chains.engine.set_betas(beta)
                 chains.advance(count)

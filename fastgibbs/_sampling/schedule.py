@@ -7,14 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastgibbs._checks import check_beta
-from fastgibbs._models import Model, low_value, matrix_of, parameters
+from fastgibbs._chains import Snapshot, resume, start
+from fastgibbs._checks import check_beta, derive_seed
+from fastgibbs._interrupt import Stop
+from fastgibbs._models import Model, low_value, matrix_of, parameters, unpack
 from fastgibbs._models.arrays import as_numbers
 from fastgibbs._models.scales import field_moments
 
 _STAGES = 200  # each ends with a look at the energies, which costs about as much as a sweep
-_HOT, _COLD = 2.0, 10.0  # beta times a unit's typical field; glasses freeze at about 2
-_QUENCH = 0.05  # the share of the sweeps that goes below the cold end
+# The square root of the rate of flips, relative to that at infinite temperature.
+_HOTTEST, _HOT, _COLD = 0.9, 0.62, 0.06
+_WARM_UP, _QUENCH = 0.02, 0.05  # the shares of the sweeps above the hot end and below the cold one
+_TRIAL_STEP, _MOST_TRIALS = 1.4, 60
 
 
 def check_betas(betas: ArrayLike) -> np.ndarray:
@@ -35,17 +39,22 @@ def default_sweeps(model: Model) -> int:
     return int(np.clip(2e8 / (matrix_of(model).size + model.n_units), 10_000, 50_000))
 
 
+def count_stages(n_sweeps: int) -> int:
+    """Return how often a run's energies are looked at."""
+    return min(n_sweeps, _STAGES)
+
+
 def stages(
-    model: Model, betas: np.ndarray | None, n_sweeps: int, at_once: int
+    betas: np.ndarray, n_sweeps: int, at_once: int, by_stage: bool
 ) -> Iterator[Iterator[tuple[float, int]]]:
     """Cut a run into stages, each a series of (beta, at most `at_once` sweeps).
 
-    A user's `betas` are followed sweep by sweep. The default has one beta for a stage.
+    `betas` are followed sweep by sweep or, `by_stage`, are one for each stage.
     """
-    n_stages = min(n_sweeps, _STAGES)
+    n_stages = count_stages(n_sweeps)
     cuts = pairwise(n_sweeps * k // n_stages for k in range(n_stages + 1))
-    if betas is None:
-        for beta, (a, b) in zip(default_betas(model, n_stages), cuts, strict=True):
+    if by_stage:
+        for beta, (a, b) in zip(betas, cuts, strict=True):
             yield ((beta, min(at_once, b - sweep)) for sweep in range(a, b, at_once))
     else:
         knots = np.linspace(0, n_sweeps - 1, len(betas))
@@ -53,22 +62,50 @@ def stages(
             yield ((float(np.interp(sweep, knots, betas)), 1) for sweep in range(a, b))
 
 
-def default_betas(model: Model, n_levels: int) -> np.ndarray:
-    """Return levels that scale inversely with the model's energies.
+def default_betas(first: Snapshot, n_levels: int, threads: int | None, stop: Stop) -> np.ndarray:
+    """Return levels along which the square root of the rate of flips falls evenly.
 
-    They rise geometrically from where the most strongly coupled units still flip freely to where
-    the weakly coupled ones have frozen. A short quench then freezes the smallest terms too.
+    They run from where the chains still move freely to where they have all but frozen. A short
+    quench then freezes the smallest terms too.
     """
-    mean, variance = field_moments(model)
+    mean, variance = field_moments(first.model)
     fields = np.sqrt(mean**2 + variance)
     if not fields.any():
         return np.ones(n_levels)
-    weak, strong = np.quantile(fields[fields > 0], [0.1, 0.9])
-    hot, cold = _HOT / strong, _COLD / weak
-    frozen = np.clip(np.log(1e3 * model.n_units) / _smallest_term(model), 2 * cold, 1e6 * cold)
+    hottest, weak = 0.5 / fields.max(), np.quantile(fields[fields > 0], 0.1)
+    frozen = np.log(1e3 * first.model.n_units) / _smallest_term(first.model)
+    frozen = min(np.clip(frozen, 20 / weak, 1e7 / weak), 1e30)
+    n_trials = int(np.clip(np.log(frozen / hottest) / np.log(_TRIAL_STEP), 2, _MOST_TRIALS))
+    trials = np.geomspace(min(hottest, frozen), frozen, n_trials)
+    rates = _flip_rates(first, trials, threads, stop)
+    moving = np.minimum.accumulate(rates) - rates.min()  # units without a field never freeze
+    activity = np.sqrt(moving / (moving[0] or 1.0))
     positions = np.linspace(1, 0, n_levels)[::-1]  # a single level is the coldest
-    betas = np.exp(np.interp(positions, [0, 1 - _QUENCH, 1], np.log([hot, cold, frozen])))
-    return np.minimum(betas, 1e30)
+    wanted = np.interp(positions, [0, _WARM_UP, 1 - _QUENCH], [_HOTTEST, _HOT, _COLD])
+    logs = np.interp(-wanted, -activity, np.log(trials))
+    quench = np.clip((positions - 1) / _QUENCH + 1, 0, 1)
+    return np.exp(logs + quench * (np.log(frozen) - logs))
+
+
+def _flip_rates(first: Snapshot, betas: np.ndarray, threads: int | None, stop: Stop) -> np.ndarray:
+    """Cool trial chains quickly, under the same clamps, and count one sweep's flips at each beta."""
+    model, arrays = first.model, first.arrays
+    n_chains = 64 if model.n_units < 10_000 else min(first.n_chains, 64)
+    rows = np.arange(n_chains) % first.n_chains
+    clamp = unpack(model, arrays["clamp"][rows]) > 0 if "clamp" in arrays else None
+    init = None if clamp is None else unpack(model, arrays["packed"][rows])
+    seed = derive_seed(first.seed, "schedule")
+    chains = resume(start(model, n_chains, init=init, clamp=clamp, beta=0.0, seed=seed), threads)
+    rates = np.zeros(len(betas))
+    for k, beta in enumerate(betas):
+        chains.engine.set_betas(beta)
+        chains.advance(2)
+        before = chains.packed()
+        chains.advance(1)
+        rates[k] = np.bitwise_count(before ^ chains.packed()).sum()
+        if stop.requested or not rates[k]:
+            break
+    return rates
 
 
 def _smallest_term(model: Model) -> float:

@@ -63,7 +63,7 @@ def make_layout(couplings: Sparse, field: np.ndarray, limits: Limits) -> Layout:
     """Choose each unit's arithmetic and the order of a sweep."""
     n, reach = len(field), np.abs(field)
     largest = _add_row_sizes(couplings, reach)
-    largest = max(largest, np.abs(field).max()) or 1.0
+    largest = max(largest, np.abs(field).max(initial=0.0)) or 1.0
     smallest = largest / _INT16_MAX
     quantum = _common_divisor(field, _common_divisor(couplings.values, largest, smallest), smallest)
     kinds = np.full(n, 2)

@@ -1,0 +1,103 @@
+"""The command minimize."""
+
+import csv
+import io
+import re
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from fastgibbs import _minimization
+from fastgibbs._cli import options as opt
+from fastgibbs._cli import outputs
+from fastgibbs._cli.printing import complain, report
+from fastgibbs._cli.sampling import _is_cut_problem
+from fastgibbs._interrupt import Interrupted
+from fastgibbs._readers.models import FORMATS, read_model
+from fastgibbs._storage.streams import replacing
+
+
+def minimize(
+    path: Annotated[
+        Path, Argument(metavar="FILE", help="A QUBO file, an edge list, or any other model.")
+    ],
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Write the best state to this .csv or .npy.")
+    ] = None,
+    time_limit: Annotated[float | None, Option(help="Stop after this many seconds.")] = None,
+    n_sweeps: Annotated[int | None, Option(help="Stop after this much work.")] = None,
+    target: Annotated[
+        float | None, Option(help="Stop at this energy, which for a graph is minus the cut.")
+    ] = None,
+    format: Annotated[
+        str | None,
+        Option(metavar="|".join(FORMATS), help="What a bare list of numbers stands for."),
+    ] = None,
+    problem: Annotated[int | None, Option(help="Which problem of an OR-Library file.")] = None,
+    seed: opt.Seed = None,
+    threads: opt.Threads = None,
+    progress: opt.Progress = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Solve a QUBO, find a graph's maximum cut, or search for any model's lowest energy."""
+    outputs.check_output(output, [path], outputs.STATE_SUFFIXES)
+    model, labels = _read(path, format, problem)
+    limits = opt.given(time_limit=time_limit, n_sweeps=n_sweeps, target=target)
+    settings = opt.given(labels=labels, seed=seed, threads=threads, progress=progress)
+
+    def finish(best: _minimization.Minimum, file: Path | None) -> None:
+        if file:
+            _write(file, best)
+        facts = {
+            "model": repr(model),
+            "energy": best.energy,
+            "cut": 0.0 - best.energy if _is_cut_problem(model) else None,
+            "reached_target": best.reached_target,
+            "found_after_seconds": round(best.history[-1][0], 3),
+            "n_sweeps": best.n_sweeps,
+            "seed": str(best.seed),
+            "output": file,
+        }
+        report(facts | ({"state": best.state, "labels": labels} if as_json else {}), as_json)
+
+    try:
+        finish(_minimization.minimize(model, **limits, **settings), output)
+    except Interrupted as stop:
+        finish(stop.result, outputs.after_interrupt(output, None))
+        raise
+
+
+def _read(path: Path, format: str | None, problem: int | None) -> tuple[Any, list[Any] | None]:
+    """Read a model and its labels, and word any advice in flags."""
+
+    def in_flags(message: object) -> str:
+        advice = str(message).removeprefix(f"{path}: ")
+        return f"{path}: " + re.sub(r"\b(format|problem)=(?:'(\w+)')?", r"--\1 \2", advice)
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RuntimeWarning)
+        try:
+            found = read_model(path, format=format, problem=problem, return_labels=True)
+        except ValueError as error:
+            raise ValueError(in_flags(error)) from None
+    for warning in caught:
+        complain("warning", in_flags(warning.message))
+    return found
+
+
+def _write(path: Path, best: _minimization.Minimum) -> None:
+    """Write one row of values or, if the units have names, a table of nodes and values."""
+    n, labels = len(best.state), best.labels
+    if labels in (None, list(range(n)), list(range(1, n + 1))) or path.suffix.lower() == ".npy":
+        outputs.write_states(path, [best.state[None]], (1, n))
+        return
+    table = io.StringIO()
+    writer = csv.writer(table, lineterminator="\n")
+    writer.writerow(["node", "value"])
+    for label, value in best.to_dict().items():
+        is_formula = isinstance(label, str) and label.startswith(("=", "+", "-", "@", "\t", "\r"))
+        writer.writerow([f"'{label}" if is_formula else label, value])
+    with replacing(path) as file:
+        file.write(table.getvalue().encode())
