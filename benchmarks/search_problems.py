@@ -1,4 +1,4 @@
-"""The problems of `benchmarks.minimizing`: public instances, and generated ones with constraints."""
+"""The problems of `benchmarks.minimizing`: public ones, and generated ones with constraints."""
 
 import functools
 from collections.abc import Callable
@@ -77,6 +77,19 @@ def bisection(n: int = 500, degree: int = 6, seed: int = 0) -> Instance:
     )
     model = fg.Ising(edges + edges.T, offset=edges.sum())
     return Instance(model, None, [LinearConstraint(np.ones(n), 0, 0)])
+
+
+def with_penalty(instance: Instance, penalty: float) -> Instance:
+    """Turn equalities into ``penalty * |Ax - b|^2``, as a solver without constraints needs."""
+    (constraint,), model = instance.constraints, instance.model.to_boltzmann()
+    A, b = sparse.csr_array(constraint.A).toarray(), constraint.lb
+    if isinstance(instance.model, fg.Ising):  # s = 2x - 1, in units of one flip
+        b = (b + A.sum(axis=1)) / 2
+    objective = -sparse.csr_array(model.weights).toarray() / 2 - np.diag(model.bias)
+    Q = objective + penalty * (A.T @ A - 2 * np.diag(b @ A))
+    return Instance(
+        fg.BoltzmannMachine.from_qubo(Q, model.offset + penalty * b @ b), instance.best_known
+    )
 
 
 INSTANCES: dict[str, Callable[[], Instance]] = {

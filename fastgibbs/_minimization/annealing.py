@@ -11,11 +11,13 @@ from fastgibbs._minimization.effort import SLICE_NS, Effort
 from fastgibbs._minimization.problem import Problem
 
 _LEVELS = 48
+_LEAST_SWEEPS = 4  # between two selections, which cost about as much as two
 # At these points of a run, the square root of the uphill acceptance, relative to its highest.
 _PROGRESS = 0.0, 0.02, 0.95, 1.0
 _HOTTEST, _HOT, _COLD = 0.7, (0.36, 0.56), 0.04
 _SELECTION = 0.1, 1.0  # 1 is the Boltzmann weight; less keeps more families alive
-_VIOLATION = 0.05, 1.5  # allowed for each unit, relative to the acceptance
+# The squared violation allowed for each unit, over the relative acceptance.
+_TRIAL_VIOLATION, _VIOLATION = 0.3, (0.1, 2.0)
 
 
 class Acceptance(NamedTuple):
@@ -80,17 +82,24 @@ class _Population:
         return 2 * bits.astype(np.int8) - 1
 
 
+def quench(problem: Problem, n_sweeps: int, effort: Effort) -> np.ndarray:
+    """Go downhill from random states, and return the best spins."""
+    population = _Population(problem, effort, 2 * problem.layout.quantum, rate=0.2)
+    population.sweep(0.0, n_sweeps, 0.0)
+    return population.lowest()
+
+
 def measure_acceptance(problem: Problem, effort: Effort) -> Acceptance:
     """Cool quickly from where all flips are taken to where none goes uphill."""
     layout = problem.layout
     sizes = np.add.reduceat(np.append(np.abs(layout.weights), 0), layout.starts[:-1]) / 2
     temperature = 2 * layout.quantum * max(float((sizes + np.abs(layout.own)).max()), 1.0)
     population = _Population(problem, effort, temperature, rate=0.2)
-    n_sweeps = int(np.clip(2e5 / problem.sweep_ns, 4 if problem.n_rows else 1, 8))
+    n_sweeps = int(np.clip(2e5 / problem.sweep_ns, 3 if problem.n_rows else 1, 8))
     temperatures, rates, share = [], [], 1.0
     while len(rates) < 64 and share > 1e-4:
-        population.sweep(temperature, n_sweeps, 0.1 * share)
-        rates.append(population.sweep(temperature, n_sweeps, 0.1 * share))
+        population.sweep(temperature, n_sweeps, _TRIAL_VIOLATION * share)
+        rates.append(population.sweep(temperature, n_sweeps, _TRIAL_VIOLATION * share))
         temperatures.append(temperature)
         share = rates[-1] / (max(rates) or 1.0)
         temperature *= 0.7 if share < 0.5 else 0.5
@@ -108,12 +117,14 @@ def anneal(problem: Problem, acceptance: Acceptance, n_sweeps: int, effort: Effo
     knots = _HOTTEST, effort.between(*_HOT), _COLD, 0.0
     activity = np.interp((np.arange(n_levels) + 0.5) / n_levels, _PROGRESS, knots)
     temperatures = np.exp(np.interp(activity, acceptance.activity, acceptance.log_temperatures))
-    selection, violation = effort.between(*_SELECTION), effort.between(*_VIOLATION)
+    selection = effort.between(*_SELECTION)
+    violations = effort.between(*_VIOLATION) * activity**2
     rate = min(max(10 / n_sweeps, 0.005), 0.2)
     population = _Population(problem, effort, temperatures[0], rate)
     counts = np.diff(np.arange(n_levels + 1) * n_sweeps // n_levels).tolist()
     for level in range(n_levels - 1):
-        population.sweep(temperatures[level], counts[level], violation * activity[level] ** 2)
-        population.resample(selection * (1 / temperatures[level + 1] - 1 / temperatures[level]))
+        population.sweep(temperatures[level], counts[level], violations[level])
+        if counts[level] >= _LEAST_SWEEPS:
+            population.resample(selection * (1 / temperatures[level + 1] - 1 / temperatures[level]))
     population.sweep(0.0, counts[-1], 0.0)
     return population.lowest()

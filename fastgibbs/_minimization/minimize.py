@@ -86,7 +86,7 @@ def minimize(
     -----
     RuntimeWarning
         If no feasible state was found, in which case the result has the least violation; if the
-        target was missed; or if time ran out before the first run ended.
+        target was missed; or if time ran out before the search began.
 
     Raises
     ------
@@ -131,9 +131,10 @@ def minimize(
         if searching:
             budget = Budget(sweeps, began + seconds, interrupt)
             best = problem.judge(spins)
+            known = None if init is None else best
             with (
                 progress_bar(100, "minimizing", "%", progress) as bar,
-                closing(search(problem, best, seed, budget, threads, executor)) as runs,
+                closing(search(problem, known, seed, budget, threads, executor)) as runs,
             ):
                 for count, found in runs:
                     record.n_sweeps += count
@@ -159,7 +160,7 @@ def minimize(
     if interrupt.requested:
         raise Interrupted(result)
     if searching and not result.n_sweeps:
-        _warn(f"time_limit={seconds:g} ended before the first run; this is the starting state")
+        _warn(f"time_limit={seconds:g} ended before the first sweeps; this is the starting state")
     if not result.feasible:
         _warn(_why_infeasible(result, rows, n_rows, held, low_value(model)))
     elif result.reached_target is False:
@@ -232,7 +233,8 @@ def _why_infeasible(
             f"the best breaks {name_rows(broken, n_rows)}. "
             "The constraints may contradict each other, or the search may need more time"
         )
-    return f"found no feasible state: {cause}. The result has the least violation, {result.violation:g}"
+    least = f"The result has the least violation, {result.violation:g}"
+    return f"found no feasible state: {cause}. {least}"
 
 
 def _warn(message: str) -> None:

@@ -33,10 +33,12 @@ class Problem:
         self.layout = make_layout(as_sparse(couplings), field, self.limits)
         # Rough times. They size the pieces of work, which must not depend on a clock.
         entries = constraints.matrix.nnz
-        self.sweep_ns = 50 + 3 * self.n_units + couplings.nnz + 12 * entries + 25 * self.n_rows
+        in_floats = self.layout.starts[-1] - self.layout.starts[self.layout.int16_end]
+        self.sweep_ns = 50 + 3 * self.n_units + couplings.nnz + int(in_floats) + 20 * entries
         row_length = entries / max(self.n_rows, 1)
         per_unit = (couplings.nnz + 2 * entries * (row_length + 5)) / max(self.n_units, 1)
-        self.move_ns = 30 + (1 if self.n_rows else 0.3) * self.n_units + per_unit
+        scan = 1.0 if self.n_rows or self.n_units > 30_000 else 0.3  # beyond that, out of the cache
+        self.move_ns = 30 + scan * self.n_units + per_unit
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Problem, (self.couplings, self.field, self.constraints)

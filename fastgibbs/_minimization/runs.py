@@ -34,7 +34,7 @@ class Plan(NamedTuple):
     tabu_share: float  # of the time
     acceptance: Acceptance
     mates: list[list[np.ndarray]]  # for each crossover in turn
-    best: Candidate
+    best: Candidate | None  # of the earlier runs and the user
 
 
 class Outcome(NamedTuple):
@@ -50,15 +50,15 @@ class Planner:
     """Plans runs from the outcomes of earlier ones."""
 
     def __init__(
-        self, problem: Problem, acceptance: Acceptance, start: Candidate, seed: int
+        self, problem: Problem, acceptance: Acceptance, init: Candidate | None, seed: int
     ) -> None:
-        self._acceptance, self._best, self._seed = acceptance, start, seed
+        self._acceptance, self._best, self._seed = acceptance, init, seed
         self._first_sweeps = int(np.clip(1e6 / problem.sweep_ns, 8, _STEP))
         self._states: list[deque[np.ndarray]] = [
             deque(maxlen=_REMEMBERED) for _ in range(_GENERATIONS)
         ]
         self._least_tabu = _LEAST_TABU_WITH_CONSTRAINTS if problem.n_rows else _LEAST_TABU
-        self._tabu_share = 0.25
+        self._tabu_share = 0.25 if problem.move_ns < 1000 else self._least_tabu
         self._energies: deque[float] = deque(maxlen=4)
         self._waiting: deque[Outcome] = deque()
         self._n_planned = self._n_used = 0
@@ -88,7 +88,7 @@ class Planner:
         self._n_used += 1
         for states, candidate in zip(self._states, outcome.generations, strict=True):
             states.append(candidate.spins)
-        if outcome.best.rank <= self._best.rank:
+        if self._best is None or outcome.best.rank <= self._best.rank:
             self._best = outcome.best
         # Tabu search earns its time if it wins more than one run differs from the next.
         self._energies.append(outcome.generations[0].energy)
@@ -106,15 +106,16 @@ def run(problem: Problem, plan: Plan, seconds: float, stop: Stop) -> Outcome | N
         for mates in plan.mates:
             generations.append(current)
             current = _cross(problem, current, mates, plan, effort)
-        better, other = sorted([current, plan.best], key=lambda candidate: candidate.rank)
-        best = _cross(problem, better, [other.spins], plan, effort)
+        finalists = [current] if plan.best is None else [current, plan.best]
+        better, *others = sorted(finalists, key=lambda candidate: candidate.rank)
+        best = _cross(problem, better, [other.spins for other in others], plan, effort)
     except Abandoned:
         return None
     return Outcome(plan.n_sweeps, generations, best, gain)
 
 
 def _solve(problem: Problem, plan: Plan, effort: Effort) -> tuple[Candidate, Candidate]:
-    """Return the annealed state, quickly repaired, and the best that tabu search finds from there."""
+    """Return the annealed state, quickly repaired, and the best that tabu search then finds."""
     n_sweeps = max(1, round(plan.n_sweeps * (1 - plan.tabu_share)))
     annealed = problem.judge(anneal(problem, plan.acceptance, n_sweeps, effort))
     n_moves = int(plan.n_sweeps * plan.tabu_share * problem.sweep_ns / problem.move_ns)

@@ -16,7 +16,7 @@ from scipy import sparse
 from fastgibbs._checks import derive_seed
 from fastgibbs._interrupt import Stop
 from fastgibbs._kernels.base.threads import thread_limit
-from fastgibbs._minimization.annealing import anneal, measure_acceptance
+from fastgibbs._minimization.annealing import anneal, measure_acceptance, quench
 from fastgibbs._minimization.constraints import check_constraints
 from fastgibbs._minimization.effort import Abandoned, Effort
 from fastgibbs._minimization.problem import Candidate, Problem, shared_blocks
@@ -24,6 +24,7 @@ from fastgibbs._minimization.runs import Outcome, Plan, Planner, run
 from fastgibbs._minimization.walks import tabu_search, try_all_states
 
 _MOST_TO_ENUMERATE = 20  # units
+_QUENCH_SWEEPS = 2
 _THREAD_NS = 4e6  # shorter runs spend most of their time in Python, where threads take turns
 _UNKNOWN_WORKERS = 32
 
@@ -52,7 +53,7 @@ def compile_kernels() -> None:
 
 def search(
     problem: Problem,
-    start: Candidate,
+    init: Candidate | None,
     seed: int,
     budget: Budget,
     threads: int | None,
@@ -60,12 +61,17 @@ def search(
 ) -> Iterator[tuple[int, Candidate]]:
     """Yield the sweeps and the best state of each run, in order, until the budget is spent.
 
-    A small problem ends after one run, by a walk through all states that counts as one sweep.
+    A quench comes first, so that even a large problem soon has an answer. A small problem ends
+    after one run, by a walk through all states that counts as one sweep.
     """
     effort = Effort(derive_seed(seed, "acceptance"), budget.seconds_left(), budget.interrupt)
     sweeps_left = budget.n_sweeps
     with suppress(Abandoned), _Workers(problem, budget, threads, executor) as workers:
-        planner = Planner(problem, measure_acceptance(problem, effort), start, seed)
+        count = int(min(_QUENCH_SWEEPS, sweeps_left))
+        yield count, problem.judge(quench(problem, count, effort))
+        if not (sweeps_left := sweeps_left - count):
+            return
+        planner = Planner(problem, measure_acceptance(problem, effort), init, seed)
         while True:
             while sweeps_left and workers.have_room() and (plan := planner.plan(sweeps_left)):
                 sweeps_left -= plan.n_sweeps

@@ -40,7 +40,8 @@ def tabu_search(problem: Problem, start: Candidate, n_moves: int, effort: Effort
     """Return the best state on a walk from `start`, with settings drawn anew for each stretch."""
     walker, n = _Walker(problem, start), problem.n_units
     typical = np.abs(walker.walk.fields[:n]).mean() or 1.0
-    weight = typical * (3.0 if start.violation else effort.between(0.02, 3.0))
+    laxest = min(0.03 * max(problem.n_rows, 1), 1.0)  # many lax rows would never all be met at once
+    weight = typical * (3.0 if start.violation else effort.between(laxest, 3.0))
     weights, multipliers = np.full(problem.n_rows, weight), np.zeros(problem.n_rows)
     at_once = int(max(1, min(SLICE_NS / problem.move_ns, max(200, n_moves / 8))))
     for done in range(0, n_moves, at_once):
@@ -49,7 +50,7 @@ def tabu_search(problem: Problem, start: Candidate, n_moves: int, effort: Effort
         parts = np.zeros(len(problem.limits.by_row.values))
         memory = Memory(np.zeros(len(penalties)), penalties, parts, weights, multipliers)
         tenure = int(effort.between(min(4, 1 + n / 4), 1 + min(n / 2, 20 + n / 10)))
-        count, urgency = min(at_once, n_moves - done), effort.between(0.05, 1.0)
+        count, urgency = min(at_once, n_moves - done), effort.between(laxest, 1.0)
         make_moves(*walker.arguments(), memory, count, tenure, urgency, effort.kernel_seed())
     return walker.best()
 

@@ -45,19 +45,14 @@ def _check_neighbours(content: bytes) -> None:
     if {header["itype"], header["ntype"]} - {"int32", "int64", "uint32", "uint64"}:
         raise ValueError("its indices are not integers")
     bias = np.dtype(header["dtype"])
-    starts = np.frombuffer(
-        content, f"{header['ntype']},{bias}", n_variables, stream.tell() + bias.itemsize
-    )
-    at = stream.tell() + bias.itemsize + starts.nbytes
-    neighbours = np.frombuffer(content, f"{header['itype']},{bias}", 2 * n_pairs, at)["f0"]
-    degrees = np.diff(starts["f0"].astype(np.int64), append=2 * n_pairs)
-    owners = (
-        np.repeat(np.arange(n_variables), degrees)
-        if (degrees >= 0).all() and degrees.sum() == 2 * n_pairs
-        else None
-    )
+    at = stream.tell() + bias.itemsize  # past the offset
+    starts = np.frombuffer(content, f"{header['ntype']},{bias}", n_variables, at)
+    pairs = np.frombuffer(content, f"{header['itype']},{bias}", 2 * n_pairs, at + starts.nbytes)
+    degrees, neighbours = np.diff(starts["f0"].astype(np.int64), append=len(pairs)), pairs["f0"]
     if (
-        owners is None
-        or ((neighbours < 0) | (neighbours >= n_variables) | (neighbours == owners)).any()
+        (degrees < 0).any()
+        or degrees.sum() != 2 * n_pairs
+        or ((neighbours < 0) | (neighbours >= n_variables)).any()
+        or (neighbours == np.repeat(np.arange(n_variables), degrees)).any()
     ):
         raise ValueError("a variable's neighbours are out of range")

@@ -8,20 +8,27 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+from scipy import sparse
+
 from fastgibbs._checks import check_count
+from fastgibbs._models import BoltzmannMachine, Ising, Model
+from fastgibbs._models.qubo import qubo_terms
 from fastgibbs._readers.bqm import BQM_MAGIC, read_bqm
-from fastgibbs._readers.maxcut import read_dimacs, read_edge_list
+from fastgibbs._readers.matrix_market import is_matrix_market, read_matrix_market
+from fastgibbs._readers.maxcut import read_adjacency, read_dimacs, read_edge_list
 from fastgibbs._readers.pairs import Labelled, LoopError, pair_rows, whole_numbers
 from fastgibbs._readers.qubo import read_biqmac, read_or_library, read_qbsolv, read_terms
 from fastgibbs._readers.text import Line, read_lines, without_comments
-from fastgibbs._readers.uai import read_uai
+from fastgibbs._readers.uai import is_uai, read_uai
 from fastgibbs._storage.archive import read_archive
 from fastgibbs._storage.codecs import model_from_arrays, snapshot_from_arrays
 from fastgibbs._storage.streams import ZIP_MAGIC, PathLike, reading
 
 FORMATS = "maxcut", "gset", "edges", "biqmac", "qubo", "ising"
 _FIRST_LINES = 1000  # room for a long preamble of comments
-_COMMENT = re.compile(r"\s*([#%]|c(\s|-|$))", re.IGNORECASE)
+_C_COMMENT = re.compile(r"\s*c(?!\w)", re.IGNORECASE)
+_TAG = re.compile(r"\s*[#%]\w[^\s,;]*[\s,;]+[^\s,;]+([\s,;]+[-+.\d]+)?\s*$")
 _VARTYPE = re.compile(r"\s*#.*?vartype\s*[:=]\s*(SPIN|BINARY)", re.IGNORECASE)
 _PROBLEM = re.compile(r"\s*p\s+(qubo|edges?|col)\s+\S+\s+\d", re.IGNORECASE)
 
@@ -84,34 +91,36 @@ def read_model(
     with reading(path) as (stream, start):
         if start.startswith((ZIP_MAGIC, BQM_MAGIC)):
             _refuse_options("a binary file", format=format, problem=problem)
-            found = (
-                read_bqm(stream.read()) if start == BQM_MAGIC else (_read_ours(stream, start), None)
-            )
+            found = _read_binary(stream, start)
         else:
             found = _read_text(read_lines(stream), format, problem, suffix)
     return found if return_labels else found[0]
 
 
-def _read_ours(stream: IO[bytes], start: bytes) -> Any:
+def _read_binary(stream: IO[bytes], start: bytes) -> Labelled:
+    if start == BQM_MAGIC:
+        return read_bqm(stream.read())
     content, arrays = read_archive(stream, start)
     if content["class"] == "Chains":
-        return snapshot_from_arrays(content, arrays).model
-    return model_from_arrays(content, arrays)
+        return snapshot_from_arrays(content, arrays).model, None
+    return model_from_arrays(content, arrays), None
 
 
 def _read_text(
     rest: Iterator[Line], format: str | None, problem: int | None, suffix: str
 ) -> Labelled:
     top = list(itertools.islice(rest, _FIRST_LINES))
+    if is_matrix_market(top):
+        _refuse_options("a MatrixMarket file", problem=problem)
+        return _matrix_as_model(read_matrix_market(itertools.chain(top, rest)), format), None
     lines = without_comments(itertools.chain(top, rest))
-    statements = [line for line in top if not _COMMENT.match(line[1])]
-    first = statements[0][1] if statements else ""
-    numbers = (cells for _, cells in pair_rows(statements[:25]) if whole_numbers(cells[:1]))
-    shape = [len(cells) for cells in itertools.islice(numbers, 3)]
-    if first.lstrip().upper().startswith(("MARKOV", "BAYES")):
-        _refuse_options("a UAI file", format=format, problem=problem)
+    if format is None and problem is None and is_uai(top):
         return read_uai(lines), None
-    if shape == [1, 2, 3] and format is None:
+    statements = list(without_comments(line for line in top if not _C_COMMENT.match(line[1])))
+    first = statements[0][1] if statements else ""
+    numbers = (cells for _, cells in pair_rows(statements[:25]) if whole_numbers(cells))
+    shape = [len(cells) for cells in itertools.islice(numbers, 2)]
+    if shape == [1, 2] and format is None:
         return read_or_library(lines, problem)
     _refuse_options("this file", problem=problem)
     if kind := _PROBLEM.match(first):
@@ -131,7 +140,33 @@ def _read_text(
     if format in ("qubo", "ising"):
         return read_terms(lines, spins=format == "ising")
     counted = {"gset": True, "edges": False}.get(format or "")
-    return read_edge_list(lines, counted, loops=format is not None)
+    model, labels = read_edge_list(lines, counted, loops=format is not None)
+    for line, text in top if labels and isinstance(labels[0], str) else ():
+        if _TAG.match(text):
+            raise ValueError(
+                f"line {line} may be a comment, or an edge of a node whose name starts with "
+                f"{text.lstrip()[0]}; put a space after that sign, or the name in quotes"
+            )
+    return model, labels
+
+
+def _matrix_as_model(matrix: Any, format: str | None) -> Model:
+    """Take a MatrixMarket matrix for a QUBO or for a graph."""
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"a model's matrix must be square, and this has the shape {matrix.shape}")
+    values = matrix.data if sparse.issparse(matrix) else matrix[matrix != 0]
+    if not np.isfinite(values).all():
+        raise ValueError("the matrix holds NaN or infinity; replace those entries with numbers")
+    if format == "maxcut" or (format is None and (values == 1).all()):
+        return read_adjacency(matrix)
+    if format == "ising":
+        return Ising(*qubo_terms(matrix))
+    if format == "qubo" or (format is None and matrix.diagonal().any()):
+        return BoltzmannMachine.from_qubo(matrix)
+    raise ValueError(
+        "the matrix may be a graph's or a QUBO's; pass format='maxcut' for a graph, "
+        "format='qubo' for x'Qx over 0/1, or format='ising' for spins"
+    )
 
 
 def _read_by_suffix(lines: list[Line], suffix: str, counted: bool) -> Labelled:

@@ -130,7 +130,8 @@ def labelled(pairs: Pairs) -> Pairs:
     for k, name in enumerate(pairs.names):
         if (whole := whole_numbers([name])) is None:
             raise ValueError(
-                f"line {pairs.line_with(k)} has node {name}; nodes are names, or whole numbers from 0"
+                f"line {pairs.line_with(k)} has node {name}; "
+                "nodes are names, or whole numbers from 0"
             )
         numbers.append(
             int(name) if name.isdecimal() else whole[0]

@@ -73,11 +73,13 @@ def read_terms(lines: Iterable[Line], spins: bool) -> Labelled:
 
 
 def _below_titles(lines: Iterable[Line]) -> Iterator[Row]:
-    """Return the rows from the first that ends in a number and is not a title."""
+    """Return the rows from the first that is neither a title nor the columns' names."""
 
     def is_title(row: Row) -> bool:
         numbers = [parse_number(cell) for cell in row[1]]
-        return numbers[-1] is None and numbers[0] is None or (None in numbers and len(numbers) != 3)
+        return (numbers[0] is None and numbers[-1] is None) or (
+            None in numbers and len(numbers) != 3
+        )
 
     return itertools.dropwhile(is_title, pair_rows(lines))
 

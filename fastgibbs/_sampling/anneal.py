@@ -114,11 +114,11 @@ def anneal(
             schedule = default_betas(first, count_stages(n_sweeps), threads, stop)
         for stage in stages(schedule, n_sweeps, chains.sweeps_per_slice, by_stage=betas is None):
             for beta, count in stage:
+                if stop.requested:
+                    break
                 chains.engine.set_betas(beta)
                 chains.advance(count)
                 bar.update(count)
-                if stop.requested:
-                    break
             energies = chains.engine.energies()
             if (better := energies < lowest).any():
                 best[better], lowest[better] = chains.packed()[better], energies[better]

@@ -88,7 +88,7 @@ def default_betas(first: Snapshot, n_levels: int, threads: int | None, stop: Sto
 
 
 def _flip_rates(first: Snapshot, betas: np.ndarray, threads: int | None, stop: Stop) -> np.ndarray:
-    """Cool trial chains quickly, under the same clamps, and count one sweep's flips at each beta."""
+    """Cool trial chains quickly, under the same clamps, and count a sweep's flips at each beta."""
     model, arrays = first.model, first.arrays
     n_chains = 64 if model.n_units < 10_000 else min(first.n_chains, 64)
     rows = np.arange(n_chains) % first.n_chains
@@ -99,11 +99,13 @@ def _flip_rates(first: Snapshot, betas: np.ndarray, threads: int | None, stop: S
     rates = np.zeros(len(betas))
     for k, beta in enumerate(betas):
         chains.engine.set_betas(beta)
-        chains.advance(2)
-        before = chains.packed()
-        chains.advance(1)
+        for _ in range(3):
+            if stop.requested:
+                return rates
+            before = chains.packed()
+            chains.advance(1)
         rates[k] = np.bitwise_count(before ^ chains.packed()).sum()
-        if stop.requested or not rates[k]:
+        if not rates[k]:
             break
     return rates
 

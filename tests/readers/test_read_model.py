@@ -67,6 +67,9 @@ def test_the_weight_of_a_state_is_the_product_of_its_factors(read, data, n):
         lambda text: text.replace(" ", "\t").strip(),
         lambda text: "# made in 2024\n" + text.lower(),
         lambda text: text.replace("0.5", "5E-1"),
+        lambda text: text.replace(" ", "\t").replace("\t", " ", 1),
+        lambda text: text.replace(" ", "\t", 1),
+        lambda text: "c made in 2024\n" + text,
         lambda text: gzip.compress(text.encode()),
     ],
 )
@@ -86,7 +89,7 @@ def test_an_edge_list_from_a_spreadsheet(read):
     ("content", "message"),
     [
         ("\n", "starts with MARKOV"),
-        ("0,1,1\n1,0,1\n", "starts with MARKOV"),
+        ("0,1,1,0\n1,0,1,1\n", "starts with MARKOV"),
         (GRAPH.replace("4 3", "4 4"), "claims 4 edges, and the file holds 3"),
         (GRAPH.replace("4 3", "4 2"), "claims 2 edges, and the file holds 3"),
         (GRAPH.replace("4 3", "4000000000000 3"), "claims 4,000,000,000,000 nodes"),
@@ -97,7 +100,7 @@ def test_an_edge_list_from_a_spreadsheet(read):
         (GRAPH.replace("1 2 1", "2 3 1"), "lines 2 and 3 both join nodes 2 and 3"),
         (GRAPH.replace("1 2 1", "1 2"), "line 2 is '1 2'"),
         (GRAPH.replace("1 2 1", "1 2 nan"), "line 2 is '1 2 nan'"),
-        (GRAPH.replace("1 2 1", "1.5 2 1"), "line 2 is"),
+        (GRAPH.replace("1 2 1", "1.5 2 1"), "line 2 has node 1.5"),
         ("4,3\n1,2,1\n3,2,-2\n1,,4,5\n", "line 4 is"),
         (NETWORK.replace("MARKOV", "BAYES"), "only MARKOV"),
         (NETWORK.replace("2 2\n", "2 3\n"), "line 3: variable 1 has 3 values"),

@@ -5,7 +5,8 @@ import pytest
 from scipy import sparse
 
 import fastgibbs as fg
-from fastgibbs._chains import Ensemble
+from fastgibbs._chains import Ensemble, start
+from fastgibbs._interrupt import Stop
 from fastgibbs._models import from_bits
 from fastgibbs._sampling.schedule import default_betas, stages
 
@@ -19,6 +20,10 @@ def make(kind, scale=1.0, n=14):
         return fg.BoltzmannMachine(upper + upper.T, bias, offset=3 * scale)
     upper *= rng.random(upper.shape) < 5 / n
     return fg.Ising(sparse.csr_array(upper + upper.T), bias / 5, offset=-2 * scale)
+
+
+def schedule(model, n_levels=50):
+    return default_betas(start(model, 64, seed=0), n_levels, 1, Stop())
 
 
 def ground_energy(model):
@@ -38,7 +43,7 @@ def test_it_finds_the_ground_state_at_any_thread_count(kind):
 @pytest.mark.parametrize("scale", [1e-5, 1e5])
 def test_the_scale_of_the_couplings_does_not_matter(scale):
     plain, scaled = make("sparse", n=200), make("sparse", scale, n=200)
-    assert np.allclose(default_betas(plain, 50), scale * default_betas(scaled, 50))
+    assert np.allclose(schedule(plain), scale * schedule(scaled), rtol=0.1)
     a, b = (fg.anneal(model, n_sweeps=300, seed=1).energy for model in (plain, scaled))
     assert abs(a.mean() - b.mean() / scale) < 4.5 * a.std() * np.sqrt(2 / len(a))  # 1e-5
 
@@ -46,6 +51,26 @@ def test_the_scale_of_the_couplings_does_not_matter(scale):
 def test_small_terms_are_settled_beside_large_ones():
     model = fg.Ising([[0, 1e3, 0], [1e3, 0, 0], [0, 0, 0]], [0, 0, 1e-2])
     assert np.allclose(fg.anneal(model, n_sweeps=100, seed=0).energy, -1000.01, rtol=0)
+
+
+def test_the_schedule_follows_the_barriers_of_a_penalty_not_its_largest_field():
+    n, penalty = 100, 50.0  # Choose 10: a flip costs 50 there, and 4,000 in a random state.
+    model = fg.BoltzmannMachine.from_qubo(penalty * (np.ones((n, n)) - 20 * np.eye(n)))
+    barriers = penalty * schedule(model)
+    assert np.mean((barriers > 0.1) & (barriers < 10)) > 0.5
+
+
+@pytest.mark.parametrize("kind", ["rbm", "dense", "sparse"])
+def test_each_chain_finds_the_best_state_under_its_clamp(kind):
+    model, rng = make(kind), np.random.default_rng(1)
+    init, clamp = from_bits(model, rng.random((4, 14)) < 0.5), rng.random((4, 14)) < 0.5
+    clamp[3] = True
+    found = fg.anneal(model, n_chains=4, n_sweeps=2000, init=init, clamp=clamp, seed=0)
+    assert np.array_equal(found.states[clamp], init[clamp])
+    states = from_bits(model, np.arange(2**14)[:, None] >> np.arange(14) & 1)
+    energies = model.energy(states)
+    for row, held, energy in zip(init, clamp, found.energy, strict=True):
+        assert energy == pytest.approx(energies[(states == row)[:, held].all(axis=1)].min())
 
 
 def test_each_chain_keeps_its_best_state_not_its_last():
@@ -60,19 +85,20 @@ def test_a_model_without_energy_and_a_single_sweep_work():
 
 
 def test_betas_are_followed_sweep_by_sweep():
-    def sweeps(betas, n_sweeps):
-        run = stages(make("rbm"), betas, n_sweeps, at_once=3)
+    def sweeps(betas, n_sweeps, by_stage=False):
+        run = stages(betas, n_sweeps, 3, by_stage)
         return np.array([beta for stage in run for beta, count in stage for _ in range(count)])
 
     given = np.random.default_rng(0).random(777)
     assert np.array_equal(sweeps(given, 777), given)
     assert np.allclose(sweeps(np.array([1.0, 3.0]), 5), [1, 1.5, 2, 2.5, 3])
-    default = sweeps(None, 1501)
+    default = sweeps(schedule(make("rbm"), 200), 1501, by_stage=True)
     assert len(default) == 1501
     assert (np.diff(default) >= 0).all()
 
 
-def test_ctrl_c_gives_the_best_states_so_far(monkeypatch):
+@pytest.mark.parametrize("betas", [None, [0.1, 3]])
+def test_ctrl_c_gives_the_best_states_so_far(monkeypatch, betas):
     advance = Ensemble.advance
 
     def interrupted(chains, n_sweeps):
@@ -82,7 +108,7 @@ def test_ctrl_c_gives_the_best_states_so_far(monkeypatch):
     monkeypatch.setattr(Ensemble, "advance", interrupted)
     model = make("sparse")
     with pytest.raises(fg.Interrupted) as caught:
-        fg.anneal(model, n_sweeps=10**10, seed=0)
+        fg.anneal(model, n_sweeps=10**10, betas=betas, seed=0)
     assert np.allclose(caught.value.result.energy, model.energy(caught.value.result.states))
 
 

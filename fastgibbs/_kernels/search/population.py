@@ -13,6 +13,7 @@ times the squared distance of `sum + shift` from its bounds, and `stiffness * sh
 multiplier.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,7 @@ REPLICAS = 64
 _WINDOW_BITS = 12
 N_VARIATES = 2**_WINDOW_BITS + REPLICAS
 _MULTIPLIER, _INCREMENT = np.uint64(6364136223846793005), np.uint64(1442695040888963407)  # MMIX
+_TILE = 16  # positions
 _MULTIPLIER_RATE = 0.1
 _LEAST_STIFFNESS = 0.5  # times the temperature
 _MOST_STIFFNESS = 1e12
@@ -72,11 +74,8 @@ def _field(layout: Layout, weights: Any, base: Any, words: Any, position: int, d
 
 
 @inline
-def _decide(cost: Any, thresholds: np.ndarray, random: Any) -> tuple[Any, Any]:
-    """Return the replicas that flip, and those among them that go uphill."""
-    window = load(pointer(thresholds, 0), random >> np.uint64(64 - _WINDOW_BITS), REPLICAS)
-    flips = ~to_bits(cost > window)
-    return flips, flips & to_bits(cost > 0)
+def _window(thresholds: np.ndarray, random: Any) -> Any:
+    return load(pointer(thresholds, 0), random >> np.uint64(64 - _WINDOW_BITS), REPLICAS)
 
 
 @helper
@@ -90,9 +89,9 @@ def _sweep_whole(
         field = _field(layout, weights, base, words, position, dtype)
         unit, random = order[position], next_random(random)
         cost = select(from_bits(words[unit], REPLICAS), field, -field)
-        flips, rising = _decide(cost, thresholds, random)
+        flips = ~to_bits(cost > _window(thresholds, random))
         words[unit] ^= flips
-        uphill += count_ones(rising)
+        uphill += count_ones(flips & to_bits(cost > 0))
     return random, uphill
 
 
@@ -102,29 +101,47 @@ def _squared_distance(sums: Any, lower: float, upper: float) -> Any:
     return distance * distance
 
 
+@inline
+def _update_float(
+    layout: Layout, limits: Limits, penalties: Penalties, words: Any, position: int, window: Any
+) -> int:
+    weights, base = pointer(layout.weights, 0), pointer(layout.base, 0)
+    field, unit = _field(layout, weights, base, words, position, np.float32), layout.order[position]
+    spins = select(from_bits(words[unit], REPLICAS), splat(1, np.float32, REPLICAS), -1.0)
+    cost = field * spins
+    starts, rows, values = limits.by_unit
+    for k in range(starts[unit], starts[unit + 1]):
+        row = rows[k]
+        sums, shift = load(penalties.sums, (row, 0), REPLICAS), penalties.shift[row]
+        lower, upper = limits.lower[row] - shift, limits.upper[row] - shift
+        after = _squared_distance(sums - spins * (2 * values[k]), lower, upper)
+        cost += (after - _squared_distance(sums, lower, upper)) * (penalties.stiffness[row] / 2)
+    flips = ~to_bits(cost > window)
+    words[unit] ^= flips
+    if flips:
+        _add_to_sums(limits, penalties, unit, select(from_bits(flips, REPLICAS), spins * -2, 0))
+    # Penalties adapt, so flips that are uphill by them alone go on at any temperature.
+    return count_ones(flips & to_bits(cost > 0) & to_bits(field * spins > 0))
+
+
 @helper
 def _sweep_floats(
     layout: Layout, limits: Limits, penalties: Penalties, words: Any, thresholds: Any, random: Any
 ) -> tuple[Any, int]:
-    weights, base = pointer(layout.weights, 0), pointer(layout.base, 0)
-    starts, rows, values = limits.by_unit
-    uphill = 0
-    for position in range(layout.int16_end, len(layout.order)):
-        field = _field(layout, weights, base, words, position, np.float32)
-        unit, random = layout.order[position], next_random(random)
-        spins = select(from_bits(words[unit], REPLICAS), splat(1, np.float32, REPLICAS), -1.0)
-        cost = field * spins
-        for k in range(starts[unit], starts[unit + 1]):
-            row = rows[k]
-            sums, shift = load(penalties.sums, (row, 0), REPLICAS), penalties.shift[row]
-            lower, upper = limits.lower[row] - shift, limits.upper[row] - shift
-            after = _squared_distance(sums - spins * (2 * values[k]), lower, upper)
-            cost += (after - _squared_distance(sums, lower, upper)) * (penalties.stiffness[row] / 2)
-        flips, rising = _decide(cost, thresholds, random)
-        words[unit] ^= flips
-        uphill += count_ones(rising & ~to_bits(field == 0.0))  # flips without a field never freeze
-        if flips:
-            _add_to_sums(limits, penalties, unit, select(from_bits(flips, REPLICAS), spins * -2, 0))
+    first, end = layout.int16_end, len(layout.order)
+    n_tiles, stride, uphill = (end - first + _TILE - 1) // _TILE, 1, 0
+    # A stiff constraint lets units trade places only with those visited next. In a fixed order that
+    # is slow diffusion, so each sweep goes through the tiles with a stride of its own.
+    if len(limits.lower) and n_tiles:
+        stride = np.int64(random >> np.uint64(32)) * n_tiles >> 32
+        while math.gcd(stride, n_tiles) != 1:
+            stride += 1
+    for tile in range(n_tiles):
+        start = first + tile * stride % n_tiles * _TILE
+        for position in range(start, min(start + _TILE, end)):
+            random = next_random(random)
+            window = _window(thresholds, random)
+            uphill += _update_float(layout, limits, penalties, words, position, window)
     return random, uphill
 
 
