@@ -18,6 +18,13 @@ BEST_CUTS = {
 BEST_QUBOS = {"bqp250-1": -45607, "bqp500-1": -116586}
 BEST_PROFITS = {"jeu_100_25_1": 18558, "jeu_200_50_1": 372097, "jeu_300_25_1": 29140}
 
+# The penalties at which a solver without constraints is tried.
+PENALTIES = {
+    "selection": [10, 30, 60, 100, 300],
+    "assignment": [15, 30, 60, 100, 300],
+    "bisection": [0.01, 0.03, 0.1, 0.3, 1],
+}
+
 
 @dataclass
 class Instance:

@@ -111,7 +111,7 @@ def anneal(
         progress_bar(n_sweeps, "annealing", "sweep", progress) as bar,
     ):
         if schedule is None:
-            schedule = default_betas(first, count_stages(n_sweeps), threads, stop)
+            schedule = default_betas(model, count_stages(n_sweeps), threads, first, stop)
         for stage in stages(schedule, n_sweeps, chains.sweeps_per_slice, by_stage=betas is None):
             for beta, count in stage:
                 if stop.requested:

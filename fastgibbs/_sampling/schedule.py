@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastgibbs._chains import Snapshot, resume, start
-from fastgibbs._checks import check_beta, derive_seed
+from fastgibbs._chains import Ensemble, Snapshot, resume, start
+from fastgibbs._checks import check_beta
 from fastgibbs._interrupt import Stop
 from fastgibbs._models import Model, low_value, matrix_of, parameters, unpack
 from fastgibbs._models.arrays import as_numbers
@@ -62,22 +62,28 @@ def stages(
             yield ((float(np.interp(sweep, knots, betas)), 1) for sweep in range(a, b))
 
 
-def default_betas(first: Snapshot, n_levels: int, threads: int | None, stop: Stop) -> np.ndarray:
+def default_betas(
+    model: Model,
+    n_levels: int,
+    threads: int | None = None,
+    first: Snapshot | None = None,
+    stop: Stop | None = None,
+) -> np.ndarray:
     """Return levels along which the square root of the rate of flips falls evenly.
 
     They run from where the chains still move freely to where they have all but frozen. A short
-    quench then freezes the smallest terms too.
+    quench then freezes the smallest terms too. The rate is measured under any clamps of `first`.
     """
-    mean, variance = field_moments(first.model)
+    mean, variance = field_moments(model)
     fields = np.sqrt(mean**2 + variance)
     if not fields.any():
         return np.ones(n_levels)
     hottest, weak = 0.5 / fields.max(), np.quantile(fields[fields > 0], 0.1)
-    frozen = np.log(1e3 * first.model.n_units) / _smallest_term(first.model)
+    frozen = np.log(1e3 * model.n_units) / _smallest_term(model)
     frozen = min(np.clip(frozen, 20 / weak, 1e7 / weak), 1e30)
     n_trials = int(np.clip(np.log(frozen / hottest) / np.log(_TRIAL_STEP), 2, _MOST_TRIALS))
     trials = np.geomspace(min(hottest, frozen), frozen, n_trials)
-    rates = _flip_rates(first, trials, threads, stop)
+    rates = _flip_rates(_trial_chains(model, first, threads), trials, stop or Stop())
     moving = np.minimum.accumulate(rates) - rates.min()  # units without a field never freeze
     activity = np.sqrt(moving / (moving[0] or 1.0))
     positions = np.linspace(1, 0, n_levels)[::-1]  # a single level is the coldest
@@ -87,15 +93,18 @@ def default_betas(first: Snapshot, n_levels: int, threads: int | None, stop: Sto
     return np.exp(logs + quench * (np.log(frozen) - logs))
 
 
-def _flip_rates(first: Snapshot, betas: np.ndarray, threads: int | None, stop: Stop) -> np.ndarray:
-    """Cool trial chains quickly, under the same clamps, and count a sweep's flips at each beta."""
-    model, arrays = first.model, first.arrays
-    n_chains = 64 if model.n_units < 10_000 else min(first.n_chains, 64)
-    rows = np.arange(n_chains) % first.n_chains
-    clamp = unpack(model, arrays["clamp"][rows]) > 0 if "clamp" in arrays else None
-    init = None if clamp is None else unpack(model, arrays["packed"][rows])
-    seed = derive_seed(first.seed, "schedule")
-    chains = resume(start(model, n_chains, init=init, clamp=clamp, beta=0.0, seed=seed), threads)
+def _trial_chains(model: Model, first: Snapshot | None, threads: int | None) -> Ensemble:
+    """Return chains of the default sampler. Their seed is fixed, so a model has one schedule."""
+    n_chains, init, clamp = 64, None, None
+    if first is not None and "clamp" in first.arrays:
+        rows = np.arange(n_chains) % first.n_chains
+        init = unpack(model, first.arrays["packed"][rows])
+        clamp = unpack(model, first.arrays["clamp"][rows]) > 0
+    return resume(start(model, n_chains, init=init, clamp=clamp, beta=0.0, seed=0), threads)
+
+
+def _flip_rates(chains: Ensemble, betas: np.ndarray, stop: Stop) -> np.ndarray:
+    """Cool chains quickly, and count a sweep's flips at each beta."""
     rates = np.zeros(len(betas))
     for k, beta in enumerate(betas):
         chains.engine.set_betas(beta)

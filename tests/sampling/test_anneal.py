@@ -5,8 +5,7 @@ import pytest
 from scipy import sparse
 
 import fastgibbs as fg
-from fastgibbs._chains import Ensemble, start
-from fastgibbs._interrupt import Stop
+from fastgibbs._chains import Ensemble
 from fastgibbs._models import from_bits
 from fastgibbs._sampling.schedule import default_betas, stages
 
@@ -20,10 +19,6 @@ def make(kind, scale=1.0, n=14):
         return fg.BoltzmannMachine(upper + upper.T, bias, offset=3 * scale)
     upper *= rng.random(upper.shape) < 5 / n
     return fg.Ising(sparse.csr_array(upper + upper.T), bias / 5, offset=-2 * scale)
-
-
-def schedule(model, n_levels=50):
-    return default_betas(start(model, 64, seed=0), n_levels, 1, Stop())
 
 
 def ground_energy(model):
@@ -43,7 +38,7 @@ def test_it_finds_the_ground_state_at_any_thread_count(kind):
 @pytest.mark.parametrize("scale", [1e-5, 1e5])
 def test_the_scale_of_the_couplings_does_not_matter(scale):
     plain, scaled = make("sparse", n=200), make("sparse", scale, n=200)
-    assert np.allclose(schedule(plain), scale * schedule(scaled), rtol=0.1)
+    assert np.allclose(default_betas(plain, 50), scale * default_betas(scaled, 50), rtol=0.1)
     a, b = (fg.anneal(model, n_sweeps=300, seed=1).energy for model in (plain, scaled))
     assert abs(a.mean() - b.mean() / scale) < 4.5 * a.std() * np.sqrt(2 / len(a))  # 1e-5
 
@@ -56,7 +51,7 @@ def test_small_terms_are_settled_beside_large_ones():
 def test_the_schedule_follows_the_barriers_of_a_penalty_not_its_largest_field():
     n, penalty = 100, 50.0  # Choose 10: a flip costs 50 there, and 4,000 in a random state.
     model = fg.BoltzmannMachine.from_qubo(penalty * (np.ones((n, n)) - 20 * np.eye(n)))
-    barriers = penalty * schedule(model)
+    barriers = penalty * default_betas(model, 50)
     assert np.mean((barriers > 0.1) & (barriers < 10)) > 0.5
 
 
@@ -92,7 +87,7 @@ def test_betas_are_followed_sweep_by_sweep():
     given = np.random.default_rng(0).random(777)
     assert np.array_equal(sweeps(given, 777), given)
     assert np.allclose(sweeps(np.array([1.0, 3.0]), 5), [1, 1.5, 2, 2.5, 3])
-    default = sweeps(schedule(make("rbm"), 200), 1501, by_stage=True)
+    default = sweeps(default_betas(make("rbm"), 200), 1501, by_stage=True)
     assert len(default) == 1501
     assert (np.diff(default) >= 0).all()
 
