@@ -96,16 +96,16 @@ def measure_acceptance(problem: Problem, effort: Effort) -> Acceptance:
     temperature = 2 * layout.quantum * max(float((sizes + np.abs(layout.own)).max()), 1.0)
     population = _Population(problem, effort, temperature, rate=0.2)
     n_sweeps = int(np.clip(2e5 / problem.sweep_ns, 3 if problem.n_rows else 1, 8))
-    temperatures, rates, share = [], [], 1.0
+    rates: list[float] = []
+    temperatures, share = [], 1.0
     while len(rates) < 64 and share > 1e-4:
         population.sweep(temperature, n_sweeps, _TRIAL_VIOLATION * share)
         rates.append(population.sweep(temperature, n_sweeps, _TRIAL_VIOLATION * share))
         temperatures.append(temperature)
         share = rates[-1] / (max(rates) or 1.0)
         temperature *= 0.7 if share < 0.5 else 0.5
-    falling = np.minimum.accumulate(
-        np.where(np.arange(len(rates)) < np.argmax(rates), max(rates), rates)
-    )
+    peak = int(np.argmax(rates))
+    falling = np.minimum.accumulate([rates[peak]] * peak + rates[peak:])
     falling = np.maximum(falling - 2 * falling[-1], 0)  # a multiplier can keep tied units moving
     activity = np.sqrt(falling / (falling[0] or 1.0))
     return Acceptance(np.log(temperatures[::-1]), activity[::-1])

@@ -16,7 +16,7 @@ from fastgibbs._checks import Seed, check_count, check_number, check_threads, re
 from fastgibbs._interrupt import Interrupted, deferred_interrupt
 from fastgibbs._minimization.constraints import Constraints, check_constraints, name_rows
 from fastgibbs._minimization.problem import Blocks, Problem
-from fastgibbs._minimization.result import Minimum, Record
+from fastgibbs._minimization.result import Minimum, Record, check_labels
 from fastgibbs._minimization.search import Budget, compile_kernels, search
 from fastgibbs._models import Model, check_model, low_value, unpack
 from fastgibbs._models.arrays import index_type
@@ -111,7 +111,7 @@ def minimize(
     seconds = math.inf if time_limit is None else check_number(time_limit, "time_limit", 0.0)
     sweeps = math.inf if n_sweeps is None else check_count(n_sweeps, "n_sweeps", 0)
     target = None if target is None else check_number(target, "target")
-    names = _check_labels(labels, model.n_units)
+    names = None if labels is None else check_labels(labels, model.n_units)
     rows, n_rows = check_constraints(constraints, model.n_units, low_value(model))
     spins, held = _first_state(model, init, clamp, seed)
     paused = time.monotonic()
@@ -168,16 +168,6 @@ def minimize(
     return result
 
 
-def _check_labels(labels: Iterable[Hashable] | None, n_units: int) -> list[Hashable] | None:
-    names = None if labels is None else list(labels)
-    if names is not None and not len(names) == len(set(names)) == n_units:
-        raise ValueError(
-            f"labels must give each of the {n_units} units a name of its own, "
-            f"got {len(names)} of which {len(set(names))} differ"
-        )
-    return names
-
-
 def _first_state(model: Model, init: Any, clamp: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the spins to begin with, and which of them are held."""
     arrays = start(model, 1, init=init, clamp=clamp, seed=seed).arrays
@@ -206,7 +196,7 @@ def _as_problem(model: Model, constraints: Constraints) -> Problem:
 def _csr(matrix: np.ndarray) -> Any:
     """Copy a dense matrix, zeros included, which is quicker than SciPy's search for the others."""
     n = len(matrix)
-    steps = np.arange(n + 1, dtype=index_type(n * n))
+    steps: np.ndarray = np.arange(n + 1, dtype=index_type(n * n))
     return sparse.csr_array((matrix.flatten(), np.tile(steps[:n], n), n * steps), shape=(n, n))
 
 

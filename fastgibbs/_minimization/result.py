@@ -1,7 +1,7 @@
 """What `minimize` returns, and the record of its best state while it runs."""
 
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -57,6 +57,17 @@ class Minimum:
         {'tea': 0, 'coffee': 1}
         """
         return dict(zip(self.labels or range(len(self.state)), self.state.tolist(), strict=True))
+
+
+def check_labels(labels: Iterable[Hashable], n_units: int) -> list[Hashable]:
+    """Return the names of the units as a list."""
+    names = list(labels)
+    if not len(names) == len(set(names)) == n_units:
+        raise ValueError(
+            f"labels must give each of the {n_units} units a name of its own, "
+            f"got {len(names)} of which {len(set(names))} differ"
+        )
+    return names
 
 
 class Record:

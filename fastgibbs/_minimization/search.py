@@ -4,7 +4,7 @@ import functools
 import math
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent import futures
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -58,7 +58,7 @@ def search(
     budget: Budget,
     threads: int | None,
     executor: Any,
-) -> Iterator[tuple[int, Candidate]]:
+) -> Generator[tuple[int, Candidate]]:
     """Yield the sweeps and the best state of each run, in order, until the budget is spent.
 
     A quench comes first, so that even a large problem soon has an answer. A small problem ends

@@ -48,7 +48,8 @@ def _check_neighbours(content: bytes) -> None:
     at = stream.tell() + bias.itemsize  # past the offset
     starts = np.frombuffer(content, f"{header['ntype']},{bias}", n_variables, at)
     pairs = np.frombuffer(content, f"{header['itype']},{bias}", 2 * n_pairs, at + starts.nbytes)
-    degrees, neighbours = np.diff(starts["f0"].astype(np.int64), append=len(pairs)), pairs["f0"]
+    bounds, neighbours = np.append(starts["f0"], len(pairs)).astype(np.int64), pairs["f0"]
+    degrees = bounds[1:] - bounds[:-1]
     if (
         (degrees < 0).any()
         or degrees.sum() != 2 * n_pairs

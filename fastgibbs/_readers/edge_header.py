@@ -35,12 +35,12 @@ def read_top(rows: Iterator[Row], counted: bool | None) -> Top:
         cells = sample[0][1]
         if len(cells) == 2 and whole_numbers(cells) and counted is not False and not first:
             first = sample[0]
-        elif not _is_text(cells, width, [cells for _, cells in sample[1:]]):
+        elif (header and _names_ends(header[1])) or not _is_text(
+            cells, width, [cells for _, cells in sample[1:]]
+        ):
             break
-        elif len(cells) >= width:
-            header = (
-                sample[0] if len(cells) == width or "weight" in map(str.lower, cells) else header
-            )
+        elif len(cells) == width or _names_ends(cells):
+            header = sample[0]
         del sample[0]
     if first is None and (counted or (header is None and width not in (2, 3))):
         raise ValueError(
@@ -68,18 +68,24 @@ def _counts(row: Row) -> tuple[int, int]:
     return n_nodes, n_edges
 
 
+def _names_ends(cells: list[str]) -> bool:
+    return sum(bool(_ENDS.fullmatch(cell)) for cell in cells) == 2
+
+
 def _is_text(cells: list[str], width: int, below: list[list[str]]) -> bool:
-    """Tell whether a row at the top is a title or the columns' names."""
+    """Tell whether a row at the top is a title or the columns' names, and not a faulty edge."""
     is_word = [parse_number(cell) is None for cell in cells]
-    if not any(is_word) or not below:
+    if len(cells) > 2 and "weight" in map(str.lower, cells):
+        return True
+    if not any(is_word[:2]) or any(set(cells[:2]) & set(row[:2]) for row in below):
         return False
-    if len(cells) != width:
+    if _names_ends(cells) and all(is_word):
         return True
-    if all(is_word[:2]) and all(whole_numbers(row[:2]) for row in below):
+    if not below:
+        return False
+    if len(cells) != width or (width > 2 and all(is_word)):
         return True
-    if width > 2:
-        return all(is_word)
-    return all(map(_ENDS.fullmatch, cells)) and not any(set(cells) & set(row) for row in below)
+    return all(is_word[:2]) and all(whole_numbers(row[:2]) for row in below)
 
 
 def _choose_columns(header: Row) -> list[int]:

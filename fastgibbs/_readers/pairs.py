@@ -4,6 +4,7 @@ import re
 from array import array
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 import scipy.sparse
@@ -14,6 +15,7 @@ Labelled: TypeAlias = tuple[Any, list[Hashable] | None]  # a model, and the name
 
 # Nodes without an edge take memory that no byte of the file accounts for.
 _MAX_SPARE_NODES = 1_000_000
+_MISSING = {"nan", "na", "n/a", "#n/a", "null", "none", "inf", "?", "-"}  # among numbers
 _DICTIONARY = re.compile(r"""\{\s*(?:.*['"]weight['"]: *(?:np\.\w+\()?([^,)}]+))?[^{}]*\}\s*$""")
 
 
@@ -77,8 +79,8 @@ def read_pairs(rows: Iterable[Row], weighted: bool = True) -> Pairs:
         if value is None:
             wanted = "two nodes and a plain number, such as '1 2 1'" if weighted else "two nodes"
             raise ValueError(f"line {line} is {quote(' '.join(cells))}; expected {wanted}")
-        first = codes.setdefault(cells[0], len(codes))
-        table.extend((line, first, codes.setdefault(cells[1], len(codes))))
+        first = codes.setdefault(normalize("NFC", cells[0]), len(codes))
+        table.extend((line, first, codes.setdefault(normalize("NFC", cells[1]), len(codes))))
         values.append(value)
     lines, firsts, seconds = np.array(table, np.int64).reshape(-1, 3).T
     return Pairs(lines, firsts, seconds, np.array(values), list(codes))
@@ -122,7 +124,7 @@ def labelled(pairs: Pairs) -> Pairs:
     """
     if not len(pairs.lines):
         raise ValueError("the file lists no pairs of nodes")
-    if any(parse_number(name) is None for name in pairs.names):
+    if any(parse_number(name) is None and name.lower() not in _MISSING for name in pairs.names):
         for k in (k for k, name in enumerate(pairs.names) if "\N{REPLACEMENT CHARACTER}" in name):
             raise ValueError(f"line {pairs.line_with(k)} is not UTF-8 text; save the file as UTF-8")
         return pairs

@@ -3,6 +3,7 @@
 dimod's energy is ``+h's + sum J s s + offset``, so every bias changes sign on the way.
 """
 
+import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +12,25 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from fastgibbs._chains import Chains
-from fastgibbs._checks import Seed, check_beta, check_count, derive_seed, resolve_seed
+from fastgibbs._checks import (
+    Seed,
+    check_beta,
+    check_count,
+    check_number,
+    check_threads,
+    derive_seed,
+    resolve_seed,
+)
 from fastgibbs._extras import require
+from fastgibbs._minimization import minimize
+from fastgibbs._minimization.result import check_labels
 from fastgibbs._models import BoltzmannMachine, Ising, Model, check_model, parameters
 from fastgibbs._models.arrays import as_numbers
+from fastgibbs._readers.bqm import bqm_model
 from fastgibbs._samplers import Sampler
 from fastgibbs._sampling import anneal
 from fastgibbs._sampling.schedule import check_betas, default_betas
+from fastgibbs.interop._cqm import from_cqm
 
 if TYPE_CHECKING:
     import dimod
@@ -59,11 +72,7 @@ def from_bqm(
     order = list(bqm.variables if labels is None else labels)
     if len(order) != n or set(order) != set(bqm.variables):
         raise ValueError(f"labels must list each of the model's {n} variables once")
-    linear, (rows, columns, biases), offset = bqm.to_numpy_vectors(order)[:3]
-    ends = np.concatenate([rows, columns]), np.concatenate([columns, rows])
-    matrix = sparse.csr_array((-np.tile(biases, 2).astype(np.float64), ends), shape=(n, n))
-    kind = Ising if bqm.vartype is dimod.SPIN else BoltzmannMachine
-    return kind(matrix, -linear.astype(np.float64), offset=float(offset))
+    return bqm_model(bqm, order)
 
 
 def to_bqm(model: Model, labels: Iterable[Hashable] | None = None) -> dimod.BinaryQuadraticModel:
@@ -89,12 +98,7 @@ def to_bqm(model: Model, labels: Iterable[Hashable] | None = None) -> dimod.Bina
     """
     spins = isinstance(check_model(model), Ising)
     pairwise = model.to_ising() if spins else model.to_boltzmann()
-    names = list(range(model.n_units) if labels is None else labels)
-    if not len(names) == len(set(names)) == model.n_units:
-        raise ValueError(
-            f"labels must give each of the {model.n_units} units a name of its own, "
-            f"got {len(names)} of which {len(set(names))} differ"
-        )
+    names = check_labels(range(model.n_units) if labels is None else labels, model.n_units)
     matrix, vector, *_ = parameters(pairwise).values()
     upper = sparse.triu(sparse.coo_array(matrix), 1, format="coo")
     return dimod.BinaryQuadraticModel.from_numpy_vectors(
@@ -134,6 +138,7 @@ class GibbsSampler(dimod.Sampler, dimod.Initialized):
         *,
         num_reads: int | None = None,
         num_sweeps: int | None = None,
+        time_limit: float | None = None,
         beta: float | None = None,
         beta_range: tuple[float, float] | None = None,
         beta_schedule: ArrayLike | None = None,
@@ -149,8 +154,8 @@ class GibbsSampler(dimod.Sampler, dimod.Initialized):
         """Return one state from each of `num_reads` independent chains.
 
         At one temperature that is the chain's last state. When annealing it is the chain's best.
-        Without `beta`, `beta_range` or `beta_schedule`, the annealing schedule follows from the
-        sizes of the biases. A beta of ``inf`` allows no move that raises the energy.
+        Without `beta`, `beta_range` or `beta_schedule`, the annealing schedule is that of
+        `fastgibbs.anneal`. A beta of ``inf`` allows no move that raises the energy.
 
         Parameters
         ----------
@@ -161,6 +166,8 @@ class GibbsSampler(dimod.Sampler, dimod.Initialized):
         num_sweeps : int, optional
             The sweeps of each chain: by default `num_sweeps_per_beta` for each of `beta_schedule`,
             or 1000. With 0, the reads are the initial states.
+        time_limit : float, optional
+            Search with `fastgibbs.minimize` in place of annealing. The reads share these seconds.
         beta : float, optional
             Sample at this inverse temperature.
         beta_range : (float, float), optional
@@ -188,7 +195,7 @@ class GibbsSampler(dimod.Sampler, dimod.Initialized):
         -------
         dimod.SampleSet
             Its ``info`` has ``seed``, which repeats the run, ``beta_range`` and
-            ``beta_schedule_type``.
+            ``beta_schedule_type``. Under `time_limit` it has the seed and each read's ``n_sweeps``.
         """
         self.remove_unknown_kwargs(**unknown)
         seed = resolve_seed(seed)
@@ -197,6 +204,18 @@ class GibbsSampler(dimod.Sampler, dimod.Initialized):
         labels = list(_check_bqm(bqm).variables)
         model = from_bqm(bqm) if labels else None
         ends, schedule = _given_betas(beta, beta_range, beta_schedule, beta_schedule_type)
+        init, n_chains = None, num_reads or 1
+        if initial_states is not None:
+            init = self._starts(bqm, initial_states, initial_states_generator, num_reads, seed)
+            n_chains = len(init)
+        if time_limit is not None:
+            if ends is not None or sampler is not None:
+                raise ValueError(
+                    "time_limit chooses its own moves: pass no beta, schedule or sampler"
+                )
+            starts = [None] * n_chains if init is None else list(init)
+            found, facts = _search(model, starts, time_limit, num_sweeps, seed, threads=threads)
+            return dimod.SampleSet.from_samples_bqm((found, labels), bqm, info=facts)
         per_beta = check_count(num_sweeps_per_beta, "num_sweeps_per_beta")
         if num_sweeps is None:
             scheduled = 0 if schedule is None else len(schedule) * per_beta
@@ -206,7 +225,11 @@ class GibbsSampler(dimod.Sampler, dimod.Initialized):
         betas = None  # the default schedule
         is_default = ends is None and beta_schedule_type == "geometric"
         if ends is None:
-            ends = [1.0, 1.0] if model is None else default_betas(model, 2).tolist()
+            ends = (
+                [1.0, 1.0]
+                if model is None
+                else default_betas(model, 2, check_threads(threads)).tolist()
+            )
         if not is_default:
             betas = _sweep_betas(ends, schedule, beta_schedule_type, num_sweeps, per_beta)
         constant = None
@@ -214,10 +237,6 @@ class GibbsSampler(dimod.Sampler, dimod.Initialized):
             constant = betas[0]
         if sampler is not None and constant is None:
             raise ValueError("sampler is for sampling at one temperature, so pass beta, below inf")
-        init, n_chains = None, num_reads or 1
-        if initial_states is not None:
-            init = self._starts(bqm, initial_states, initial_states_generator, num_reads, seed)
-            n_chains = len(init)
 
         options: dict[str, Any] = {"init": init, "seed": seed, "threads": threads}
         if model is None:
@@ -236,6 +255,65 @@ class GibbsSampler(dimod.Sampler, dimod.Initialized):
         }
         return dimod.SampleSet.from_samples_bqm((states, labels), bqm, info=info)
 
+    def sample_cqm(
+        self,
+        cqm: dimod.ConstrainedQuadraticModel,
+        *,
+        time_limit: float | None = None,
+        num_reads: int = 1,
+        num_sweeps: int | None = None,
+        seed: Seed = None,
+        threads: int | None = None,
+        **unknown: Any,
+    ) -> dimod.SampleSet:
+        """Minimize a quadratic objective under linear constraints, with `fastgibbs.minimize`.
+
+        Parameters
+        ----------
+        cqm : dimod.ConstrainedQuadraticModel
+            With BINARY and SPIN variables, and hard linear constraints.
+        time_limit : float, optional
+            The seconds for all reads together.
+        num_reads : int, default 1
+            The number of independent searches. One long search is better than several short ones.
+        num_sweeps : int, optional
+            The ``n_sweeps`` of each search.
+        seed : int, SeedSequence or Generator, optional
+        threads : int, optional
+        **unknown
+            Ignored with a warning, as dimod asks.
+
+        Returns
+        -------
+        dimod.SampleSet
+            Each search's best state, with ``is_feasible`` and ``is_satisfied``.
+
+        Examples
+        --------
+        >>> import dimod
+        >>> from fastgibbs.interop.dimod import GibbsSampler
+        >>> x, y = dimod.Binaries("xy")
+        >>> cqm = dimod.CQM()
+        >>> cqm.set_objective(-2 * x - y - x * y)
+        >>> _ = cqm.add_constraint(x + y <= 1)
+        >>> best = GibbsSampler().sample_cqm(cqm, seed=0).first
+        >>> float(best.energy), bool(best.is_feasible)
+        (-2.0, True)
+        """
+        for name in unknown:
+            message = f"Ignoring unknown kwarg: {name!r}"
+            warnings.warn(message, dimod.exceptions.SamplerUnknownArgWarning, stacklevel=2)
+        if not isinstance(cqm, dimod.ConstrainedQuadraticModel):
+            raise TypeError(
+                f"cqm must be a dimod.ConstrainedQuadraticModel, got {type(cqm).__name__}"
+            )
+        labels, starts = list(cqm.variables), [None] * check_count(num_reads, "num_reads")
+        model, rows, is_spin = from_cqm(cqm) if labels else (None, (), np.empty(0, bool))
+        options = {"constraints": rows, "threads": threads}
+        bits, info = _search(model, starts, time_limit, num_sweeps, resolve_seed(seed), **options)
+        states = np.where(is_spin, 2 * bits - 1, bits)
+        return dimod.SampleSet.from_samples_cqm((states, labels), cqm, info=info)
+
     def _starts(
         self, bqm: dimod.BinaryQuadraticModel, states: Any, rest: Any, reads: int | None, seed: int
     ) -> np.ndarray:
@@ -246,6 +324,29 @@ class GibbsSampler(dimod.Sampler, dimod.Initialized):
         own_seed = derive_seed(seed, "reads") % 2**31
         given = self.parse_initial_states(bqm, states, rest, reads, own_seed).initial_states
         return given.record.sample[:, [given.variables.index(label) for label in bqm.variables]]
+
+
+def _search(
+    model: Model | None,
+    starts: list[Any],
+    time_limit: float | None,
+    n_sweeps: int | None,
+    seed: int,
+    **options: Any,
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """Return the best state of a search from each start, and the sample set's `info`."""
+    if time_limit is not None:
+        options["time_limit"] = check_number(time_limit, "time_limit", 0.0) / len(starts)
+    if n_sweeps is not None:
+        options["n_sweeps"] = check_count(n_sweeps, "num_sweeps", minimum=0)
+    if model is None:
+        return np.empty((len(starts), 0), np.int8), {"seed": seed, "n_sweeps": [0] * len(starts)}
+    found = [
+        minimize(model, init=init, seed=derive_seed(seed, f"read {k}"), progress=False, **options)
+        for k, init in enumerate(starts)
+    ]
+    info = {"seed": seed, "n_sweeps": [best.n_sweeps for best in found]}
+    return np.array([best.state for best in found]), info
 
 
 def _check_bqm(bqm: Any) -> dimod.BinaryQuadraticModel:

@@ -1,4 +1,5 @@
 import unittest
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -194,3 +195,65 @@ def test_an_unknown_keyword_warns():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         GibbsSampler().sample(make_bqm("SPIN"), **options)
+
+
+@both_vartypes
+def test_a_time_limit_searches_for_the_ground_state(vartype):
+    bqm, sampler = make_bqm(vartype), GibbsSampler()
+    samples = sampler.sample(bqm, time_limit=60, num_reads=2, seed=0)
+    assert samples.record.energy == pytest.approx(
+        [dimod.ExactSolver().sample(bqm).first.energy] * 2
+    )
+    start = dict.fromkeys(LABELS, 1)
+    assert (
+        sampler.sample(bqm, time_limit=60, num_sweeps=0, initial_states=start).first.sample == start
+    )
+    assert len(sampler.sample(dimod.BQM(vartype), time_limit=1)) == 1
+    with pytest.raises(ValueError, match="pass no beta"):
+        sampler.sample(bqm, time_limit=1, beta=2)
+
+
+def make_cqm(seed):
+    rng = np.random.default_rng(seed)
+    v = [*dimod.Binaries(LABELS), *dimod.Spins("stu")]
+    cqm = dimod.CQM()
+    cqm.set_objective(2 + sum(rng.normal() * a * (b + 1) for a, b in pairwise(v[1:])))
+    cqm.add_constraint(sum(int(rng.integers(1, 5)) * a for a in v) + 1 <= 6)
+    cqm.add_constraint(v[0] + v[1] - v[5] >= 1)
+    cqm.add_constraint(v[2] + v[6] + v[7] == 1)
+    return cqm
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_constrained_model_gives_dimods_exact_answer(seed):
+    cqm = make_cqm(seed)
+    exact = dimod.ExactCQMSolver().sample_cqm(cqm).filter(lambda row: row.is_feasible).first
+    samples = GibbsSampler().sample_cqm(cqm, seed=seed)
+    assert samples.first.is_feasible
+    assert samples.first.energy == pytest.approx(exact.energy)
+    assert samples.info["constraint_labels"] == list(cqm.constraints)
+
+
+def test_constrained_models_without_constraints_variables_or_a_feasible_state():
+    cqm, sampler, x = dimod.CQM(), GibbsSampler(), dimod.Binary("x")
+    assert len(sampler.sample_cqm(cqm)) == 1
+    cqm.set_objective(-x)
+    assert sampler.sample_cqm(cqm).first.energy == -1
+    cqm.add_constraint(x >= 2)
+    with pytest.warns(RuntimeWarning, match="no feasible state"):
+        assert not sampler.sample_cqm(cqm).first.is_feasible
+
+
+@pytest.mark.parametrize(
+    ("constraint", "options", "message"),
+    [
+        (dimod.Integer("i") <= 3, {}, "variable 'i' is INTEGER"),
+        (dimod.Binary("x") * dimod.Binary("y") <= 0, {}, "'odd' must be linear"),
+        (dimod.Binary("x") <= 0, {"weight": 2}, "'odd' must be linear and hard"),
+    ],
+)
+def test_other_constrained_models_are_refused(constraint, options, message):
+    cqm = make_cqm(0)
+    cqm.add_constraint(constraint, label="odd", **options)
+    with pytest.raises(ValueError, match=message):
+        GibbsSampler().sample_cqm(cqm)

@@ -55,8 +55,10 @@ class Layout(NamedTuple):
 
 def as_sparse(matrix: Any) -> Sparse:
     """Wrap a CSR matrix, in writable arrays so that one compiled type serves all."""
-    columns = np.require(matrix.indices, np.int32, "CW").view(np.uint32)
-    return Sparse(matrix.indptr.astype(np.int64), columns, np.require(matrix.data, float, "CW"))
+    columns = np.require(matrix.indices, np.int32, ["C", "W"]).view(np.uint32)
+    return Sparse(
+        matrix.indptr.astype(np.int64), columns, np.require(matrix.data, float, ["C", "W"])
+    )
 
 
 def make_layout(couplings: Sparse, field: np.ndarray, limits: Limits) -> Layout:
@@ -77,13 +79,17 @@ def make_layout(couplings: Sparse, field: np.ndarray, limits: Limits) -> Layout:
     order = np.argsort(keys.astype(np.uint16), kind="stable").astype(np.uint32)
     starts = np.concatenate([[0], np.cumsum(2 * pairs[order])])
     layout = Layout(
-        order,
-        starts,
-        *(np.zeros(starts[-1], dtype) for dtype in (np.uint32, np.int16, np.float32)),
-        *(np.zeros(n, dtype) for dtype in (np.int16, np.float32, np.float32)),
-        int(np.count_nonzero(kinds < 1)),
-        int(np.count_nonzero(kinds < 2)),
-        float(quantum or largest),
+        order=order,
+        starts=starts,
+        columns=np.zeros(starts[-1], np.uint32),
+        whole_weights=np.zeros(starts[-1], np.int16),
+        weights=np.zeros(starts[-1], np.float32),
+        whole_base=np.empty(n, np.int16),
+        base=np.empty(n, np.float32),
+        own=np.empty(n, np.float32),
+        int8_end=int(np.count_nonzero(kinds < 1)),
+        int16_end=int(np.count_nonzero(kinds < 2)),
+        quantum=float(quantum or largest),
     )
     _fill(couplings, field, layout)
     return layout

@@ -63,6 +63,12 @@ def next_random(state: Any) -> Any:
 
 
 @inline
+def below(state: Any, limit: int) -> Any:
+    """Return the whole number from 0 to `limit - 1` that a generator's state stands for."""
+    return np.int64(state >> np.uint64(32)) * limit >> 32
+
+
+@inline
 def _field(layout: Layout, weights: Any, base: Any, words: Any, position: int, dtype: Any) -> Any:
     columns, bounds = pointer(layout.columns, 0), pointer(layout.starts, position)
     field, k = splat(base[position], dtype, REPLICAS), bounds[0]
@@ -133,7 +139,7 @@ def _sweep_floats(
     # A stiff constraint lets units trade places only with those visited next. In a fixed order that
     # is slow diffusion, so each sweep goes through the tiles with a stride of its own.
     if len(limits.lower) and n_tiles:
-        stride = np.int64(random >> np.uint64(32)) * n_tiles >> 32
+        stride = below(random, n_tiles)
         while math.gcd(stride, n_tiles) != 1:
             stride += 1
     for tile in range(n_tiles):

@@ -16,7 +16,7 @@ import numpy as np
 from fastgibbs._kernels.base.jit import helper, inline, kernel
 from fastgibbs._kernels.base.vectors import lane_max, lane_numbers, load, pointer, select, splat
 from fastgibbs._kernels.search.layout import Limits, Sparse
-from fastgibbs._kernels.search.population import next_random
+from fastgibbs._kernels.search.population import below, next_random
 from fastgibbs._kernels.search.walk import ENERGY, LANES, N_VIOLATED, Walk, entries, excess, flip
 
 _GROWTH = 1.05
@@ -104,7 +104,7 @@ def make_moves(
         record = np.inf if n_rows else walk.score[ENERGY] - walk.best_score[ENERGY]
         unit, random = min(_choose(walk, memory, move, record), n_units - 1), next_random(random)
         flip(couplings, limits, walk, unit)
-        memory.free_at[unit] = move + 2 + (np.int64(random >> np.uint64(32)) * tenure >> 32)
+        memory.free_at[unit] = move + 2 + below(random, tenure)
         for k in entries(limits.by_unit, unit):
             _price_row(limits, walk, memory, np.int64(limits.by_unit.columns[k]))
         was_feasible |= not walk.score[N_VIOLATED]

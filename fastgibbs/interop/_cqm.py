@@ -1,0 +1,59 @@
+"""dimod's constrained models as a model and linear constraints on 0/1 units."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastgibbs._models import BoltzmannMachine
+
+
+def from_cqm(cqm: Any) -> tuple[BoltzmannMachine, Any, np.ndarray]:
+    """Return the objective, one row for each constraint, and which variables are spins.
+
+    Unit i is ``cqm.variables[i]``, and is 1 where a spin is +1. There must be a variable.
+    """
+    from scipy.optimize import LinearConstraint
+
+    kinds = [cqm.vartype(variable).name for variable in cqm.variables]
+    for variable, kind in zip(cqm.variables, kinds, strict=True):
+        if kind not in ("BINARY", "SPIN"):
+            raise ValueError(f"variable {variable!r} is {kind}, and each must be BINARY or SPIN")
+    unit = {variable: k for k, variable in enumerate(cqm.variables)}
+    # Each variable's value is scale * unit + shift.
+    is_spin = np.array(kinds) == "SPIN"
+    scale, shift, n = sparse.diags_array(1.0 + is_spin), -1.0 * is_spin, len(unit)
+
+    linear = _rows([cqm.objective], unit).toarray()[0]
+    terms = [(unit[u], unit[v], bias) for u, v, bias in cqm.objective.iter_quadratic()]
+    first, second, biases = np.reshape(terms, (-1, 3)).T
+    pairs = sparse.csr_array((biases, (first.astype(int), second.astype(int))), shape=(n, n))
+    own = scale @ (linear + (pairs + pairs.T) @ shift)
+    offset = float(cqm.objective.offset + shift @ (linear + pairs @ shift))
+    model = BoltzmannMachine.from_qubo(scale @ pairs @ scale + sparse.diags_array(own), offset)
+
+    constraints = list(cqm.constraints.values())
+    for label, constraint in cqm.constraints.items():
+        if constraint.lhs.num_interactions or constraint.lhs.is_soft():
+            raise ValueError(
+                f"constraint {label!r} must be linear and hard; move it to the objective"
+            )
+    matrix = _rows([constraint.lhs for constraint in constraints], unit)
+    bounds = np.array([c.rhs - c.lhs.offset for c in constraints]) - matrix @ shift
+    senses = np.array([constraint.sense.value for constraint in constraints], str)
+    lower, upper = (
+        np.where(senses == "<=", -np.inf, bounds),
+        np.where(senses == ">=", np.inf, bounds),
+    )
+    return model, LinearConstraint(matrix @ scale, lower, upper), is_spin
+
+
+def _rows(expressions: list[Any], unit: dict[Hashable, int]) -> Any:
+    """Return the linear terms of each expression as a sparse row."""
+    terms = [
+        (k, unit[v], bias) for k, one in enumerate(expressions) for v, bias in one.iter_linear()
+    ]
+    rows, columns, biases = np.reshape(terms, (-1, 3)).T
+    places = rows.astype(int), columns.astype(int)
+    return sparse.csr_array((biases, places), shape=(len(expressions), len(unit)))
