@@ -207,7 +207,8 @@ def _default_sweeps(problem: Problem) -> int:
 def _show(bar: Any, record: Record, n_sweeps: float, share_of_time: float) -> None:
     standing = "violation" if record.violation else "energy"
     bar.set_postfix_str(f"{standing} {record.violation or record.energy:.10g}", refresh=False)
-    bar.update(int(100 * min(max(record.n_sweeps / n_sweeps, share_of_time), 1)) - bar.n)
+    percent = int(100 * min(max(record.n_sweeps / n_sweeps, share_of_time), 1))
+    bar.update(max(percent - bar.n, 0))
 
 
 def _why_infeasible(

@@ -46,7 +46,7 @@ def compile_kernels() -> None:
     """Solve a tiny problem, so that no time limit is spent on compiling and importing."""
     problem = Problem(sparse.csr_array(1 - np.eye(2)), np.ones(2), check_constraints((), 2, -1)[0])
     effort = Effort(0, math.inf, Stop())
-    start = problem.judge(anneal(problem, measure_acceptance(problem, effort), 2, effort))
+    start = problem.judge(anneal(problem, measure_acceptance(problem, effort), 64, effort))
     found = tabu_search(problem, start, 1, effort), try_all_states(problem, effort)
     shared_blocks(problem, [candidate.spins for candidate in found])
 

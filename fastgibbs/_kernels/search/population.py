@@ -20,9 +20,11 @@ import numpy as np
 
 from fastgibbs._kernels.base.jit import helper, inline, kernel
 from fastgibbs._kernels.base.vectors import (
+    concatenate,
     convert,
     count_ones,
     from_bits,
+    lane_numbers,
     lane_sum,
     load,
     maximum,
@@ -80,6 +82,14 @@ def _field(layout: Layout, weights: Any, base: Any, words: Any, position: int, d
 
 
 @inline
+def _ones(word: Any) -> Any:
+    """Return a word's bits as float32. A mask would be built bit by bit on AVX2."""
+    places = lane_numbers(np.int32, 32)
+    low, high = splat(word, np.int32, 32), splat(word >> np.uint64(32), np.int32, 32)
+    return convert(concatenate(low >> places, high >> places) & 1, np.float32)
+
+
+@inline
 def _window(thresholds: np.ndarray, random: Any) -> Any:
     return load(pointer(thresholds, 0), random >> np.uint64(64 - _WINDOW_BITS), REPLICAS)
 
@@ -94,10 +104,11 @@ def _sweep_whole(
     for position in range(start, stop):
         field = _field(layout, weights, base, words, position, dtype)
         unit, random = order[position], next_random(random)
-        cost = select(from_bits(words[unit], REPLICAS), field, -field)
-        flips = ~to_bits(cost > _window(thresholds, random))
-        words[unit] ^= flips
-        uphill += count_ones(flips & to_bits(cost > 0))
+        # The cost is the field or its negative. Without AVX-512, it is quicker to choose by bits.
+        up, window = words[unit], _window(thresholds, random)
+        flips = ~(up & to_bits(field > window) | ~up & to_bits(-field > window))
+        words[unit] = up ^ flips
+        uphill += count_ones(flips & (up & to_bits(field > 0) | ~up & to_bits(field < 0)))
     return random, uphill
 
 
@@ -113,7 +124,7 @@ def _update_float(
 ) -> int:
     weights, base = pointer(layout.weights, 0), pointer(layout.base, 0)
     field, unit = _field(layout, weights, base, words, position, np.float32), layout.order[position]
-    spins = select(from_bits(words[unit], REPLICAS), splat(1, np.float32, REPLICAS), -1.0)
+    spins = _ones(words[unit]) * 2 - 1
     cost = field * spins
     starts, rows, values = limits.by_unit
     for k in range(starts[unit], starts[unit + 1]):
@@ -125,7 +136,7 @@ def _update_float(
     flips = ~to_bits(cost > window)
     words[unit] ^= flips
     if flips:
-        _add_to_sums(limits, penalties, unit, select(from_bits(flips, REPLICAS), spins * -2, 0))
+        _add_to_sums(limits, penalties, unit, _ones(flips) * spins * -2)
     # Penalties adapt, so flips that are uphill by them alone go on at any temperature.
     return count_ones(flips & to_bits(cost > 0) & to_bits(field * spins > 0))
 
@@ -201,7 +212,7 @@ def sweep(
         for row in range(len(limits.lower)):
             store(penalties.sums, (row, 0), splat(0, np.float32, REPLICAS))
         for unit in range(len(population)):
-            spins = select(from_bits(words[unit], REPLICAS), splat(1, np.float32, REPLICAS), -1.0)
+            spins = _ones(words[unit]) * 2 - 1
             _add_to_sums(limits, penalties, unit, spins)
     middle, end = layout.int8_end, layout.int16_end
     for _ in range(n_sweeps):
