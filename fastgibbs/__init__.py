@@ -4,6 +4,7 @@ from fastgibbs import _command, exact, extend, plot  # noqa: F401
 from fastgibbs._chains import Chains, PrecisionWarning
 from fastgibbs._dbn import DBN
 from fastgibbs._evaluation import ais, log_likelihood
+from fastgibbs._inference import belief_propagation, mean_field
 from fastgibbs._interrupt import Interrupted
 from fastgibbs._minimization import minimize
 from fastgibbs._models import RBM, BoltzmannMachine, Ising
@@ -49,6 +50,7 @@ __all__ = [
     "__version__",
     "ais",
     "anneal",
+    "belief_propagation",
     "exact",
     "extend",
     "fit",
@@ -56,6 +58,7 @@ __all__ = [
     "gradient",
     "load",
     "log_likelihood",
+    "mean_field",
     "minimize",
     "plot",
     "read_data",

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from fastgibbs._cli.demo import demo
+from fastgibbs._cli.inference import infer
 from fastgibbs._cli.learning import fit, score
 from fastgibbs._cli.minimizing import minimize
 from fastgibbs._cli.printing import BAD_INPUT, FAILED, complain
@@ -24,6 +25,7 @@ app = typer.Typer(
 )
 for command in (demo, fit, sample, score, anneal, minimize, verify, summary):
     app.command()(command)
+app.command()(infer)
 
 
 @app.callback(invoke_without_command=True)

@@ -2,6 +2,7 @@
 
 from fastgibbs._models.base import Model, check_model, low_value, matrix_of, n_visible, parameters
 from fastgibbs._models.data import data_blocks
+from fastgibbs._models.marginals import Marginals
 from fastgibbs._models.pairwise import BoltzmannMachine, Ising
 from fastgibbs._models.rbm import RBM
 from fastgibbs._models.results import BoltzmannGradient, IsingGradient, Likelihood, RBMGradient

@@ -1,13 +1,18 @@
 """The distribution of a small model."""
 
 import numpy as np
+from scipy import sparse
 
 from fastgibbs._checks import check_beta
 from fastgibbs._enumeration.quadratic import quadratic
 from fastgibbs._enumeration.sums import Enumeration
-from fastgibbs._models import RBM, Model, check_model
+from fastgibbs._models import RBM, Model, check_model, matrix_of
+from fastgibbs.exact._elimination import Elimination
 from fastgibbs.exact._layer_sum import LayerSum
-from fastgibbs.exact._limits import MAX_LISTED_UNITS, check_summable
+from fastgibbs.exact._limits import MAX_LISTED_UNITS, check_summable, likelihood_cost
+from fastgibbs.exact._ordering import MAX_WIDTH
+
+_QUICK = 2**22  # terms of a sum that is not worth a plan
 
 
 def log_partition(model: Model, beta: float = 1.0) -> float:
@@ -16,7 +21,8 @@ def log_partition(model: Model, beta: float = 1.0) -> float:
     Parameters
     ----------
     model : RBM, BoltzmannMachine or Ising
-        Up to 30 units, or an RBM whose smaller layer has up to 26.
+        Up to 30 units, an RBM whose smaller layer has up to 26, or any number on a narrow graph,
+        such as a tree or a 20x20 grid.
     beta : float, default 1
         The inverse temperature.
 
@@ -31,7 +37,8 @@ def log_partition(model: Model, beta: float = 1.0) -> float:
     14.5611
     """
     beta = check_beta(beta)
-    check_summable(check_model(model))
+    if plan := _elimination(check_model(model), beta):
+        return plan.log_partition()
     if isinstance(model, RBM):
         return LayerSum(model, beta).log_partition()
     return float(Enumeration(quadratic(model, beta)).log_sums()[0])
@@ -79,7 +86,8 @@ def marginals(model: Model, beta: float = 1.0) -> np.ndarray:
     Parameters
     ----------
     model : RBM, BoltzmannMachine or Ising
-        Up to 30 units, or an RBM whose smaller layer has up to 26.
+        Up to 30 units, an RBM whose smaller layer has up to 26, or any number on a narrow graph,
+        such as a tree or a 20x20 grid.
     beta : float, default 1
         The inverse temperature.
 
@@ -95,10 +103,31 @@ def marginals(model: Model, beta: float = 1.0) -> np.ndarray:
     array([0.881, 0.79 ])
     """
     beta = check_beta(beta)
-    check_summable(check_model(model))
-    if isinstance(model, RBM):
+    if plan := _elimination(check_model(model), beta):
+        on = plan.marginals()
+    elif isinstance(model, RBM):
         on = np.concatenate(LayerSum(model, beta).moments()[1:])
     else:
         # On 0/1 units a small marginal is a sum of small terms, not a difference of large ones.
         on = Enumeration(quadratic(model.to_boltzmann(), beta)).moments()[0]
     return np.minimum(on, 1.0)
+
+
+def _elimination(model: Model, beta: float) -> Elimination | None:
+    """Return a plan if it beats summing over states. Raise if neither is feasible."""
+    if (cost := likelihood_cost(model)) <= _QUICK:
+        return None
+    matrix = matrix_of(model)
+    n_edges = np.count_nonzero(matrix.data if sparse.issparse(matrix) else matrix) / 2
+    if n_edges > 4 * MAX_WIDTH * model.n_units:  # no order can be narrow, so look for none
+        width = min(matrix.shape) if isinstance(model, RBM) else model.n_units - 1
+    elif (plan := Elimination(model, beta)).cost < cost:
+        return plan
+    else:
+        width = plan.width
+    check_summable(
+        model,
+        f"; and elimination to a width of {MAX_WIDTH} and 2**33 entries in all, but the best "
+        f"order found has width {width:,}",
+    )
+    return None

@@ -25,7 +25,7 @@ def likelihood_cost(model: Model) -> float:
     return float(larger << smaller)
 
 
-def check_summable(model: Model) -> None:
+def check_summable(model: Model, other_limit: str = "") -> None:
     """Raise if the model's states cannot be summed over."""
     if math.isfinite(likelihood_cost(model)):
         return
@@ -38,6 +38,6 @@ def check_summable(model: Model) -> None:
     else:
         limit = f"{MAX_SUMMED_UNITS} units, but this model has {model.n_units}"
     raise ValueError(
-        f"exact sums are limited to {limit}; estimate with fastgibbs.ais, "
+        f"exact sums are limited to {limit}{other_limit}; estimate with fastgibbs.ais, "
         "fastgibbs.log_likelihood or fastgibbs.sample instead"
     )

@@ -152,8 +152,8 @@ def test_probabilities_are_refused_as_data(function):
     ("model", "limit"),
     [
         (fg.Ising.lattice((300, 300)), "30 units"),
-        (fg.RBM(np.zeros((27, 27))), "at most 26"),
-        (fg.RBM(np.zeros((2000, 25))), r"2\*\*35"),
+        (fg.RBM(np.ones((27, 27))), "at most 26"),
+        (fg.RBM(np.ones((2000, 25))), r"2\*\*35"),
     ],
     ids=repr,
 )

@@ -1,0 +1,1 @@
+"""Kernels for mean field and belief propagation, in float64."""

@@ -1,0 +1,127 @@
+"""Belief propagation between spins, with every message as log-odds.
+
+A unit whose log-odds are L without one neighbour's message sends that neighbour, over a bond of
+strength K = 2 beta J, `log((1 + exp(L + K)) / (exp(L) + exp(K)))`. With a = |L| and b = |K|, its
+size is `min(a, b) + log((1 + exp(-a - b)) / (1 + exp(-|a - b|)))`, in which nothing can overflow.
+
+Messages are made a few hundred at a time, so that this runs on vectors.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastgibbs._kernels.base.jit import helper, inline
+from fastgibbs._kernels.base.threads import Parallel
+from fastgibbs._kernels.base.vectors import (
+    absolute,
+    fma,
+    lane_max,
+    load,
+    maximum,
+    opaque,
+    pointer,
+    reinterpret,
+    select,
+    splat,
+    stack,
+    store,
+)
+
+_AT_ONCE = 256
+_ROOM = _AT_ONCE + 16
+_PENDING = 3 * _ROOM
+_ROUNDER = 1.5 * 2**52  # a float64 this large keeps an integer in its lowest bits
+# Taylor series, from the highest term: 2^f for |f| <= 1/2, and 2 artanh(z) / z for |z| <= 1/3.
+_EXP = tuple(math.log(2) ** k / math.factorial(k) for k in range(12, -1, -1))
+_ARTANH = tuple(2 / (2 * k + 1) for k in range(14, -1, -1))
+
+
+class Network(NamedTuple):
+    """A graph in CSR form. Entry k of row i stands for the message from its column into i."""
+
+    starts: np.ndarray  # (site + 1,) int64
+    strengths: np.ndarray  # float64: K
+    opposite: np.ndarray  # int64: the entry of the same bond in the other row
+    order: np.ndarray  # int64: the sites that send, in turn
+    is_strict: bool  # whether each site's messages arrive before the next site sends
+
+
+@inline
+def _series(x: Any, coefficients: Any) -> Any:
+    total = splat(0.0, np.float64, 16)
+    for coefficient in coefficients:
+        total = fma(total, x, coefficient)
+    return total
+
+
+@inline
+def _decay(x: Any) -> Any:
+    """Return exp(-x) for x >= 0, but at least 2^-200."""
+    power = maximum(x * (-1 / math.log(2)), -200.0)
+    whole = power + _ROUNDER
+    y = _series(power - (whole - _ROUNDER), _EXP)
+    return reinterpret(reinterpret(y, np.int64) + (reinterpret(whole, np.int64) << 52), np.float64)
+
+
+@helper
+def _send(messages: Any, pending: Any, targets: Any, n: int, damping: float) -> float:
+    """Send `n` messages, and return the largest undamped change, relative to 1 + |message|.
+
+    The three rows of `pending` hold L, K and the old message.
+    """
+    for k in range(3):
+        store(pending, _ROOM * k + n, splat(0.0, np.float64, 16))
+    change = splat(0.0, np.float64, 16)
+    for k in range(0, n, 16):
+        cavity, strength = load(pending, k, 16), load(pending, _ROOM + k, 16)
+        a, b, old = absolute(cavity), absolute(strength), load(pending, 2 * _ROOM + k, 16)
+        p, q = _decay(a + b), _decay(absolute(a - b))
+        z = (p - q) / (2.0 + p + q)
+        size = fma(z, _series(z * z, _ARTANH), select(a < b, a, b))
+        new = select((cavity < 0.0) ^ (strength < 0.0), -size, size)
+        change = maximum(change, absolute(new - old) / (1.0 + size))
+        store(pending, k, fma(old, damping, new * (1 - damping)))
+    for k in range(n):
+        messages[targets[k]] = pending[k]
+    return lane_max(change)
+
+
+@Parallel
+def pass_messages(
+    network: Network,
+    damping: float,
+    messages: np.ndarray,
+    own: np.ndarray,
+    changes: np.ndarray,
+    tolerance: float,
+    n_sweeps: int,
+    start: int,
+    stop: int,
+) -> None:
+    """Sweep each row of `messages`, (row, entry), while its change passes `tolerance`.
+
+    `own` is (row, site): the log-odds of each unit by itself, infinite where it is clamped.
+    """
+    starts, opposite = pointer(network.starts, 0), pointer(network.opposite, 0)
+    strengths = pointer(network.strengths, 0)
+    pending, targets = stack(np.float64, _PENDING), stack(np.int64, _ROOM)
+    for row in range(start, stop):
+        into, alone = pointer(messages, (row, 0)), pointer(own, (row, 0))
+        for _ in range(n_sweeps):
+            if changes[row] <= tolerance:
+                break
+            change, n = 0.0, 0
+            for site in network.order:
+                belief, first, end = alone[site], starts[site], starts[site + 1]
+                k = first
+                while k < end:
+                    belief, k = belief + into[k], opaque(k + 1)
+                for k in range(first, end):
+                    pending[n], pending[_ROOM + n] = belief - into[k], strengths[k]
+                    pending[2 * _ROOM + n], targets[n] = into[opposite[k]], opposite[k]
+                    n += 1
+                    if n == _AT_ONCE or (network.is_strict and k == end - 1):
+                        change, n = max(change, _send(into, pending, targets, n, damping)), 0
+            changes[row] = max(change, _send(into, pending, targets, n, damping))

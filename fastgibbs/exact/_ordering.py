@@ -1,0 +1,88 @@
+"""Orders in which to eliminate units, and what they would cost.
+
+Eliminating a unit joins its neighbours. The *width* of an order is the most neighbours that any
+unit has when its turn comes; a table then has 2^width entries.
+"""
+
+import heapq
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+MAX_WIDTH = 26
+_MOST_BY_FILL, _MOST_BY_DEGREE = 2_000, 50_000  # units, for which a greedy search is quick
+
+
+class Order(NamedTuple):
+    """Units in turn, with a bound on the neighbours of each."""
+
+    units: np.ndarray
+    widths: np.ndarray
+
+    @property
+    def n_entries(self) -> float:
+        return float(np.exp2(np.minimum(self.widths, 500)).sum())
+
+
+def best_order(graph: sparse.csr_array) -> Order:
+    """Return the cheapest of two sweeps across the graph and of a greedy order."""
+    orders = [_sweep(graph, np.arange(graph.shape[0])), _sweep(graph, _from_the_rim(graph))]
+    if graph.shape[0] <= _MOST_BY_DEGREE and graph.nnz <= 2 * MAX_WIDTH * graph.shape[0]:
+        steps = np.array(list(_greedy(graph))).reshape(-1, 2)
+        orders += [Order(*steps.T)] if len(steps) == graph.shape[0] else []
+    return min(orders, key=lambda order: (order.n_entries, order.widths.max()))
+
+
+def _from_the_rim(graph: sparse.csr_array) -> np.ndarray:
+    """Return the units by their distance from a far one: a grid by its diagonals."""
+    from scipy.sparse.csgraph import breadth_first_order, reverse_cuthill_mckee
+
+    order = reverse_cuthill_mckee(graph, symmetric_mode=True)
+    found = order
+    for start in 0, -1:
+        found = breadth_first_order(graph, found[start], return_predecessors=False)
+    return found if len(found) == len(order) else order
+
+
+def _sweep(graph: sparse.csr_array, units: np.ndarray) -> Order:
+    """Bound each step's neighbours by the units still to come that touch one that is done."""
+    place = np.empty(len(units), np.int64)
+    place[units] = np.arange(len(units))
+    touched = place.copy()
+    np.minimum.at(touched, graph.indices, place.repeat(np.diff(graph.indptr)))
+    return Order(units, np.cumsum(np.bincount(touched, minlength=len(units)) - 1))
+
+
+def _greedy(graph: sparse.csr_array) -> Iterator[tuple[int, int]]:
+    """Always take the unit that adds the fewest edges or, in a large graph, has the fewest.
+
+    Yield it with its number of neighbours, until one is too wide.
+    """
+    near = [set(row.tolist()) for row in np.split(graph.indices, graph.indptr[1:-1])]
+    counts_fill = len(near) <= _MOST_BY_FILL
+
+    def score(unit: int) -> tuple[float, int, int]:
+        around = near[unit]
+        if len(around) > MAX_WIDTH:
+            return np.inf, len(around), unit
+        fill = sum(len(around - near[other]) - 1 for other in around) if counts_fill else 0
+        return fill, len(around), unit
+
+    latest = {unit: score(unit) for unit in range(len(near))}
+    heap = sorted(latest.values())
+    while latest:
+        _, width, unit = entry = heapq.heappop(heap)
+        if latest.get(unit) != entry:
+            continue
+        if width > MAX_WIDTH:
+            return
+        yield unit, width
+        del latest[unit]
+        for other in near[unit]:
+            near[other] |= near[unit]
+            near[other] -= {unit, other}
+        for other in near[unit]:
+            latest[other] = score(other)
+            heapq.heappush(heap, latest[other])
