@@ -13,7 +13,8 @@ MODULES = ["", ".exact", ".extend", ".plot", ".interop.sklearn", ".interop.dimod
 # Users get these from calls, and neither import nor construct them.
 RESULTS = {
     "_evaluation": ["LogPartition"],
-    "_models": ["Likelihood", "RBMGradient", "BoltzmannGradient", "IsingGradient"],
+    "_inference": ["Beliefs"],
+    "_models": ["Marginals", "Likelihood", "RBMGradient", "BoltzmannGradient", "IsingGradient"],
     "_sampling.anneal": ["Annealed"],
     "_trace": ["Estimate", "Trace"],
     "_trace.summary": ["Summary"],

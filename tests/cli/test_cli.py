@@ -230,3 +230,11 @@ def test_ctrl_c_during_the_imports_is_one_line_for_the_command_alone(how, tmp_pa
         assert "KeyboardInterrupt" in done.stderr
     else:
         assert (done.returncode, done.stderr) == (130, "fastgibbs: interrupted\n")
+
+
+@pytest.mark.parametrize("method", ["exact", "mean-field", "belief-propagation", "sample"])
+def test_infer_offers_each_method_on_a_uai_file(method, run):
+    Path("pair.uai").write_text("MARKOV 2 2 2 2 1 0 2 0 1 2 1 3 4 1.2 1 1 1.2")
+    facts = json.loads(run(f"infer pair.uai --method {method} --seed 0 --json").out)
+    assert facts["log_z"] == pytest.approx(np.log(8.8), abs=0.02)
+    np.testing.assert_allclose(facts["marginals"], [0.75, 4.6 / 8.8], atol=0.02)
