@@ -8,6 +8,7 @@ from fastgibbs._inference import belief_propagation, mean_field
 from fastgibbs._interrupt import Interrupted
 from fastgibbs._minimization import minimize
 from fastgibbs._models import RBM, BoltzmannMachine, Ising
+from fastgibbs._networks import fit_network, posterior
 from fastgibbs._readers import read_data, read_model
 from fastgibbs._samplers import (
     BlockGibbs,
@@ -55,12 +56,14 @@ __all__ = [
     "extend",
     "fit",
     "fit_dbn",
+    "fit_network",
     "gradient",
     "load",
     "log_likelihood",
     "mean_field",
     "minimize",
     "plot",
+    "posterior",
     "read_data",
     "read_model",
     "sample",

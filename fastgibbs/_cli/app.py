@@ -11,6 +11,7 @@ from fastgibbs._cli.inference import infer
 from fastgibbs._cli.learning import fit, score
 from fastgibbs._cli.minimizing import minimize
 from fastgibbs._cli.printing import BAD_INPUT, FAILED, complain
+from fastgibbs._cli.networks import network
 from fastgibbs._cli.sampling import anneal, sample, summary, verify
 from fastgibbs._command import imports_done
 from fastgibbs._version import __version__
@@ -26,6 +27,7 @@ app = typer.Typer(
 for command in (demo, fit, sample, score, anneal, minimize, verify, summary):
     app.command()(command)
 app.command()(infer)
+app.command()(network)
 
 
 @app.callback(invoke_without_command=True)
