@@ -1,0 +1,70 @@
+"""Sums of products of bits over (row, byte) packed rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastgibbs._kernels.base.groups import to_groups
+from fastgibbs._kernels.learning.pair_counts import Pairs, add_pair_counts
+
+BLOCK_ENTRIES = 2**20
+
+
+def unpacked(packed: np.ndarray, n_units: int) -> np.ndarray:
+    """Return (..., unit) uint8 zeros and ones."""
+    return np.unpackbits(packed, axis=-1, count=n_units, bitorder="little")
+
+
+def blocks(n_rows: int, width: int) -> Iterator[slice]:
+    """Cut rows of `width` numbers into blocks of a few megabytes."""
+    step = max(1, BLOCK_ENTRIES // width)
+    return (slice(start, start + step) for start in range(0, n_rows, step))
+
+
+def planes_of(packed: np.ndarray, n_units: int) -> np.ndarray:
+    """Return (unit, word) uint64, with a bit for each row."""
+    return np.ascontiguousarray(to_groups(np.ascontiguousarray(packed), 64)[:, :n_units].T)
+
+
+def plane_products(planes: np.ndarray, threads: int | None) -> np.ndarray:
+    """Return the symmetric matrix that counts the bits which two planes share."""
+    n = len(planes)
+    # The upper triangle, row by row, with the diagonal.
+    pairs = Pairs(np.append(0, np.arange(n, 0, -1).cumsum()), np.arange(n), np.arange(n))
+    counts = np.zeros(pairs.offsets[-1], np.int64)
+    step = max(64, 2**16 // n)  # the words of all planes that stay in the second cache
+    for start in range(0, planes.shape[1], step):
+        part = np.ascontiguousarray(planes[:, start : start + step])
+        add_pair_counts(part, pairs, counts, items=n, item_ns=part.size / 8 + n, threads=threads)
+    matrix, upper = np.zeros((n, n)), ~np.tri(n, k=-1, dtype=bool)
+    matrix[upper] = matrix.T[upper] = counts
+    return matrix
+
+
+def pair_sums(
+    packed: np.ndarray, n_units: int, counts: np.ndarray | None, threads: int | None
+) -> np.ndarray:
+    """Return the sum of ``count * x x'`` over the rows."""
+    sums = np.zeros((n_units, n_units))
+    if not len(packed):
+        return sums
+    if counts is None or (counts == counts[0]).all():
+        products = plane_products(planes_of(packed, n_units), threads)
+        return products if counts is None else counts[0] * products
+    for block in blocks(len(packed), n_units):
+        x = unpacked(packed[block], n_units) * np.sqrt(counts[block, None])
+        sums += x.T @ x
+    return sums
+
+
+def distinct(packed: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the index of one row of each kind, and the total count of each kind."""
+    keys = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}")[:, 0]
+    _, first, kind = np.unique(keys, return_index=True, return_inverse=True)
+    return first, np.bincount(kind, counts, len(first))
+
+
+def spread_evenly(counts: np.ndarray, n: int) -> np.ndarray:
+    """Return `n` indices in which each row appears in proportion to its count."""
+    ends = np.cumsum(counts, dtype=np.float64)
+    return np.searchsorted(ends, (np.arange(n) + 0.5) * (ends[-1] / n))

@@ -1,0 +1,63 @@
+"""Columns and pairs whose parameters have no finite best value, and how to name them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastgibbs._networks.layout import Layout
+from fastgibbs._networks.table import Table
+
+_NAMED = 8
+
+
+def constant_columns(table: Table) -> np.ndarray:
+    """Tell which columns never show both values."""
+    return (table.cells[0, 0].diagonal() == 0) | (table.cells[1, 1].diagonal() == 0)
+
+
+def has_empty_cell(table: Table, layout: Layout) -> np.ndarray:
+    """Tell which biases lack one of two values in the data, and which edges one of four."""
+    empty = (layout.flat(table.cells) == 0).any(axis=(0, 1))
+    return np.where(layout.is_edge, empty, constant_columns(table)[layout.i])
+
+
+def listing(phrases: Sequence[str], count: int) -> str:
+    """Join the first few of `count` phrases."""
+    more = f"; and {count - _NAMED:,} more" if count > _NAMED else ""
+    return "; ".join(phrases[:_NAMED]) + more
+
+
+def name_parameters(table: Table, layout: Layout, chosen: np.ndarray) -> str:
+    """Name the columns of a mask of parameters."""
+    pairs = zip(layout.i[chosen][:_NAMED], layout.j[chosen], strict=False)
+    names = [" and ".join(repr(table.names[k]) for k in sorted({i, j})) for i, j in pairs]
+    return listing(names, chosen.sum())
+
+
+def describe_empty_cells(table: Table, layout: Layout) -> list[str]:
+    """Return a warning about constant columns, and one about pairs, where there are any."""
+    empty, messages = has_empty_cell(table, layout), []
+    if (constant := empty & ~layout.is_edge).any():
+        messages.append(
+            f"these columns are constant: {name_parameters(table, layout, constant)}. They get no "
+            "edges, and a weak prior keeps their biases finite"
+        )
+    if len(pairs := np.flatnonzero(empty & layout.is_edge)):
+        phrases = [_describe_pair(table, layout.i[k], layout.j[k]) for k in pairs[:_NAMED]]
+        messages.append(
+            f"{listing(phrases, len(pairs))}. The data put no bound on such a coupling: its size "
+            "and its error come from the penalty, or from a weak prior if there is none"
+        )
+    return messages
+
+
+def _describe_pair(table: Table, i: int, j: int) -> str:
+    cells, (first, second) = table.cells[:, :, i, j], (repr(table.names[k]) for k in (i, j))
+    if not cells.any():
+        return f"columns {first} and {second} are never recorded in the same row"
+    if not cells[0, 1] + cells[1, 0]:
+        return f"columns {first} and {second} are identical"
+    if not cells.trace():
+        return f"columns {first} and {second} are opposites"
+    a, b = (1 if on else -int(table.spins) for on in np.argwhere(cells == 0)[0])
+    return f"no row has {a} in column {first} together with {b} in column {second}"

@@ -1,0 +1,180 @@
+"""Fitting a pairwise model to a table, with standard errors."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastgibbs._checks import Seed, check_number, check_threads, resolve_seed
+from fastgibbs._models import BoltzmannMachine, Ising
+from fastgibbs._networks import degenerate, methods
+from fastgibbs._networks.errors import own_coding
+from fastgibbs._networks.layout import check_graph, layout_of
+from fastgibbs._networks.network import BoltzmannErrors, IsingErrors, Network
+from fastgibbs._networks.problem import Problem
+from fastgibbs._networks.selection import select
+from fastgibbs._networks.summed import n_terms, use_exact
+from fastgibbs._networks.table import Table, informative, read_table
+from fastgibbs._progress import progress_bar
+from fastgibbs._trace import MixingWarning
+
+WEAK_PRIOR = 3.0  # the spread of a weight of the 0/1 model; no odds ratio to speak of is unlikely
+_UNDETERMINED = 10.0  # a standard error of such a weight
+_SUMMED_UNITS, _SUMMED_TERMS = 22, 2**25
+
+
+def fit_network(
+    data: ArrayLike,
+    *,
+    method: str = "likelihood",
+    graph: ArrayLike | str | None = None,
+    l1: float | None = None,
+    l2: float | None = None,
+    row_weights: ArrayLike | None = None,
+    n_states: int | None = None,
+    names: Sequence[str] | None = None,
+    ebic_gamma: float = 1.0,
+    exact: bool | None = None,
+    seed: Seed = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Network:
+    """Fit a pairwise model to a table, and say how well the data determine each parameter.
+
+    The fit runs to convergence. It maximises the mean log-likelihood of the rows, or half their
+    mean log-pseudolikelihood, less ``l1 * abs(w) + l2 * w**2 / 2`` for each coupling w.
+
+    Parameters
+    ----------
+    data : array_like, sparse matrix or data frame, shape (n_rows, n_units)
+        0 and 1 for a `BoltzmannMachine`, or -1 and +1 for an `Ising` model. NaN is a missing
+        cell, which is summed or sampled out. There may be up to 2,048 columns.
+    method : {"likelihood", "pseudolikelihood"}
+        The likelihood is exact up to 22 units, and sampled beyond. The pseudolikelihood needs no
+        samples of the model, and is much quicker on large tables.
+    graph : array_like of bool, shape (n_units, n_units), or "select", optional
+        The couplings allowed; by default all. "select" chooses a sparse graph by the extended BIC,
+        and fits its edges without the L1 penalty.
+    l1 : float, optional
+        By default 0. Under "select" it acts on standardised couplings, only proposes the edges,
+        and is by default chosen too.
+    l2 : float, optional
+        By default just enough to keep every estimate finite: that of a normal prior with spread 3
+        on the weights of the 0/1 model.
+    row_weights : array_like, shape (n_rows,), optional
+        How many observations each row stands for: a weight of 2 is the same row twice.
+    n_states : int, optional
+        The number of values of each unit, which must be 2.
+    names : sequence of str, optional
+        The names of the columns; by default a data frame's own, or else their positions.
+    ebic_gamma : float, default 1
+        Under "select", an edge must lower the deviance by ``log(n_rows) + 2 * ebic_gamma *
+        log(n_pairs)``. Lower values find weaker edges, and more false ones.
+    exact : bool, optional
+        Whether the likelihood is summed, which is possible up to 26 units, or sampled.
+    seed : int, SeedSequence or Generator, optional
+    threads : int, optional
+        A limit on the threads. It has no bearing on the result.
+    progress : bool, optional
+        Whether to show a bar; by default only for long work in a terminal or notebook.
+
+    Returns
+    -------
+    Network
+        ``model``, ``stderr``, ``converged``, ``names``, and the table ``edges()``.
+
+    Warns
+    -----
+    UserWarning
+        If a column is constant, or a pair of columns never shows one of its four combinations.
+    MixingWarning
+        If the fit has not converged.
+
+    Examples
+    --------
+    >>> import fastgibbs as fg
+    >>> ring = fg.Ising.lattice(6, coupling=0.5)
+    >>> spins = fg.sample(ring, 1, n_chains=2000, burn_in=50, seed=0).states[:, 0]
+    >>> net = fg.fit_network(spins, graph="select")
+    >>> sorted((edge.first, edge.second) for edge in net.edges())
+    [('0', '1'), ('0', '5'), ('1', '2'), ('2', '3'), ('3', '4'), ('4', '5')]
+    >>> bool(abs(net.model.couplings[0, 1] - 0.5) < 4 * net.stderr.couplings[0, 1])
+    True
+    """
+    if not isinstance(method, str) or method not in ("likelihood", "pseudolikelihood"):
+        raise ValueError(f"method must be 'likelihood' or 'pseudolikelihood', got {method!r}")
+    if n_states is not None and not (np.size(n_states) and np.all(np.asarray(n_states) == 2)):
+        raise ValueError(f"fit_network takes binary units, so n_states must be 2, got {n_states!r}")
+    if isinstance(graph, str) and graph != "select":
+        raise ValueError(f"graph must be a boolean matrix, 'select' or None, got {graph!r}")
+    l1 = None if l1 is None else check_number(l1, "l1", 0.0)
+    l2 = None if l2 is None else check_number(l2, "l2", 0.0)
+    gamma = check_number(ebic_gamma, "ebic_gamma", 0.0)
+    seed, threads, selecting = resolve_seed(seed), check_threads(threads), isinstance(graph, str)
+    table = informative(read_table(data, row_weights, names))
+    allowed = check_graph(None if selecting else graph, (table.n_units, table.n_units))
+    solve = _solver(table, method, exact)
+    unit = 4 if table.spins else 1  # the weight of the 0/1 model for a coupling of 1
+    if l2 is None:
+        l2 = (unit / WEAK_PRIOR) ** 2 / max(table.total, len(table.counts))
+
+    with progress_bar(0, "fit", "step", progress) as bar:
+        varies = ~degenerate.constant_columns(table)
+        layout = layout_of(allowed & varies & varies[:, None])
+        ridge = layout.is_edge * (table.total * l2 / unit**2)
+        lasso = layout.is_edge * (0.0 if selecting else table.total * (l1 or 0.0) / unit)
+        unbounded = degenerate.has_empty_cell(table, layout) & (ridge + lasso == 0)
+        ridge[unbounded] = min(1.0, table.counts.mean()) / WEAK_PRIOR**2
+        problem = Problem(table, layout, ridge, lasso, threads, bar.update)
+        if selecting:
+            chosen = select(problem, l1, gamma, seed)
+            problem, fit, l1 = problem.keep(chosen.kept), chosen.fit, chosen.penalty
+            if method == "likelihood":
+                fit = solve(problem, fit.theta, seed)
+        else:
+            fit = solve(problem, problem.independent(), seed)
+
+    layout = problem.layout
+    active = layout.keep((fit.theta != 0) | (problem.lasso == 0))
+    for message in degenerate.describe_empty_cells(table, active):
+        warnings.warn(message, stacklevel=2)
+    doubts = fit.doubts + _undetermined(problem, fit.variances * unit**2)
+    if doubts:
+        warnings.warn(f"the fit has not converged: {'; '.join(doubts)}", MixingWarning, 2)
+    model, errors = (Ising, IsingErrors) if table.spins else (BoltzmannMachine, BoltzmannErrors)
+    sampled = solve is methods.by_sampled_likelihood or (
+        table.incomplete.any() and (selecting or solve is methods.by_pseudolikelihood)
+    )
+    return Network(
+        model=model(*layout.split(own_coding(layout, table.spins) @ fit.theta)),
+        stderr=errors(*layout.split(np.sqrt(fit.variances))),
+        converged=not doubts,
+        names=list(table.names),
+        graph=active.square(active.is_edge),
+        errors=fit.errors,
+        l1=l1 or 0.0,
+        l2=l2,
+        seed=seed if sampled else None,
+    )
+
+
+def _solver(table: Table, method: str, exact: object) -> Any:
+    if method == "pseudolikelihood":
+        if exact is not None:
+            raise ValueError("exact is an option of method='likelihood' only")
+        return methods.by_pseudolikelihood
+    affordable = _SUMMED_TERMS if table.n_units <= _SUMMED_UNITS else 0
+    summed = use_exact(exact, n_terms(table), affordable)
+    return methods.by_summed_likelihood if summed else methods.by_sampled_likelihood
+
+
+def _undetermined(problem: Problem, variances: np.ndarray) -> list[str]:
+    """Name the couplings that run off to infinity, though every pair shows all combinations."""
+    limit = _UNDETERMINED**2 / min(1.0, problem.table.counts.mean())
+    loose = np.where(problem.layout.is_edge, variances > limit, np.isinf(variances))
+    if not loose.any():
+        return []
+    columns = degenerate.name_parameters(problem.table, problem.layout, loose)
+    return [f"the data do not determine the parameters of {columns}. Raise l2, or fit fewer edges"]

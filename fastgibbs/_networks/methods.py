@@ -1,0 +1,106 @@
+"""The ways to fit a given graph. Each finds its parameters, and then their variances."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgibbs._networks import errors
+from fastgibbs._networks.problem import LOOSE, Problem, maximize
+from fastgibbs._networks.pseudolikelihood import Pseudolikelihood
+from fastgibbs._networks.simulation import GIBBS_THEN_TEMPERING, Options
+from fastgibbs._networks.stochastic import SampledLikelihood, StochasticFit
+from fastgibbs._networks.summed import SummedLikelihood, curvature
+
+_FISHER_ROWS = 100  # for each parameter; the inverse is then 1% too large
+
+
+class Fit(NamedTuple):
+    """Parameters of the 0/1 model, with variances in the user's coding."""
+
+    theta: np.ndarray
+    variances: np.ndarray
+    errors: str  # what kind of variances they are
+    doubts: list[str]
+
+
+def _support(problem: Problem, theta: np.ndarray) -> tuple[Problem, np.ndarray]:
+    """Return the problem without the couplings that a lasso has set to 0, and a mask of the rest."""
+    kept = (theta != 0) | (problem.lasso == 0)
+    return problem.keep(kept), kept
+
+
+def _scatter(kept: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    result = np.zeros(len(kept))
+    result[kept] = np.where(variances > 0, variances, np.inf)
+    return result
+
+
+def _doubts(reached: bool) -> list[str]:
+    return [] if reached else ["the optimiser stopped short of the maximum"]
+
+
+def pseudolikelihood_estimate(
+    sampled: StochasticFit, start: np.ndarray
+) -> tuple[np.ndarray, list[str]]:
+    """Return the maximum of the pseudolikelihood, and the reasons to doubt it."""
+    problem = sampled.problem
+    if sampled.chains:
+        return sampled.run(start)
+    objective = partial(Pseudolikelihood(problem.table, problem.threads), problem.layout)
+    theta, reached = maximize(problem, objective, start)
+    return theta, _doubts(reached)
+
+
+def by_pseudolikelihood(problem: Problem, start: np.ndarray, seed: int) -> Fit:
+    """Maximise the pseudolikelihood, with missing cells sampled."""
+    sampled = StochasticFit(problem, seed)
+    theta, doubts = pseudolikelihood_estimate(sampled, start)
+    active, kept = _support(problem, theta)
+    if errors.sandwich_is_affordable(active):
+        variances = errors.sandwich_variances(active, theta[kept], sampled.completer)
+        return Fit(theta, _scatter(kept, variances), "sandwich", doubts)
+    return _with_conditional_errors(sampled, theta, doubts)
+
+
+def _with_conditional_errors(sampled: StochasticFit, theta: np.ndarray, doubts: list[str]) -> Fit:
+    active, kept = _support(sampled.problem, theta)
+    completed = sampled.completer.table(sampled.problem.layout.model(theta))
+    variances = errors.conditional_variances(active, theta[kept], completed)
+    return Fit(theta, _scatter(kept, variances), "conditional", doubts)
+
+
+def by_summed_likelihood(problem: Problem, start: np.ndarray, seed: int) -> Fit:
+    """Maximise the exact likelihood."""
+    objective = SummedLikelihood(problem.table, problem.layout, problem.threads)
+    theta, reached = maximize(problem, objective, start)
+    active, kept = _support(problem, theta)
+    objective = SummedLikelihood(active.table, active.layout, active.threads)
+    variances = errors.fisher_variances(active, curvature(objective, theta[kept]))
+    return Fit(theta, _scatter(kept, variances), "fisher", _doubts(reached))
+
+
+def rough_estimate(
+    problem: Problem, start: np.ndarray, seed: int, options: Options = GIBBS_THEN_TEMPERING
+) -> np.ndarray:
+    """Return parameters near the maximum of the pseudolikelihood."""
+    if problem.table.incomplete.any():
+        return StochasticFit(problem, seed, options).run(start, n_windows=3)[0]
+    objective = partial(Pseudolikelihood(problem.table, problem.threads), problem.layout)
+    return maximize(problem, objective, start, LOOSE)[0]
+
+
+def by_sampled_likelihood(problem: Problem, start: np.ndarray, seed: int) -> Fit:
+    """Match the moments of sampled rows to the data's, from the pseudolikelihood's fit."""
+    sampled = SampledLikelihood(problem, seed)
+    theta, doubts = sampled.run(rough_estimate(problem, start, seed + 1))
+    active, kept = _support(problem, theta)
+    if active.layout.size > errors.MAX_PARAMETERS:
+        return _with_conditional_errors(sampled, theta, doubts)
+    total = problem.table.total
+    rows = sampled.draw(theta, max(_FISHER_ROWS * active.layout.size, 8 * total, 2**16))
+    information = total * errors.covariance_of(active.layout, rows, problem.threads)
+    information -= errors.lost_information(active, theta[kept], sampled.completer)
+    return Fit(
+        theta, _scatter(kept, errors.fisher_variances(active, information)), "fisher", doubts
+    )

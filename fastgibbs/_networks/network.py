@@ -1,0 +1,129 @@
+"""What `fit_network` returns, and the table of edges."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastgibbs._checks import check_number
+from fastgibbs._models import BoltzmannMachine, Ising, matrix_of
+
+_SHOWN = 30
+
+
+class Edge(NamedTuple):
+    """One coupling: the names of its two units, its estimate and error, and an interval."""
+
+    first: str
+    second: str
+    estimate: float
+    stderr: float
+    low: float
+    high: float
+
+
+class Edges(list[Edge]):
+    """A list of `Edge`, the largest estimates first, which prints as a table."""
+
+    def __repr__(self) -> str:
+        rows = [Edge._fields, *((*e[:2], *(f"{x:.3f}" for x in e[2:])) for e in self[:_SHOWN])]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "  ".join([*map(str.ljust, row[:2], widths), *map(str.rjust, row[2:], widths[2:])])
+            for row in rows
+        ]
+        more = [f"the first {_SHOWN} of {len(self):,} edges"] if len(self) > _SHOWN else []
+        return "\n".join(lines + more)
+
+
+def edge_table(names: Sequence[str], i: np.ndarray, j: np.ndarray, *numbers: np.ndarray) -> Edges:
+    """Return the table of the edges (i, j), given an array for each number of an `Edge`."""
+    rows = np.column_stack(numbers).tolist()
+    order = np.argsort(-np.abs(numbers[0]), kind="stable")
+    return Edges(Edge(names[i[k]], names[j[k]], *rows[k]) for k in order)
+
+
+def tail_of(level: object) -> float:
+    """Return the probability on each side of an interval."""
+    share = check_number(level, "level")
+    if not 0 < share < 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.95, got {share:g}")
+    return (1 - share) / 2
+
+
+class BoltzmannErrors(NamedTuple):
+    """The standard errors of a `BoltzmannMachine`'s parameters."""
+
+    weights: np.ndarray
+    bias: np.ndarray
+
+
+class IsingErrors(NamedTuple):
+    """The standard errors of an `Ising` model's parameters."""
+
+    couplings: np.ndarray
+    field: np.ndarray
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Network:
+    """A pairwise model fitted to data, with the errors of its parameters.
+
+    Attributes
+    ----------
+    model : BoltzmannMachine or Ising
+        A dense model in the data's own values.
+    stderr
+        Standard errors, named like the model's parameters: ``.weights`` and ``.bias``, or
+        ``.couplings`` and ``.field``. A coupling outside `graph` is held at 0, and has the error 0.
+    converged : bool
+        Whether the maximum was reached and shown to be one. If not, there was a warning.
+    names : list of str
+        The names of the columns, or else their positions.
+    graph : ndarray of bool, shape (n_units, n_units)
+        The edges.
+    errors : {"fisher", "sandwich", "conditional"}
+        How `stderr` was computed.
+    l1, l2 : float
+        The penalties. After a selection, `l1` is the one that proposed the edges.
+    seed : int or None
+        The seed that repeats the fit; None if it used no random numbers.
+    """
+
+    model: BoltzmannMachine | Ising
+    stderr: Any = field(repr=False)
+    converged: bool
+    names: list[str] = field(repr=False)
+    graph: np.ndarray = field(repr=False)
+    errors: str
+    l1: float
+    l2: float
+    seed: int | None = field(repr=False)
+
+    def edges(self, level: float = 0.95) -> Edges:
+        """List the edges with their estimates and normal intervals, the largest first.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The probability with which each interval, taken alone, covers its coupling.
+
+        Returns
+        -------
+        list of named tuples ``(first, second, estimate, stderr, low, high)``
+            It prints as a table, and ``pandas.DataFrame`` takes it.
+
+        Examples
+        --------
+        >>> import fastgibbs as fg
+        >>> rows = [[0, 0], [0, 1], [1, 0], [1, 1]]
+        >>> fg.fit_network(rows, row_weights=[40, 10, 10, 40], names=["a", "b"], l2=0).edges()
+        first  second  estimate  stderr    low   high
+        a      b          2.773   0.500  1.793  3.753
+        """
+        z = -NormalDist().inv_cdf(tail_of(level))
+        i, j = np.nonzero(np.triu(self.graph))
+        value, error = matrix_of(self.model)[i, j], self.stderr[0][i, j]
+        return edge_table(self.names, i, j, value, error, value - z * error, value + z * error)
