@@ -17,7 +17,7 @@ from fastgibbs._networks.table import Table
 MAX_PARAMETERS = 2600  # of a full covariance matrix: all pairs of 71 units
 _MAX_SANDWICH_WORK = 2e11  # rows x parameters^2: a few seconds
 _JITTER = 1e-9  # makes a parameter that nothing determines show as a huge error
-_REGRESSION_ROWS = 2**15
+_REGRESSION_ROWS = 2**14
 _ROWS_PER_PARAMETER = 30  # of completions, for the information that missing cells have lost
 
 
@@ -140,26 +140,33 @@ def conditional_variances(problem: Problem, theta: np.ndarray, completed: Table)
     A coupling gets the mean precision of its two regressions, as if the second added nothing to
     the first. Rows are picked in proportion to their weights in a regression, and then counted.
     """
-    from scipy.special import expit
+    from scipy.linalg import lapack
 
-    layout, table = problem.layout, problem.table
-    n, (weights, bias), regressions = layout.n_units, layout.split(theta), layout.by_unit()
+    layout, table, regressions = problem.layout, problem.table, problem.layout.by_unit()
     coding, precisions = own_coding(layout, table.spins), np.zeros(layout.size)
-    seen, n_picked = layout.flat(table.seen), max(_REGRESSION_ROWS, 32 * n)
-    for units in np.array_split(np.arange(n), min(n, -(-n * len(completed.counts) // 2**23))):
-        shares = np.empty((len(units), len(completed.counts)), np.float32)
-        for block in blocks(len(completed.counts), n):
-            x = unpacked(completed.on[block], n).astype(np.float32)
-            p = expit(weights[units].astype(np.float32) @ x.T + bias[units, None])
-            shares[:, block] = p * (1 - p) * completed.counts[block] + 1e-30
-        for unit, share in zip(units, shares, strict=True):
-            parameters, others = regressions[unit]
-            planes = planes_of(completed.on.take(spread_evenly(share, n_picked), axis=0), n)[others]
-            planes[0] = planes_of(np.ones((n_picked, 1), np.uint8), 1)
-            information = plane_products(planes, problem.threads) * (share.sum() / n_picked)
-            ridge = np.diag(problem.ridge[parameters] + _JITTER)
-            covariance, field = np.linalg.inv(information + ridge), coding[[unit]].toarray()[0]
-            precisions[unit] = 1 / (field[parameters] @ covariance @ field[parameters])
-            precisions[parameters[1:]] += (8 if table.spins else 0.5) / covariance.diagonal()[1:]
-            problem.tick()
-    return 1 / (precisions * np.maximum(seen, 1 / len(table.counts)))
+    n, n_picked = layout.n_units, max(_REGRESSION_ROWS, 64 * (layout.n_units // 2))
+    for unit, shares in enumerate(_regression_weights(layout, theta, completed)):
+        parameters, others = regressions[unit]
+        planes = planes_of(completed.on.take(spread_evenly(shares, n_picked), axis=0), n)[others]
+        planes[0] = ~np.uint64(0)
+        information = plane_products(planes, problem.threads) * (shares.sum() / n_picked)
+        information.flat[:: len(others) + 1] *= 1 + 1e-11  # positive definite, despite rounding
+        information.flat[:: len(others) + 1] += problem.ridge[parameters] + _JITTER
+        root = lapack.dtrtri(lapack.dpotrf(information.T, lower=True)[0], lower=True)[0]
+        field = coding[[unit]][:, parameters].toarray()[0]
+        precisions[unit] = 1 / np.square(root @ field).sum()
+        precisions[parameters[1:]] += (8 if table.spins else 0.5) / np.square(root).sum(axis=0)[1:]
+        problem.tick()
+    return 1 / (precisions * np.maximum(layout.flat(table.seen), 1 / len(table.counts)))
+
+
+def _regression_weights(layout: Layout, theta: np.ndarray, table: Table) -> Iterator[np.ndarray]:
+    """Yield, for each unit, ``count * p * (1 - p)`` of every row."""
+    n, n_rows, (weights, bias) = layout.n_units, len(table.counts), layout.split(theta.astype(np.float32))
+    for units in np.array_split(np.arange(n), min(n, -(-n * n_rows // 2**23))):
+        variances = np.empty((len(units), n_rows), np.float32)
+        for block in blocks(n_rows, n):
+            fields = weights[units] @ unpacked(table.on[block], n).astype(np.float32).T
+            odds = np.exp(-np.abs(fields + bias[units, None]).clip(max=60))
+            variances[:, block] = odds / (1 + odds) ** 2
+        yield from (row * table.counts for row in variances)

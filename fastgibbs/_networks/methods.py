@@ -1,13 +1,12 @@
 """The ways to fit a given graph. Each finds its parameters, and then their variances."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fastgibbs._networks import errors
 from fastgibbs._networks.problem import LOOSE, Problem, maximize
-from fastgibbs._networks.pseudolikelihood import Pseudolikelihood
+from fastgibbs._networks.pseudolikelihood import maximize_pseudolikelihood
 from fastgibbs._networks.simulation import GIBBS_THEN_TEMPERING, Options
 from fastgibbs._networks.stochastic import SampledLikelihood, StochasticFit
 from fastgibbs._networks.summed import SummedLikelihood, curvature
@@ -47,8 +46,7 @@ def pseudolikelihood_estimate(
     problem = sampled.problem
     if sampled.chains:
         return sampled.run(start)
-    objective = partial(Pseudolikelihood(problem.table, problem.threads), problem.layout)
-    theta, reached = maximize(problem, objective, start)
+    theta, reached = maximize_pseudolikelihood(problem, start)
     return theta, _doubts(reached)
 
 
@@ -86,8 +84,7 @@ def rough_estimate(
     """Return parameters near the maximum of the pseudolikelihood."""
     if problem.table.incomplete.any():
         return StochasticFit(problem, seed, options).run(start, n_windows=3)[0]
-    objective = partial(Pseudolikelihood(problem.table, problem.threads), problem.layout)
-    return maximize(problem, objective, start, LOOSE)[0]
+    return maximize_pseudolikelihood(problem, start, LOOSE)[0]
 
 
 def by_sampled_likelihood(problem: Problem, start: np.ndarray, seed: int) -> Fit:

@@ -61,21 +61,36 @@ class Problem:
         return result
 
 
+class Whitener:
+    """A linear map to scaled parameters from others in which the curvature is more even."""
+
+    def step(self, z: np.ndarray) -> np.ndarray:
+        """Apply the map; this one does nothing."""
+        return z
+
+    def gradient(self, gradient: np.ndarray) -> np.ndarray:
+        """Apply its transpose."""
+        return gradient
+
+
 def maximize(
     problem: Problem,
     objective: Objective,
     start: np.ndarray,
     tolerance: float = TIGHT,
     max_steps: int = 5000,
+    whitener: Whitener | None = None,
 ) -> tuple[np.ndarray, bool]:
     """Return the best parameters, and whether they were reached.
 
     L-BFGS-B runs on centred and scaled parameters. Under a lasso it gets only those that are not
-    0 or that want to leave it, each bounded to one sign, until no other wants to.
+    0 or that want to leave it, each bounded to one sign, until no other wants to. A `whitener`
+    cannot be combined with that.
     """
     from scipy import optimize
 
     scale, lasso = np.sqrt(problem.noise() ** 2 + problem.ridge), problem.lasso
+    whiten = whitener or Whitener()
     last: list[Any] = [None, None, None]
 
     def smooth(theta: np.ndarray) -> tuple[float, np.ndarray]:
@@ -88,32 +103,35 @@ def maximize(
 
     def moved(z: np.ndarray) -> np.ndarray:
         step = np.zeros(len(theta))
-        step[free] = z / scale[free]
+        step[free] = whiten.step(z) * length / scale[free]
         result = theta + problem.uncentred(step)
         result[np.flatnonzero(free)[(z == lower) | (z == upper)]] = 0.0
         return result
 
     def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = smooth(point := moved(z))
-        return (pull * point).sum() - value, ((pull - gradient) / scale)[free]
+        slopes = whiten.gradient(((pull - gradient) / scale)[free])
+        return ((pull * point).sum() - value) / length**2, slopes / length
 
     theta, n_steps = start, 0
     while True:
         slope = smooth(theta)[1]
         free = (theta != 0) | (np.abs(slope) > lasso) | (lasso == 0)
         pull = lasso * np.sign(np.where(theta != 0, theta, slope))
-        worst = np.abs((slope - pull) / scale)[free].max()
-        if worst <= tolerance or n_steps >= max_steps:
-            return theta, bool(worst <= max(tolerance, _ACCEPTED))
-        lower = np.where(pull > 0, -theta * scale, -np.inf)[free]
-        upper = np.where(pull < 0, -theta * scale, np.inf)[free]
+        slopes = np.abs(whiten.gradient(((slope - pull) / scale)[free]))
+        if slopes.max() <= tolerance or n_steps >= max_steps:
+            return theta, bool(slopes.max() <= max(tolerance, _ACCEPTED))
+        # L-BFGS-B first tries a step of length 1. In this unit, that is half of Newton's guess.
+        length = np.sqrt(np.square(slopes).sum()) / 2
+        lower = np.where(pull > 0, -theta * scale / length, -np.inf)[free]
+        upper = np.where(pull < 0, -theta * scale / length, np.inf)[free]
         result = optimize.minimize(
             loss,
             np.zeros(free.sum()),
             jac=True,
             method="L-BFGS-B",
             bounds=optimize.Bounds(lower, upper) if lasso.any() else None,
-            options={"gtol": tolerance, "ftol": 1e-15, "maxiter": max_steps - n_steps},
+            options={"gtol": tolerance / length, "ftol": 1e-16, "maxiter": max_steps - n_steps},
         )
         before, theta = theta, moved(result.x)
         stalled = np.abs((theta - before) * scale).max() <= _ACCEPTED

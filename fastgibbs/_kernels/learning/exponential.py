@@ -10,15 +10,16 @@ from fastgibbs._kernels.base.vectors import fma, maximum, reinterpret
 
 _LN2 = math.log(2.0)
 _ROUNDER = 1.5 * 2**52  # a float64 this large keeps an integer in its lowest bits
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
-_ARTANH_SERIES = tuple(2 / k for k in range(29, 0, -2))
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
+_ARTANH_SERIES = tuple(2 / k for k in range(27, 0, -2))
 
 
 @inline
 def _polynomial(coefficients: tuple[float, ...], x: Any) -> Any:
-    y = fma(x, coefficients[0], coefficients[1])
-    for k in range(2, len(coefficients)):
-        y = fma(y, x, coefficients[k])
+    """Take an even number of coefficients, the highest first, in pairs: that halves the latency."""
+    y, square = fma(x, coefficients[0], coefficients[1]), x * x
+    for k in range(2, len(coefficients), 2):
+        y = fma(y, square, fma(x, coefficients[k], coefficients[k + 1]))
     return y
 
 
