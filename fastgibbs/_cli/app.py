@@ -10,8 +10,8 @@ from fastgibbs._cli.demo import demo
 from fastgibbs._cli.inference import infer
 from fastgibbs._cli.learning import fit, score
 from fastgibbs._cli.minimizing import minimize
-from fastgibbs._cli.printing import BAD_INPUT, FAILED, complain
 from fastgibbs._cli.networks import network
+from fastgibbs._cli.printing import BAD_INPUT, FAILED, complain
 from fastgibbs._cli.sampling import anneal, sample, summary, verify
 from fastgibbs._command import imports_done
 from fastgibbs._version import __version__

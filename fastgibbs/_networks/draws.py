@@ -13,7 +13,7 @@ from fastgibbs._networks import predictive
 from fastgibbs._networks.layout import Layout
 from fastgibbs._networks.network import Edges, edge_table, tail_of
 from fastgibbs._networks.summed_rbm import layers_of
-from fastgibbs._networks.table import read_table
+from fastgibbs._networks.table import read_new_rows
 from fastgibbs._trace.arviz_export import to_arviz
 from fastgibbs._trace.estimate import Estimate, estimate
 from fastgibbs._trace.mixing import doubts
@@ -215,11 +215,7 @@ class Posterior:
         >>> print(np.exp(draws.log_predictive([[0, np.nan], [1, np.nan]])).sum().round(9))
         1.0
         """
-        table, n = read_table(data), len(self.names)
-        if table.n_units != n:
-            raise ValueError(f"data must have {n} columns, got {table.n_units}")
-        if set(table.names) == set(self.names) and list(table.names) != self.names:
-            raise ValueError(f"data must have its columns in the order {self.names}")
+        table, n = read_new_rows(data, self.names), len(self.names)
         seed, threads = resolve_seed(seed), check_threads(threads)
         if n_draws is None:
             n_draws = 1000 if predictive.z_is_affordable(n, self._n_hidden) else 100

@@ -162,7 +162,11 @@ def conditional_variances(problem: Problem, theta: np.ndarray, completed: Table)
 
 def _regression_weights(layout: Layout, theta: np.ndarray, table: Table) -> Iterator[np.ndarray]:
     """Yield, for each unit, ``count * p * (1 - p)`` of every row."""
-    n, n_rows, (weights, bias) = layout.n_units, len(table.counts), layout.split(theta.astype(np.float32))
+    n, n_rows, (weights, bias) = (
+        layout.n_units,
+        len(table.counts),
+        layout.split(theta.astype(np.float32)),
+    )
     for units in np.array_split(np.arange(n), min(n, -(-n * n_rows // 2**23))):
         variances = np.empty((len(units), n_rows), np.float32)
         for block in blocks(n_rows, n):

@@ -15,14 +15,14 @@ from fastgibbs._networks.layout import check_graph, layout_of
 from fastgibbs._networks.network import BoltzmannErrors, IsingErrors, Network
 from fastgibbs._networks.problem import Problem
 from fastgibbs._networks.selection import select
-from fastgibbs._networks.summed import n_terms, use_exact
+from fastgibbs._networks.summed import SUMMED_UNITS, n_terms, use_exact
 from fastgibbs._networks.table import Table, informative, read_table
 from fastgibbs._progress import progress_bar
 from fastgibbs._trace import MixingWarning
 
 WEAK_PRIOR = 3.0  # the spread of a weight of the 0/1 model; no odds ratio to speak of is unlikely
 _UNDETERMINED = 10.0  # a standard error of such a weight
-_SUMMED_UNITS, _SUMMED_TERMS = 22, 2**25
+_SUMMED_TERMS = 2**25
 
 
 def fit_network(
@@ -165,7 +165,7 @@ def _solver(table: Table, method: str, exact: object) -> Any:
         if exact is not None:
             raise ValueError("exact is an option of method='likelihood' only")
         return methods.by_pseudolikelihood
-    affordable = _SUMMED_TERMS if table.n_units <= _SUMMED_UNITS else 0
+    affordable = _SUMMED_TERMS if table.n_units <= SUMMED_UNITS else 0
     summed = use_exact(exact, n_terms(table), affordable)
     return methods.by_summed_likelihood if summed else methods.by_sampled_likelihood
 

@@ -24,7 +24,7 @@ class Fit(NamedTuple):
 
 
 def _support(problem: Problem, theta: np.ndarray) -> tuple[Problem, np.ndarray]:
-    """Return the problem without the couplings that a lasso has set to 0, and a mask of the rest."""
+    """Return the problem without the couplings that a lasso set to 0, and a mask of the rest."""
     kept = (theta != 0) | (problem.lasso == 0)
     return problem.keep(kept), kept
 

@@ -37,7 +37,7 @@ class Table:
     @cached_property
     def incomplete(self) -> np.ndarray:
         """Which rows have a missing cell."""
-        return self.missing.any(axis=1)
+        return np.asarray(self.missing.any(axis=1))
 
     @cached_property
     def cells(self) -> np.ndarray:
@@ -110,6 +110,16 @@ def read_table(data: Any, row_weights: Any = None, names: Sequence[Any] | None =
     return Table(on, missing, counts, labels, bool(has_minus_one))
 
 
+def read_new_rows(data: Any, names: list[str], row_weights: Any = None) -> Table:
+    """Read a table that must have the columns of an earlier one."""
+    table = read_table(data, row_weights)
+    if table.n_units != len(names):
+        raise ValueError(f"data must have {len(names)} columns, got {table.n_units}")
+    if hasattr(data, "columns") and list(table.names) != names and set(table.names) == set(names):
+        raise ValueError(f"data must have its columns in the order {names}")
+    return table
+
+
 def informative(table: Table) -> Table:
     """Return the rows that have a weight and a cell."""
     every_unit = pack(np.ones(table.n_units, bool))
@@ -126,7 +136,7 @@ def _numbers(data: Any) -> Iterator[tuple[slice, np.ndarray]]:
         elif sparse.issparse(data):
             yield rows, as_numbers(data[rows].toarray(), "data")
         elif np.ma.isMaskedArray(data):
-            yield rows, data[rows].astype(float).filled(np.nan)
+            yield rows, np.ma.filled(data[rows].astype(float), np.nan)
         else:
             yield rows, data[rows]
 

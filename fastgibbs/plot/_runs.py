@@ -1,118 +1,24 @@
-"""Pictures of models, states, runs and reports. They need matplotlib, from the `plot` extra.
-
-Each function draws on the axes that it is given, or else on a new figure, and returns the axes.
-So ``plot.states(x).figure.savefig("states.png")`` writes a file.
-"""
+"""What sampling, training and verifying have returned."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import ArrayLike
 
-from fastgibbs._checks import check_count
-from fastgibbs._dbn import DBN
-from fastgibbs._extras import require
-from fastgibbs._models import RBM
 from fastgibbs._trace import Trace
 from fastgibbs._training import FitResult
 from fastgibbs._verification import Report
+from fastgibbs.plot._axes import new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["filters", "flows", "learning_curve", "states", "trace"]
-
-_GAP_COLOUR = "#9db4cc"
 _CHAINS_SHOWN = 4
 _DRAWS_SHOWN = 10_000
 _FLOWS_SHOWN = 20_000
-_PIXELS_SHOWN = 3000  # along a side of a grid
-
-
-def filters(
-    model: RBM | DBN,
-    shape: tuple[int, int] | None = None,
-    *,
-    limit: int = 100,
-    n_columns: int | None = None,
-    ax: Axes | None = None,
-) -> Axes:
-    """Draw the weights of each hidden unit as an image: red is positive, and blue negative.
-
-    Each image has its own colour scale, with white at zero.
-
-    Parameters
-    ----------
-    model : RBM or DBN
-        Of a DBN, the bottom layer is drawn.
-    shape : (rows, columns), optional
-        The shape of one image. By default a square, if the visible units make one; otherwise
-        each hidden unit is a row of one image.
-    limit : int
-        Draw at most this many hidden units, from the first.
-    n_columns : int, optional
-        The images in each row of the grid.
-    ax : matplotlib.axes.Axes, optional
-
-    Examples
-    --------
-    >>> import numpy as np, fastgibbs as fg
-    >>> ax = fg.plot.filters(fg.RBM(np.eye(6)), (2, 3))
-    """
-    rbm = model.rbms[0] if isinstance(model, DBN) else model
-    if not isinstance(rbm, RBM):
-        raise TypeError(f"filters takes an RBM or a DBN, got {type(model).__name__}")
-    weights = rbm.weights.T[: check_count(limit, "limit")]
-    largest = np.abs(weights).max(axis=1, keepdims=True)
-    scaled = weights / np.where(largest > 0, largest, 1)
-    return _draw_images(scaled, shape, n_columns, ax, "RdBu_r", low=-1, label="hidden unit")
-
-
-def states(
-    states: ArrayLike,
-    shape: tuple[int, int] | None = None,
-    *,
-    limit: int = 100,
-    n_columns: int | None = None,
-    ax: Axes | None = None,
-) -> Axes:
-    """Draw states as a grid of images, with units that are on in black.
-
-    Parameters
-    ----------
-    states : array_like, shape (..., unit)
-        0/1, -1/+1 or probabilities. Of an RBM's states pass the visible part,
-        ``states[..., :model.n_visible]``.
-    shape : (rows, columns), optional
-        The shape of one image. By default a square, if the units make one; otherwise each state
-        is a row of one image.
-    limit : int
-        Draw at most this many states, from the first.
-    n_columns : int, optional
-        The images in each row of the grid.
-    ax : matplotlib.axes.Axes, optional
-
-    Examples
-    --------
-    >>> import numpy as np, fastgibbs as fg
-    >>> ax = fg.plot.states(np.eye(9))
-    """
-    array = np.asarray(states)
-    if array.dtype.kind not in "biuf" or array.ndim == 0 or array.size == 0:
-        raise ValueError(
-            "states must be an array of numbers with a last axis of units, "
-            "such as trace.states[:, -1]"
-        )
-    rows = array.reshape(-1, array.shape[-1])[: check_count(limit, "limit")]
-    if not (rows.min() >= -1 and rows.max() <= 1):
-        raise ValueError("states must be 0/1, -1/+1 or probabilities; divide grey levels by 255")
-    low = -1 if rows.min() < 0 else 0
-    return _draw_images(rows, shape, n_columns, ax, "gray_r", low=low, label="state")
 
 
 def trace(
@@ -153,7 +59,7 @@ def trace(
     n_lags = max(20, 5 * np.cumprod(correlations > 0.1, axis=1).sum(axis=1).max())
     correlations = correlations[:, :n_lags]
 
-    left, right = _new_axes((10, 3.2), ncols=2, width_ratios=(2, 1)) if ax is None else ax
+    left, right = new_axes((10, 3.2), ncols=2, width_ratios=(2, 1)) if ax is None else ax
     sweeps = shown.burn_in + shown.thin * np.arange(1, shown.n_draws + 1)
     left.plot(sweeps, values.T, linewidth=0.6, alpha=0.8)
     left.set_xlabel("sweep")
@@ -184,7 +90,7 @@ def learning_curve(result: FitResult, *, ax: Axes | None = None) -> Axes:
     if not isinstance(result, FitResult):
         raise TypeError(f"result must be what fit returned, got {type(result).__name__}")
     history = result.history
-    ax = _new_axes((6, 3.6)) if ax is None else ax
+    ax = new_axes((6, 3.6)) if ax is None else ax
     if "validation" in history and (scored := np.isfinite(history["validation"])).any():
         epochs, scores = history["epoch"][scored], history["validation"][scored]
         ax.plot(epochs, scores, marker=".")
@@ -225,7 +131,7 @@ def flows(report: Report, *, ax: Axes | None = None) -> Axes:
     low = min(larger.min(initial=1.0), smaller[~one_way].min(initial=1.0)) / 3
     high = 3 * larger.max(initial=low)
 
-    ax = _new_axes((5, 5)) if ax is None else ax
+    ax = new_axes((5, 5)) if ax is None else ax
     ax.loglog([low, high], [low, high], color="grey", linewidth=0.8, label="detailed balance")
     ax.plot(larger[~one_way], smaller[~one_way], ".", markersize=4, label="a pair of states")
     if one_way.any():
@@ -258,59 +164,3 @@ def _series(trace: Trace, name: str) -> np.ndarray:
     if values.ndim != 2:
         raise ValueError(f"{name!r} has shape {values.shape[2:]}, and a plot needs one number")
     return values
-
-
-def _draw_images(
-    rows: np.ndarray,
-    shape: tuple[int, int] | None,
-    n_columns: int | None,
-    ax: Axes | None,
-    colours: str,
-    *,
-    low: int,
-    label: str,
-) -> Axes:
-    """Draw rows of values from `low` to 1 as a grid of images, or as one if they have no shape."""
-    side = math.isqrt(rows.shape[1])
-    as_grid = shape is not None or side**2 == rows.shape[1]
-    picture = _grid(rows, (side, side) if shape is None else shape, n_columns) if as_grid else rows
-    if ax is None:
-        ratio = picture.shape[0] / picture.shape[1] if as_grid else 0.6
-        ax = _new_axes((7 / max(ratio, 1), 7 * min(max(ratio, 0.1), 1)))
-    colour_map = require("matplotlib", "plot").colormaps[colours].with_extremes(bad=_GAP_COLOUR)
-    ax.imshow(picture, cmap=colour_map, vmin=low, vmax=1, interpolation="nearest")
-    if as_grid:
-        ax.set_axis_off()
-    else:
-        ax.set(xlabel="unit", ylabel=label, aspect="auto")
-        ax.locator_params(integer=True)
-    return ax
-
-
-def _grid(rows: np.ndarray, shape: tuple[int, int], n_columns: int | None) -> np.ndarray:
-    """Lay images side by side, with NaN in the gaps."""
-    if np.shape(shape) != (2,):
-        raise ValueError(f"shape must be (rows, columns), got {shape!r}")
-    height, width = (check_count(length, "each length in shape") for length in shape)
-    if height * width != rows.shape[1]:
-        raise ValueError(
-            f"shape {height}x{width} has {height * width} units, and there are {rows.shape[1]}; "
-            "of an RBM's states pass the visible part, states[..., :model.n_visible]"
-        )
-    if n_columns is None:
-        n_columns = math.ceil(math.sqrt(len(rows) * height / width))
-    n_columns = min(check_count(n_columns, "n_columns"), len(rows))
-    step = 1 + max(n_columns * width, len(rows) // n_columns * height) // _PIXELS_SHOWN
-    images = rows.reshape(-1, height, width)[:, ::step, ::step]  # No figure could show more.
-    height, width = images.shape[1:]
-    n_rows, gap = -(-len(rows) // n_columns), 1 + max(height, width) // 32
-    picture = np.full((n_rows * (height + gap) + gap, n_columns * (width + gap) + gap), np.nan)
-    for index, image in enumerate(images):
-        top, left = gap + np.multiply(divmod(index, n_columns), (height + gap, width + gap))
-        picture[top : top + height, left : left + width] = image
-    return picture
-
-
-def _new_axes(size: tuple[float, float], **options: Any) -> Any:
-    pyplot = require("matplotlib.pyplot", "plot")
-    return pyplot.subplots(figsize=size, layout="constrained", **options)[1]
