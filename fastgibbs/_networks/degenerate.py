@@ -4,15 +4,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastgibbs._networks.layout import Layout
+from fastgibbs._networks.layout import Layout, layout_of
 from fastgibbs._networks.table import Table
 
-_NAMED = 8
+_NAMED = 10
 
 
 def constant_columns(table: Table) -> np.ndarray:
     """Tell which columns never show both values."""
     return (table.cells[0, 0].diagonal() == 0) | (table.cells[1, 1].diagonal() == 0)
+
+
+def estimable(table: Table) -> np.ndarray:
+    """Tell which pairs of columns both vary, and are recorded together in some row."""
+    varies = ~constant_columns(table)
+    return (table.seen > 0) & varies & varies[:, None]
 
 
 def has_empty_cell(table: Table, layout: Layout) -> np.ndarray:
@@ -34,13 +40,20 @@ def name_parameters(table: Table, layout: Layout, chosen: np.ndarray) -> str:
     return listing(names, chosen.sum())
 
 
-def describe_empty_cells(table: Table, layout: Layout) -> list[str]:
-    """Return a warning about constant columns, and one about pairs, where there are any."""
+def describe_empty_cells(table: Table, allowed: np.ndarray, layout: Layout) -> list[str]:
+    """Return a warning for each kind of trouble, in the graph allowed and the one fitted."""
     empty, messages = has_empty_cell(table, layout), []
     if (constant := empty & ~layout.is_edge).any():
         messages.append(
             f"these columns are constant: {name_parameters(table, layout, constant)}. They get no "
             "edges, and a weak prior keeps their biases finite"
+        )
+    varies = ~constant_columns(table)
+    apart = layout_of(allowed & (table.seen == 0) & varies & varies[:, None])
+    if apart.is_edge.any():
+        messages.append(
+            "these pairs of columns are never recorded in the same row: "
+            f"{name_parameters(table, apart, apart.is_edge)}. Their couplings are held at 0"
         )
     if len(pairs := np.flatnonzero(empty & layout.is_edge)):
         phrases = [_describe_pair(table, layout.i[k], layout.j[k]) for k in pairs[:_NAMED]]
@@ -53,8 +66,6 @@ def describe_empty_cells(table: Table, layout: Layout) -> list[str]:
 
 def _describe_pair(table: Table, i: int, j: int) -> str:
     cells, (first, second) = table.cells[:, :, i, j], (repr(table.names[k]) for k in (i, j))
-    if not cells.any():
-        return f"columns {first} and {second} are never recorded in the same row"
     if not cells[0, 1] + cells[1, 0]:
         return f"columns {first} and {second} are identical"
     if not cells.trace():

@@ -121,8 +121,7 @@ def fit_network(
         l2 = (unit / WEAK_PRIOR) ** 2 / max(table.total, len(table.counts))
 
     with progress_bar(0, "fit", "step", progress) as bar:
-        varies = ~degenerate.constant_columns(table)
-        layout = layout_of(allowed & varies & varies[:, None])
+        layout = layout_of(allowed & degenerate.estimable(table))
         ridge = layout.is_edge * (table.total * l2 / unit**2)
         lasso = layout.is_edge * (0.0 if selecting else table.total * (l1 or 0.0) / unit)
         unbounded = degenerate.has_empty_cell(table, layout) & (ridge + lasso == 0)
@@ -138,15 +137,15 @@ def fit_network(
 
     layout = problem.layout
     active = layout.keep((fit.theta != 0) | (problem.lasso == 0))
-    for message in degenerate.describe_empty_cells(table, active):
+    for message in degenerate.describe_empty_cells(table, allowed, active):
         warnings.warn(message, stacklevel=2)
-    doubts = fit.doubts + _undetermined(problem, fit.variances * unit**2)
+    sampled = solve is methods.by_sampled_likelihood or (
+        table.incomplete.any() and solve is methods.by_pseudolikelihood
+    )
+    doubts = fit.doubts + _undetermined(problem, fit.variances * unit**2, sampled)
     if doubts:
         warnings.warn(f"the fit has not converged: {'; '.join(doubts)}", MixingWarning, 2)
     model, errors = (Ising, IsingErrors) if table.spins else (BoltzmannMachine, BoltzmannErrors)
-    sampled = solve is methods.by_sampled_likelihood or (
-        table.incomplete.any() and (selecting or solve is methods.by_pseudolikelihood)
-    )
     return Network(
         model=model(*layout.split(own_coding(layout, table.spins) @ fit.theta)),
         stderr=errors(*layout.split(np.sqrt(fit.variances))),
@@ -156,7 +155,7 @@ def fit_network(
         errors=fit.errors,
         l1=l1 or 0.0,
         l2=l2,
-        seed=seed if sampled else None,
+        seed=seed if sampled or (selecting and table.incomplete.any()) else None,
     )
 
 
@@ -170,9 +169,11 @@ def _solver(table: Table, method: str, exact: object) -> Any:
     return methods.by_summed_likelihood if summed else methods.by_sampled_likelihood
 
 
-def _undetermined(problem: Problem, variances: np.ndarray) -> list[str]:
+def _undetermined(problem: Problem, variances: np.ndarray, sampled: bool) -> list[str]:
     """Name the couplings that run off to infinity, though every pair shows all combinations."""
-    limit = _UNDETERMINED**2 / min(1.0, problem.table.counts.mean())
+    # A sampled fit stops long before the error of such a coupling is huge.
+    spread = np.where(sampled & (problem.ridge == 0), WEAK_PRIOR, _UNDETERMINED)
+    limit = spread**2 / min(1.0, problem.table.counts.mean())
     loose = np.where(problem.layout.is_edge, variances > limit, np.isinf(variances))
     if not loose.any():
         return []

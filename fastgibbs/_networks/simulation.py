@@ -56,12 +56,14 @@ class InnerChains:
             self._chains = self._start(model, self.sampler, self._rows, self._held)
             self._chains.advance(self.sweeps)
 
-    def draw(self, model: Model, n_draws: int = 1) -> np.ndarray:
-        """Return (draw, chain, byte) states, `sweeps` apart."""
+    def draw(self, model: Model, n_draws: int = 1, denser: int = 1) -> np.ndarray:
+        """Return (draw, chain, byte) states: one after `sweeps`, the rest `denser` times closer."""
         self._chains.set_model(model)
         if not self.mixed:
             self._chains.set_packed(self._rows)
-        return np.ascontiguousarray(self._chains.record(n_draws, self.sweeps).swapaxes(0, 1))
+        thin = -(-self.sweeps // denser)
+        self._chains.advance(self.sweeps - thin)
+        return np.ascontiguousarray(self._chains.record(n_draws, thin).swapaxes(0, 1))
 
     def _start(self, model: Model, sampler: Any, rows: np.ndarray, held: np.ndarray | None) -> Any:
         self._seed = derive_seed(self._seed, "next")

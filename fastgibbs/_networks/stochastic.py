@@ -20,7 +20,8 @@ _N_WINDOWS = 7
 _N_COPIES = 8
 _N_CHAINS = 4096
 _ROWS_PER_ROW = 16  # drawn from the model in each step
-_MAX_DRAWN_CELLS = 2**30
+_DENSER = 3  # only the slowest few directions gain from draws that are fully independent
+_MAX_ROWS, _MAX_DRAWN_CELLS = 2**21, 2**29
 _MAX_CURVATURE_CELLS = 2**24
 
 
@@ -46,14 +47,17 @@ class StochasticFit:
         layout = self.problem.layout
         # EM covers about this share of the way in a step.
         length = int(np.clip(1 / (layout.flat(self.problem.table.seen).min() + 1e-9), 2, 16))
+        if self.problem.table.total > 2 * _MAX_ROWS:  # no window could draw enough rows
+            n_windows = min(n_windows, 3)
         mean, distance, unmixed = theta, np.inf, 0
         for window in range(n_windows):
             unmixed += not self._tune(theta)
-            before, mean = mean, np.zeros(layout.size)
+            before, (mean, at_zero) = mean, np.zeros((2, layout.size))
             for _ in range(n_steps := length << max(0, window - 1)):
                 theta, objective = self.step(theta)
                 mean += theta / n_steps
-            mean[theta == 0] = 0.0
+                at_zero += (theta == 0) / n_steps
+            mean[at_zero >= 0.5] = 0.0  # a lasso's zeros stay exact
             change = (objective(before)[1] - objective(mean)[1]) * (mean - before)
             distance = change.sum() / layout.size
             if window and (unmixed > 3 or (distance < _SETTLED and not self.doubts(mean))):
@@ -93,8 +97,9 @@ class SampledLikelihood(StochasticFit):
 
     def draw(self, theta: np.ndarray, n_rows: float) -> np.ndarray:
         """Return about so many (row, byte) states of the model."""
-        n_draws = int(min(n_rows, _MAX_DRAWN_CELLS / self.problem.layout.n_units) / _N_CHAINS)
-        draws = self._free.draw(self.problem.layout.model(theta), n_draws + 2)[1:]
+        n_units = self.problem.layout.n_units
+        n_draws = int(min(n_rows, _MAX_ROWS, _MAX_DRAWN_CELLS / n_units) / _N_CHAINS)
+        draws = self._free.draw(self.problem.layout.model(theta), n_draws + 1, _DENSER)
         return draws.reshape(-1, draws.shape[-1])
 
     def _gradient(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
