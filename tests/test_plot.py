@@ -102,6 +102,42 @@ def test_a_flow_with_none_back_is_not_lost():
     assert ax.lines[-1].get_xdata() == pytest.approx([0.25] * 4)
 
 
+ROWS = [[0, 0, 0], [0, 0, 1], [0, 1, 0], [0, 1, 1], [1, 0, 0], [1, 0, 1], [1, 1, 0], [1, 1, 1]]
+COUNTS = [200, 200, 40, 40, 40, 10, 200, 50]
+
+
+def test_a_network_is_drawn_with_its_intervals_and_its_names_as_text():
+    net = fg.fit_network(ROWS, row_weights=COUNTS, names=[r"$\first$", "b", "c"])
+    graph, intervals = plot.network(net, level=0.9, limit=2)
+    graph.figure.canvas.draw()
+    ends = [segment[:, 0] for segment in intervals.collections[0].get_segments()]
+    np.testing.assert_allclose(ends, [(edge.low, edge.high) for edge in net.edges(0.9)[:2]])
+    assert [text.get_text() for text in graph.texts] == net.names
+    lines, units = graph.collections
+    np.testing.assert_allclose(lines.get_segments()[-1], units.get_offsets()[:2])
+    grey, blue, red = lines.get_colors()[:, :3]
+    assert (np.ptp(grey), blue.argmax(), red.argmax()) == (0, 2, 0)
+
+
+def test_a_network_without_edges_can_be_drawn():
+    net = fg.fit_network(ROWS, graph="select")
+    graph, _ = plot.network(net)
+    graph.figure.canvas.draw()
+    assert len(graph.collections[1].get_offsets()) == 3
+
+
+@pytest.mark.parametrize("summed_units", [22, 0], ids=["summed", "sampled"])
+def test_moments_show_what_a_graph_misses(summed_units, monkeypatch):
+    monkeypatch.setattr("fastgibbs._networks.moments.SUMMED_UNITS", summed_units)
+    spins = 2 * np.repeat(ROWS, COUNTS, axis=0) - 1
+    net = fg.fit_network(spins, graph=[[0, 1, 0], [1, 0, 0], [0, 0, 0]], l2=0)
+    means, pairs = (line.get_xydata() for line in plot.moments(net, spins, seed=0).lines[:2])
+    covariances = np.cov(spins.T, ddof=0)[np.triu_indices(3, 1)]
+    tolerance = 1e-5 if summed_units else 6 / (4096 * 32) ** 0.5  # standard errors of the draws
+    np.testing.assert_allclose(means.T, [spins.mean(axis=0)] * 2, atol=tolerance)
+    np.testing.assert_allclose(pairs.T, [covariances, [covariances[0], 0, 0]], atol=tolerance)
+
+
 @pytest.mark.parametrize(
     ("draw", "message"),
     [
@@ -113,6 +149,8 @@ def test_a_flow_with_none_back_is_not_lost():
         (lambda trace: plot.trace(trace, "all"), "one number"),
         (lambda trace: plot.trace(trace, ax=plt.gca()), "two axes"),
         (lambda trace: plot.learning_curve(RBM), "what fit returned"),
+        (lambda trace: plot.network(RBM), "what fit_network or posterior returned"),
+        (lambda trace: plot.moments(fg.fit_network(ROWS), [[0, 1]]), "must have 3 columns"),
         (lambda trace: plot.flows(trace), "what verify returned"),
     ],
 )

@@ -4,14 +4,15 @@ Each chain moves in coordinates that would make the posterior a standard normal 
 They come from the curvature at the chain's own mode, and are corrected once in the burn-in.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
+from fastgibbs._networks.prior import Prior
 from fastgibbs._networks.problem import Objective
 from fastgibbs._networks.summed import curvature
 
-_ACCEPTANCE = 0.8
+_ACCEPTANCE = 0.9
 _MAX_LEAPS = 128
 _DIVERGENCE = 1000.0  # an error in the energy
 _MAX_DIVERGENT = 0.02  # share of the draws
@@ -24,28 +25,14 @@ def whitening(information: np.ndarray, prior_scale: float) -> np.ndarray:
 
 
 class Hamiltonian:
-    """Chains on the posterior of a likelihood and independent normal priors.
-
-    `symmetries` are linear maps that undo themselves and keep the likelihood. No trajectory would
-    cross between the modes that they relate, so each is proposed as a move of its own.
-    """
+    """Chains that start near one mode, or near one each."""
 
     approximate, inner_sweeps = False, None
 
-    def __init__(
-        self,
-        likelihood: Objective,
-        modes: np.ndarray,
-        n_chains: int,
-        prior_scale: float,
-        symmetries: Sequence[Callable[[np.ndarray], np.ndarray]],
-        seed: int,
-    ) -> None:
-        self._likelihood, self._precision = likelihood, prior_scale**-2
-        self._symmetries, self._rng = symmetries, np.random.default_rng(seed)
-        axes = np.array([whitening(curvature(likelihood, mode), prior_scale) for mode in modes])
-        size = modes.shape[1]
-        self._axes = np.array(np.broadcast_to(axes, (n_chains, size, size)))
+    def __init__(self, likelihood: Objective, prior: Prior, modes: np.ndarray, seed: int) -> None:
+        self._likelihood, self._prior, self._rng = likelihood, prior, np.random.default_rng(seed)
+        axes = np.array([whitening(curvature(likelihood, mode), prior.scale) for mode in modes])
+        self._axes, n_chains, size = axes, prior.n_chains, modes.shape[1]
         self._z = self._rng.standard_normal((n_chains, size)) / 2
         self._theta = modes + self._along(self._z)
         self._log_p, self._force = self._evaluate(self._theta)
@@ -56,10 +43,8 @@ class Hamiltonian:
         return (z[:, None] @ self._axes)[:, 0]
 
     def _evaluate(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        value, gradient = self._likelihood(theta)
-        shrink = self._precision * theta
-        force = self._axes @ (gradient - shrink)[..., None]
-        return value - (shrink * theta).sum(axis=1) / 2, force[..., 0]
+        (value, gradient), (log_prior, pull) = self._likelihood(theta), self._prior(theta)
+        return value + log_prior, (self._axes @ (gradient + pull)[..., None])[..., 0]
 
     def _move(self, tick: Callable[[int], object]) -> np.ndarray:
         """Follow one trajectory in each chain, and return its errors in the energy."""
@@ -81,22 +66,10 @@ class Hamiltonian:
         taken = rng.exponential(size=len(error)) > error
         self._theta[taken], self._z[taken] = theta[taken], z[taken]
         self._log_p[taken], self._force[taken] = log_p[taken], force[taken]
-        self._reflect()
+        if self._prior.redraw_images(self._theta, rng):
+            self._log_p, self._force = self._evaluate(self._theta)
         tick(1)
         return error
-
-    def _reflect(self) -> None:
-        """Propose each symmetry. A chain's axes go with it, so that they still fit."""
-        for symmetry in self._symmetries:
-            image = symmetry(self._theta)
-            cost = self._precision * (image**2 - self._theta**2).sum(axis=1) / 2
-            # Half of the time only: two reflections that are both accepted would cancel.
-            taken = (self._rng.exponential(size=len(cost)) > cost) & (
-                self._rng.random(len(cost)) < 0.5
-            )
-            self._theta[taken], self._axes[taken] = image[taken], symmetry(self._axes[taken])
-        if self._symmetries:
-            self._log_p, self._force = self._evaluate(self._theta)
 
     def _tune_step(self, n_moves: int, tick: Callable[[int], object]) -> np.ndarray:
         """Adapt the step, and return the positions and forces as (2, chain, move, parameter)."""
@@ -107,7 +80,9 @@ class Hamiltonian:
             history[:, :, move] = self._z, self._force
             log_steps.append(np.log(self._step))
         if log_steps:
-            self._step = np.exp(np.mean(log_steps[n_moves // 2 :], axis=0))
+            # A chain that has not yet met the narrow parts learns of them from the others.
+            settled = np.mean(log_steps[n_moves // 2 :], axis=0)
+            self._step = np.exp(np.minimum(settled, settled.mean()))
         return history
 
     def burn_in(self, n_moves: int, tick: Callable[[int], object]) -> None:
@@ -120,7 +95,10 @@ class Hamiltonian:
             bend = trust * (force.mT @ force) / n + (1 - trust) * np.eye(z.shape[2])
             root = np.linalg.cholesky(bend)
             self._axes = np.linalg.solve(root, self._axes)
-            self._length *= max(1.0, np.median((z @ root).std(axis=1).max(axis=1)))
+            # A trajectory should cross the widest direction. Chance alone widens one by this much.
+            chance = n**0.5 + z.shape[2] ** 0.5
+            widest = np.linalg.matrix_norm((z - z.mean(axis=1)[:, None]) @ root, ord=2) / chance
+            self._length *= max(1.0, widest.max())
             self._log_p, self._force = self._evaluate(self._theta)
         self._tune_step(n_moves - n_moves // 6 - n, tick)
 
@@ -128,7 +106,7 @@ class Hamiltonian:
         """Return the next (chain, parameter) draw."""
         self._n_divergent += int((self._move(tick) > _DIVERGENCE).sum())
         self._n_draws += len(self._theta)
-        return self._theta
+        return self._prior.actual(self._theta)
 
     def doubts(self) -> list[str]:
         """Return what speaks against the draws, beside their R-hat and ESS."""

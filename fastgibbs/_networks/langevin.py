@@ -19,8 +19,9 @@ from fastgibbs._networks.counting import pair_sums
 from fastgibbs._networks.errors import covariance_of
 from fastgibbs._networks.hamiltonian import whitening
 from fastgibbs._networks.methods import rough_estimate
+from fastgibbs._networks.prior import Prior
 from fastgibbs._networks.problem import Problem
-from fastgibbs._networks.simulation import Completer, free_chains
+from fastgibbs._networks.simulation import Completer, Options, free_chains
 from fastgibbs._networks.stochastic import SampledLikelihood
 
 _STEP = 0.4  # in posterior standard deviations
@@ -29,37 +30,47 @@ _KEPT = np.exp(-_STEP)  # the share of the momentum that friction leaves in a st
 _MAX_FORCE = 12.0  # a normal posterior never has so much
 _N_COPIES = 2  # of the data, in the auxiliary rows and in the completions
 _MIN_ROWS, _MAX_ROWS = 1024, 2**20
-_NOISE_SAMPLES = 64
+_NOISE_SAMPLES = 48
 _CHECK_EVERY = 100  # draws
 _MAX_SWEEPS = 256
 
 
+def _mode_and_axes(
+    problem: Problem, start: np.ndarray, prior_scale: float, options: Options, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a point near a mode, and the axes that the Fisher information has there."""
+    layout, search = problem.layout, SampledLikelihood(problem, seed, options)
+    rough = rough_estimate(problem, start, derive_seed(seed, "rough"), options)
+    mode = search.run(rough, n_windows=4)[0]
+    covariance = covariance_of(
+        layout, search.draw(mode, max(50 * layout.size, 2**16)), problem.threads
+    )
+    return mode, whitening(problem.table.total * covariance, prior_scale)
+
+
 class Langevin:
-    """Chains that start near the mode, each with inner chains of its own."""
+    """Chains that start near one mode, or near one each, and have inner chains of their own."""
 
     approximate = True
 
     def __init__(
         self,
         problem: Problem,
-        start: np.ndarray,
-        n_chains: int,
-        prior_scale: float,
+        prior: Prior,
+        starts: np.ndarray,
         sampler: Any,
         inner_sweeps: int | None,
         seed: int,
     ) -> None:
         table, layout, threads = problem.table, problem.layout, problem.threads
-        self._problem, self._fixed_sweeps, self._rng = (
-            problem,
-            inner_sweeps,
-            np.random.default_rng(seed),
-        )
+        self._problem, self._prior, self._fixed_sweeps = problem, prior, inner_sweeps
+        self._rng, n_chains = np.random.default_rng(seed), prior.n_chains
         options = [(sampler, max(_MAX_SWEEPS, inner_sweeps or 0))]
-        search = SampledLikelihood(problem, seed, options)
-        mode = search.run(rough_estimate(problem, start, seed + 1, options), n_windows=4)[0]
-        rows = search.draw(mode, max(50 * layout.size, 2**16))
-        self._axes = whitening(table.total * covariance_of(layout, rows, threads), prior_scale)
+        found = [
+            _mode_and_axes(problem, start, prior.scale, options, derive_seed(seed, f"mode {k}"))
+            for k, start in enumerate(starts)
+        ]
+        self._modes, self._axes = map(np.array, zip(*found, strict=True))
         n_rows = int(np.clip(_N_COPIES * table.total, _MIN_ROWS, _MAX_ROWS))
         self._inner = [
             (
@@ -68,30 +79,29 @@ class Langevin:
             )
             for k in range(n_chains)
         ]
-        self._mode, self._z = mode, np.zeros((n_chains, layout.size))
+        self._z = np.zeros((n_chains, layout.size))
         self._needed, self._remembered, self.inner_sweeps = 0, False, inner_sweeps or 0
         self._check_inner_chains()
 
-        forces = [self._forces() for _ in range(max(4, _NOISE_SAMPLES // n_chains))]
-        heating = _STEP**2 * _KEPT * np.var(forces, axis=0, ddof=1).mean(axis=0)
+        heating = _STEP**2 * _KEPT * np.var([self._forces() for _ in range(_NOISE_SAMPLES)], axis=0)
         self._thermostat = np.sqrt(np.maximum(1 - _KEPT**2 - heating, 0))
         self._z, self._momentum = self._rng.standard_normal((2, *self._z.shape))
         self._z /= 2
         self._force = self._forces()
-        self._sums = np.zeros((3, layout.size))  # of position, force and their product
+        self._sums = np.zeros((3, *self._z.shape))  # of position, force and their product
         self._n_moves = self._n_summed = self._n_clipped = 0
 
     def _theta(self) -> np.ndarray:
-        return self._mode + self._z @ self._axes
+        return self._modes + (self._z[:, None] @ self._axes)[:, 0]
 
     def _forces(self) -> np.ndarray:
         problem, layout, thetas = self._problem, self._problem.layout, self._theta()
-        gradients = -problem.ridge * thetas
+        gradients = self._prior(thetas)[1]
         for theta, gradient, (free, completer) in zip(thetas, gradients, self._inner, strict=True):
             rows = free.draw(model := layout.model(theta))[0]
             expected = pair_sums(rows, layout.n_units, None, 1) * (problem.table.total / len(rows))
             gradient += layout.flat(completer.sums(model, 1) - expected)
-        return gradients @ self._axes.T
+        return (self._axes @ gradients[..., None])[..., 0]
 
     def _check_inner_chains(self) -> None:
         """Probe the inner chains at the present parameters, and lengthen them if need be."""
@@ -117,9 +127,10 @@ class Langevin:
             self._momentum *= _KEPT
             self._momentum += self._thermostat * self._rng.standard_normal(self._z.shape)
             self._z += _STEP / 2 * self._momentum
+            self._prior.redraw_images(self._theta(), self._rng)
             self._force = self._forces()
-            self._sums += np.sum([self._z, self._force, self._z * self._force], axis=1)
-            self._n_summed += len(self._z)
+            self._sums += self._z, self._force, self._z * self._force
+            self._n_summed += 1
             tick(0)
         tick(1)
 
@@ -132,7 +143,7 @@ class Langevin:
     def draw(self, tick: Callable[[int], object]) -> np.ndarray:
         """Return the next (chain, parameter) draw."""
         self._move(tick)
-        return self._theta()
+        return self._prior.actual(self._theta())
 
     def doubts(self) -> list[str]:
         """Return what speaks against the draws, beside their R-hat and ESS."""
@@ -148,12 +159,12 @@ class Langevin:
                 f"the inner chains need {self._needed} sweeps, and had {self.inner_sweeps}"
             )
         z, force, product = self._sums / self._n_summed
-        # Each is the ratio of the variance along an axis to the posterior's, if that is normal.
-        excess = z * force - product - 1
-        noise = 5 * np.sqrt(2 * 10 / self._n_summed)  # an axis forgets in about 10 steps
-        if abs(excess.mean()) > 0.05 + noise / len(z) ** 0.5 or np.abs(excess).max() > 0.15 + noise:
+        # The ratio of the variance along each axis to the posterior's, if that is normal, less 1.
+        excess, n_steps = (z * force - product - 1).mean(axis=0), self._n_summed * len(z)
+        noise = 5 * np.sqrt(2 * 10 / n_steps)  # an axis forgets in about 10 steps
+        if excess.mean() > 0.05 + noise / len(excess) ** 0.5 or abs(excess).max() > 0.15 + noise:
             worst = 1 + excess[np.abs(excess).argmax()]
             found.append(f"the draws have {worst:.2g} times the right variance in one direction")
-        if self._n_clipped > 0.002 * self._n_summed:
+        if self._n_clipped > 0.002 * n_steps:
             found.append("the posterior has edges too steep for the steps")
         return found

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastgibbs._checks import derive_seed
 from fastgibbs._networks import errors
 from fastgibbs._networks.problem import LOOSE, Problem, maximize
 from fastgibbs._networks.pseudolikelihood import maximize_pseudolikelihood
@@ -90,7 +91,7 @@ def rough_estimate(
 def by_sampled_likelihood(problem: Problem, start: np.ndarray, seed: int) -> Fit:
     """Match the moments of sampled rows to the data's, from the pseudolikelihood's fit."""
     sampled = SampledLikelihood(problem, seed)
-    theta, doubts = sampled.run(rough_estimate(problem, start, seed + 1))
+    theta, doubts = sampled.run(rough_estimate(problem, start, derive_seed(seed, "rough")))
     active, kept = _support(problem, theta)
     if active.layout.size > errors.MAX_PARAMETERS:
         return _with_conditional_errors(sampled, theta, doubts)

@@ -1,8 +1,7 @@
 """Learning as inference: draws from the posterior over a model's parameters."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,9 +20,10 @@ from fastgibbs._networks.draws import Posterior
 from fastgibbs._networks.hamiltonian import Hamiltonian
 from fastgibbs._networks.langevin import Langevin
 from fastgibbs._networks.layout import Layout, check_graph, layout_of
+from fastgibbs._networks.prior import Prior
 from fastgibbs._networks.problem import LOOSE, Objective, Problem, maximize
 from fastgibbs._networks.summed import SummedLikelihood, n_terms, use_exact
-from fastgibbs._networks.summed_rbm import SummedRBM, mirrored, rbm_terms
+from fastgibbs._networks.summed_rbm import SummedRBM, rbm_terms
 from fastgibbs._networks.table import informative, read_table
 from fastgibbs._progress import progress_bar
 from fastgibbs._trace import MixingWarning
@@ -134,7 +134,7 @@ def posterior(
     )
     if summed and (sampler is not None or inner_sweeps is not None):
         raise ValueError("this posterior needs no inner chains; to use them, pass exact=False")
-    _check_size(layout, n_chains if summed else 1, n_chains * max(n_draws, burn_in))
+    _check_size(layout, n_chains if summed or n_hidden else 1, n_chains * max(n_draws, burn_in))
 
     theta = np.empty((n_chains, n_draws, layout.size))
     with progress_bar(burn_in + n_draws, "posterior", "draw", progress) as bar:
@@ -144,20 +144,16 @@ def posterior(
         rng = np.random.default_rng(derive_seed(seed, "starts"))
         noise = rng.normal(0, min(0.3, prior_scale), (n_chains, layout.size))
         starts = problem.independent() + (noise if n_hidden else 0 * noise[:1])
+        prior = Prior(layout, table.n_units, prior_scale, n_chains)
         chains: Hamiltonian | Langevin
         if summed:
             likelihood: Objective = (
                 SummedRBM(table, layout) if n_hidden else SummedLikelihood(table, layout, threads)
             )
             modes = np.array([maximize(problem, likelihood, x, LOOSE / 10)[0] for x in starts])
-            mirrors: list[Callable[[np.ndarray], np.ndarray]] = [
-                partial(mirrored, layout, unit) for unit in range(table.n_units, layout.n_units)
-            ]
-            chains = Hamiltonian(likelihood, modes, n_chains, prior_scale, mirrors, seed)
+            chains = Hamiltonian(likelihood, prior, modes, seed)
         else:
-            chains = Langevin(
-                problem, starts[0], n_chains, prior_scale, sampler, inner_sweeps, seed
-            )
+            chains = Langevin(problem, prior, starts, sampler, inner_sweeps, seed)
 
         def result(n_done: int, doubts: list[str]) -> Posterior:
             return Posterior(

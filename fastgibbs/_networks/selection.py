@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastgibbs._checks import derive_seed
 from fastgibbs._networks.degenerate import has_empty_cell
 from fastgibbs._networks.errors import own_coding
 from fastgibbs._networks.methods import Fit, by_pseudolikelihood, pseudolikelihood_estimate
@@ -39,7 +40,7 @@ def select(problem: Problem, l1: float | None, gamma: float, seed: int) -> Selec
     price = np.log(max(table.total, 2)) + 2 * gamma * np.log(n_pairs)  # of an edge, in deviance
     completed = table
     if table.incomplete.any():
-        sampled = StochasticFit(problem, seed + 2)
+        sampled = StochasticFit(problem, derive_seed(seed, "dense"))
         dense = pseudolikelihood_estimate(sampled, problem.independent())[0]
         completed = sampled.completer.table(layout.model(dense))
     objective = Pseudolikelihood(completed, problem.threads)

@@ -120,12 +120,3 @@ class SummedRBM:
             [slopes[1][:, 0], slopes[2][:, 0], slopes[0][:, i[n:], j[n:] - n_visible]]
         )
         return value.reshape(theta.shape[:-1]), gradient.reshape(theta.shape)
-
-
-def mirrored(layout: Layout, unit: int, theta: np.ndarray) -> np.ndarray:
-    """Return the parameters that give the same likelihood, with a hidden unit's 0 and 1 swapped."""
-    result, own = theta.copy(), layout.j == unit
-    edges = own & layout.is_edge
-    result[..., layout.i[edges]] += theta[..., edges]
-    result[..., own] *= -1
-    return result
