@@ -5,12 +5,11 @@ python -m benchmarks.networks [part ...] [--threads N] [--n-sets N]
 
 import argparse
 import multiprocessing
-import resource
-import sys
 import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -127,7 +126,8 @@ def _large(threads: int | None) -> str:
     spins = np.vstack([draw_rows(truth, 10_000, seed) for seed in range(10)])
     fg.fit_network(spins[:3000, :80], threads=threads, **PSEUDO)  # compile
     net, seconds = timed(lambda: fg.fit_network(spins, threads=threads, **PSEUDO))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1024, 1)[sys.platform == "darwin"]
+    status = Path("/proc/self/status").read_text()  # getrusage would count the parent's peak
+    peak = 1024 * int(status.partition("VmHWM:")[2].split()[0])
     return (
         f"300 units by 100,000 rows: {seconds}, {peak / 1e6:.0f} MB at the process's peak, "
         f"converged {net.converged}, {covered(net, truth).mean():.1%} of intervals cover"
@@ -174,8 +174,8 @@ def posterior(args: argparse.Namespace) -> None:
             for kind, prob in (("bulk", None), ("tail", 0.05))
         )
         print(
-            f"posterior of adhd, exact={exact}: {seconds}, converged {draws.converged}, least ESS "
-            f"of a coupling {bulk:.0f} (bulk) and {tail:.0f} (tail), {draws.inner_sweeps} inner sweeps"
+            f"posterior of adhd, exact={exact}: {seconds}, converged {draws.converged}\n  least "
+            f"ESS of a coupling {bulk:.0f} (tail {tail:.0f}), inner sweeps {draws.inner_sweeps}"
         )
         found.append((weights.mean(axis=(0, 1)), weights.std(axis=(0, 1))))
     (mean, spread), (other_mean, other_spread) = found

@@ -15,7 +15,7 @@ from fastgibbs._networks.layout import Layout
 from fastgibbs._networks.table import Table
 
 SUMMED_UNITS = 22  # a fit of so many takes a few seconds
-MAX_TERMS = 2**27  # of one model's sums: well under a second, so that Ctrl-C is answered
+MAX_TERMS = 2**27 - 1  # of one model's sums: well under a second, so that Ctrl-C is answered
 _STEP = 1e-4  # of central differences
 
 

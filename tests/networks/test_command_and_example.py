@@ -2,6 +2,7 @@ import csv
 import json
 import runpy
 import sys
+from functools import partial
 from pathlib import Path
 
 import matplotlib
@@ -70,6 +71,7 @@ def run_example(path, n_draws, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["symptom_network.py", str(path)])
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "symptom_network.py"))
     example["main"].__globals__["N_DRAWS"] = n_draws
+    monkeypatch.setattr(fg, "posterior", partial(fg.posterior, burn_in=n_draws))
     example["main"]()
     assert plt.imread("symptoms.png").std() > 0
     return capsys.readouterr().out

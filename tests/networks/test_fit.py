@@ -73,13 +73,14 @@ def test_intervals_cover_at_their_level(way, missing):
 
 @pytest.mark.parametrize("way", [PSEUDO, SAMPLED], ids=["pseudo", "sampled"])
 def test_sampling_missing_cells_out_agrees_with_summing_them(way):
-    (right, stderr), net = estimates(fit(HOLED)), fit(HOLED, **way)
+    rows = naive.draw(THETA, 4, 4000, np.random.default_rng(0), 0.25)
+    (right, stderr), net = estimates(fit(rows)), fit(rows, **way)
     assert net.converged
     assert np.abs((estimates(net)[0] - right) / stderr).max() < SAMPLING_ERROR
     np.testing.assert_allclose(estimates(net)[1], stderr, rtol=0.1)
-    filled = estimates(fit(np.nan_to_num(HOLED)))[0]
+    filled = estimates(fit(np.nan_to_num(rows)))[0]
     assert np.abs((filled - right) / stderr).max() > 4 * SAMPLING_ERROR
-    again = fit(HOLED, **way | {"seed": net.seed})
+    again = fit(rows, **way | {"seed": net.seed})
     np.testing.assert_array_equal(again.model.weights, net.model.weights)
 
 

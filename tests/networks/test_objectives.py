@@ -71,6 +71,14 @@ def test_mirror_images_keep_the_likelihood_and_have_the_right_prior_gradient():
     np.testing.assert_allclose(prior(theta)[1], slope, atol=1e-8)
 
 
+def test_mirror_images_are_drawn_in_proportion_to_their_priors():
+    theta, n = np.array([0.5, -0.3, 1.0]), 10_000  # the two biases and the weight
+    prior, thetas = Prior(_layout(None, 1, 1), 1, 1.0, n), np.tile(theta, (n, 1))
+    prior.redraw_images(thetas, np.random.default_rng(0))
+    share = (prior.actual(thetas) == [1.5, 0.3, -1.0]).all(axis=1).mean()
+    assert abs(share - expit((0.5**2 - 1.5**2) / 2)) < naive.Z * 0.5 / n**0.5
+
+
 def test_threads_change_no_bit():
     rows = case(40, 3000)[1]
     one, two = (fg.fit_network(rows, method="pseudolikelihood", threads=k) for k in (1, 2))
