@@ -140,7 +140,7 @@ def fit_network(
     for message in degenerate.describe_empty_cells(table, allowed, active):
         warnings.warn(message, stacklevel=2)
     sampled = solve is methods.by_sampled_likelihood or (
-        table.incomplete.any() and solve is methods.by_pseudolikelihood
+        solve is methods.by_pseudolikelihood and bool(table.incomplete.any())
     )
     doubts = fit.doubts + _undetermined(problem, fit.variances * unit**2, sampled)
     if doubts:
