@@ -1,5 +1,8 @@
-"""The sizes that training refuses, before it takes their memory."""
+"""The sizes and rates that training refuses, before it takes any memory or step."""
 
+from fastgibbs._checks import check_number
+
+MAX_RATE = 1e6
 _MAX_WEIGHTS = 2**28
 _MAX_CHAIN_UNITS = 2**31
 
@@ -20,3 +23,11 @@ def check_chain_units(n_chains: int, n_units: int) -> None:
             f"{n_chains:,} chains of {n_units:,} units pass the limit of "
             f"{_MAX_CHAIN_UNITS:,} units in all; lower n_chains or the size of the batch"
         )
+
+
+def check_rate(rate: object, name: str = "learning_rate") -> float:
+    """Return a learning rate whose steps cannot overflow float32."""
+    checked = check_number(rate, name, 0.0)
+    if checked > MAX_RATE:
+        raise ValueError(f"{name} must be at most {MAX_RATE:g}, got {checked:g}")
+    return checked

@@ -25,6 +25,19 @@ class PlainAscent:
 
     def run(self, table: Any, batch_size: int, rate: float) -> None:
         """Make an update for each batch of a dense or CSR matrix."""
+        try:
+            self._run(table, batch_size, rate)
+        except ValueError:  # chains that take a new model at each update refuse one that overflowed
+            self.check_finite()
+            raise
+
+    def check_finite(self) -> None:
+        """Raise if the weights have overflowed."""
+        if not np.isfinite(self._learner.weight_rms()):
+            message = "training diverged; scale X to [0, 1], or lower learning_rate"
+            raise FloatingPointError(message) from None
+
+    def _run(self, table: Any, batch_size: int, rate: float) -> None:
         at_once = batch_size * max(1, _BLOCK_ENTRIES // (batch_size * table.shape[1]))
         rng, update, ascend = self._rng, self._method._update, self._learner.ascend
         for first in range(0, table.shape[0], at_once):

@@ -10,10 +10,10 @@ import numpy as np
 from fastgibbs._checks import check_count, check_number
 from fastgibbs._learners import Dataset
 from fastgibbs._models import Model, low_value
+from fastgibbs._training.limits import MAX_RATE, check_rate
 from fastgibbs._training.methods import PCD, Method, check_method
 
 MAX_UPDATES = 2**40
-MAX_RATE = 1e6
 
 _BATCH_SIZE = 100
 _RATE = 0.7
@@ -55,9 +55,7 @@ class Settings:
         rate = self.learning_rate(done) if callable(self.learning_rate) else self.learning_rate
         if type(rate) is not float or not 0 <= rate <= MAX_RATE:
             name = f"learning_rate({done:g})" if callable(self.learning_rate) else "learning_rate"
-            rate = check_number(rate[()] if isinstance(rate, np.ndarray) else rate, name, 0.0)
-            if rate > MAX_RATE:
-                raise ValueError(f"{name} must be at most {MAX_RATE:g}, got {rate:g}")
+            rate = check_rate(rate[()] if isinstance(rate, np.ndarray) else rate, name)
         if rate * self.weight_decay > 1:
             raise ValueError(
                 f"a learning_rate of {rate:g} times a weight_decay of {self.weight_decay:g} is "

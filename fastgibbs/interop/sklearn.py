@@ -13,13 +13,13 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import expit
 
-from fastgibbs._checks import check_count, check_number, check_threads
+from fastgibbs._checks import check_count, check_threads
 from fastgibbs._evaluation import log_likelihood
 from fastgibbs._extras import require
 from fastgibbs._learners import RBMLearner
 from fastgibbs._models import RBM
 from fastgibbs._models.arrays import product
-from fastgibbs._training.limits import check_chain_units, check_weights
+from fastgibbs._training.limits import check_chain_units, check_rate, check_weights
 from fastgibbs._training.methods import PCD, Method, check_method
 from fastgibbs._training.plain_ascent import PlainAscent
 
@@ -37,6 +37,7 @@ __all__ = ["BernoulliRBM"]
 
 _FLOATS = (np.float64, np.float32)
 _PARAMETERS = ("components_", "intercept_visible_", "intercept_hidden_")
+_SATURATED = 0.05
 
 # The kernels' tables for an estimator, and a copy of the attributes that they were made from.
 _tables: WeakKeyDictionary[BernoulliRBM, tuple[RBMLearner, list[np.ndarray]]] = WeakKeyDictionary()
@@ -149,6 +150,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
                 )
         if self.n_iter:
             self._publish(learner, ascent)
+            self._warn_if_saturated(rows)
         return self
 
     def partial_fit(self, X: ArrayLike, y: object = None) -> BernoulliRBM:
@@ -169,9 +171,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Return the probability that each hidden unit is on, (n_samples, n_components)."""
-        fields = self._rows(X) @ self.components_.T
-        fields += self.intercept_hidden_
-        return expit(fields, out=fields)
+        return self._features(self._rows(X))
 
     def gibbs(self, v: ArrayLike) -> np.ndarray:
         """Draw h given `v`, and return a new v drawn given that h, as bools of the same shape."""
@@ -225,13 +225,33 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         check_count(self.batch_size, "batch_size")
         check_count(self.n_iter, "n_iter", 0)
         check_threads(self.threads)
-        if check_number(self.learning_rate, "learning_rate") <= 0:
+        if check_rate(self.learning_rate) == 0:
             raise ValueError(f"learning_rate must be above 0, got {self.learning_rate}")
         return PCD() if self.method is None else check_method(self.method)
 
     def _rows(self, X: ArrayLike) -> Any:
         check_is_fitted(self)
         return validate_data(self, X, accept_sparse="csr", dtype=_FLOATS, reset=False)
+
+    def _features(self, rows: Any) -> np.ndarray:
+        fields = rows @ self.components_.T
+        fields += self.intercept_hidden_
+        return expit(fields, out=fields)
+
+    def _warn_if_saturated(self, rows: Any) -> None:
+        def is_saturated(some: Any) -> bool:
+            on = self._features(some)
+            return bool(np.all((on.min(axis=0) > 1 - _SATURATED) | (on.max(axis=0) < _SATURATED)))
+
+        n_rows = rows.shape[0]
+        if n_rows > 1 and is_saturated(rows[:: -(-n_rows // 32)]) and is_saturated(rows):
+            warnings.warn(
+                f"every feature is saturated: it stays within {_SATURATED} of 0 or of 1 on all "
+                "rows, and says next to nothing about them. scikit-learn's way of training does "
+                "this on wide, sparse rows, and on values outside [0, 1]. Scale X to [0, 1] and "
+                "use fastgibbs.fit(X, n_components).model.hidden_probabilities(X)",
+                stacklevel=3,
+            )
 
     def _check_size(self, rows: Any, method: Method) -> None:
         check_weights(rows.shape[1], self.n_components)
@@ -290,8 +310,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         _tables[self] = learner, [np.copy(getattr(self, name)) for name in _PARAMETERS]
 
     def _publish(self, learner: RBMLearner, ascent: PlainAscent) -> None:
-        if not np.isfinite(learner.weight_rms()):
-            raise FloatingPointError("training diverged; scale X to [0, 1], or lower learning_rate")
+        ascent.check_finite()
         dtype = np.result_type(self.components_, np.float32)
         weights, visible, hidden = (np.array(array, dtype) for array in learner.parameters())
         self.components_ = weights.T

@@ -1,6 +1,7 @@
 """Our BernoulliRBM against scikit-learn's."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -26,6 +27,7 @@ EXCUSED = dict.fromkeys(
 
 
 @pytest.mark.filterwarnings("ignore:score takes values")
+@pytest.mark.filterwarnings("ignore:every feature is saturated")  # their X is not in [0, 1]
 @parametrize_with_checks([BernoulliRBM(4, n_iter=2)], expected_failed_checks=lambda _: EXCUSED)
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -160,3 +162,30 @@ def test_a_refused_setting_leaves_the_fitted_model(name):
 def test_sizes_past_the_limits_are_refused_at_once(name, call):
     with pytest.raises(ValueError, match="limit"):
         getattr(BernoulliRBM(**{name: 10**10}), call)(DIGITS[:20])
+
+
+@pytest.mark.filterwarnings("ignore::fastgibbs.PrecisionWarning")
+@pytest.mark.parametrize(
+    "method", [None, fg.CD(), fg.LongRun(1, 1), fg.PCD(sampler=fg.RandomScan())], ids=str
+)
+@pytest.mark.parametrize("call", ["fit", "partial_fit"])
+def test_overflow_has_the_same_exception_under_every_method(method, call):
+    with pytest.raises(ValueError, match="learning_rate must be at most 1e"):
+        getattr(BernoulliRBM(2, learning_rate=1e38, method=method), call)(DIGITS[:20])
+    with pytest.raises(FloatingPointError, match="scale X"):
+        getattr(BernoulliRBM(2, learning_rate=1e6, method=method), call)(DIGITS[:40] * 1e38)
+
+
+def test_saturated_features_warn_and_the_remedy_works():
+    rng = np.random.default_rng(0)
+    topic = np.arange(200)[:, None] % 2
+    rows = rng.random((200, 4000)) < 0.002 + 0.3 * (np.arange(4000) // 50 == topic)
+    with pytest.warns(UserWarning, match=r"saturated.*fastgibbs\.fit") as caught:
+        ours = BernoulliRBM(8, random_state=0).fit(rows)
+    assert caught[0].filename == __file__
+    theirs = neural_network.BernoulliRBM(8, random_state=0).fit(rows)
+    assert min(ours.transform(rows).min(), theirs.transform(rows).min()) > 0.9999
+    features = fg.fit(rows, 8, epochs=50, seed=0).model.hidden_probabilities(rows)
+    assert np.ptp(features, axis=0).max() > 0.9
+    with warnings.catch_warnings(action="error"):
+        BernoulliRBM(8, n_iter=2, random_state=0).fit(DIGITS)
