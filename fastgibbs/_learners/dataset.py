@@ -1,5 +1,6 @@
 """Training rows, as the kernels take them."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from fastgibbs._kernels.base.bits import from_words, n_words, to_words
 from fastgibbs._kernels.base.rng import make_key
 from fastgibbs._kernels.learning.bernoulli import draw_bits
 from fastgibbs._models import data_blocks
+
+_BLOCK_VALUES = 2**22
 
 
 class Dataset:
@@ -43,6 +46,16 @@ class Dataset:
     def base_rates(self) -> np.ndarray:
         """`mean`, kept away from 0 and 1 by one imagined row of each."""
         return (self.mean * self.n_rows + 1) / (self.n_rows + 2)
+
+    def subset(self, indices: np.ndarray) -> "Dataset":
+        """Return some of the rows."""
+        part, total = copy.copy(self), np.zeros(self.width)
+        part.rows, part.n_rows = self.rows[indices], len(indices)
+        for block in np.array_split(part.rows, 1 + len(indices) * self.width // _BLOCK_VALUES):
+            values = self.as_bits(block) if self.is_binary else block[:, : self.width]
+            total += values.sum(axis=0, dtype=np.float64)
+        part.mean = total / part.n_rows
+        return part
 
     def _widen(self, n_done: int) -> None:
         words, self.rows = self.rows, np.zeros((self.n_rows, -(-self.width // 16) * 16), np.float32)

@@ -7,7 +7,14 @@ from fastgibbs._kernels.base.bits import from_words, to_words
 from fastgibbs._kernels.learning.ascent import ascend_graph
 from fastgibbs._kernels.learning.pair_counts import Pairs, add_pair_counts
 from fastgibbs._learners.base import TRACKING, Learner
-from fastgibbs._models import BoltzmannGradient, IsingGradient, Model, low_value, parameters
+from fastgibbs._models import (
+    BoltzmannGradient,
+    IsingGradient,
+    Model,
+    low_value,
+    n_visible,
+    parameters,
+)
 from fastgibbs._models.arrays import Matrix
 
 _BLOCK_BITS = 2**22
@@ -38,10 +45,12 @@ class PairwiseLearner(Learner):
         self._model: Model | None = model
         self._i, self._j = self._ends = np.stack([self._i, self._j])
         self._of_edges, self._of_units = (
-            np.pad([weights], ((0, 2), (0, 0))),
+            np.pad([weights], ((0, 3), (0, 0))),
             np.pad([bias], ((0, 4), (0, 0))),
         )
-        self._weights, self._weights_velocity, self._pairs = self._of_edges
+        self._weights, self._weights_velocity, self._pairs, self._shrunk = self._of_edges
+        # With hidden units the likelihood is flat around 0, and weights held there would stay.
+        self._is_cumulative, self._total_shrink = n_visible(model) == model.n_units, 0.0
         self._bias, self._bias_velocity, self._units, self._offset, self._data_mean = self._of_units
         self._edges, self._tracked = Pairs(starts, starts[:-1], self._j), slice(0, 0)
 
@@ -70,7 +79,11 @@ class PairwiseLearner(Learner):
 
     def ascend(self, rate: float, l2: float = 0.0, l1: float = 0.0) -> None:
         self._offset[self._tracked] += TRACKING * (self._data_mean - self._offset)[self._tracked]
-        ascend_graph(self._ends, self._of_edges, self._of_units, self._step(rate, l2, l1, True))
+        step = self._step(rate, l2, l1, True)
+        if self._is_cumulative:
+            self._total_shrink += step.shrink
+            step = step._replace(shrink=0.0)
+        ascend_graph(self._ends, self._of_edges, self._of_units, step, self._total_shrink)
         self._model = None
         self._pairs[:] = self._units[:] = self._data_mean[:] = 0
 
@@ -99,7 +112,8 @@ class PairwiseLearner(Learner):
         return float(np.sqrt(np.square(self._weights).sum() / max(1, len(self._weights))))
 
     def optimizer_arrays(self) -> dict[str, np.ndarray]:
-        return {
+        l1 = {"shrunk": self._shrunk.copy(), "total_shrink": np.array([self._total_shrink])}
+        return (l1 if self._is_cumulative else {}) | {
             "weights_velocity": self._weights_velocity.copy(),
             "bias_velocity": self._bias_velocity.copy(),
             "offset": self._offset.copy(),
@@ -109,3 +123,6 @@ class PairwiseLearner(Learner):
         self._weights_velocity[:] = arrays["weights_velocity"]
         self._bias_velocity[:] = arrays["bias_velocity"]
         self._offset[:] = arrays["offset"]
+        self._is_cumulative &= "shrunk" in arrays  # an older fit goes on as it began
+        if self._is_cumulative:
+            self._shrunk[:], self._total_shrink = arrays["shrunk"], arrays["total_shrink"].item()

@@ -6,10 +6,12 @@ from typing import Any
 from fastgibbs._checks import Seed, check_threads, resolve_seed
 from fastgibbs._learners import Dataset
 from fastgibbs._models import Model, check_model, low_value, n_visible, parameters
+from fastgibbs._storage.fit_store import predates_pilots
 from fastgibbs._storage.store import CHECKPOINT, StorePath, open_store, stored_seed
 from fastgibbs._training.initial import break_symmetry, new_rbm
 from fastgibbs._training.methods import Method
 from fastgibbs._training.result import FitResult
+from fastgibbs._training.search import Search
 from fastgibbs._training.selection import HeldOut
 from fastgibbs._training.session import Session
 from fastgibbs._training.settings import make_settings
@@ -38,6 +40,9 @@ def fit(
     """Train a model by climbing the log-likelihood, on shuffled minibatches.
 
     The settings that are None follow from the number of rows, and `result.settings` gives them.
+    For a new RBM on a small table, pilot runs choose the penalties and the length on held-out
+    rows: `validation`, or else a fifth of the data. Setting a penalty turns the pilots off.
+    Setting `epochs` without `validation` keeps them for a fit whose weights all vanish.
 
     Parameters
     ----------
@@ -62,7 +67,7 @@ def fit(
         The share of each step that is carried into the next.
     weight_decay : float, optional
         Each weight w costs ``weight_decay * w**2 / 2``. By default this and `l1_decay` fall
-        as 1 / rows or, with `validation`, are chosen by trying several strengths.
+        as 1 / rows or, with `validation` or pilots, are chosen by trying several strengths.
     l1_decay : float, optional
         Each weight costs ``l1_decay * abs(w)``. If `weight_decay` is given, the default is 0.
     center : bool, default True
@@ -84,7 +89,14 @@ def fit(
     Returns
     -------
     FitResult
-        With `model`, `history` and `settings`.
+        With `model`, `history`, `settings` and `problem`.
+
+    Warns
+    -----
+    UserWarning
+        If the model has learned nothing.
+    MixingWarning
+        If the training chains have not mixed, so that the model's own samples are unlike the data.
 
     Raises
     ------
@@ -126,8 +138,15 @@ def fit(
     if validation is not None:
         checked = Dataset(validation, "validation", low_value(first), rows.width)
         held_out = HeldOut(checked, seed, threads)
-    searches = held_out is not None and weight_decay is None and l1_decay is None
-    session = Session(first, rows, settings, held_out, searches, threads)
+    free_penalties = weight_decay is None and l1_decay is None
+    is_older = store is not None and predates_pilots(store)  # it goes on as it began
+    is_open = free_penalties and not is_older
+    search = Search(
+        settings=settings, data=rows, validation=held_out, threads=threads,
+        free_penalties=free_penalties, free_length=epochs is None, free_method=method is None,
+        retries=is_open and first.n_units > rows.width, allows_pilots=is_open and model is None,
+    )  # fmt: skip
+    session = Session(first, search)
     if store is None:
         return session.finish(callback, None, progress)
 
@@ -137,7 +156,8 @@ def fit(
         "n_hidden": n_hidden,
         "model": model and {"class": type(model).__name__, **parameters(model)},
         "validation": held_out and held_out.words,
-        "chooses_penalties": searches,
+        "chooses_penalties": search.climbs,
+        "search": None if is_older else search.describe(),
     }
     with open_store(store, "fit", identity, lambda: {CHECKPOINT: session.record()}) as opened:
         session.restore(opened)

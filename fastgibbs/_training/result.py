@@ -21,8 +21,11 @@ class FitResult:
     settings : dict
         The keywords of `fit` with their defaults filled in, and the seed. Passing them repeats
         the run.
+    problem : str or None
+        The text of the warning, if the model has learned nothing or its chains have not mixed.
     """
 
     model: Any
     history: dict[str, np.ndarray] = field(repr=False)
     settings: dict[str, Any] = field(repr=False)
+    problem: str | None = None

@@ -41,6 +41,14 @@ FITS = {
         },
         2,
     ),
+    "fit-pilots-1.zarr": (
+        {"data": BITS * 0.75, "n_hidden": 3, "method": fg.PCD(2, 6), "validation": BITS[:7]},
+        6,  # after the pilots, in the second run that is kept
+    ),
+    "fit-visible-1.zarr": (
+        {"data": BITS, "model": fg.BoltzmannMachine(RING.tocsr()[:5, :5]), "l1_decay": 2.0**-10},
+        2,  # with a cumulative L1 penalty
+    ),
 }
 pytestmark = [
     pytest.mark.parametrize("name", FITS),
@@ -78,7 +86,8 @@ def test_it_opens_as_the_model_so_far(name):
         loaded = {k: getattr(model, k) for k in ("weights", "visible_bias", "hidden_bias")}
     else:
         loaded = {"weights.data": model.weights.data, "bias": model.bias}
-        np.testing.assert_array_equal(model.weights.toarray() != 0, RING.toarray() != 0)
+        graph = FITS[name][0]["model"].weights.toarray() != 0
+        np.testing.assert_array_equal(model.weights.toarray() != 0, graph)
     for key, array in loaded.items():
         assert array.all()
         np.testing.assert_array_equal(array, arrays[key])

@@ -12,8 +12,6 @@ import fastgibbs as fg
 from fastgibbs._kernels.base.bits import from_words, to_words
 from fastgibbs._learners import Dataset, PairwiseLearner, RBMLearner
 from fastgibbs._models import parameters
-from fastgibbs._training.selection import next_level
-from fastgibbs._training.settings import Settings
 
 
 def bars(n_rows, seed=0):
@@ -71,7 +69,8 @@ def test_pairwise_steps_follow_their_formulas(kind):
     w, own = w + w.T, (lambda x: 2 * x - 1) if kind is fg.Ising else (lambda x: 1 * x)
     live, m, vw, vb = PairwiseLearner(kind(w, b), None, 0.5), own(share), 0, 0
     live.center(share)
-    for _ in range(3):
+    steps = w  # with no hidden units the L1 penalty is cumulative
+    for n_updates in (1, 2, 3):
         data, samples = rng.random((13, 9)) < 0.3, rng.random((70, 9)) < 0.6
         live.add(to_words(data), 1 / 13)
         live.add(to_words(samples), -1 / 70)
@@ -80,7 +79,8 @@ def test_pairwise_steps_follow_their_formulas(kind):
         x, y = own(data) - m, own(samples) - m
         vw = 0.5 * vw + (x.T @ x / 13 - y.T @ y / 70) * (1 - np.eye(9)) - 0.05 * w
         vb = 0.5 * vb + x.mean(0) - y.mean(0)
-        dw = shrink(w + 0.1 * vw, 0.1 * 0.01 / 0.5) - w
+        steps = steps + 0.1 * vw
+        dw = shrink(steps, n_updates * 0.1 * 0.01 / 0.5) - w
         w, b = w + dw, b + 0.1 * vb - dw @ m
     for ours, twin in zip(parameters(live.model()).values(), (w, b), strict=False):
         np.testing.assert_allclose(ours, twin, atol=1e-12)
@@ -136,9 +136,24 @@ def decay(done):
 def test_l1_makes_zeros_and_the_graph_keeps_them():
     first = fg.Ising.lattice(8, coupling=0.3)
     spins = np.random.default_rng(0).choice([-1, 1], (500, 8))
-    model = fg.fit(spins, model=first, epochs=10, learning_rate=0.1, l1_decay=1.0, seed=0).model
+    with pytest.warns(UserWarning, match="learned nothing"):
+        model = fg.fit(spins, model=first, epochs=10, learning_rate=0.1, l1_decay=1.0, seed=0).model
     assert model.couplings.nnz == 16
     assert not model.couplings.data.any()
+
+
+def test_l1_leaves_absent_edges_at_exactly_zero():
+    rng = np.random.default_rng(0)
+    i, j = rng.permutation(np.transpose(np.triu_indices(50, 1)))[:75].T
+    truth = np.zeros((50, 50))
+    truth[i, j] = truth[j, i] = rng.choice([-0.4, 0.4], 75)
+    chains = fg.Chains(fg.Ising(truth), 5120, seed=0)
+    chains.advance(100)
+    blank = fg.Ising(np.zeros((50, 50)))
+    found = fg.fit(chains.states, model=blank, l1_decay=0.06, epochs=20, seed=0).model.couplings
+    np.testing.assert_array_equal(np.sign(found[i, j]), np.sign(truth[i, j]))
+    # The penalty weakens true edges, so the optimum itself has a few that bridge two of them.
+    assert np.count_nonzero(found[truth == 0]) // 2 < 115
 
 
 def test_hidden_units_learn_what_pairs_cannot():
@@ -237,7 +252,8 @@ def test_validation_returns_the_best_model():
     rng = np.random.default_rng(0)
     train, held_out = rng.integers(0, 2, (2, 12, 10))  # noise: all learning is overfitting
     options = {"n_hidden": 12, "epochs": 500, "learning_rate": 0.1, "validation": held_out}
-    result = quick(train, weight_decay=0, **options)
+    with pytest.warns(UserWarning, match="independent units"):
+        result = quick(train, weight_decay=0, **options)
     scores = result.history["validation"]
     assert np.nanmax(scores) > scores[-1] + 1
     assert fg.exact.log_likelihood(result.model, held_out).value == np.nanmax(scores)
@@ -252,24 +268,21 @@ def test_validation_chooses_the_penalties():
     assert_same(result.model, fg.fit(train, 12, validation=held_out, **result.settings).model)
 
 
-@pytest.mark.parametrize(
-    ("peak", "levels"),
-    [(0, [0, 1, -1]), (2, [0, 1, 2, 3]), (-1, [0, 1, -1, -2]), (-9, [0, 1, -1, -2, -3])],
-)
-def test_the_search_climbs_to_the_best_strength(peak, levels):
-    settings = Settings(**quick(bars(10), weight_decay=1e-3).settings)
-    scores, level = {}, 0
-    while level is not None:
-        scores[level] = -abs(level - peak)
-        level = next_level(settings, scores)
-    assert list(scores) == levels
-
-
 def test_validation_by_ais_is_close_to_the_exact_score(monkeypatch):
     monkeypatch.setattr("fastgibbs._training.selection._AFFORDABLE", 0)
     result = quick(bars(100), epochs=1, weight_decay=0, learning_rate=2, validation=bars(50, 1))
     truth = fg.exact.log_likelihood(result.model, bars(50, 1)).value
     assert 0 < abs(result.history["validation"][-1] - truth) < 0.05
+
+
+@pytest.mark.parametrize(
+    "method", [None, fg.CD(), fg.LongRun(1, 1), fg.PCD(sampler=fg.Tempering([0.5, 1]))], ids=str
+)
+@pytest.mark.parametrize("model", [fg.RBM(np.zeros((9, 4))), fg.BoltzmannMachine(np.zeros((9, 9)))])
+def test_a_rate_that_could_overflow_is_refused(model, method):
+    for rate in (1e38, lambda done: 1e38 if done else 0.1):
+        with pytest.raises(ValueError, match=r"learning_rate.* must be at most 1e\+06, got 1e\+38"):
+            fg.fit(bars(10), model=model, method=method, learning_rate=rate)
 
 
 @pytest.mark.parametrize("model", [fg.RBM(np.zeros((9, 4))), fg.BoltzmannMachine(np.zeros((9, 9)))])

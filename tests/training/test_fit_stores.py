@@ -22,9 +22,11 @@ CASES = {
     "long run": {"data": bars(30), "n_hidden": 4, "method": fg.LongRun(1, 2, 200)},
     "tempering": {"data": bars(30), "n_hidden": 4, "method": fg.PCD(1, 5, fg.Tempering())},
     "search": {"data": bars(30), "n_hidden": 4, "validation": bars(20, 1)},
+    "visible": {"data": bars(30), "model": fg.BoltzmannMachine(np.zeros((9, 9))), "l1_decay": 0.05},
     "hidden": {"data": bars(30)[:, :6], "model": random_model("dense boltzmann", 9)},
     "ising": {"data": 2 * bars(30) - 1, "model": random_model("sparse ising", 9)},
 }
+pytestmark = pytest.mark.filterwarnings("ignore:the fit learned nothing")  # they are too short
 
 
 @pytest.fixture

@@ -55,17 +55,27 @@ def moved_weight(
 
 
 @kernel
-def ascend_graph(ends: np.ndarray, edges: np.ndarray, units: np.ndarray, step: Step) -> None:
+def ascend_graph(
+    ends: np.ndarray, edges: np.ndarray, units: np.ndarray, step: Step, total_shrink: float
+) -> None:
     """Step on any graph, whose edge k joins the units `ends[:, k]`.
 
-    The rows of `edges` are the weights, their velocities and their gradients. Those of `units` are
-    the same for the biases, then the offsets.
+    The rows of `edges` are the weights, their velocities, their gradients, and what a cumulative
+    L1 penalty has taken from each. Those of `units` are the first three for the biases, then the
+    offsets.
+
+    Under a cumulative penalty (Tsuruoka, Tsujii and Ananiadou 2009) a weight is the sum of all its
+    steps, moved towards 0 by `total_shrink`. So one minibatch's noise cannot lift it from 0.
     """
     gradient, m, along_offset = units[2], units[3], np.zeros((2, units.shape[1]))
     for k in range(ends.shape[1]):
         i, j, old = ends[0, k], ends[1, k], edges[0, k]
         direction = centered(edges[2, k], m[i], gradient[i], m[j], gradient[j])
         edges[0, k], edges[1, k] = moved_weight(old, edges[1, k], direction, step, 0.0)
+        if total_shrink:
+            whole = edges[0, k] + edges[3, k]
+            edges[3, k] = min(max(whole, -total_shrink), total_shrink)
+            edges[0, k] = whole - edges[3, k]
         along_offset[0, i] += (edges[0, k] - old) * m[j]
         along_offset[1, j] += (edges[0, k] - old) * m[i]
     for i in range(len(m)):
