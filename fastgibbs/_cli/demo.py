@@ -44,7 +44,7 @@ def demo(
         data,
         _N_HIDDEN,
         method=_training.CD(15),  # Persistent chains would seldom cross between such sharp modes.
-        epochs=6000,
+        epochs=3000,
         learning_rate=lambda done: 1.5 * (1 - done) ** 2,
         weight_decay=1e-4,  # These are all the images there are, so overfitting is the aim.
         **common,

@@ -9,7 +9,8 @@ from fastgibbs._kernels.base.rng import RandomKey
 from fastgibbs._kernels.base.threads import SLICE_NS, count_parts
 from fastgibbs._kernels.learning.rbm_batch import MAX_ROWS
 from fastgibbs._kernels.rbm.ais import anneal_runs
-from fastgibbs._kernels.rbm.fresh import LayerUpdate, draw_layer, sum_parts
+from fastgibbs._kernels.rbm.block_sums import word_plan_size
+from fastgibbs._kernels.rbm.fresh import DRAWS, SUMS, WHOLE, LayerUpdate, draw_layer
 from fastgibbs._kernels.rbm.quantize import Quantizer
 from fastgibbs._kernels.rbm.sweep import State, forget_sums, make_state, run_sweeps, sweep_ns
 from fastgibbs._kernels.rbm.tables import LARGEST, Tables, make_layer, to_panels, with_residuals
@@ -142,22 +143,23 @@ class RBMChains:
 
     def draw(self, is_hidden: bool, sweep: int) -> None:
         """Take half a sweep."""
-        tables, threads = self.weights.tables, self.weights.threads
-        other, parts = self._words[not is_hidden], self._parts[is_hidden]
-        n_parts, n_panels = parts.shape[:2]
+        (weights, *layers), threads = self.weights.tables, self.weights.threads
+        other, parts, layer = self._words[not is_hidden], self._parts[is_hidden], layers[is_hidden]
+        n_parts, n_panels, _, _ = parts.shape
         for first in range(0, self.n_running, MAX_ROWS):
             n = min(MAX_ROWS, self.n_running - first)
             half, sum_ns = self.half(is_hidden, sweep, first, n), len(other) * (500 + 40 * n)
-            ahead = n_parts > 1 and count_parts(n_panels * n_parts, sum_ns / n_parts, threads) > 1
-            if ahead:
-                sum_parts(
-                    tables, half, other, parts,
-                    items=n_panels * n_parts, item_ns=sum_ns / n_parts, threads=threads,
-                )  # fmt: skip
-            draw_layer(
-                tables, half, other, parts, ahead,
-                items=n_panels, item_ns=60 * n + (0 if ahead else sum_ns), threads=threads,
-            )  # fmt: skip
+            job = weights, layer.units, layer.n_units, half, other, parts, word_plan_size(n)
+            stage = WHOLE
+            if n_parts > 1 and count_parts(2 * n_panels, sum_ns / 2, threads) > 1:
+                draw_layer(*job, SUMS, items=2 * n_panels, item_ns=sum_ns / 2, threads=threads)
+                stage, sum_ns = DRAWS, 0
+            draw_layer(*job, stage, items=n_panels, item_ns=60 * n + sum_ns, threads=threads)
+
+    @property
+    def hidden_fields(self) -> np.ndarray:
+        """The fields of the last `draw` of at most `MAX_ROWS` chains, (1, panel, chain, 64)."""
+        return self._parts[True]
 
     def sweep(self, first_sweep: int, k: int, is_halfway: bool) -> None:
         """Run `k` sweeps, the first from its middle if `is_halfway`. Only `visible` is kept."""

@@ -106,14 +106,15 @@ class BlockPhases(Phases):
         super().__init__(learner, n_chains, seed)
         warn_if_imprecise(field_error(learner.tables), 1.0)
         self._chains = RBMChains(learner.weights, n_chains, make_key(seed))
-        self._is_halfway = self._persists = False
+        self._is_halfway = self._persists = self._is_at_data = False
 
     def add_data(self, batch: np.ndarray, values: Any, update: int, n_sweeps: int) -> None:
         self._batch, self._update, self._sweep = batch, update, update * n_sweeps
         self._learner.add(batch if values is None else values, 1 / len(batch))
+        self._adds_bits = values is None
 
     def start_at_data(self) -> None:
-        self._chains.n_running = len(self._batch)
+        self._chains.n_running, self._is_at_data = len(self._batch), self._adds_bits
         self._chains.visible[:] = self._batch
 
     def start_at_random(self) -> None:
@@ -124,8 +125,11 @@ class BlockPhases(Phases):
         self._is_halfway = self._persists = True
 
     def advance(self, n_sweeps: int) -> None:
-        self._chains.sweep(self._sweep, n_sweeps, self._is_halfway)
-        self._sweep, self._is_halfway = self._sweep + n_sweeps, False
+        chains = self._chains
+        chains.sweep(self._sweep, n_sweeps, self._is_halfway)
+        if self._is_at_data and n_sweeps == 1:  # that sweep began with the data phase's fields
+            self._learner.take_fields(chains.hidden_fields, chains.n_running)
+        self._sweep, self._is_halfway, self._is_at_data = self._sweep + n_sweeps, False, False
 
     def collect(self, n_draws: int = 1) -> None:
         chains = self._chains

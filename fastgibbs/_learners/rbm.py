@@ -8,9 +8,10 @@ from fastgibbs._core import Sampler
 from fastgibbs._engines.rbm_chains import RBMChains, RBMWeights
 from fastgibbs._kernels.base.bits import from_words, to_words
 from fastgibbs._kernels.base.rng import make_key
-from fastgibbs._kernels.learning.rbm_batch import MAX_ROWS, make_batch
+from fastgibbs._kernels.learning.rbm_batch import MAX_ROWS, lay_out_plans, make_batch
 from fastgibbs._kernels.learning.rbm_step import (
     NO_CHAINS,
+    NO_FIELDS,
     ascend_panels,
     ascend_visible,
     make_optimizer,
@@ -20,6 +21,8 @@ from fastgibbs._kernels.rbm.tables import from_panels, to_panels
 from fastgibbs._learners.base import TRACKING, Learner
 from fastgibbs._learners.phases import BlockPhases, Phases
 from fastgibbs._models import RBM, Model, RBMGradient
+
+_WORDS = np.dtype(np.uint64)
 
 
 class RBMLearner(Learner):
@@ -31,9 +34,10 @@ class RBMLearner(Learner):
         self.weights = RBMWeights(self.n_visible, self.n_hidden, threads)
         self.weights.load(model)
         self.tables = self.weights.tables
+        self._visible_bias = self.tables.visible.bias
         self._batch = make_batch(self.n_visible)
         self._optimizer = make_optimizer(self.tables)
-        self._n_rows, self._chains = 0, NO_CHAINS  # in the batch
+        self._n_rows, self._chains, self._known = 0, NO_CHAINS, NO_FIELDS  # in the batch
         self._has_real_rows = False  # in any update so far
         self._has_spilled = False  # whether earlier rows of this update are in the velocity
 
@@ -65,7 +69,7 @@ class RBMLearner(Learner):
         `rows` is (row, word) uint64, or (row, visible unit) float32. The last rows of an update may
         be those of `chains`, whose hidden units are then drawn, under the weights before the step.
         """
-        batch, is_real, done = self._batch, rows.dtype != np.uint64, 0
+        batch, is_real, done = self._batch, rows.dtype != _WORDS, 0
         while done < len(rows):
             if self._n_rows == MAX_ROWS:
                 self._apply(0.0, 0.0, 0.0, keeps_velocity=True)
@@ -74,11 +78,17 @@ class RBMLearner(Learner):
             place = slice(self._n_rows, self._n_rows + n)
             held = batch.values[:, : self.n_visible] if is_real else batch.words
             held[place] = rows[done : done + n]
-            batch.is_real[place], batch.shares[place] = is_real, share
-            self._has_real_rows |= is_real
+            batch.shares[place] = share
+            if is_real or self._has_real_rows:
+                batch.is_real[place], self._has_real_rows = is_real, True
             is_part = chains.n_chains > n
             self._chains = chains._replace(first=done, n_chains=n) if is_part else chains
             self._n_rows, done = self._n_rows + n, done + n
+
+    def take_fields(self, fields: np.ndarray, n_rows: int) -> None:
+        """Spare the step the hidden fields of the `n_rows` added so far: (1, panel, row, 64)."""
+        if self._n_rows == n_rows and not self._has_spilled:
+            self._known = fields, n_rows
 
     def ascend(self, rate: float, l2: float = 0.0, l1: float = 0.0) -> None:
         self._apply(rate, l2, l1, keeps_velocity=self._has_spilled or self._momentum > 0)
@@ -94,15 +104,17 @@ class RBMLearner(Learner):
         step = step._replace(momentum=1.0) if self._has_spilled else step
         tables, optimizer, n_rows = self.tables, self._optimizer, self._n_rows
         row_ns = 5 * n_rows if self._has_real_rows else n_rows
+        plans = lay_out_plans(n_rows, len(tables.visible.coarse), self._has_real_rows)
         ascend_panels(
-            tables, optimizer, self._batch, n_rows, step, self._chains,
+            tables.weights, tables.hidden.units, (self.n_visible, self.n_hidden), optimizer,
+            self._batch, n_rows, plans, step, self._chains, *self._known,
             items=len(tables.weights), item_ns=self.n_visible * (20 + row_ns), threads=self.threads,
         )  # fmt: skip
         ascend_visible(
-            tables.visible.bias, optimizer.visible_velocity, optimizer.visible_parts, step,
+            self._visible_bias, optimizer.visible_velocity, optimizer.visible_parts, step,
             items=len(tables.visible.coarse), item_ns=1, threads=1,
         )  # fmt: skip
-        self._n_rows, self._chains = 0, NO_CHAINS
+        self._n_rows, self._chains, self._known = 0, NO_CHAINS, NO_FIELDS
 
     def _unpadded(
         self, weights: np.ndarray, visible: np.ndarray, hidden: np.ndarray

@@ -168,3 +168,16 @@ def test_a_persistent_fit_takes_each_half_sweep_once(k, monkeypatch):
     monkeypatch.setattr(RBMChains, "half", spy)
     fg.fit(np.eye(4), 3, method=fg.PCD(k), epochs=5, batch_size=4, seed=0)
     assert names == [(n // 2, n % 2 == 1) for n in range(2 * 5 * k + 1)]
+
+
+@pytest.mark.parametrize("n_rows", [1, 100, 200, 300])
+def test_fields_that_cd_1_hands_to_the_step_change_no_gradient(n_rows, monkeypatch):
+    model, data = random_rbm(130, 70, 0.3), np.random.default_rng(0).random((n_rows, 130)) < 0.4
+    spared = fg.gradient(model, data, fg.CD(1), seed=0)
+    take = RBMLearner.take_fields
+    monkeypatch.setattr(RBMLearner, "take_fields", lambda *_: None)
+    plain = fg.gradient(model, data, fg.CD(1), seed=0)
+    np.testing.assert_allclose(spared.weights, plain.weights, atol=1e-6)
+    monkeypatch.setattr(RBMLearner, "take_fields", lambda self, x, n: take(self, 0 * x, n))
+    wrong = fg.gradient(model, data, fg.CD(1), seed=0)
+    assert np.allclose(wrong.weights, plain.weights) == (n_rows > 256)

@@ -1,12 +1,13 @@
 """The rows from which an RBM's gradient is made, as plans by row and by visible unit."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastgibbs._kernels.base.bits import n_words
 from fastgibbs._kernels.base.groups import transpose
-from fastgibbs._kernels.base.jit import helper, inline, kernel
+from fastgibbs._kernels.base.jit import helper, inline
 from fastgibbs._kernels.base.vectors import (
     count_ones,
     fma,
@@ -18,6 +19,7 @@ from fastgibbs._kernels.base.vectors import (
     stack,
     store,
     to_bits,
+    view_at,
 )
 from fastgibbs._kernels.rbm.block_sums import plan_words, word_plan_size
 
@@ -47,53 +49,75 @@ def make_batch(n_visible: int) -> Batch:
 
 
 class Plans(NamedTuple):
-    """Where the first rows are not zero, for `add_rows`. A kind is `BITS`, or `REAL` if any is."""
+    """The layout of a batch's plans for `add_rows`, in uint64 words of room.
 
-    by_row: np.ndarray  # (kind, word of units, plan): its places are rows
-    by_unit: np.ndarray  # (kind, stretch of units, word of rows, plan): its places are units
+    The room begins with gb, the float32 sum of the rows times their shares. Then come, for `BITS`
+    and for any `REAL` rows, a plan for each word of units, whose places are rows, and a plan for
+    each stretch of units and word of rows, whose places are units.
+    """
+
+    n_kinds: int
     stretch: int  # the visible units whose rows of the gradient are summed together
-    visible_gradient: np.ndarray  # (unit,) float32: gb, the sum of the rows times their shares
+    n_blocks: int  # words of rows
+    row_size: int  # of one plan
+    unit_size: int
+    rows_at: int  # where the first of these plans begins
+    units_at: int
+    kind_size: int
+    size: int
 
 
-@kernel
-def make_plans(batch: Batch, n_rows: int, n_hidden: int) -> Plans:
-    """Return the plans of the first `n_rows`."""
-    n_kinds, n_blocks, width = BITS + 1, n_rows + 63 >> 6, batch.words.shape[1]
-    for row in range(n_rows):
-        n_kinds = REAL + 1 if batch.is_real[row] else n_kinds
+@lru_cache
+def lay_out_plans(n_rows: int, width: int, has_real_rows: bool) -> Plans:
+    """Return the layout for rows of `width` words."""
     stretch = min(MAX_STRETCH, 64 * width) if n_rows > 64 else 64  # to repay tables, or stay in L1
-    n_stretches = (64 * width - 1) // stretch + 1
-    plans = Plans(
-        np.empty((n_kinds, width, word_plan_size(n_rows)), np.uint64),
-        np.empty((n_kinds, n_stretches, n_blocks, word_plan_size(stretch)), np.uint64),
-        stretch,
-        np.zeros(64 * width, np.float32),
-    )
-    for kind in range(n_kinds):
-        _write_plans(batch, n_rows, n_hidden, kind, plans)
-    return plans
+    n_blocks, (row_size, unit_size) = n_words(n_rows), map(word_plan_size, (n_rows, stretch))
+    by_row, by_unit = width * row_size, -(-64 * width // stretch) * n_blocks * unit_size
+    n_kinds, first, each = 1 + has_real_rows, 32 * width, by_row + by_unit
+    places = first, first + by_row, each, first + n_kinds * each
+    return Plans(n_kinds, stretch, n_blocks, row_size, unit_size, *places)
+
+
+@inline
+def plan_by_row(plans: Plans, room: Any, kind: int, unit: int) -> Any:
+    """Return the plan for the word that begins at `unit`."""
+    return pointer(room, plans.rows_at + kind * plans.kind_size + (unit >> 6) * plans.row_size)
+
+
+@inline
+def plan_by_unit(plans: Plans, room: Any, kind: int, unit: int, block: int) -> Any:
+    """Return the plan for the stretch that holds `unit`, and for a word of rows."""
+    index = unit // plans.stretch * plans.n_blocks + block
+    return pointer(room, plans.units_at + kind * plans.kind_size + index * plans.unit_size)
 
 
 @helper
-def _write_plans(batch: Batch, n_rows: int, n_hidden: int, kind: int, plans: Plans) -> None:
+def write_plans(
+    batch: Batch, n_rows: int, n_known: int, n_hidden: int, plans: Plans, room: Any
+) -> None:
+    """Write the plans of the first `n_rows` into `room`. Those by row begin at row `n_known`."""
     by_row, by_unit = stack(np.uint64, MAX_ROWS), stack(np.uint64, _STRETCH_WORDS)
-    n_blocks, n_units = plans.by_unit.shape[2], len(plans.visible_gradient)
-    for first in range(0, n_units, plans.stretch):
-        length = min(plans.stretch, n_units - first)
-        for unit in range(first, first + length, 64):
-            gradient = pointer(plans.visible_gradient, unit)
-            _mark_rows(batch, n_rows, kind, unit, by_row, gradient)
-            plan_words(by_row, n_rows, n_hidden, pointer(plans.by_row, (kind, unit >> 6, 0)))
-            for block in range(n_blocks):
-                square = pointer(by_unit, MAX_STRETCH * block + unit - first)
-                store(square, 0, load(by_row, 64 * block, 64))
-                transpose(square)
-                if kind == BITS:
-                    shares = pointer(batch.shares, 64 * block)
-                    _add_shares(square, shares, min(64, n_rows - 64 * block), gradient)
-        for block in range(n_blocks):
-            plan = pointer(plans.by_unit, (kind, first // plans.stretch, block, 0))
-            plan_words(pointer(by_unit, MAX_STRETCH * block), length, n_hidden, plan)
+    n_units, stretch, gb = batch.values.shape[1], plans.stretch, view_at(room, 0, np.float32)
+    unit = kind = int(np.int64(0))  # no literal, for which helpers would be compiled twice
+    while kind < plans.n_kinds:
+        gradient, place, block = pointer(gb, unit), unit % stretch, 0
+        if kind == BITS:
+            store(gradient, 0, splat(0.0, np.float32, 64))
+        _mark_rows(batch, n_rows, kind, unit, by_row, gradient)
+        plan = plan_by_row(plans, room, kind, unit)
+        plan_words(pointer(by_row, n_known), n_rows - n_known, n_hidden, plan)
+        while 64 * block < n_rows:
+            square = pointer(by_unit, MAX_STRETCH * block + place)
+            store(square, 0, load(by_row, 64 * block, 64))
+            transpose(square)
+            if kind == BITS:
+                shares = pointer(batch.shares, 64 * block)
+                _add_shares(square, shares, n_rows - 64 * block, gradient)
+            if place + 64 == stretch or unit + 64 == n_units:
+                plan = plan_by_unit(plans, room, kind, unit, block)
+                plan_words(pointer(square, -place), place + 64, n_hidden, plan)
+            block += 1
+        unit, kind = (unit + 64, kind) if unit + 64 < n_units else (0, kind + 1)
 
 
 @inline
@@ -116,7 +140,7 @@ def _mark_rows(batch: Batch, n_rows: int, kind: int, unit: int, words: Any, grad
 @inline
 def _add_shares(words: Any, shares: Any, n_rows: int, gradient: Any) -> None:
     """Add the shares of the rows that each of 64 words names, equal shares at a time."""
-    left = ~np.uint64(0) >> 64 - n_rows
+    left = ~np.uint64(0) >> (64 - n_rows if n_rows < 64 else 0)
     while left:
         share, i = shares[lowest_one(left)], 0
         run = left & to_bits(load(shares, 0, 64) == share)

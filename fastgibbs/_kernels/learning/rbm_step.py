@@ -20,24 +20,30 @@ from fastgibbs._kernels.base.rng import make_key
 from fastgibbs._kernels.base.threads import Pinned
 from fastgibbs._kernels.base.vectors import (
     convert,
+    copy,
     fma,
     lane_numbers,
     lane_sum,
     load,
+    opaque,
     pointer,
+    prefetch_l2,
+    row_at,
     splat,
     stack,
     store,
+    view_at,
 )
 from fastgibbs._kernels.learning.ascent import Step, accelerated, centered, moved_weight
 from fastgibbs._kernels.learning.rbm_batch import (
     BITS,
     MAX_ROWS,
     MAX_STRETCH,
-    REAL,
     Batch,
     Plans,
-    make_plans,
+    plan_by_row,
+    plan_by_unit,
+    write_plans,
 )
 from fastgibbs._kernels.rbm.block_sums import add_rows, add_scaled_rows, fill_rows
 from fastgibbs._kernels.rbm.fresh import LayerUpdate, draw_panel
@@ -61,6 +67,7 @@ class Optimizer(NamedTuple):
 
 
 NO_CHAINS = LayerUpdate(True, np.empty((0, 0), np.uint64), 0, 0, make_key(0), 0)
+NO_FIELDS = np.empty((0, 0, 0, 0), np.float32), 0
 
 
 def make_optimizer(tables: Tables) -> Optimizer:
@@ -74,134 +81,131 @@ def make_optimizer(tables: Tables) -> Optimizer:
 
 
 @helper
-def _sum_fields(
-    tables: Tables, batch: Batch, plans: Plans, n_rows: int, panel: int, fields: Any
+def _add_block(
+    block: Any, width: int, plans: Any, real_plans: Any, values: Any, steps: Any, sums: Any
 ) -> None:
-    """Write W'v + c for each row."""
-    width = tables.hidden.n_units - 64 * panel
-    fill_rows(load(tables.hidden.units, (BIAS, 64 * panel), 64), n_rows, fields)
-    for w in range(batch.words.shape[1]):
-        block = pointer(tables.weights, (panel, 64 * w, 0))
-        add_rows(block, width, pointer(plans.by_row, (BITS, w, 0)), fields)
-        if len(plans.by_row) > REAL:
-            plan, values = pointer(plans.by_row, (REAL, w, 0)), pointer(batch.values, (0, 64 * w))
-            add_scaled_rows(block, plan, values, batch.values.shape[1], 1, fields)
+    """Add a block's rows for a plan's words, and for any real values, if their `steps` are set."""
+    add_rows(block, width, plans, sums)
+    if steps[0]:
+        add_scaled_rows(block, real_plans, values, steps[0], steps[1], sums)
 
 
 @helper
 def _weigh_hidden(
-    hidden: Any, width: int, shares: np.ndarray, tracking: float, offset: Any, gradient: Any
+    hidden: Any, width: int, shares: Any, n_rows: int, tracking: float, offset: Any, gradient: Any
 ) -> None:
     """Turn each row's fields into `share * s(v)`, which is 0 for padding. Write gc, and move l."""
-    for j in range(0, 64, 16):
+    j = 0
+    while j < 64:
         is_unit = convert(lane_numbers(np.int32, 16) < width - j, np.float32)
-        old_offset = load(offset, j, 16)
-        total = lag = splat(0.0, np.float32, 16)
-        for row in range(len(shares) if j < width else 0):
-            s, share = sigmoid(load(hidden, 64 * row + j, 16)) * is_unit, shares[row]
-            total, lag = fma(s, share, total), fma(s - old_offset, max(share, 0.0), lag)
+        old_offset, row = load(offset, j, 16), 0
+        s = total = lag = splat(0.0, np.float32, 16)
+        while row < n_rows:
+            share = shares[row]
+            if j < width:
+                s = sigmoid(load(hidden, 64 * row + j, 16)) * is_unit
+                total, lag = fma(s, share, total), fma(s - old_offset, share * (share > 0), lag)
             store(hidden, 64 * row + j, s * share)
-        for row in range(0 if j < width else len(shares)):
-            store(hidden, 64 * row + j, splat(0.0, np.float32, 16))
+            row = opaque(row + 1)
         store(gradient, j, total)
         store(offset, j, fma(lag, tracking, old_offset))
-
-
-@helper
-def _sum_gradient(
-    batch: Batch, plans: Plans, hidden: Any, width: int, first: int, sums: Any
-) -> None:
-    """Add the rows of gW to `sums`, for the stretch of visible units from `first` on."""
-    for w in range(plans.by_unit.shape[2]):
-        block, stretch = pointer(hidden, 4096 * w), first // plans.stretch
-        add_rows(block, width, pointer(plans.by_unit, (BITS, stretch, w, 0)), sums)
-        if len(plans.by_unit) > REAL:
-            plan = pointer(plans.by_unit, (REAL, stretch, w, 0))
-            values = pointer(batch.values, (64 * w, first))
-            add_scaled_rows(block, plan, values, 1, batch.values.shape[1], sums)
+        j = opaque(j + 16)
 
 
 @inline
-def _move(weights: Any, velocity: Any, direction: Any, step: Step) -> Any:
-    """Step 32 weights along their centered gradient, and return how far they moved."""
-    old = load(weights, 0, 32)
-    v = load(velocity, 0, 32) if step.keeps_velocity else old
-    new, v = moved_weight(old, v, direction, step, _FLUSH)
-    if step.keeps_velocity:
-        store(velocity, 0, v)
-    store(weights, 0, new)
-    return new - old
-
-
-@helper
-def _ascend_panel(
-    tables: Tables,
-    optimizer: Optimizer,
-    batch: Batch,
-    plans: Plans,
-    n_rows: int,
-    step: Step,
-    panel: int,
-    hidden: Any,
+def _move_rows(
+    weights: Any, velocity: Any, sums: Any, n_rows: int, visible: Any, hidden: Any, step: Step
 ) -> None:
-    first, width = 64 * panel, min(64, tables.hidden.n_units - 64 * panel)
-    hidden_gradient, moved = stack(np.float32, 64), stack(np.float32, 64)  # gc and dW'm
-    offset, sums = pointer(optimizer.hidden_offset, first), pointer(hidden, 64 * MAX_ROWS)
-    _weigh_hidden(hidden, width, batch.shares[:n_rows], step.tracking, offset, hidden_gradient)
-    store(moved, 0, splat(0.0, np.float32, 64))
+    """Step rows of a panel along their centered gradient, and clear their `sums`.
 
-    means = pointer(optimizer.visible_offset, 0)
-    visible_gradient = pointer(plans.visible_gradient, 0)
-    parts = pointer(optimizer.visible_parts, (1 + panel, 0))
-    for corner in range(0, tables.visible.n_units, plans.stretch):
-        _sum_gradient(batch, plans, hidden, width, corner, sums)
-        for i in range(corner, min(corner + plans.stretch, tables.visible.n_units)):
-            weights = pointer(tables.weights, (panel, i, 0))
-            velocity = pointer(optimizer.weights_velocity, (panel, i, 0))
-            row, m, gb = pointer(sums, 64 * (i - corner)), means[i], visible_gradient[i]
-            along_offset = splat(0.0, np.float32, 32)
-            for j in range(0, 64, 32):
-                if j >= width:
-                    break
-                gc = load(hidden_gradient, j, 32)
-                direction = centered(load(row, j, 32), m, gb, load(offset, j, 32), gc)
-                store(row, j, splat(0.0, np.float32, 32))
-                change = _move(pointer(weights, j), pointer(velocity, j), direction, step)
-                along_offset = fma(change, load(offset, j, 32), along_offset)
-                store(moved, j, fma(change, m, load(moved, j, 32)))
-            parts[i] = lane_sum(along_offset)
-
-    v = accelerated(load(optimizer.hidden_velocity, first, 64), load(hidden_gradient, 0, 64), step)
-    store(optimizer.hidden_velocity, first, v)
-    bias = pointer(tables.hidden.units, (BIAS, first))
-    store(bias, 0, fma(v, step.rate, load(bias, 0, 64)) - load(moved, 0, 64))
+    `visible` points to m, gb and the panel's dW l, and says how far ahead the next panel lies.
+    `hidden` points to l, gc and dW'm.
+    """
+    (means, gb, along_offset, ahead), i = visible, 0
+    offset, gc, moved = load(hidden[0], 0, 64), load(hidden[1], 0, 64), load(hidden[2], 0, 64)
+    while i < n_rows:
+        row, gradient = row_at(weights, 64 * i), row_at(sums, 64 * i)
+        old = load(row, 0, 64)
+        direction = centered(load(gradient, 0, 64), means[i], gb[i], offset, gc)
+        v = load(velocity, 64 * i, 64) if step.keeps_velocity else old
+        new, v = moved_weight(old, v, direction, step, _FLUSH)
+        if step.keeps_velocity:
+            store(velocity, 64 * i, v)
+        store(row, 0, new)
+        store(gradient, 0, splat(0.0, np.float32, 64))
+        moved, along_offset[i] = fma(new - old, means[i], moved), lane_sum((new - old) * offset)
+        later = row_at(row, ahead)
+        prefetch_l2(later, 0)
+        prefetch_l2(later, 16)
+        prefetch_l2(later, 32)
+        prefetch_l2(later, 48)
+        i = opaque(i + 1)
+    store(hidden[2], 0, moved)
 
 
 @Pinned
 def ascend_panels(
-    tables: Tables,
+    weights: np.ndarray,
+    hidden_units: np.ndarray,
+    shape: tuple[int, int],
     optimizer: Optimizer,
     batch: Batch,
     n_rows: int,
+    layout: Plans,
     step: Step,
     chains: LayerUpdate,
+    known: np.ndarray,
+    n_known: int,
     start: int,
     stop: int,
 ) -> None:
     """Move the weights and hidden biases of some panels; `ascend_visible` completes the step.
 
-    The last rows are the visible units of `chains`, whose hidden units are drawn in passing.
+    The last rows are the visible units of `chains`, whose hidden units are drawn in passing. The
+    fields of the first `n_known` rows are in `known`, (1, panel, row, 64).
     """
-    plans = make_plans(batch, n_rows, tables.hidden.n_units)
-    for i in range(0, len(plans.visible_gradient) if start == 0 else 0, 64):
-        store(optimizer.visible_parts, (0, i), load(plans.visible_gradient, i, 64))
-    hidden = pointer(optimizer.rows, (start, 0, 0))
+    (n_visible, n_hidden), (_, values, _, shares), n_padded = shape, batch, weights.shape[1]
+    velocity, _, hidden_velocity, means, offsets, parts, scratch = optimizer
+    memory, stretch, real = np.empty(layout.size, np.uint64), layout.stretch, layout.n_kinds - 1
+    room, hidden = pointer(memory, 0), pointer(scratch, (start, 0, 0))
+    write_plans(batch, n_rows, n_known, n_hidden, layout, room)
+    gb, bits = view_at(room, 0, np.float32), np.int64(BITS)
+    sums, gc, moved = pointer(hidden, 64 * MAX_ROWS), stack(np.float32, 64), stack(np.float32, 64)
+    copy(pointer(parts, (0, 0)), gb, 0 if start else n_padded)
     for panel in range(start, stop):
-        _sum_fields(tables, batch, plans, n_rows, panel, hidden)
+        j, i, fields = 64 * panel, np.int64(0), pointer(hidden, 64 * n_known)
+        width = n_hidden - j if n_hidden < j + 64 else 64
+        bias, offset = pointer(hidden_units, (BIAS, j)), pointer(offsets, j)
+        copy(hidden, pointer(known, (0, panel, 0, 0)), 64 * n_known)
+        fill_rows(load(bias, 0, 64), n_rows - n_known, fields)
+        while i < n_padded:
+            plans = plan_by_row(layout, room, bits, i), plan_by_row(layout, room, real, i)
+            block, factors = pointer(weights, (panel, i, 0)), pointer(values, (n_known, i))
+            _add_block(block, width, *plans, factors, (real * n_padded, real), fields)
+            i += 64
         if chains.n_chains:
-            width = min(64, tables.hidden.n_units - 64 * panel)
             draw_panel(chains, panel, width, pointer(hidden, 64 * (n_rows - chains.n_chains)))
-        _ascend_panel(tables, optimizer, batch, plans, n_rows, step, panel, hidden)
+        _weigh_hidden(hidden, width, pointer(shares, 0), n_rows, step.tracking, offset, gc)
+
+        store(moved, 0, splat(0.0, np.float32, 64))
+        i = np.int64(0)
+        while i < n_visible:
+            w, n = np.int64(0), stretch if i + stretch < n_visible else n_visible - i
+            while 64 * w < n_rows:
+                plan = plan_by_unit(layout, room, bits, i, w)
+                plans = plan, plan_by_unit(layout, room, real, i, w)
+                block, factors = pointer(hidden, 4096 * w), pointer(values, (64 * w, i))
+                _add_block(block, width, *plans, factors, (real, n_padded), sums)
+                w += 1
+            dots = pointer(parts, (1 + panel, i))
+            visible = pointer(means, i), pointer(gb, i), dots, 64 * n_padded
+            rows = pointer(weights, (panel, i, 0)), pointer(velocity, (panel, i, 0))
+            _move_rows(*rows, sums, n, visible, (offset, gc, moved), step)
+            i += stretch
+        v = accelerated(load(hidden_velocity, j, 64), load(gc, 0, 64), step)
+        store(hidden_velocity, j, v)
+        store(bias, 0, fma(v, step.rate, load(bias, 0, 64)) - load(moved, 0, 64))
+    memory[0] = 0  # Numba frees an array after its last use, and knows nothing of pointers
 
 
 @Pinned
@@ -209,10 +213,12 @@ def ascend_visible(
     bias: np.ndarray, velocity: np.ndarray, parts: np.ndarray, step: Step, start: int, stop: int
 ) -> None:
     """Move the visible biases, from the parts that the panels have left."""
-    for i in range(64 * start, 64 * stop, 64):
+    i = 64 * start
+    while i < 64 * stop:
         v = accelerated(load(velocity, i, 64), load(parts, (0, i), 64), step)
         store(velocity, i, v)
-        change = v * step.rate
-        for part in range(1, len(parts)):
-            change -= load(parts, (part, i), 64)
+        change, part = v * step.rate, 1
+        while part < parts.shape[0]:
+            change, part = change - load(parts, (part, i), 64), opaque(part + 1)
         store(bias, i, load(bias, i, 64) + change)
+        i += 64

@@ -24,6 +24,7 @@ from fastgibbs._kernels.base.vectors import (
     lowest_one,
     opaque,
     pointer,
+    row_at,
     splat,
     stack,
     store,
@@ -33,7 +34,6 @@ from fastgibbs._kernels.base.vectors import (
 _LOOK_UP, _TABLES = 11, 250
 
 
-@inline
 def word_plan_size(n_words: int) -> int:
     """Return the room that a plan may need."""
     return 4 + 2 * n_words
@@ -67,8 +67,9 @@ def plan_words(words: Any, n_words: int, width: int, plan: Any) -> None:
 @inline
 def fill_rows(vector: Any, n_rows: int, sums: Any) -> None:
     """Start each row of `sums` at the same 64 numbers."""
-    for row in range(n_rows):
-        store(sums, 64 * row, vector)
+    while n_rows > 0:
+        n_rows = opaque(n_rows - 1)
+        store(sums, 64 * n_rows, vector)
 
 
 @inline
@@ -79,21 +80,30 @@ def _entry(plan: Any, k: int) -> tuple[Any, Any]:
 @inline
 def _tabulate(rows: Any, table: Any) -> None:
     """Write the 16 sums of each four of 32 rows, over 32 columns."""
-    for group in range(8):
-        for j in range(0, 32, 16):
-            four, out = pointer(rows, 256 * group + j), pointer(table, 512 * group + j)
-            a, b = load(four, 0, 16), load(four, 64, 16)
-            c, d = load(four, 128, 16), load(four, 192, 16)
-            for k, upper in enumerate((splat(0.0, np.float32, 16), c, d, c + d)):
-                store(out, 128 * k, upper)
-                store(out, 128 * k + 32, upper + a)
-                store(out, 128 * k + 64, upper + b)
-                store(out, 128 * k + 96, upper + a + b)
+    n = 0
+    while n < 16:
+        group, j = n >> 1, 16 * (n & 1)
+        four, out = pointer(rows, 256 * group + j), row_at(table, 512 * group + j)
+        a, b = load(four, 0, 16), load(four, 64, 16)
+        c, d = load(four, 128, 16), load(four, 192, 16)
+        _store_four(out, splat(0.0, np.float32, 16), a, b)
+        _store_four(pointer(out, 128), c, a, b)
+        _store_four(pointer(out, 256), d, a, b)
+        _store_four(pointer(out, 384), c + d, a, b)
+        n = opaque(n + 1)
 
 
 @inline
-def _look_up(table: Any, bits: Any, group: int) -> Any:
-    return load(table, 512 * group + 32 * np.int64(bits >> 4 * group & 15), 32)
+def _store_four(out: Any, upper: Any, a: Any, b: Any) -> None:
+    store(out, 0, upper)
+    store(out, 32, upper + a)
+    store(out, 64, upper + b)
+    store(out, 96, upper + a + b)
+
+
+@inline
+def _row(block: Any, word: Any) -> Any:
+    return load(row_at(block, 64 * lowest_one(word)), 0, 64)
 
 
 @helper
@@ -105,24 +115,26 @@ def add_rows(block: Any, width: int, plan: Any, sums: Any) -> None:
     n_light, n_busy, k = int(np.int64(plan[0])), int(np.int64(plan[1])), 0
     while k < n_light:
         word, place = _entry(plan, k)
-        total = load(block, 64 * lowest_one(word), 64)
+        total, out = _row(block, word), row_at(sums, 64 * place)
         word &= word - ONE
         while word:
-            total += load(block, 64 * lowest_one(word), 64)
+            total += _row(block, word)
             word &= word - ONE
-        store(sums, 64 * place, total + load(sums, 64 * place, 64))
+        store(out, 0, total + load(out, 0, 64))
         k = opaque(k + 1)
-    table = stack(np.float32, 4096)
-    for quarter in range(0 if n_light == n_busy else 4 if width > 32 else 2):
+    table, quarter = stack(np.float32, 4096), 0
+    while quarter < (0 if n_light == n_busy else 4 if width > 32 else 2):
         first, j, k = 32 * (quarter & 1), 32 * (quarter >> 1), n_light
         _tabulate(pointer(block, 64 * first + j), table)
         while k < n_busy:
             word, place = _entry(plan, k)
-            total = _look_up(table, word >> first, 0)
+            bits, out = np.int64(word >> first) << 5, row_at(sums, 64 * place + j)
+            total = load(row_at(table, bits & 480), 0, 32)
             for group in range(1, 8):
-                total += _look_up(table, word >> first, group)
-            store(sums, 64 * place + j, total + load(sums, 64 * place + j, 32))
+                total += load(row_at(table, bits >> 4 * group & 480), 512 * group, 32)
+            store(out, 0, total + load(out, 0, 32))
             k = opaque(k + 1)
+        quarter = opaque(quarter + 1)
 
 
 @helper

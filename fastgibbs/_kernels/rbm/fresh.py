@@ -2,7 +2,7 @@
 
 Nothing is prepared and nothing is cached, which suits weights that change after a sweep or two.
 Threads share out the panels of the layer that is drawn, and one stream serves a panel in all chains
-of a group. A field is the sum of one or more parts, each over a run of the other layer's panels.
+of a group. A field is the sum of one or two parts, each over a run of the other layer's panels.
 The parts can be made beforehand, by the threads that have just updated those weights.
 """
 
@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgibbs._kernels.base.jit import helper, inline
+from fastgibbs._kernels.base.jit import helper
 from fastgibbs._kernels.base.logistic import logistic_noise
 from fastgibbs._kernels.base.rng import STREAM_WORDS, RandomKey, draw, load_stream, seed_stream
 from fastgibbs._kernels.base.threads import Pinned
 from fastgibbs._kernels.base.vectors import (
     load,
+    opaque,
     pointer,
+    prefetch_l2,
     reinterpret,
     splat,
     stack,
@@ -24,8 +26,10 @@ from fastgibbs._kernels.base.vectors import (
     to_bits,
     transpose_16x4,
 )
-from fastgibbs._kernels.rbm.block_sums import add_rows, fill_rows, plan_words, word_plan_size
+from fastgibbs._kernels.rbm.block_sums import add_rows, fill_rows, plan_words
 from fastgibbs._kernels.rbm.tables import BIAS, Tables, weight_sums
+
+WHOLE, SUMS, DRAWS = range(3)  # what a call of `draw_layer` does
 
 
 class LayerUpdate(NamedTuple):
@@ -50,100 +54,82 @@ def field_error(tables: Tables) -> float:
 @helper
 def draw_panel(half: LayerUpdate, panel: int, width: int, fields: Any) -> None:
     """Draw the first `width` units of a panel, given a row of 64 fields for each chain."""
-    memory, words = stack(np.uint64, STREAM_WORDS), stack(np.uint32, 64)
     key, first, forced = half.key
+    memory, of_chains = stack(np.uint64, STREAM_WORDS), pointer(forced, half.first)
     where = 1 + 2 * panel + half.is_hidden  # 0 names the streams of the cached kernel
     seed_stream(memory, key, first + half.first, half.sweep, where)
     stream, out = load_stream(memory), pointer(half.own, (panel, half.first))
-    for chain in range(half.n_chains):
-        for k in range(0, width + 31 & -32, 16):
+    chain, n_chains, is_forced = 0, half.n_chains, forced.size > 0
+    while chain < n_chains:
+        on, k = np.uint64(0), 0
+        while k < width + 31 & -32:
             bits, stream = draw(stream)
-            store(words, k, reinterpret(bits, np.uint32))
-        if len(forced):
-            store(words, 0, splat(forced[half.first + chain], np.uint32, 64))
-        on = np.uint64(0)
-        for k in range(0, width, 32):
-            margin = load(fields, 64 * chain + k, 32) + logistic_noise(load(words, k, 32))
-            on |= to_bits(margin > 0.0) << k
-        out[chain] = on & ~np.uint64(0) >> 64 - width
-
-
-@inline
-def _run_of(part: int, n_parts: int, n_words: int) -> tuple[int, int]:
-    return n_words * part // n_parts, n_words * (part + 1) // n_parts
+            words = reinterpret(bits, np.uint32)
+            words = splat(of_chains[chain], np.uint32, 16) if is_forced else words
+            on |= to_bits(load(fields, 64 * chain + k, 16) + logistic_noise(words) > 0.0) << k
+            k += 16
+        out[chain], chain = on & ~np.uint64(0) >> 64 - width, chain + 1
 
 
 @helper
-def _write_plans(
-    tables: Tables, half: LayerUpdate, other: np.ndarray, run: tuple[int, int], plans: np.ndarray
-) -> None:
-    n_units = tables.hidden.n_units if half.is_hidden else tables.visible.n_units
-    for w in range(*run):
-        plan_words(pointer(other, (w, half.first)), half.n_chains, n_units, pointer(plans, (w, 0)))
-
-
-@helper
-def _sum_part(
-    tables: Tables,
-    half: LayerUpdate,
-    plans: np.ndarray,
-    run: tuple[int, int],
-    panel: int,
-    fields: Any,
-) -> None:
-    """Write what a run of the other layer's panels adds to a panel's fields."""
-    weights, visible, hidden = tables
-    layer, turned = hidden if half.is_hidden else visible, stack(np.float32, 4096)
-    width, bias = min(64, layer.n_units - 64 * panel), load(layer.units, (BIAS, 64 * panel), 64)
-    fill_rows(bias * (0.0 if run[0] else 1.0), half.n_chains, fields)
-    for k in range(0, 4096 if width < 64 else 0, 64):
-        store(turned, k, splat(0.0, np.float32, 64))
-    for w in range(*run):
-        if half.is_hidden:
-            block = pointer(weights, (panel, 64 * w, 0))
-        else:
-            block, rows = turned, pointer(weights, (w, 64 * panel, 0))
-            for i in range(0, width, 16):
-                for j in range(0, min(64, hidden.n_units - 64 * w), 4):
-                    transpose_16x4(pointer(rows, 64 * i + j), 64, pointer(turned, 64 * j + i), 64)
-        add_rows(block, width, pointer(plans, (w, 0)), fields)
-
-
-@Pinned
-def sum_parts(
-    tables: Tables, half: LayerUpdate, other: np.ndarray, parts: np.ndarray, start: int, stop: int
-) -> None:
-    """Fill `parts`, (part, panel, chain, 64) float32. An item is a panel of a part."""
-    plans = np.empty((len(other), word_plan_size(half.n_chains)), np.uint64)
-    for item in range(start, stop):
-        part, panel = divmod(item, len(half.own))
-        run = _run_of(part, len(parts), len(other))
-        if item == start or panel == 0:
-            _write_plans(tables, half, other, run, plans)
-        _sum_part(tables, half, plans, run, panel, pointer(parts, (part, panel, 0, 0)))
+def _turn(rows: Any, turned: Any) -> None:
+    """Transpose a block, and ask for the one behind it."""
+    k = 0
+    while k < 64:
+        i, j = k & 48, 4 * (k & 15)
+        transpose_16x4(pointer(rows, 64 * i + j), 64, pointer(turned, 64 * j + i), 64)
+        prefetch_l2(rows, 4096 + 64 * k)
+        prefetch_l2(rows, 4112 + 64 * k)
+        prefetch_l2(rows, 4128 + 64 * k)
+        prefetch_l2(rows, 4144 + 64 * k)
+        k = opaque(k + 1)
 
 
 @Pinned
 def draw_layer(
-    tables: Tables,
+    weights: np.ndarray,
+    units: np.ndarray,
+    n_units: int,
     half: LayerUpdate,
     other: np.ndarray,
     parts: np.ndarray,
-    are_summed: bool,
+    plan_size: int,
+    stage: int,
     start: int,
     stop: int,
 ) -> None:
-    """Draw some panels, given the other layer. Unless `are_summed`, `parts` is only room."""
-    n_units = tables.hidden.n_units if half.is_hidden else tables.visible.n_units
-    plans = np.empty((len(other), word_plan_size(half.n_chains)), np.uint64)
-    _write_plans(tables, half, other, (0, 0 if are_summed else len(other)), plans)
-    for panel in range(start, stop):
-        place = panel if are_summed else start
-        fields = pointer(parts, (0, place, 0, 0))
-        for part in range(len(parts)):
-            sums = pointer(parts, (part, place, 0, 0))
-            if not are_summed:
-                _sum_part(tables, half, plans, _run_of(part, len(parts), len(other)), panel, sums)
-            for k in range(0, 64 * half.n_chains if part else 0, 64):
-                store(fields, k, load(fields, k, 64) + load(sums, k, 64))
-        draw_panel(half, panel, min(64, n_units - 64 * panel), fields)
+    """Draw some panels of a layer. `parts` is (part, panel, chain, 64) float32.
+
+    In the stage `SUMS`, an item is a panel of a part. The hidden layer's fields stay in `parts`.
+    """
+    (n_parts, n_panels, _, _), n_words, n_chains = parts.shape, other.shape[0], half.n_chains
+    plans, turned = np.empty(n_words * plan_size, np.uint64), stack(np.float32, 4096)
+    w = n_words if stage == DRAWS else 0
+    while w < n_words:
+        plan_words(
+            pointer(other, (w, half.first)), n_chains, n_units, pointer(plans, w * plan_size)
+        )
+        w += 1
+    for item in range(start, stop):
+        panel = item % n_panels
+        part, width = item // n_panels if stage == SUMS else 0, n_units - 64 * panel
+        place = start if stage == WHOLE and not half.is_hidden else panel  # which stays in cache
+        while part < (0 if stage == DRAWS else n_parts):
+            fields, w = pointer(parts, (part, place, 0, 0)), n_words * part // n_parts
+            fill_rows(
+                load(units, (BIAS, 64 * panel), 64) * (0.0 if part else 1.0), n_chains, fields
+            )
+            while w < n_words * (part + 1) // n_parts:
+                block = pointer(weights, (panel, 64 * w, 0))
+                if not half.is_hidden:
+                    _turn(pointer(weights, (w, 64 * panel, 0)), block := turned)
+                add_rows(block, width, pointer(plans, w * plan_size), fields)
+                w += 1
+            part += n_parts if stage == SUMS else 1
+        if stage != SUMS:
+            fields, k = pointer(parts, (0, place, 0, 0)), 0
+            while k < 64 * n_chains and n_parts > 1:
+                store(fields, k, load(fields, k, 64) + load(parts, (1, place, 0, k), 64))
+                k = opaque(k + 64)
+            draw_panel(half, panel, width if width < 64 else 64, fields)
+    plans[0] = 0  # Numba frees an array after its last use, and knows nothing of pointers

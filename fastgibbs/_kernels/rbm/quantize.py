@@ -96,7 +96,8 @@ def _round_columns(
 ) -> None:
     """Round 64 rows of 64 weights for the hidden units, and copy them to any `block`, if `step`.
 
-    Raise `of_rows` to each row's largest magnitude, and write each column's to `sizes`.
+    Raise `of_rows` to each row's largest magnitude, and write each column's to `sizes`. Ask for
+    what the next strip will take: its `block`, its `coarse`, and 64 x 64 and 64 x 32 from `ahead`.
     """
     low_scale, high_scale = 1.0 / load(quanta, 0, 32), 1.0 / load(quanta, 32, 32)
     largest, i = reinterpret(splat(_TINY, np.float32, 64), np.int32), 0
@@ -109,8 +110,15 @@ def _round_columns(
         in_row, bits = lane_max(magnitudes), reinterpret(magnitudes, np.int32)
         largest = select(bits > largest, bits, largest)  # as integers, NaN is the largest of all
         of_rows[i] = in_row if in_row > of_rows[i] else of_rows[i]
-        for k in range(0, 64, 16):
-            prefetch_l2(ahead, 64 * i + k)
+        k = 32 * i
+        while k < 32 * i + 32:
+            prefetch_l2(ahead[0], 2 * k)
+            prefetch_l2(ahead[0], 2 * k + 16)
+            prefetch_l2(ahead[1], k)
+            prefetch_l2(block, 4096 + 2 * k)
+            prefetch_l2(block, 4112 + 2 * k)
+            prefetch_l2(coarse, 2048 + k)
+            k += 16
         i = opaque(i + 1)
     store(sizes, 0, reinterpret(largest, np.float32))
 
@@ -151,7 +159,8 @@ def _quantize(
         while panel < n_panels:
             j, step = 64 * panel, n_columns
             block, rows = pointer(weights, (panel, first, 0)), pointer(source, (first, j))
-            ahead = pointer(source, (first + 64, 64 * j)) if step else pointer(block, 4096)
+            later = pointer(source, (first + 64, 64 * j)) if step else block
+            ahead = later, pointer(visible_coarse, (start + 1, j, 0))
             if first + 64 > n_rows or j + 64 > n_columns:
                 if step:
                     _copy_edge(rows, step, n_rows - first, n_columns - j, block)
