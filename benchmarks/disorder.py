@@ -16,23 +16,24 @@ import numpy as np
 import fastgibbs as fg
 from benchmarks.report import duration, print_head, print_row
 
-SHAPE, N_MODELS, N_CHAINS, ROUNDS = (8, 8, 8), 64, 2, 7
+SHAPE, N_MODELS, N_CHAINS, ROUNDS = (8, 8, 8), 64, 2, 5
 LADDER = fg.Tempering(np.linspace(0.5, 1, 12))
 CASES: list[tuple[str, int, dict[str, Any]]] = [
+    ("+-1", 10, {"burn_in": 0}),
     ("+-1", 100, {"burn_in": 0}),
     ("+-1", 100, {}),
     ("+-1", 1000, {}),
-    ("+-1", 1000, {"thin": 10}),
-    ("+-1", 1000, {"thin": 10, "keep_states": False}),
+    ("+-1", 500, {"thin": 10}),
+    ("+-1", 500, {"thin": 10, "keep_states": False}),
     ("+-1", 100, {"burn_in": 100, "sampler": LADDER}),
-    ("Gaussian", 1000, {}),
+    ("Gaussian", 100, {}),
     ("Gaussian", 50, {"burn_in": 50, "sampler": LADDER}),
 ]
 
 
-def glasses(kind: str) -> list[fg.Ising]:
+def glasses(kind: str, count: int) -> list[fg.Ising]:
     """Return the same models at each call."""
-    bonds = np.random.default_rng(0).normal(size=(N_MODELS, len(SHAPE), *SHAPE))
+    bonds = np.random.default_rng(0).normal(size=(count, len(SHAPE), *SHAPE))
     return [fg.Ising.lattice(SHAPE, each) for each in (np.sign(bonds) if kind == "+-1" else bonds)]
 
 
@@ -47,7 +48,7 @@ def race(kind: str, n_draws: int, options: dict[str, Any]) -> list[float]:
     """Return the median times of `sample` and of `sample_many`, on new models and on known ones."""
     times = []
     for _ in range(1 + ROUNDS):
-        (one, *_), many = glasses(kind), glasses(kind)
+        one, many = glasses(kind, 1)[0], glasses(kind, N_MODELS)
         times.append([])
         for _ in range(2):
             times[-1].append(

@@ -14,7 +14,7 @@ import numpy as np
 import fastgibbs as fg
 
 TEMPERATURES = np.geomspace(1.9, 0.95, 12)
-RUNS = {4: (2048, 1000), 6: (1024, 3000), 8: (384, 8000)}  # side: samples, and sweeps of each half
+RUNS = {4: (1024, 500), 6: (768, 1500), 8: (384, 5000)}  # side: samples, and sweeps of each half
 N_DRAWS = 100
 
 
