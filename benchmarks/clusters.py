@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 from arviz_stats.base import array_stats
-from scipy import sparse
 
 import fastgibbs as fg
 from benchmarks import report
@@ -22,6 +21,7 @@ from benchmarks.timing import Entry, Stopwatch
 CRITICAL_TEMPERATURE = 2 / np.log(1 + np.sqrt(2))
 GLASS_TEMPERATURES = np.linspace(0.3, 1.4, 12)
 _ENOUGH = 50  # autocorrelation times in a series, below which the estimate is likely too low
+_AGREES = 3.5  # standard errors
 _DRAWS_AT_ONCE = 4096
 
 
@@ -98,18 +98,11 @@ def critical(side: int) -> list[Contender]:
     return field
 
 
-def glass_model(bonds: np.ndarray) -> fg.Ising:
-    """Return the torus with these (row, column, axis) couplings of each site to the next."""
-    sites = np.arange(bonds.size // 2).reshape(bonds.shape[:2])
-    ahead = np.stack([np.roll(sites, -1, axis) for axis in (0, 1)], axis=-1)
-    half = sparse.csr_array((bonds.ravel(), (sites.repeat(2), ahead.ravel())))
-    return fg.Ising(half + half.T)
-
-
 def ours_glass(bonds: np.ndarray, houdayer: bool, thin: int) -> Contender:
     coldest = GLASS_TEMPERATURES[0]
     sampler = fg.Tempering(coldest / GLASS_TEMPERATURES[::-1], houdayer=houdayer)
-    chains = fg.Chains(glass_model(bonds), 8, sampler=sampler, beta=1 / coldest, seed=0, threads=1)
+    model = fg.Ising.lattice(bonds.shape[:2], bonds)
+    chains = fg.Chains(model, 8, sampler=sampler, beta=1 / coldest, seed=0, threads=1)
 
     def one() -> np.ndarray:
         chains.advance(thin)
@@ -201,6 +194,11 @@ def main() -> None:
             mixing = over + figure(r.tau), under + figure(r.length)
             speed = duration(r.sweep_seconds), under + figure(r.rate)
             print_row(who, f"{r.mean:.4f} ± {r.stderr:.4f}", *mixing, *speed)
+        surest = max(results, key=lambda who: results[who].length)
+        for who, r in results.items():
+            other = results[surest]
+            if abs(r.mean - other.mean) > _AGREES * np.hypot(r.stderr, other.stderr):
+                print(f"\nThe mean of {who} is not that of {surest}: one is out of equilibrium.")
         ours = [r.rate for who, r in results.items() if who.startswith("fastgibbs")]
         theirs = [r.rate for who, r in results.items() if not who.startswith("fastgibbs")]
         if theirs:

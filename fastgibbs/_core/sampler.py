@@ -45,6 +45,9 @@ class Sampler:
     _flips_clusters: ClassVar[bool] = False
     """Whether a step flips clusters of units, which it joins by random bonds."""
 
+    _mixes_models: ClassVar[bool] = False
+    """Whether the engines take a `SharedGraph`, whose chains belong to different models."""
+
     def _resolve(self, model: Model, beta: float) -> Sampler:
         """Check the settings against a model, and fill in those that depend on it or on beta."""
         return self

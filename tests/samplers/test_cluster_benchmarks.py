@@ -15,6 +15,7 @@ def test_the_estimator_finds_a_known_autocorrelation_time():
     assert result.rate == pytest.approx(4 / 9e-3, rel=0.15)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")  # peapods' Binder ratio of a single 0
 def test_every_contender_samples_the_critical_torus():
     model = fg.Ising.lattice((4, 4))
     p = fg.exact.probabilities(model, 1 / clusters.CRITICAL_TEMPERATURE)
@@ -29,6 +30,6 @@ def test_peapods_gets_the_same_glass():
     bonds = np.random.default_rng(0).normal(size=(6, 6, 2))
     theirs = peapods.Ising((6, 6), bonds, np.array([1.0]))
     energy = -36 * theirs.sample(1, warmup_ratio=0.0)["energies"][0]
-    assert clusters.glass_model(bonds).energy(theirs._sim.get_spins()) == pytest.approx(
+    assert fg.Ising.lattice((6, 6), bonds).energy(theirs._sim.get_spins()) == pytest.approx(
         energy, abs=1e-4
     )

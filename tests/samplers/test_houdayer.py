@@ -82,6 +82,18 @@ def test_every_rung_has_its_exact_law(kind):
         assert fits(trace.at_rung(rung).packed, exact_law(model, 1.5 * fraction))
 
 
+@pytest.mark.parametrize("scan", [fg.SwendsenWang(), fg.Wolff(3)], ids=str)
+def test_each_of_many_models_has_its_exact_law(scan):
+    bonds = np.random.default_rng(0).normal(size=(3, 1, 5)) * (np.eye(3, 5)[:, None] == 0)
+    models = [fg.Ising.lattice(5, each, 0.2) for each in bonds]
+    sampler, betas = replace(HOUDAYER, sampler=scan), [0.5, 1.0, 1.5]
+    traces = fg.sample_many(
+        models, 1, beta=betas, n_chains=999, burn_in=30, sampler=sampler, seed=0
+    )
+    for trace, model, beta in zip(traces, models, betas, strict=True):
+        assert fits(trace.packed, exact_law(model, beta))
+
+
 def test_cuts_threads_pieces_and_pickles_give_the_same_bits():
     first = start(glass((9, 15), signs_only=True), 70, sampler=HOUDAYER, seed=2)
 
