@@ -141,12 +141,15 @@ def score(
             "stderr": result.stderr,
             "conservative": result.conservative,
             "method": result.method,
+            "converged": result.converged,
         }
     elif likelihood_cost(model) <= AFFORDABLE:
         facts = {"log_z": exact.log_partition(model), "stderr": 0.0, "ess": None, "method": "exact"}
+        facts["converged"] = True
     else:
         log_z = _evaluation.ais(model, **settings)
         facts = {"log_z": log_z.value, "stderr": log_z.stderr, "ess": log_z.ess, "method": "ais"}
+        facts["converged"] = log_z.converged
     used_seed = None if facts["method"] == "exact" else str(seed)
     report({"model": repr(model), **facts, "seed": used_seed}, as_json)
 

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from fastgibbs._chains import Ensemble
 from fastgibbs._checks import derive_seed
-from fastgibbs._evaluation.importance import average
 from fastgibbs._evaluation.paths import TemperaturePath
+from fastgibbs._evaluation.weights import average
 from fastgibbs._models import RBM, BoltzmannMachine, Model, from_bits, n_visible, pack
 from fastgibbs._models.arrays import product
 
@@ -41,11 +41,12 @@ def log_marginals(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return ``log sum_h exp(-E(v, h))`` for each row v, and its variance if it is estimated."""
     values: list[np.ndarray] = []
-    variances = []
+    variances, summable = [], is_summable(model)
     for block in blocks:
         for rows in np.split(block, range(_ROWS_AT_ONCE, len(block), _ROWS_AT_ONCE)):
-            value, variance = _exact_sums(model, rows), np.zeros(len(rows))
-            if value is None:
+            if summable:
+                value, variance = _exact_sums(model, rows), np.zeros(len(rows))
+            else:
                 own_seed = derive_seed(seed, f"rows {len(values)}")
                 repeated = rows.repeat(_RUNS_PER_ROW, axis=0)
                 _, log_weights = anneal_hidden(model, repeated, n_steps, own_seed, threads)
@@ -55,17 +56,24 @@ def log_marginals(
     return np.concatenate(values), np.concatenate(variances)
 
 
-def _exact_sums(model: Model, rows: np.ndarray) -> np.ndarray | None:
-    """Sum the hidden units out, if they are few or not coupled to each other."""
+def is_summable(model: Model) -> bool:
+    """Say whether the hidden units are few, or not coupled to each other."""
+    if not isinstance(model, BoltzmannMachine) or model.n_hidden <= _MAX_LISTED:
+        return True
+    return not _among_hidden(model).count_nonzero()
+
+
+def _among_hidden(model: BoltzmannMachine) -> Any:
+    return sparse.csr_array(model.weights[model.n_visible :, model.n_visible :])
+
+
+def _exact_sums(model: Model, rows: np.ndarray) -> np.ndarray:
     if isinstance(model, RBM):
         return -model.free_energy(rows)
     visible_part = -model.energy(from_bits(model, with_zero_hidden(model, rows)))
     if not isinstance(model, BoltzmannMachine) or not model.n_hidden:
         return visible_part
-    first = n_visible(model)
-    among: Any = sparse.csr_array(model.weights[first:, first:])
-    if among.count_nonzero() and model.n_hidden > _MAX_LISTED:
-        return None
+    first, among = n_visible(model), _among_hidden(model)
     fields = product(rows.astype(np.float64), model.weights[:first, first:]) + model.bias[first:]
     if not among.count_nonzero():
         return visible_part + np.logaddexp(0, fields).sum(axis=1)

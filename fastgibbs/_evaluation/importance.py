@@ -1,18 +1,22 @@
 """Annealed importance sampling (Neal 2001)."""
 
+import math
 import warnings
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from fastgibbs._checks import Seed, check_beta, check_threads, derive_seed, resolve_seed
+from fastgibbs._evaluation.checking import MAX_DOUBT, check, quick_steps
 from fastgibbs._evaluation.effort import Effort, check_effort, grow
-from fastgibbs._evaluation.planning import Plan, base_rates, make_plan, pilot_steps
+from fastgibbs._evaluation.planning import Hints, Plan, make_plan, pilot_steps, read_hints
+from fastgibbs._evaluation.weights import average as average
 from fastgibbs._models import Model, check_model
 from fastgibbs._progress import progress_bar
 from fastgibbs._trace import MixingWarning
+
+_FEW_STEPS = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,13 +26,16 @@ class LogPartition:
     Attributes
     ----------
     value : float
-        The natural log of the runs' mean importance weight.
+        The natural log of the estimate of Z.
     stderr : float
-        The standard error of `value`. It cannot show a mode that no run has found.
+        The standard error of `value`, widened by any disagreement among the checks.
     ess : float
-        The effective number of runs, ``sum(w)**2 / sum(w**2)``.
+        The effective number of runs: ``sum(w)**2 / sum(w**2)``, or where several paths add up,
+        the figure that goes with their joint error.
     n_runs, n_steps : int
         The runs that gave the estimate, and the sweeps of each.
+    converged : bool
+        False if the weights collapsed or the checks disagree. `value` is then likely too low.
     """
 
     value: float
@@ -36,6 +43,7 @@ class LogPartition:
     ess: float
     n_runs: int
     n_steps: int
+    converged: bool = True
 
 
 def ais(
@@ -52,8 +60,9 @@ def ais(
     """Estimate the log of a model's partition function by annealed importance sampling.
 
     Each run starts at a distribution of independent units and moves to the model in small steps.
-    A short pilot decides where the steps are smallest. The estimate of Z is unbiased, so that of
-    log Z tends to be too low: double `n_steps` until it settles.
+    A short pilot decides where the steps are smallest. Runs can all miss a phase, so a search then
+    looks for the model's modes, and a second path leads into each. Where the first path fell short
+    in a mode, the second gives that mode's part of Z.
 
     Parameters
     ----------
@@ -66,6 +75,7 @@ def ais(
     data : array_like or sparse matrix, shape (n_rows, n_visible), optional
         Rows like those the model was trained on. An RBM's runs start at their base rates; without
         data, at rates found from the model. Other models always start at the uniform distribution.
+        Some of the rows also start the search for modes.
     seed : int, SeedSequence or Generator, optional
     threads : int, optional
         A limit on threads. It has no bearing on the result.
@@ -75,12 +85,12 @@ def ais(
     Returns
     -------
     LogPartition
-        With ``value``, ``stderr`` and ``ess``.
+        With ``value``, ``stderr``, ``ess`` and ``converged``.
 
     Warns
     -----
     MixingWarning
-        If a few runs carry nearly all of the weight.
+        If a few runs carry nearly all of the weight, or the checks disagree.
 
     Examples
     --------
@@ -91,46 +101,62 @@ def ais(
     """
     model, beta, threads = check_model(model), check_beta(beta), check_threads(threads)
     effort = check_effort(n_runs, n_steps)
-    rates = None if data is None else base_rates(model, data)
+    hints = None if data is None else read_hints(model, data)
     seed = resolve_seed(seed)
     with progress_bar(0, "AIS", "step", progress) as bar:
-        return estimate(model, beta, rates, effort, seed, threads, bar)[0]
-
-
-def average(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the log of the mean weight along the last axis, and the variance of that log."""
-    top = log_weights.max(axis=-1)
-    weights = np.exp(log_weights - top[..., None])
-    mean = weights.mean(axis=-1)
-    return top + np.log(mean), weights.var(axis=-1, ddof=1) / mean**2 / weights.shape[-1]
+        log_z, doubts, _ = estimate(model, beta, hints, effort, seed, threads, bar)
+    warn_of(doubts)
+    return log_z
 
 
 def estimate(
     model: Model,
     beta: float,
-    rates: np.ndarray | None,
+    hints: Hints | None,
     effort: Effort,
     seed: int,
     threads: int | None,
     bar: Any,
-) -> tuple[LogPartition, Plan]:
-    """Plan and run AIS, again if the effort grows. Warn the caller's caller of a collapse."""
+) -> tuple[LogPartition, list[str], Plan]:
+    """Plan, run and check AIS, again if the effort grows. Return any doubts as sentences."""
+    rates, rows = hints or (None, None)
     while True:
         n_runs, steps, _ = effort
-        bar.total += steps + pilot_steps(model, rates, steps)
+        bar.total += steps + pilot_steps(model, rates, steps) + quick_steps(steps)
         path, fractions = plan = make_plan(model, beta, rates, steps, seed, threads, bar.update)
-        value, variance = map(float, average(path.follow(path.begin(n_runs, seed), fractions)))
-        if (larger := grow(effort, model, variance)) is None:
+        runs = path.begin(n_runs, seed)
+        log_weights = path.log_z0 + path.follow(runs, fractions)
+        mass, doubt = check(model, beta, plan, log_weights, runs.packed(), rows, seed)
+        if (larger := grow(effort, model, mass.variance)) is None:
             break
         effort, seed = larger, derive_seed(seed, "again")
-    ess = n_runs / (1 + (n_runs - 1) * variance)
-    if not ess > min(n_runs / 2, max(10, n_runs / 100)):
-        warnings.warn(
-            f"the importance weights have collapsed to {ess:.1f} effective runs of {n_runs}, so "
-            "log Z may be too low by far more than its standard error; "
-            f"raise n_steps from {steps:,}",
-            MixingWarning,
-            stacklevel=3,
+    # A second path does not vouch for runs that were too short to explore anything.
+    worst = max(mass.variance, float(average(log_weights)[1]) * (steps < _FEW_STEPS))
+    ess, stderr, doubts = n_runs / (1 + (n_runs - 1) * worst), mass.variance**0.5, []
+    if doubt > max(MAX_DOUBT, stderr):
+        doubts.append(
+            f"the checks on log Z disagree by {doubt:.2g} nats: the model has modes that the runs "
+            "do not weigh rightly, and log Z may be higher still. Pass rows from each mode as "
+            f"data, compare several seeds, and raise n_steps from {steps:,}"
         )
-    log_z, stderr = float(path.log_z0 + value), variance**0.5
-    return LogPartition(value=log_z, stderr=stderr, ess=ess, n_runs=n_runs, n_steps=steps), plan
+    if not ess > min(n_runs / 2, max(10, n_runs / 100)):
+        doubt = max(doubt, mass.spread)
+        doubts.append(
+            f"the importance weights have collapsed to {ess:.1f} effective runs of {n_runs}, so "
+            f"log Z may be too low by more than its standard error; raise n_steps from {steps:,}"
+        )
+    log_z = LogPartition(
+        value=mass.log,
+        stderr=math.hypot(stderr, doubt),
+        ess=ess,
+        n_runs=n_runs,
+        n_steps=steps,
+        converged=not doubts,
+    )
+    return log_z, doubts, plan
+
+
+def warn_of(doubts: list[str]) -> None:
+    """Warn the caller of a public function, if there are doubts."""
+    if doubts:
+        warnings.warn("; also, ".join(doubts), MixingWarning, stacklevel=3)

@@ -8,10 +8,16 @@ from numpy.typing import ArrayLike
 
 from fastgibbs import exact
 from fastgibbs._checks import Seed, check_threads, derive_seed, resolve_seed
-from fastgibbs._evaluation.completion import anneal_hidden, log_marginals, with_zero_hidden
+from fastgibbs._evaluation.completion import (
+    anneal_hidden,
+    is_summable,
+    log_marginals,
+    with_zero_hidden,
+)
 from fastgibbs._evaluation.effort import check_effort
-from fastgibbs._evaluation.importance import estimate
-from fastgibbs._evaluation.planning import Plan, base_rates
+from fastgibbs._evaluation.hidden_sums import Sums, check_sums
+from fastgibbs._evaluation.importance import estimate, warn_of
+from fastgibbs._evaluation.planning import Plan, read_hints
 from fastgibbs._models import (
     RBM,
     Likelihood,
@@ -41,9 +47,9 @@ def log_likelihood(
     """Return the log-probability of rows of visible units: exact if affordable, else by AIS.
 
     The answer is exact if Z has at most 2**30 terms, as with 30 units or a 784x20 RBM. Otherwise
-    `ais` estimates log Z, which tends to flatter the model. So reverse AIS (Burda, Grosse and
-    Salakhutdinov 2015) also runs from `n_runs` of the rows, and gives a figure that tends to be
-    too low. If the two are far apart, raise `n_steps`.
+    `ais` estimates and checks log Z. What it misses flatters the model, so reverse AIS (Burda,
+    Grosse and Salakhutdinov 2015) also runs from `n_runs` of the rows, and gives a figure that
+    tends to be too low. If the two are far apart, raise `n_steps`.
 
     Parameters
     ----------
@@ -63,12 +69,12 @@ def log_likelihood(
     Likelihood
         ``value`` is the mean of ``per_row``, in nats, and ``stderr`` its Monte Carlo error.
         ``conservative`` is the lower of ``value`` and the reverse estimate. ``method`` is "exact"
-        or "ais".
+        or "ais". ``converged`` is False if a check failed.
 
     Warns
     -----
     MixingWarning
-        If a few runs carry nearly all of the weight.
+        If a few runs carry nearly all of the weight, or the checks disagree.
 
     Examples
     --------
@@ -86,21 +92,26 @@ def log_likelihood(
     blocks = partial(data_blocks, data, low=low_value(model), width=n_visible(model))
     hidden_steps = max(100, effort.n_steps // 100)  # given a row, hidden units mix more easily
     sums, variances = log_marginals(model, blocks(), hidden_steps, seed, threads)
-    rates = base_rates(model, data)
+    hidden = Sums(sums, 0.0, [])
+    if not is_summable(model):
+        hidden = check_sums(model, blocks(), sums, variances, hidden_steps, seed, threads)
+    hints = read_hints(model, data)
     rng = np.random.default_rng(derive_seed(seed, "rows"))
     rows = _pick(blocks(), np.resize(rng.permutation(len(sums)), effort.n_runs))
     with progress_bar(0, "AIS", "step", progress) as bar:
-        log_z, plan = estimate(model, 1.0, rates, effort, seed, threads, bar)
+        log_z, doubts, plan = estimate(model, 1.0, hints, effort, seed, threads, bar)
         bar.total += log_z.n_steps
         upper = _reverse(model, plan, rows, hidden_steps, seed)
-    per_row = sums - log_z.value
+    warn_of(doubts := doubts + hidden.doubts)
+    per_row = hidden.values - log_z.value
     value = float(per_row.mean())
     return Likelihood(
         value=value,
         per_row=per_row,
-        stderr=float(np.sqrt(log_z.stderr**2 + variances.mean() / len(sums))),
-        conservative=min(value, float(sums.mean() - upper)),
+        stderr=float(np.hypot(log_z.stderr, hidden.stderr)),
+        conservative=min(value, float(hidden.values.mean() - upper)),
         method="ais",
+        converged=not doubts,
     )
 
 

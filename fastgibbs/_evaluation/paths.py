@@ -2,14 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from fastgibbs._chains import Ensemble, resume, start
+from fastgibbs._chains import Ensemble, packed_energy, resume, start
 from fastgibbs._chains.ensemble import warn_if_imprecise
+from fastgibbs._checks import derive_seed
 from fastgibbs._engines.rbm import RBMEngine
-from fastgibbs._models import RBM, Model
+from fastgibbs._models import RBM, Model, low_value, pack
 from fastgibbs._models.scales import graded_fractions
+from fastgibbs._trace.modes import as_bits, independent_units
 
 
 class Path(ABC):
@@ -111,3 +115,49 @@ class BasePath(Path):
             runs.steps_done += (len(part) - 1) * n_units
             self.count(len(part) - 1)
         return log_weights
+
+
+class ModePath(Path):
+    """For any model: from independent units with the log-odds `base`, which describe one mode.
+
+    Every f_t is a model of its own, and costs a new engine. So steps are few, of `n_sweeps` each;
+    few are enough, because the start is already near the end.
+    """
+
+    def __init__(
+        self, model: Model, beta: float, base: np.ndarray, threads: int | None, n_sweeps: int
+    ) -> None:
+        super().__init__(threads, int)
+        self._model, self._beta, self._base, self._n_sweeps = model, beta, base, n_sweeps
+        self.log_z0 = float(np.logaddexp(0, base).sum())
+
+    def begin(self, n_runs: int, seed: int) -> Ensemble:
+        runs = resume(start(self._model, n_runs, beta=self._beta, seed=seed), self.threads)
+        rng, on = np.random.default_rng(derive_seed(seed, "base")), independent_units(self._base)[0]
+        runs.set_packed(np.array([pack(rng.random(len(on)) < on) for _ in range(n_runs)]))
+        return runs
+
+    def fractions(self, positions: np.ndarray) -> np.ndarray:
+        return 1 - (1 - positions) ** 2  # the mode's outskirts open up only near the end
+
+    def follow(self, runs: Ensemble, fractions: np.ndarray) -> np.ndarray:
+        log_weights = np.zeros(runs.n_chains)
+        for before, after in pairwise(fractions):
+            packed = runs.packed()
+            log_f0 = np.einsum("ri,i->r", as_bits(self._model, packed), self._base)
+            log_f1 = -self._beta * packed_energy(self._model, packed, self.threads)
+            log_weights += (after - before) * (log_f1 - log_f0)
+            runs.set_model(self._at(after))
+            runs.advance(self._n_sweeps)
+        return log_weights
+
+    def _at(self, t: float) -> Model:
+        model: Any = self._model
+        pull = (1 - t) * self._base / (self._beta * (1 - low_value(model)))
+        if isinstance(model, RBM):
+            on_v, on_h = np.split(pull, [model.n_visible])
+            return RBM(
+                t * model.weights, t * model.visible_bias + on_v, t * model.hidden_bias + on_h
+            )
+        matrix, bias, _ = model._pairwise()
+        return type(model)(t * matrix, t * bias + pull)

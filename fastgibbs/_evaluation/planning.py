@@ -15,6 +15,7 @@ from fastgibbs._models import RBM, Model, data_blocks, low_value, n_visible, unp
 
 _PILOT_RUNS = 64
 _BLOCKS = 32
+_HINTED_ROWS = 32
 _BASES = 4  # starts that are tried for an RBM without data
 
 
@@ -25,14 +26,26 @@ class Plan(NamedTuple):
     fractions: np.ndarray
 
 
-def base_rates(model: Model, data: ArrayLike) -> np.ndarray:
-    """Check data, and return the share of rows in which each unit is on; never 0 or 1."""
-    total, n_rows = np.zeros(n_visible(model)), 0
+class Hints(NamedTuple):
+    """What rows of data tell of where a model's mass lies."""
+
+    rates: np.ndarray  # the share of rows in which each unit is on; never 0 or 1
+    rows: np.ndarray  # a few of them, evenly spaced, as bools
+
+
+def read_hints(model: Model, data: ArrayLike) -> Hints:
+    """Check data, and sum it up."""
+    total, n_rows, rows = np.zeros(n_visible(model)), 0, []
     low = low_value(model)
     for block in data_blocks(data, low=low, width=len(total), probabilities=True):
         total += block.sum(axis=0, dtype=np.float64)
         n_rows += len(block)
-    return (total + 0.5) / (n_rows + 1)
+        rows.append(_spaced(block) > 0.5)
+    return Hints((total + 0.5) / (n_rows + 1), _spaced(np.concatenate(rows)))
+
+
+def _spaced(rows: np.ndarray) -> np.ndarray:
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), _HINTED_ROWS), dtype=int)]
 
 
 def pilot_steps(model: Model, rates: np.ndarray | None, n_steps: int) -> int:
@@ -89,7 +102,7 @@ def _find_base(
         runs = path.begin(_PILOT_RUNS, derive_seed(seed, f"base {attempt}"))
         paths.append(path)
         bounds.append(path.log_z0 + path.follow(runs, fractions).mean())
-        base = _log_odds(base_rates(rbm, unpack(rbm, runs.packed())[:, : rbm.n_visible]))
+        base = _log_odds(read_hints(rbm, unpack(rbm, runs.packed())[:, : rbm.n_visible]).rates)
     return paths[int(np.argmax(bounds))]
 
 

@@ -23,6 +23,8 @@ class Likelihood:
         An estimate that tends to err on the low side; `value` itself if that is exact.
     method : {"exact", "ais"}
         How it was computed.
+    converged : bool
+        False if the checks on an estimate failed. `stderr` is then widened, and is only a guide.
     """
 
     value: float
@@ -30,6 +32,7 @@ class Likelihood:
     stderr: float
     conservative: float
     method: str
+    converged: bool = True
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,12 @@ def observable_keys(names: Any) -> dict[str, str]:
     return {name: keys[name] for name in names}
 
 
+def number_rows(rows: np.ndarray) -> np.ndarray | None:
+    """Give equal rows the same number, from 0 up; return None if all are equal."""
+    numbers = np.unique(rows, axis=0, return_inverse=True)[1].ravel()
+    return numbers if numbers.any() else None
+
+
 @dataclass(frozen=True)
 class Draws:
     """A range of a run's draws, at one rung.
@@ -38,6 +44,17 @@ class Draws:
     span: range
     threads: int | None = None
     rung: int = -1
+
+    @property
+    def beta(self) -> float:
+        return self.end.beta * (self.end.sampler._kept_rungs or (1.0,))[self.rung]
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        """(chain,): one number for all chains with the same clamped values; None if all have."""
+        if (clamp := self.end.arrays.get("clamp")) is None:
+            return None
+        return number_rows(np.hstack([clamp, clamp & self.end.arrays["packed"]]))
 
     def window(self, span: range) -> "Draws":
         """Narrow the range; the counts describe the whole of it only."""

@@ -18,6 +18,7 @@ MIN_BATCHES = 32
 MIN_DRAWS = 4  # arviz-stats needs these for R-hat
 # With fewer points in a chain, arviz-stats sums no lag, or too few, and its error is too small.
 _NO_LAGS, _FEW_LAGS = 10, 64
+_CANCELLED = 1e-13  # of a sum of squares: what rounding leaves where nothing varies
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,15 +73,22 @@ class Estimate:
         return f"Estimate({', '.join(parts)})"
 
 
-def estimate(blocks: Iterable[np.ndarray], shape: tuple[int, ...]) -> Estimate:
-    """Estimate the mean of a (chain, draw, ...) series, given as consecutive blocks of draws."""
+def estimate(
+    blocks: Iterable[np.ndarray], shape: tuple[int, ...], groups: np.ndarray | None = None
+) -> Estimate:
+    """Estimate the mean of a (chain, draw, ...) series, given as consecutive blocks of draws.
+
+    Chains with different numbers in `groups` have different targets, so their differences are no
+    error. With too few draws to show any other, they are counted all the same.
+    """
+    groups = groups if shape[1] >= MIN_DRAWS else None
     quantity = shape[2:]
     width = math.prod(quantity)
     batches = Batches.within(shape, MAX_POINTS, width)
     for block in blocks:
         batches.add(block)
     with np.errstate(all="ignore"):
-        columns = np.array([batches.judge(k) for k in range(width)]).T
+        columns = np.array([batches.judge(k, groups) for k in range(width)]).T
     value, stderr, ess, rhat = (c.reshape(quantity) if quantity else c.item() for c in columns)
     return Estimate(value, stderr, ess, rhat, batches.size)
 
@@ -149,35 +157,43 @@ class Batches:
         others = self.sums.sum(axis=(0, 1)) - self.sums
         return self.unit * (self.origin + others / self.rest[:, None])
 
-    def judge(self, k: int) -> tuple[float, float, float, float]:
+    def judge(self, k: int, groups: np.ndarray | None) -> tuple[float, float, float, float]:
         """Return the value, standard error, ESS and R-hat of component k."""
         from arviz_stats.base import array_stats
 
         sums = self.sums[..., k]
-        n = len(sums) * self.n_draws
-        mean = sums.sum() / n
-        value = self.unit[k] * (self.origin[k] + mean)
-        spread = np.sqrt((self.squares[k] - n * mean**2) / np.float64(n - 1))
-        if not 0 < spread < np.inf:  # arviz-stats gives a constant series the full count
-            return value, np.nan, np.nan, np.nan
+        n, means = len(sums) * self.n_draws, sums.sum(axis=1) / self.n_draws
+        value = self.unit[k] * (self.origin[k] + sums.sum() / n)
+        labels = np.zeros(len(sums), int) if groups is None else groups
+        centres = (np.bincount(labels, means) / np.bincount(labels))[labels]
+        squares = self.squares[k] - self.n_draws * (centres**2).sum()
+        if not _CANCELLED * self.squares[k] < squares < np.inf:
+            return value, np.nan, np.nan, np.nan  # arviz-stats gives a constant the full count
 
         # In units of the spread, because arviz-stats takes any tiny range for a constant.
-        points = (sums[:, : self.n_draws // self.size] / self.size - mean) / spread
-        if points.shape[1] < np.clip(len(points), _NO_LAGS, _FEW_LAGS):
-            error = _error_between(sums.sum(axis=1) / self.n_draws / spread, n)
+        n_targets = labels.max() + 1
+        spread = np.sqrt(squares / (n - n_targets))
+        points = (sums[:, : self.n_draws // self.size] / self.size - centres[:, None]) / spread
+        if points.shape[1] < np.clip(len(points) + 1 - n_targets, _NO_LAGS, _FEW_LAGS):
+            error = _error_between((means - centres) / spread, n, n_targets)
         else:
             error = array_stats.mcse(points, chain_axis=0, draw_axis=1, method="mean")
             error = np.float64(error) * np.sqrt(points.size * self.size / n)
-        rhat = _rank_rhat(points) if self.size == 1 else _rhat_of_batches(points, self.size)
+        # Ranks would take the groups' different spreads for a failure to mix.
+        by_rank = self.size == 1 and groups is None
+        rhat = _rank_rhat(points) if by_rank else _rhat_of_batches(points, self.size)
         return value, spread * error * self.unit[k], error**-2, rhat
 
 
-def _error_between(means: np.ndarray, n_draws: int) -> float:
+def _error_between(deviations: np.ndarray, n_draws: int, n_targets: int) -> float:
     """Return the standard error from the means of independent chains, whose draws have variance 1.
 
-    A single chain counts as one draw. Chains that agree by luck count as no more than their draws.
+    Chains with no other to compare count as one draw each. Chains that agree by luck count as no
+    more than their draws.
     """
-    return max(means.var(ddof=1) / len(means), 1 / n_draws) ** 0.5 if len(means) > 1 else 1.0
+    n_chains = len(deviations)
+    variance = (deviations**2).sum() / (n_chains - n_targets) if n_chains > n_targets else 1.0
+    return max(variance / n_chains, 1 / n_draws) ** 0.5
 
 
 def _rank_rhat(draws: np.ndarray) -> float:

@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from fastgibbs._models import Ising, pack, unpack
-from fastgibbs._trace.draws import BUILT_IN, Draws
+from fastgibbs._models import pack, unpack
+from fastgibbs._trace.draws import BUILT_IN, Draws, number_rows
 from fastgibbs._trace.estimate import Estimate, estimate
 from fastgibbs._trace.mixing import doubts
 from fastgibbs._trace.statistics import BLOCK_VALUES, Observable, check_same_shape, evaluate
+from fastgibbs._trace.unvisited import keeps_one_sign, misses_mirror_image
 
 ONE_SIDED = (
-    "the magnetization never changed sign, although the model gives both signs the same weight"
+    "the magnetization never changed sign, or the chains kept to one side of some other pattern, "
+    "although the model gives s and -s the same weight"
 )
 
 
@@ -25,11 +27,12 @@ class Series:
     name: str
     blocks: Iterator[np.ndarray]
     shape: tuple[int, ...]
+    groups: np.ndarray | None  # of chains that have the same target
     one_sided: bool = False
 
     def judge(self) -> tuple[Estimate, list[str]]:
         """Return the estimate of the mean, and what speaks against it."""
-        result = estimate(self.blocks, self.shape)
+        result = estimate(self.blocks, self.shape, self.groups)
         return result, doubts(self.name, result) + [ONE_SIDED] * self.one_sided
 
 
@@ -49,8 +52,8 @@ def _recorded(draws: Draws, name: str) -> Series:
     keys = column_keys(draws)
     if name not in keys:
         raise ValueError(f"this trace has no quantity {name!r}; it has {list(keys)}")
-    one_sided = keys[name] == "magnetization" and _misses_mirror_image(draws)
-    return Series(name, *draws.series(keys[name]), one_sided)
+    one_sided = keys[name] == "magnetization" and keeps_one_sign(draws)
+    return Series(name, *draws.series(keys[name]), draws.groups, one_sided)
 
 
 def _computed(draws: Draws, f: Observable, name: str) -> Series:
@@ -65,10 +68,10 @@ def _computed(draws: Draws, f: Observable, name: str) -> Series:
             check_same_shape(quantity, values.shape[2:], name)
             yield values
 
-    if one_sided := _misses_mirror_image(draws):
+    if one_sided := misses_mirror_image(draws):
         mirrored = evaluate(f, model, pack(unpack(model, packed) < 0), name)
         one_sided = not np.allclose(first, mirrored, atol=0.0, equal_nan=True)  # f can tell
-    return Series(name, blocks(), (len(first), len(draws.span), *quantity), one_sided)
+    return Series(name, blocks(), (len(first), len(draws.span), *quantity), draws.groups, one_sided)
 
 
 def _given(draws: Draws, given: Any, name: str) -> Series:
@@ -85,20 +88,7 @@ def _given(draws: Draws, given: Any, name: str) -> Series:
             "trace.window first"
         )
     step = max(1, BLOCK_VALUES * n_draws // values.size)
-    return Series(name, (values[:, at : at + step] for at in range(0, n_draws, step)), values.shape)
-
-
-def _misses_mirror_image(draws: Draws) -> bool:
-    """Say whether the chains kept to one half of a model in which s and -s weigh the same.
-
-    Chains that all sit in one mode agree with each other, so R-hat cannot see this.
-    """
-    model, clamp = draws.end.model, draws.end.arrays.get("clamp")
-    if not isinstance(model, Ising) or model.field.any() or (clamp is not None and clamp.any()):
-        return False
-    up = down = False
-    for block in draws.blocks("magnetization"):
-        up, down = up or block.max() > 0, down or block.min() < 0
-        if up and down:
-            return False
-    return bool(up or down)
+    blocks = (values[:, at : at + step] for at in range(0, n_draws, step))
+    if (groups := draws.groups) is not None and len(values) < n_chains:
+        groups = number_rows(groups[: 2 * len(values)].reshape(-1, 2))
+    return Series(name, blocks, values.shape, groups)

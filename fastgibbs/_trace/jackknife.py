@@ -45,7 +45,7 @@ def estimate_derived(
     with np.errstate(all="ignore"):
         changes = (value - np.array(others)).reshape(*batches.sums.shape[:2], -1)
         pseudo = changes * (batches.rest / batches.sizes.mean())[:, None]
-    error = estimate([pseudo], (*pseudo.shape[:2], *value.shape))
+    error = estimate([pseudo], (*pseudo.shape[:2], *value.shape), each.groups)
 
     def worst(pick: np.ufunc, name: str) -> Any:
         figure = pick.reduce(np.concatenate([np.ravel(getattr(m, name)) for m in means.values()]))

@@ -27,10 +27,10 @@ def magnetization(model: Model, packed: np.ndarray) -> np.ndarray:
     return (on + low_value(model) * (model.n_units - on)) / model.n_units
 
 
-def overlap(model: Model, packed: np.ndarray) -> np.ndarray:
-    """Return (pair, draw): the mean product of the spins of chains 2k and 2k + 1."""
-    differ = as_words(packed[:-1:2] ^ packed[1::2])
-    return 1 - 2 * np.bitwise_count(differ).sum(axis=-1, dtype=np.int64) / model.n_units
+def products(model: Model, packed: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return the mean product of the spins of each two packed states."""
+    differ = np.bitwise_count(as_words(packed ^ others)).sum(axis=-1, dtype=np.int64)
+    return 1 - 2 * differ / model.n_units
 
 
 def evaluate(f: Observable, model: Model, packed: np.ndarray, name: str) -> np.ndarray:

@@ -20,8 +20,9 @@ from fastgibbs._trace.estimate import Estimate
 from fastgibbs._trace.expectations import ONE_SIDED, Series, as_series, column_keys
 from fastgibbs._trace.jackknife import estimate_derived
 from fastgibbs._trace.mixing import mixing_warning
-from fastgibbs._trace.statistics import Observable, overlap
+from fastgibbs._trace.statistics import Observable, products
 from fastgibbs._trace.summary import Summary
+from fastgibbs._trace.unvisited import run_doubts
 
 _SLOW_SWEEPS = 10  # for each independent draw
 
@@ -70,7 +71,7 @@ class Trace:
     @property
     def beta(self) -> float:
         """The inverse temperature of these draws."""
-        return self._draws.end.beta * (self.sampler._kept_rungs or (1.0,))[self._draws.rung]
+        return self._draws.beta
 
     @property
     def burn_in(self) -> int:
@@ -121,7 +122,7 @@ class Trace:
         if self.n_chains < 2:
             raise ValueError("an overlap compares two chains: sample with n_chains=2 or more")
         blocks = self._draws.blocks("packed") if self.n_draws else [self.packed]
-        values = np.concatenate([overlap(self.model, block) for block in blocks], axis=1)
+        values = np.concatenate([products(self.model, b[:-1:2], b[1::2]) for b in blocks], axis=1)
         values.flags.writeable = False
         return values
 
@@ -132,7 +133,7 @@ class Trace:
 
     @property
     def unit_means(self) -> np.ndarray:
-        """(unit,): the mean of each unit over all chains and draws."""
+        """(unit,): the mean of each unit over all chains and draws, whatever their clamps."""
         counts, rung = self._counts(pairs=False)
         return counts.unit_means(self.model, rung)
 
@@ -288,9 +289,13 @@ class Trace:
         self._require_draws()
         return as_series(self._draws, given, name)
 
+    @cached_property
+    def _run_doubts(self) -> list[str]:
+        return run_doubts(self._draws)
+
     def _warn(self, found: list[str], results: Iterable[Estimate]) -> None:
         """Warn the caller of a public method, if there are doubts."""
-        if found:
+        if found := found + self._run_doubts:
             most = self.n_chains * self.n_draws * self.thin / _SLOW_SWEEPS
             slow = ONE_SIDED in found or not all(np.any(result.ess > most) for result in results)
             warnings.warn(mixing_warning(found, remedies(self._draws.end, slow)), stacklevel=3)

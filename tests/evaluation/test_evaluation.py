@@ -6,8 +6,10 @@ from scipy import sparse, stats
 
 import fastgibbs as fg
 from fastgibbs._evaluation import completion, importance, likelihood
+from fastgibbs._evaluation.checking import Checked
 from fastgibbs._evaluation.effort import Effort, check_effort, grow
 from fastgibbs._evaluation.paths import BasePath, TemperaturePath
+from fastgibbs._evaluation.weights import Mass
 from fastgibbs._models import unpack
 from tests.references import CRITICAL_BETA, kaufman_log_partition
 
@@ -32,6 +34,11 @@ def draws(model, n):
     chains = fg.Chains(model, n, seed=0)
     chains.advance(200)
     return chains.states[:, : getattr(model, "n_visible", model.n_units)]
+
+
+def unchecked(model, beta, plan, log_weights, *_):
+    """Stands in for the checks, and keeps the first path's estimate."""
+    return Checked(Mass.of(log_weights))
 
 
 @pytest.fixture
@@ -110,6 +117,7 @@ def test_the_default_effort_grows_only_while_it_is_needed_and_cheap():
 
 
 def test_a_second_attempt_narrows_the_error(monkeypatch):
+    monkeypatch.setattr(importance, "check", unchecked)
     monkeypatch.setattr(importance, "check_effort", lambda *_: Effort(64, 10, may_grow=True))
     model = make("ising")
     result = fg.ais(model, seed=0)
@@ -158,7 +166,8 @@ def test_sums_over_hidden_units_take_sparse_weights():
 
 @pytest.mark.filterwarnings("ignore::fastgibbs.MixingWarning")
 @pytest.mark.usefixtures("never_exact")
-def test_reverse_ais_exposes_a_run_that_flatters_the_model():
+def test_reverse_ais_exposes_a_run_that_flatters_the_model(monkeypatch):
+    monkeypatch.setattr(importance, "check", unchecked)
     # Nearly all mass is on the state with every unit on, which short runs from the data miss.
     model = fg.RBM(np.full((20, 20), 1.0), np.full(20, -8.0), np.full(20, -10.0))
     data = np.eye(20, dtype=int)

@@ -22,7 +22,9 @@ def trace():
 
 
 def derived(f, **arrays):
-    return estimate_derived(f, {k: Series(k, iter([x]), x.shape) for k, x in arrays.items()})[0]
+    return estimate_derived(f, {k: Series(k, iter([x]), x.shape, None) for k, x in arrays.items()})[
+        0
+    ]
 
 
 def test_heat_susceptibility_and_binder_ratio_match_enumeration(trace):
