@@ -23,6 +23,7 @@ from fastgibbs._sampling import anneal, sample, sample_many
 from fastgibbs._saving import load, save
 from fastgibbs._trace import Estimate, MixingWarning, Trace
 from fastgibbs._training import CD, PCD, FitResult, LongRun, fit, fit_dbn, gradient
+from fastgibbs._training.deep import fit_dbm
 from fastgibbs._verification import verify
 from fastgibbs._version import __version__
 
@@ -55,6 +56,7 @@ __all__ = [
     "exact",
     "extend",
     "fit",
+    "fit_dbm",
     "fit_dbn",
     "fit_network",
     "gradient",

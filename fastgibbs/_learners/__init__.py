@@ -1,13 +1,30 @@
 """Models while they are being trained, and the chains that estimate their gradients."""
 
+from collections.abc import Container
+
 from fastgibbs._learners.base import Learner
 from fastgibbs._learners.dataset import Dataset
+from fastgibbs._learners.layered import LayeredLearner
 from fastgibbs._learners.pairwise import PairwiseLearner
 from fastgibbs._learners.phases import Phases
 from fastgibbs._learners.rbm import RBMLearner
 from fastgibbs._models import RBM, Model
+from fastgibbs._models.bipartite import layers_of
 
 
 def make_learner(model: Model, threads: int | None, momentum: float = 0.0) -> Learner:
     """Return a model's parameters in a form that can change."""
     return (RBMLearner if isinstance(model, RBM) else PairwiseLearner)(model, threads, momentum)
+
+
+def fit_learner(
+    model: Model, threads: int | None, momentum: float, stored: Container[str] = ()
+) -> Learner:
+    """Like `make_learner`, but with mean field for a model that has several hidden layers.
+
+    `stored` names a checkpoint's optimizer arrays: a fit that began on a general graph stays there.
+    """
+    layers = layers_of(model)
+    if layers is None or len(layers.sizes) < 3 or "offset" in stored:
+        return make_learner(model, threads, momentum)
+    return LayeredLearner(model, layers, threads, momentum)

@@ -14,6 +14,7 @@ from fastgibbs._checks import check_count, check_number
 from fastgibbs._models.arrays import Matrix, as_numbers, freeze, own_symmetric, own_vector, product
 from fastgibbs._models.base import Model
 from fastgibbs._models.lattice import check_bonds, check_shape, lattice_couplings
+from fastgibbs._models.layered import layered_parts
 from fastgibbs._models.qubo import qubo_terms
 
 
@@ -138,6 +139,33 @@ class BoltzmannMachine(Pairwise):
     def n_hidden(self) -> int:
         """The number of hidden units."""
         return self._n_hidden
+
+    @classmethod
+    def layered(
+        cls, weights: Sequence[ArrayLike], biases: Sequence[ArrayLike | None] | None = None
+    ) -> BoltzmannMachine:
+        """Build a deep Boltzmann machine, in which each layer is coupled to the next alone.
+
+        Parameters
+        ----------
+        weights : sequence of array_like
+            One (lower, upper) matrix for each two neighbouring layers, from the visible one up.
+        biases : sequence of array_like, optional
+            One vector for each layer, the visible one first; zero by default.
+
+        Returns
+        -------
+        BoltzmannMachine
+            A sparse one, whose states list the layers in turn.
+
+        Examples
+        --------
+        >>> import numpy as np, fastgibbs as fg
+        >>> fg.BoltzmannMachine.layered([np.ones((4, 3)), np.ones((3, 2))])
+        BoltzmannMachine(n_visible=4, n_hidden=5, 18 edges)
+        """
+        matrix, bias, n_hidden = layered_parts(weights, biases)
+        return cls(matrix, bias, n_hidden=n_hidden)
 
     def to_boltzmann(self) -> BoltzmannMachine:
         return self
