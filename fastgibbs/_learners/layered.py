@@ -20,7 +20,7 @@ from fastgibbs._learners.rbm import RBMLearner
 from fastgibbs._models import BoltzmannMachine, Model
 from fastgibbs._models.bipartite import Layers
 
-_TOLERANCE, _MAX_SWEEPS = 0.02, 10  # of mean field; a batch's own noise is larger
+_TOLERANCE, _MAX_SWEEPS = 0.05, 5  # of mean field; a batch's own noise is larger
 
 
 class LayeredLearner(Learner):
