@@ -58,12 +58,12 @@ class LanesEngine(ScanEngine):
 
     @staticmethod
     def step_ns(n_sites: int, stats: GraphStats, n_chains: int, flips: float) -> float:
-        return 6 + -(-n_chains // 16) * (10 + 2 * stats.n_entries / n_sites)
+        return 10 + 8 * stats.n_entries / n_sites
 
     def _make_tables(self) -> None:
         models, width = _members(self)
         starts, columns, *_ = bonds.make_bonds(self.graph, self.stats)
-        n_columns = self.n_chains if width < lane_sweep.LANES else len(models)
+        n_columns = 64 * self.n_groups if width < lane_sweep.LANES else len(models) + 5
         n_bytes = 4 * (len(columns) + 2 * len(starts)) * n_columns
         check_memory(n_bytes, f"{len(models):,} models", "sample fewer at a time")
         terms = self._terms(models)
@@ -87,9 +87,9 @@ class LanesEngine(ScanEngine):
         self.groups.scales[: self.n_chains] = np.minimum(betas, most) * self._quanta
 
     def energies(self) -> np.ndarray:
-        sums = np.empty((-(-self.n_chains // lane_sweep.LANES), lane_sweep.LANES), np.int64)
+        sums = np.empty((self.n_groups, 64), np.int64)
         lane_sweep.field_sums(
             self.tables, self.groups.words, self._low, sums,
-            items=len(sums), item_ns=self.sweep_ns / len(sums) / 4, threads=self.threads,
+            items=len(sums), item_ns=self.sweep_ns / len(sums) / 2, threads=self.threads,
         )  # fmt: skip
         return self._offsets - self._quanta / (2 - 2 * self._low) * sums.ravel()[: self.n_chains]

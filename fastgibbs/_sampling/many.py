@@ -31,8 +31,8 @@ def sample_many(
 ) -> list[Trace]:
     """Sample many models, or one model at many temperatures, in one run.
 
-    Chains of models on the same graph share machine words, so that 64 models with one chain each
-    cost about what 64 chains of one model do. Every chain has its own random numbers.
+    Chains of models on the same graph share machine words, so that 64 glasses of +-J with one chain
+    each cost about what 64 chains of one do. Every chain has its own random numbers.
 
     Parameters
     ----------

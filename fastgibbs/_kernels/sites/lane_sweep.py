@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgibbs._kernels.base.bits import aligned_zeros
-from fastgibbs._kernels.base.groups import lane_table, spread16
+from fastgibbs._kernels.base.bits import aligned_zeros, n_words
 from fastgibbs._kernels.base.jit import inline
 from fastgibbs._kernels.base.threads import Pinned
 from fastgibbs._kernels.base.vectors import (
-    bytes_at,
+    concatenate,
     convert,
     fma,
+    from_bits,
     lane_numbers,
     load,
     opaque,
@@ -28,7 +28,7 @@ from fastgibbs._kernels.base.vectors import (
     store,
     to_bits,
 )
-from fastgibbs._kernels.sites.scan import Tile, fill_noise, scan_kernel
+from fastgibbs._kernels.sites.scan import Tile, fill_noise, scan_kernel, set_site
 
 LANES = 16
 _BATCH = 32  # steps whose noise is made together
@@ -40,9 +40,8 @@ class Tables(NamedTuple):
 
     starts: np.ndarray  # (site + 1,) int64
     columns: np.ndarray  # uint32
-    terms: np.ndarray  # int32: (vector, term, lane), or (model + 1, term, 1)
+    terms: np.ndarray  # int32: (vector, term, lane), or (model, term, 1); padded for whole groups
     width: int  # the chains of each model, which are consecutive
-    masks: np.ndarray = lane_table(0, -1, np.int32)
 
 
 def make_tables(
@@ -51,9 +50,9 @@ def make_tables(
     """Lay out the terms of each model, for `width` chains each."""
     n_terms = len(columns) + 2 * (len(starts) - 1)
     if width >= LANES:
-        terms = aligned_zeros((n_models + 1, n_terms, 1), np.int32)
+        terms = aligned_zeros((n_models + 5, n_terms, 1), np.int32)
     else:
-        terms = aligned_zeros((-(-n_models * width // LANES), n_terms, LANES), np.int32)
+        terms = aligned_zeros((4 * n_words(n_models * width), n_terms, LANES), np.int32)
     copies = 1 if width >= LANES else width
     for model, column in enumerate(models):
         for place in range(model * copies, (model + 1) * copies):
@@ -62,29 +61,41 @@ def make_tables(
 
 
 @inline
-def _find(tables: Tables, chain: int) -> Any:
-    """Return where the vector that starts at a chain has its terms."""
-    by_lane, n_terms = tables.width < LANES, tables.terms.shape[1]
-    first = pointer(tables.terms, (chain // (LANES if by_lane else tables.width), 0, 0))
-    in_first = lane_numbers(np.int32, 16) < min(tables.width - chain % tables.width, LANES)
-    return by_lane, first, pointer(first, n_terms), in_first
+def _find_vector(tables: Tables, chain: int) -> Any:
+    """Return the terms of the vector that starts at a chain, and its lanes of their model."""
+    first = pointer(tables.terms, (chain // max(tables.width, LANES), 0, 0))
+    return first, lane_numbers(np.int32, 16) < min(tables.width - chain % tables.width, LANES)
 
 
 @inline
-def _term(place: Any, k: int) -> Any:
-    by_lane, first, second, in_first = place
-    if by_lane:
-        return load(first, LANES * k, 16)
-    return select(in_first, splat(first[k], np.int32, 16), splat(second[k], np.int32, 16))
+def _find(tables: Tables, group: int) -> Any:
+    a, b = _find_vector(tables, 64 * group), _find_vector(tables, 64 * group + 16)
+    return a, b, _find_vector(tables, 64 * group + 32), _find_vector(tables, 64 * group + 48)
 
 
 @inline
-def _fields(tables: Tables, place: Any, words: Any, site: int, lane: int) -> Any:
+def _of_two_models(vector: Any, k: int, n_terms: int) -> Any:
+    first, in_first = vector
+    return select(in_first, splat(first[k], np.int32, 16), splat(first[n_terms + k], np.int32, 16))
+
+
+@inline
+def _term(tables: Tables, vectors: Any, k: int) -> Any:
+    """Return term k of each of a group's 64 chains."""
+    (a, b, c, d), n = vectors, tables.terms.shape[1]
+    if tables.width < LANES:
+        low = concatenate(load(a[0], LANES * k, 16), load(b[0], LANES * k, 16))
+        return concatenate(low, concatenate(load(c[0], LANES * k, 16), load(d[0], LANES * k, 16)))
+    low = concatenate(_of_two_models(a, k, n), _of_two_models(b, k, n))
+    return concatenate(low, concatenate(_of_two_models(c, k, n), _of_two_models(d, k, n)))
+
+
+@inline
+def _fields(tables: Tables, vectors: Any, words: Any, site: int) -> Any:
     bounds, columns = pointer(tables.starts, site), pointer(tables.columns, 0)
-    fields, k, masks = _term(place, len(tables.columns) + site), bounds[0], pointer(tables.masks, 0)
-    end = bounds[1]
+    fields, k, end = _term(tables, vectors, len(tables.columns) + site), bounds[0], bounds[1]
     while k < end:
-        fields += _term(place, k) & spread16(masks, bytes_at(words, columns[k]), lane >> 3)
+        fields += select(from_bits(words[columns[k]], 64), _term(tables, vectors, k), 0)
         k = opaque(k + 1)
     return fields
 
@@ -92,33 +103,28 @@ def _fields(tables: Tables, place: Any, words: Any, site: int, lane: int) -> Any
 @scan_kernel
 def run_lanes(tables: Tables, tile: Tile) -> None:
     """Redraw the sites of a tile in all chains of a group."""
-    noise, width = stack(np.float32, _NOISE), tile.n_chains + 15 & -16
+    noise, vectors = stack(np.float32, _NOISE), _find(tables, tile.group)
     for corner in range(0, tile.stop, _BATCH):
         first, last = max(corner, tile.start), min(corner + _BATCH, tile.stop)
-        fill_noise(tile, noise, last - corner, width)
-        for lane in range(0, width, LANES):
-            place, scales = _find(tables, 64 * tile.group + lane), load(tile.scales, lane, 16)
-            ours = np.uint64(2**LANES - 1) << np.uint64(lane)
-            for step in range(first, last):
-                site = np.int64(tile.sites[step])
-                fields = convert(_fields(tables, place, tile.words, site, lane), np.float32)
-                margins = fma(fields, scales, load(noise, width * (step - corner) + lane, 16))
-                free = ours & ~tile.held[site] if tile.any_held else ours
-                tile.words[site] ^= (tile.words[site] ^ to_bits(margins > 0.0) << lane) & free
+        fill_noise(tile, noise, last - corner, 64)
+        for step in range(first, last):
+            site = np.int64(tile.sites[step])
+            fields = convert(_fields(tables, vectors, tile.words, site), np.float32)
+            margins = fma(fields, load(tile.scales, 0, 64), load(noise, 64 * (step - corner), 64))
+            set_site(tile, site, to_bits(margins > 0.0))
 
 
 @Pinned
 def field_sums(
     tables: Tables, words: np.ndarray, low: int, out: np.ndarray, start: int, stop: int
 ) -> None:
-    """Write `sum_i v_i (field_i + own_i)` to `out`, (vector, lane) int64, from groups of 64."""
-    n_sites, masks = len(tables.starts) - 1, pointer(tables.masks, 0)
-    for vector in range(start, stop):
-        group, lane = pointer(words, (vector >> 2, 0)), LANES * (vector & 3)
-        place, totals = _find(tables, LANES * vector), splat(0, np.int64, 16)
+    """Write `sum_i v_i (field_i + own_i)` to `out`, (group, 64) int64."""
+    n_sites = len(tables.starts) - 1
+    for group in range(start, stop):
+        sites, vectors = pointer(words, (group, 0)), _find(tables, group)
+        totals = splat(0, np.int64, 64)
         for site in range(n_sites):
-            own = convert(_term(place, len(tables.columns) + n_sites + site), np.int64)
-            both = own + convert(_fields(tables, place, group, site, lane), np.int64)
-            is_on = spread16(masks, bytes_at(group, site), lane >> 3) < 0
-            totals += select(is_on, both, -both & low)
-        store(out, (vector, 0), totals)
+            own = convert(_term(tables, vectors, len(tables.columns) + n_sites + site), np.int64)
+            both = own + convert(_fields(tables, vectors, sites, site), np.int64)
+            totals += select(from_bits(sites[site], 64), both, -both & low)
+        store(out, (group, 0), totals)
