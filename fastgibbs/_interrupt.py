@@ -9,7 +9,7 @@ from typing import Any
 
 
 class Interrupted(KeyboardInterrupt):
-    """Raised on Ctrl-C by `sample`, `anneal`, `fit` and `fit_dbn`, after any last checkpoint.
+    """Raised on Ctrl-C by the calls that sample, search or train, after any last checkpoint.
 
     Attributes
     ----------

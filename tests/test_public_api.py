@@ -15,6 +15,7 @@ RESULTS = {
     "_evaluation": ["LogPartition"],
     "_inference": ["Beliefs"],
     "_models": ["Marginals", "Likelihood", "RBMGradient", "BoltzmannGradient", "IsingGradient"],
+    "_networks": ["Network", "Posterior", "Edge"],
     "_sampling.anneal": ["Annealed"],
     "_trace": ["Estimate", "Trace"],
     "_trace.summary": ["Summary"],
