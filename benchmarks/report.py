@@ -15,7 +15,7 @@ from llvmlite import binding
 import fastgibbs as fg
 from benchmarks.timing import Stopwatch
 
-_LIBRARIES = "numba numpy scipy torch scikit-learn dwave-samplers openjij mcising"
+_LIBRARIES = "numba numpy scipy torch scikit-learn dwave-samplers openjij mcising peapods"
 
 
 def parse_options(
