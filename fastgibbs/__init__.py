@@ -4,6 +4,7 @@ from fastgibbs import _command, exact, extend, plot  # noqa: F401
 from fastgibbs._chains import Chains, PrecisionWarning
 from fastgibbs._dbn import DBN
 from fastgibbs._evaluation import ais, log_likelihood
+from fastgibbs._evaluation.layers import layer_features
 from fastgibbs._inference import belief_propagation, mean_field
 from fastgibbs._interrupt import Interrupted
 from fastgibbs._minimization import minimize
@@ -60,6 +61,7 @@ __all__ = [
     "fit_dbn",
     "fit_network",
     "gradient",
+    "layer_features",
     "load",
     "log_likelihood",
     "mean_field",

@@ -150,4 +150,4 @@ class Members:
 def _mixes_models(sampler: Sampler) -> bool:
     """Tell whether every sampler that moves units, within any wrappers, takes a `SharedGraph`."""
     innermost = (part for part in sampler._parts() if len(list(part._parts())) == 1)
-    return all(getattr(part, "_mixes_models", False) for part in innermost)
+    return all(part._mixes_models for part in innermost)

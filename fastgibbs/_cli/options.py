@@ -14,7 +14,15 @@ from fastgibbs._dbn import DBN
 from fastgibbs._models import Model
 from fastgibbs._readers import read_data, read_model
 from fastgibbs._readers.data import read_named_data
-from fastgibbs._samplers import BlockGibbs, RandomScan, Sampler, SwendsenWang, SystematicScan, Tempering, Wolff
+from fastgibbs._samplers import (
+    BlockGibbs,
+    RandomScan,
+    Sampler,
+    SwendsenWang,
+    SystematicScan,
+    Tempering,
+    Wolff,
+)
 
 _T = TypeVar("_T")
 
@@ -27,7 +35,13 @@ class Scan(StrEnum):
     wolff = "wolff"
 
 
-_SCANS = {Scan.block: BlockGibbs, Scan.random: RandomScan, Scan.systematic: SystematicScan, Scan.swendsen_wang: SwendsenWang, Scan.wolff: Wolff}
+_SCANS = {
+    Scan.block: BlockGibbs,
+    Scan.random: RandomScan,
+    Scan.systematic: SystematicScan,
+    Scan.swendsen_wang: SwendsenWang,
+    Scan.wolff: Wolff,
+}
 
 ModelFile = Annotated[
     Path, Argument(metavar="MODEL", help="A saved model, a UAI network or a max-cut edge list.")

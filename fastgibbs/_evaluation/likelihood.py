@@ -17,6 +17,7 @@ from fastgibbs._evaluation.completion import (
 from fastgibbs._evaluation.effort import check_effort
 from fastgibbs._evaluation.hidden_sums import Sums, check_sums
 from fastgibbs._evaluation.importance import estimate, warn_of
+from fastgibbs._evaluation.layers import variational_bound
 from fastgibbs._evaluation.planning import Plan, read_hints
 from fastgibbs._models import (
     RBM,
@@ -68,8 +69,9 @@ def log_likelihood(
     -------
     Likelihood
         ``value`` is the mean of ``per_row``, in nats, and ``stderr`` its Monte Carlo error.
-        ``conservative`` is the lower of ``value`` and the reverse estimate. ``method`` is "exact"
-        or "ais". ``converged`` is False if a check failed.
+        ``conservative`` is the lower of ``value`` and the reverse estimate. ``method`` is "exact",
+        "ais" or, for a deep Boltzmann machine, "bound": then all figures estimate the lower bound
+        that mean field gives. ``converged`` is False if a check failed.
 
     Warns
     -----
@@ -88,6 +90,12 @@ def log_likelihood(
     seed = resolve_seed(seed)
     if likelihood_cost(model) <= AFFORDABLE:
         return exact.log_likelihood(model, data)
+    if bound := variational_bound(model, data, seed, threads):
+        of_rows = log_likelihood(
+            bound.rbm, bound.rows, n_runs=n_runs, n_steps=n_steps,
+            seed=seed, threads=threads, progress=progress,
+        )  # fmt: skip
+        return bound.given(of_rows)
 
     blocks = partial(data_blocks, data, low=low_value(model), width=n_visible(model))
     hidden_steps = max(100, effort.n_steps // 100)  # given a row, hidden units mix more easily

@@ -21,8 +21,8 @@ class Likelihood:
         The Monte Carlo standard error of `value`; 0 if it is exact.
     conservative : float
         An estimate that tends to err on the low side; `value` itself if that is exact.
-    method : {"exact", "ais"}
-        How it was computed.
+    method : {"exact", "ais", "bound"}
+        How it was computed. With "bound", the figures are those of a variational lower bound.
     converged : bool
         False if the checks on an estimate failed. `stderr` is then widened, and is only a guide.
     """

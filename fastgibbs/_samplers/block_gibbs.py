@@ -6,6 +6,7 @@ import numpy as np
 
 from fastgibbs._core import EngineFactory, GibbsPart, Sampler
 from fastgibbs._engines.graphs import colour_classes, ordered_scan
+from fastgibbs._engines.layered import layered_engines
 from fastgibbs._engines.rbm import RBMEngine
 from fastgibbs._engines.scan import Order
 from fastgibbs._engines.selection import scan_engines
@@ -37,7 +38,7 @@ class BlockGibbs(Sampler):
 
         if isinstance(model, RBM):
             return [EngineFactory("rbm", RBMEngine, chain_bytes=4.5 * (model.n_units + 128))]
-        return scan_engines(model, total, order, in_classes=True)
+        return scan_engines(model, total, order, in_classes=True) + layered_engines(model)
 
     def _matrix(self, space: Space, kernel: str | None = None) -> np.ndarray:
         # The units of a class do not see each other, so at once is the same as in turn.

@@ -19,7 +19,7 @@ def remedies(chains: Snapshot, slow: bool) -> str:
         if "swaps" in chains.arrays
         else "sampler=fastgibbs.Tempering(), if the model has several modes"
     )
-    in_use = any(getattr(part, "_flips_clusters", False) for part in chains.sampler._parts())
+    in_use = any(part._flips_clusters for part in chains.sampler._parts())
     if slow and not in_use and suits_clusters(chains.model):
         advice += (
             ". The autocorrelation is long, and this model suits cluster moves: "

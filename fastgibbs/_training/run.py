@@ -2,11 +2,12 @@
 
 import math
 from array import array
+from collections.abc import Container
 
 import numpy as np
 
 from fastgibbs._checks import check_count, derive_seed
-from fastgibbs._learners import Dataset, make_learner
+from fastgibbs._learners import Dataset, fit_learner
 from fastgibbs._models import Model
 from fastgibbs._training.result import FitResult
 from fastgibbs._training.settings import Settings
@@ -42,9 +43,9 @@ class Run:
         self._start(first)
         self._first_rms = self.learner.weight_rms()
 
-    def _start(self, model: Model) -> None:
+    def _start(self, model: Model, stored: Container[str] = ()) -> None:
         settings, data = self.settings, self._data
-        self.learner = make_learner(model, self._threads, settings.momentum)
+        self.learner = fit_learner(model, self._threads, settings.momentum, stored)
         if settings.center:
             self.learner.center(data.mean)
         method, seed = settings.method, derive_seed(settings.seed, "chains")
@@ -108,7 +109,7 @@ class Run:
         self.n_done = check_count(n_done, "updates", 0, self.n_updates)
         if any(arrays["history"][name].shape != (self.n_epochs_done,) for name in self.history):
             raise ValueError(f"its history is not that of {self.n_epochs_done} epochs")
-        self._start(model)
+        self._start(model, arrays["optimizer"])
         self.learner.restore_optimizer(arrays["optimizer"])
         self.settings.method._restore(self._phases, arrays["chains"], n_done)
         self.history = {name: array("d", arrays["history"][name]) for name in self.history}

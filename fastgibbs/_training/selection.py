@@ -8,6 +8,7 @@ from fastgibbs import exact
 from fastgibbs._checks import derive_seed
 from fastgibbs._evaluation.completion import log_marginals
 from fastgibbs._evaluation.importance import average
+from fastgibbs._evaluation.layers import variational_bound
 from fastgibbs._evaluation.planning import make_plan
 from fastgibbs._learners import Dataset
 from fastgibbs._models import Model, from_bits, unpack
@@ -39,6 +40,9 @@ class HeldOut:
         """Return the mean log-likelihood: exact if that is cheap, and otherwise by a short AIS."""
         if is_summed(model):
             return exact.log_likelihood(model, from_bits(model, self._bits)).value
+        if bound := variational_bound(model, self._bits, self._seed, self._threads):
+            rows = HeldOut(Dataset(bound.rows, "validation", 0, None), self._seed, self._threads)
+            return rows.score(bound.rbm) + float(bound.gains.mean())
         return self.anneal(model, _AIS_RUNS, _PILOT_STEPS if is_pilot else _AIS_STEPS).score
 
     def anneal(self, model: Model, n_runs: int, n_steps: int) -> Annealed:
