@@ -87,12 +87,14 @@ def bars(n_images: int, side: int) -> Tensor:
 
 def main() -> None:
     data, held_out = bars(6000, SIDE).split(5000)
+    noise = (torch.rand_like(held_out) < data.mean()).float()
     for name, make_chains in ("fastgibbs", FastChains), ("PyTorch", TorchChains):
         train(data[:BATCH_SIZE], 128, make_chains, n_epochs=1, k=1)  # loads or compiles the code
         began = time.perf_counter()
-        model = train(data, 128, make_chains, n_epochs=10, k=10)
-        seconds, score = time.perf_counter() - began, fg.log_likelihood(model, held_out, seed=0)
-        print(f"chains in {name}: {seconds:.2f} s, held-out log-likelihood {score.value:.1f}")
+        model = train(data, 128, make_chains, n_epochs=5, k=10)
+        seconds = time.perf_counter() - began
+        gap = (model.free_energy(noise) - model.free_energy(held_out)).mean()
+        print(f"chains in {name}: {seconds:.2f} s; new images beat noise by {gap:.0f} nats")
 
 
 if __name__ == "__main__":

@@ -209,3 +209,12 @@ def test_rows_of_biases_from_a_file_are_checked():
 def test_only_block_gibbs_on_an_rbm_takes_rows_of_biases(model, sampler, name):
     with pytest.raises(ValueError, match="only an RBM under BlockGibbs"):
         fg.Chains(model, 2, sampler=sampler).set_parameters(**{name: np.ones((2, 4))})
+
+
+def test_threads_change_no_bit_of_a_swap():
+    weights = random_rbm(700, 500, 0.1).weights.astype(np.float32)
+    runs = [fg.Chains(fg.RBM(weights), 20, seed=0, threads=n) for n in (1, 2)]
+    for factor in -1, 3:
+        for chains in runs:
+            chains.set_parameters(weights=factor * weights)
+        assert_same_run(*runs)
