@@ -21,9 +21,8 @@ from fastgibbs._training.result import FitResult
 from fastgibbs._training.settings import QuadraticDecay, Settings, make_settings
 from fastgibbs._training.stack import fit_dbn
 
-_PRETRAINING = 10  # joint epochs for each epoch of an RBM
-_RATE = 0.4  # of an RBM's
-_UPPER = 0.5  # of their pretrained size, for the weights above the first hidden layer
+_RATE = 0.2  # of an RBM's
+_UPPER = 0.25  # of their pretrained size, for the weights above the first hidden layer
 _MEAN_ROWS = 1000
 
 
@@ -48,8 +47,8 @@ def fit_dbm(
     n_hidden : sequence of int
         The sizes of the hidden layers, from the bottom up.
     pretrain_epochs : int, optional
-        The epochs of each RBM, whose other settings are the defaults of `fit`. By default a tenth
-        of `epochs`. With 0, joint training starts from small random weights.
+        The epochs of each RBM, whose other settings are the defaults of `fit`. By default as many
+        as `epochs`. With 0, joint training starts from small random weights.
     store : str or path-like, optional
         A folder that gets a store for each stage: "layer-1", "layer-2" and so on, and "joint".
         The same call again resumes.
@@ -57,7 +56,7 @@ def fit_dbm(
         With None, each stage adopts the seed of its store.
     **fit_options
         Any other keywords of `fit` but `model`, for the joint stage. The default `learning_rate`
-        is 0.4 times an RBM's.
+        is a fifth of an RBM's.
 
     Returns
     -------
@@ -83,7 +82,7 @@ def fit_dbm(
     sizes = _check_sizes(rows.width, n_hidden)
     settings = _check_options(rows, fit_options)
     if pretrain_epochs is None:
-        pretrain_epochs = -(-settings.epochs // _PRETRAINING)
+        pretrain_epochs = settings.epochs
     pretrain_epochs = check_count(pretrain_epochs, "pretrain_epochs", 0)
     if fit_options.get("learning_rate") is None:
         fit_options["learning_rate"] = QuadraticDecay(_RATE * settings.rate(0.0))

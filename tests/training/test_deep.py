@@ -216,7 +216,7 @@ def test_a_large_model_gets_log_z_from_ais():
     ],
 )
 def test_it_learns_two_modes(sizes, options):
-    model = fg.fit_dbm(TWO_MODES, sizes, epochs=150, seed=0, **options).model
+    model = fg.fit_dbm(TWO_MODES, sizes, epochs=300, seed=0, **options).model
     assert layers_of(model).sizes == (6, *sizes)
     assert fg.log_likelihood(model, TWO_MODES).value > -1.6  # chance is -4.16
 
