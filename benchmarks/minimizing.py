@@ -116,7 +116,7 @@ def best_penalty(instance: Instance, penalties: list[float], seconds: float) -> 
     return min(results)
 
 
-def compare(name: str, seconds: float, n_seeds: int, with_peers: bool) -> None:
+def compare(name: str, seconds: float, options: argparse.Namespace) -> None:
     """Print one instance's row."""
     try:
         instance = INSTANCES[name]()
@@ -124,11 +124,13 @@ def compare(name: str, seconds: float, n_seeds: int, with_peers: bool) -> None:
         print_row(name, f"not read: {error}")
         return
     peer, notes = None, []
-    if with_peers and name in search_problems.PENALTIES:
+    if options.peers and name in search_problems.PENALTIES:
         peer = best_penalty(instance, search_problems.PENALTIES[name], seconds)
-    elif with_peers and not instance.constraints:
+    elif options.peers and not instance.constraints:
         peer, notes = best_peer(instance, seconds)
-    minimize = partial(fg.minimize, instance.model, constraints=instance.constraints, threads=1)
+    minimize = partial(
+        fg.minimize, instance.model, constraints=instance.constraints, threads=options.threads
+    )
     minimize(n_sweeps=1)
     began = time.perf_counter()
     best, cpu_seconds = timed(
@@ -136,7 +138,7 @@ def compare(name: str, seconds: float, n_seeds: int, with_peers: bool) -> None:
     )
     wall_seconds = time.perf_counter() - began
     goal, times = instance.best_known if peer is None else peer.energy, []
-    for seed in range(n_seeds if goal is not None and goal < np.inf else 0):
+    for seed in range(options.seeds if goal is not None and goal < np.inf else 0):
         run = minimize(time_limit=seconds, target=goal, seed=seed)
         times.append(run.history[-1][0] if run.reached_target else np.inf)
     known = instance.best_known
@@ -159,7 +161,10 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"any of {', '.join([*GROUPS, *INSTANCES])}")
     parser.add_argument("--seconds", type=float, help="for each contender; by default the group's")
     parser.add_argument("--seeds", type=int, default=5, help="for the time to the peer's energy")
-    parser.add_argument("--no-peers", action="store_true", help="time the best known energy")
+    parser.add_argument(
+        "--no-peers", dest="peers", action="store_false", help="time the best known"
+    )
+    parser.add_argument("--threads", type=int, default=1, help="for minimize")
     options = parser.parse_args()
     if unknown := set(options.names) - {*GROUPS, *INSTANCES}:
         parser.error(f"no such instance: {', '.join(sorted(unknown))}")
@@ -173,7 +178,7 @@ def main() -> None:
     for group, (names, seconds) in GROUPS.items():
         for name in names:
             if not options.names or {group, name} & set(options.names):
-                compare(name, options.seconds or seconds, options.seeds, not options.no_peers)
+                compare(name, options.seconds or seconds, options)
 
 
 if __name__ == "__main__":

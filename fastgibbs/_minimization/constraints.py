@@ -61,12 +61,9 @@ class Constraints(NamedTuple):
 
 def check_constraints(given: Any, n_units: int, low: int) -> tuple[Constraints, list[int]]:
     """Stack a user's constraints on units of value `low` or 1; also return the rows of each."""
-    listed = list(given) if isinstance(given, Iterable) and not isinstance(given, dict) else [given]
-    parts = [
-        _check_one(one, f"constraints[{k}]", n_units)
-        for k, one in enumerate(listed)
-        if given is not None
-    ]
+    if not isinstance(given, Iterable) or isinstance(given, dict):
+        given = () if given is None else [given]
+    parts = [_check_one(one, f"constraints[{k}]", n_units) for k, one in enumerate(given)]
     nothing = sparse.csr_array((0, n_units)), np.empty(0), np.empty(0)
     matrices, lowers, uppers = zip(nothing, *parts, strict=True)
     matrix = sparse.vstack(matrices, format="csr")

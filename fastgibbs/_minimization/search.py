@@ -137,7 +137,8 @@ class _Workers(ExitStack):
     def _wait(self, task: futures.Future[Outcome | None]) -> Outcome | None:
         while (seconds := self._budget.seconds_left()) > 0:
             with suppress(futures.TimeoutError):
-                task.exception(min(seconds, 0.1))
+                task.exception(min(seconds, 0.1))  # unlike `futures.wait`, it notices a cancel
+            if task.done():
                 # Ctrl-C in a terminal also reaches the workers, and fails their tasks.
                 return None if self._budget.interrupt.requested else task.result()
         return None

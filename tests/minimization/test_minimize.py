@@ -101,14 +101,15 @@ def test_an_executor_that_never_starts_does_not_hold_up_the_search():
     assert same(fg.minimize(torus(8), executor=Idle(), **options), fg.minimize(torus(8), **options))
 
 
-def test_an_executor_that_fails_says_so():
+@pytest.mark.parametrize("error", [futures.BrokenExecutor, TimeoutError])
+def test_an_executor_that_fails_says_so(error):
     class Failing(futures.Executor):
         def submit(self, *_):
             task = futures.Future()
-            task.set_exception(futures.BrokenExecutor("a worker died"))
+            task.set_exception(error("a worker died"))
             return task
 
-    with pytest.raises(futures.BrokenExecutor, match="a worker died"):
+    with pytest.raises(error, match="a worker died"):
         fg.minimize(torus(8), executor=Failing())
 
 
