@@ -1,8 +1,9 @@
 """`minimize` beside dwave-samplers' annealing and tabu search and OpenJij, each on one thread.
 
-A peer first gets a twentieth of the time. Unless that trial finds the best known energy, or is
-clearly behind another peer's, it then gets all of the time, in sweeps calibrated by CPU time. Its
-set-up is not counted. Under equalities, tabu search gets all of the time at each of five penalties.
+A peer first gets a twentieth of the time, as one read and as ten. Unless a trial finds the best
+known energy, or the peer is clearly behind another, its better split then gets all of the time, in
+sweeps calibrated by CPU time. Its set-up is not counted. Under equalities, tabu search gets all of
+the time at each of five penalties.
 """
 
 import argparse
@@ -50,8 +51,8 @@ def annealer(sample: Callable[..., Any], n_reads: int, seconds_a_sweep: float) -
 def calibrate(sample: Callable[..., Any]) -> float:
     """Return the CPU seconds of an annealer's sweep, without its set-up."""
     set_up, n_sweeps = min(timed(partial(sample, num_sweeps=2))[1] for _ in range(2)), 500
-    while (seconds := timed(partial(sample, num_sweeps=n_sweeps))[1] - set_up) < max(0.2, set_up):
-        n_sweeps *= 4
+    while (seconds := timed(partial(sample, num_sweeps=n_sweeps))[1] - set_up) < max(0.4, set_up):
+        n_sweeps *= 3
     return seconds / n_sweeps
 
 
@@ -74,7 +75,7 @@ def peers(model: Any) -> dict[str, list[tuple[str, Run]]]:
         ("OpenJij", partial(openjij.SASampler().sample, bqm, sparse=True)),
     ):
         step = calibrate(sample)
-        found[name] = [(f"{name} x{n}", annealer(sample, n, step)) for n in (1, 10)]
+        found[name] = [(f"{name} x{n}", annealer(sample, n, step)) for n in (10, 1)]
     if model.n_units <= MOST_TABU_UNITS:
         found["tabu"] = [("tabu", tabu(model))]
     return found
@@ -88,18 +89,18 @@ def attempt(name: str, run: Run, seconds: float) -> Result:
 def best_peer(instance: Instance, seconds: float) -> tuple[Result, list[str]]:
     """Return the best result of any peer, and a note on each attempt."""
     assert instance.best_known is not None
-    ways = peers(instance.model)
-    trials = {
-        peer: min(attempt(*way, TRIAL_SHARE * seconds) for way in ways[peer]) for peer in ways
-    }
-    results, lead = list(trials.values()), min(trials.values()).energy - instance.best_known
-    notes = [f"{peer} trial {trial.energy:g}" for peer, trial in trials.items()]
-    for peer, trial in trials.items():
+    trials = []
+    for ways in peers(instance.model).values():
+        tried = [(attempt(*way, TRIAL_SHARE * seconds), way) for way in ways]
+        trials.append(min(tried, key=lambda pair: pair[0].energy))
+    results = [trial for trial, _ in trials]
+    lead = min(results).energy - instance.best_known
+    notes = [f"{trial.name} trial {trial.energy:g}" for trial in results]
+    for trial, way in trials:
         is_behind = trial.energy - instance.best_known > 1.5 * lead + 5
-        for way in () if is_behind else ways[peer]:
-            if min(results).energy > instance.best_known:
-                results.append(attempt(*way, seconds))
-                notes.append(f"{way[0]} {results[-1].energy:g}")
+        if not is_behind and min(results).energy > instance.best_known:
+            results.append(attempt(*way, seconds))
+            notes.append(f"{way[0]} {results[-1].energy:g}")
     return min(results), notes
 
 
@@ -139,8 +140,8 @@ def compare(name: str, seconds: float, options: argparse.Namespace) -> None:
     wall_seconds = time.perf_counter() - began
     goal, times = instance.best_known if peer is None else peer.energy, []
     for seed in range(options.seeds if goal is not None and goal < np.inf else 0):
-        run = minimize(time_limit=seconds, target=goal, seed=seed)
-        times.append(run.history[-1][0] if run.reached_target else np.inf)
+        run, spent = timed(partial(minimize, time_limit=seconds, target=goal, seed=seed))
+        times.append(spent if run.reached_target else np.inf)
     known = instance.best_known
     print_row(
         name,
@@ -172,7 +173,7 @@ def main() -> None:
     warnings.simplefilter("ignore", RuntimeWarning)  # the table shows a missed target
     print(machine())
     print_head(
-        "instance", "best known", "best peer", "seconds to it: median, worst", "minimize", "gap",
+        "instance", "best known", "best peer", "CPU s to it: median, worst", "minimize", "gap",
         "wall, CPU", "peers' attempts",
     )  # fmt: skip
     for group, (names, seconds) in GROUPS.items():
