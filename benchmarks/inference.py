@@ -1,4 +1,4 @@
-"""Time belief propagation beside its peers, and variable elimination."""
+"""Time belief propagation beside its peers and elimination, and measure approximate starts."""
 
 import time
 import tracemalloc
@@ -74,8 +74,45 @@ def elimination(options: Any) -> None:
         tracemalloc.stop()
 
 
+def _ais_error(model: fg.Ising, log_z: float, n_steps: int, init: Any) -> tuple[str, str]:
+    began = time.process_time()
+    found = [fg.ais(model, n_steps=n_steps, init=init, seed=s, threads=1).value for s in range(10)]
+    seconds = (time.process_time() - began) / len(found)
+    return f"{np.sqrt(np.mean(np.square(np.subtract(found, log_z)))):.3f}", duration(seconds)
+
+
+def _burn_in(model: fg.Ising, truth: np.ndarray, init: Any) -> int:
+    """Return the sweeps until the mean of all units is within 0.01 of the truth."""
+    chains = fg.Chains(model, 1024, init=init, seed=0)
+    while abs((chains.states > 0).mean() - truth.mean()) > 0.01:
+        chains.advance(1)
+    return chains.sweeps_done
+
+
+def starts(options: Any) -> None:
+    """Compare the ways on narrow models, and measure what an approximate start gains."""
+    rng, shape = np.random.default_rng(0), (12, 12)
+    models = {
+        "glass": (rng.normal(0, 0.5, (2, *shape)), rng.normal(0, 0.3, shape)),
+        "magnet": (0.5, 0.05),
+    }
+    warnings.simplefilter("ignore", fg.MixingWarning)
+    for name, terms in models.items():
+        model = fg.Ising.lattice(shape, *terms, periodic=False)
+        log_z, truth = fg.exact.log_partition(model), fg.exact.marginals(model)
+        ways = {"mean field": fg.mean_field(model), "beliefs": fg.belief_propagation(model)}
+        fg.ais(model, n_steps=10, init=ways["beliefs"], threads=1)  # to compile
+        print_head(name, "worst marginal", "log Z", "burn-in", "AIS error, 100 steps", "its time")
+        worst = abs((1 + fg.sample(model, 1000, seed=0).unit_means) / 2 - truth).max()
+        errors = f"{worst:.3f}", f"{fg.ais(model, seed=0).value - log_z:+.3f}"
+        print_row("sampling", *errors, _burn_in(model, truth, None), *_ais_error(model, log_z, 100, None))
+        for way, q in ways.items():
+            errors = f"{abs(q.marginals - truth).max():.3f}", f"{q.log_z - log_z:+.3f}"
+            print_row(way, *errors, _burn_in(model, truth, q), *_ais_error(model, log_z, 100, q))
+
+
 def main() -> None:
-    parts = {"messages": messages, "elimination": elimination}
+    parts = {"messages": messages, "elimination": elimination, "starts": starts}
     options = report.parse_options(__doc__, parts, rounds=3, seconds=0.5)
     print(report.machine(), report.method(options), sep="\n")
     for name in options.names:

@@ -62,9 +62,10 @@ def check(
     ends: np.ndarray,
     rows: np.ndarray | None,
     seed: int,
+    n_steps: int,
 ) -> Checked:
     """Check runs that followed the plan, given their packed `ends` and some bool rows of data."""
-    whole, n_runs, n_steps = Mass.of(log_weights), len(ends), len(plan.fractions) - 1
+    whole, n_runs = Mass.of(log_weights), len(ends)
     if beta == 0:
         return Checked(whole)
     search = Search(model, beta, min(200, 16 + n_steps // 500), seed, plan.path.threads)

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from fastgibbs._checks import Seed, check_beta, check_threads, derive_seed, resolve_seed
 from fastgibbs._evaluation.checking import MAX_DOUBT, check, quick_steps
 from fastgibbs._evaluation.effort import Effort, check_effort, grow
-from fastgibbs._evaluation.planning import Hints, Plan, make_plan, pilot_steps, read_hints
+from fastgibbs._evaluation.planning import Hints, Plan, hints_from, make_plan, plan_from, pilot_steps, read_hints
 from fastgibbs._evaluation.weights import average as average
-from fastgibbs._models import Model, check_model
+from fastgibbs._inference.mean_field import bound_at
+from fastgibbs._models import RBM, Marginals, Model, check_model
 from fastgibbs._progress import progress_bar
 from fastgibbs._trace import MixingWarning
 
@@ -53,6 +54,7 @@ def ais(
     n_steps: int | None = None,
     beta: float = 1.0,
     data: ArrayLike | None = None,
+    init: Marginals | None = None,
     seed: Seed = None,
     threads: int | None = None,
     progress: bool | None = None,
@@ -74,8 +76,11 @@ def ais(
         The inverse temperature.
     data : array_like or sparse matrix, shape (n_rows, n_visible), optional
         Rows like those the model was trained on. An RBM's runs start at their base rates; without
-        data, at rates found from the model. Other models always start at the uniform distribution.
+        data, at rates found from the model. Other models start at the uniform distribution.
         Some of the rows also start the search for modes.
+    init : result of `mean_field` or `belief_propagation`, optional
+        In place of `data`: the runs start at independent units with its marginals, and the result
+        is checked against the mean-field bound that they give.
     seed : int, SeedSequence or Generator, optional
     threads : int, optional
         A limit on threads. It has no bearing on the result.
@@ -101,10 +106,19 @@ def ais(
     """
     model, beta, threads = check_model(model), check_beta(beta), check_threads(threads)
     effort = check_effort(n_runs, n_steps)
+    if data is not None and init is not None:
+        raise ValueError("data and init each say where the runs start; pass one of them")
     hints = None if data is None else read_hints(model, data)
+    if init is not None:
+        hints = hints_from(model, init)
     seed = resolve_seed(seed)
     with progress_bar(0, "AIS", "step", progress) as bar:
         log_z, doubts, _ = estimate(model, beta, hints, effort, seed, threads, bar)
+    if init is not None:
+        bound = bound_at(model, beta, init.marginals[None])[0]
+        if (gap := bound - log_z.value) > 4 * log_z.stderr + 1e-5:
+            doubts.append(f"log Z came out {gap:.2g} below the mean-field bound; raise n_steps")
+            log_z = replace(log_z, stderr=gap, converged=False)
     warn_of(doubts)
     return log_z
 
@@ -119,14 +133,19 @@ def estimate(
     bar: Any,
 ) -> tuple[LogPartition, list[str], Plan]:
     """Plan, run and check AIS, again if the effort grows. Return any doubts as sentences."""
-    rates, rows = hints or (None, None)
+    rates, rows, start = hints or (None, None, None)
     while True:
         n_runs, steps, _ = effort
-        bar.total += steps + pilot_steps(model, rates, steps) + quick_steps(steps)
-        path, fractions = plan = make_plan(model, beta, rates, steps, seed, threads, bar.update)
+        bar.total += steps + quick_steps(steps)
+        if start is None or isinstance(model, RBM) or beta == 0:
+            bar.total += pilot_steps(model, rates, steps)
+            plan = make_plan(model, beta, rates, steps, seed, threads, bar.update)
+        else:
+            plan = plan_from(model, beta, start, steps, threads, bar.update)
+        path, fractions = plan
         runs = path.begin(n_runs, seed)
         log_weights = path.log_z0 + path.follow(runs, fractions)
-        mass, doubt = check(model, beta, plan, log_weights, runs.packed(), rows, seed)
+        mass, doubt = check(model, beta, plan, log_weights, runs.packed(), rows, seed, steps)
         if (larger := grow(effort, model, mass.variance)) is None:
             break
         effort, seed = larger, derive_seed(seed, "again")

@@ -125,9 +125,9 @@ class ModePath(Path):
     """
 
     def __init__(
-        self, model: Model, beta: float, base: np.ndarray, threads: int | None, n_sweeps: int
+        self, model: Model, beta: float, base: np.ndarray, threads: int | None, n_sweeps: int, count: Callable[[int], object] = int
     ) -> None:
-        super().__init__(threads, int)
+        super().__init__(threads, count)
         self._model, self._beta, self._base, self._n_sweeps = model, beta, base, n_sweeps
         self.log_z0 = float(np.logaddexp(0, base).sum())
 
@@ -149,6 +149,7 @@ class ModePath(Path):
             log_weights += (after - before) * (log_f1 - log_f0)
             runs.set_model(self._at(after))
             runs.advance(self._n_sweeps)
+            self.count(self._n_sweeps)
         return log_weights
 
     def _at(self, t: float) -> Model:

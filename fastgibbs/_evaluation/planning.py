@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastgibbs._checks import derive_seed
-from fastgibbs._evaluation.paths import BasePath, Path, TemperaturePath
-from fastgibbs._models import RBM, Model, data_blocks, low_value, n_visible, unpack
+from fastgibbs._evaluation.paths import BasePath, ModePath, Path, TemperaturePath
+from fastgibbs._models import RBM, Marginals, Model, data_blocks, low_value, n_visible, unpack
 
 _PILOT_RUNS = 64
 _BLOCKS = 32
 _HINTED_ROWS = 32
+_STAGES = 500  # of a path on which each is a new model
+_RAREST = 1e-4  # mean field is too sure of itself, and a start must cover the model
 _BASES = 4  # starts that are tried for an RBM without data
 
 
@@ -31,6 +33,7 @@ class Hints(NamedTuple):
 
     rates: np.ndarray  # the share of rows in which each unit is on; never 0 or 1
     rows: np.ndarray  # a few of them, evenly spaced, as bools
+    start: np.ndarray | None = None  # the log-odds of all units, if the runs are to begin there
 
 
 def read_hints(model: Model, data: ArrayLike) -> Hints:
@@ -42,6 +45,21 @@ def read_hints(model: Model, data: ArrayLike) -> Hints:
         n_rows += len(block)
         rows.append(_spaced(block) > 0.5)
     return Hints((total + 0.5) / (n_rows + 1), _spaced(np.concatenate(rows)))
+
+
+def hints_from(model: Model, init: object) -> Hints:
+    """Check an approximation of the model, and have the runs start at its independent units."""
+    if not isinstance(init, Marginals) or init.marginals.shape != (model.n_units,):
+        raise ValueError("init must be a result of mean_field or belief_propagation on this model, for one row")
+    on = init.marginals.clip(_RAREST, 1 - _RAREST)
+    return Hints(on[: n_visible(model)], on[None, : n_visible(model)] > 0.5, _log_odds(on))
+
+
+def plan_from(model: Model, beta: float, start: np.ndarray, n_steps: int, threads: int | None, count: Callable[[int], object]) -> Plan:
+    """Return the path from independent units with the log-odds `start`, for any model."""
+    n_stages = min(n_steps, _STAGES)
+    path = ModePath(model, beta, start, threads, n_steps // n_stages, count)
+    return Plan(path, path.fractions(np.linspace(0, 1, n_stages + 1)))
 
 
 def _spaced(rows: np.ndarray) -> np.ndarray:

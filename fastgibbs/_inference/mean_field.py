@@ -11,7 +11,7 @@ from fastgibbs._engines.graphs import graph_of
 from fastgibbs._inference.cases import Cases, Iteration, check_cases, entropy
 from fastgibbs._kernels.inference.mean_field import ascend_means
 from fastgibbs._models import Marginals, Model, check_model, low_value
-from fastgibbs._models.arrays import product
+from fastgibbs._models.marginals import mean_energy
 from fastgibbs._progress import progress_bar
 
 
@@ -76,15 +76,14 @@ def mean_field(
         n_starts = 8 if init is None or cases.held.any() else 1
     starts = _starts(cases, check_count(n_starts, "n_starts"), resolve_seed(seed))
     graph, low, n_rows = graph_of(model)[0], low_value(model), len(cases.start)
-    matrix, vector, offset = model._pairwise()
     best, log_z, converged = cases.start.copy(), np.full(n_rows, -np.inf), np.zeros(n_rows, bool)
     with progress_bar(n_starts, "mean field", "start", progress) as bar:
         for start in starts:
             means = low + (1 - low) * np.where(cases.held, cases.start, start)
             sweep = partial(ascend_means, graph, beta, means, cases.held)
-            is_fixed = iteration.run(sweep, n_rows, 20 * model.n_units + 2 * matrix.size)
-            on, half_fields = (means - low) / (1 - low), product(means, matrix) / 2 + vector
-            bound = beta * ((half_fields * means).sum(axis=1) - offset) + entropy(on).sum(axis=1)
+            is_fixed = iteration.run(sweep, n_rows, 20 * model.n_units + 2 * graph.values.size)
+            on = (means - low) / (1 - low)
+            bound = bound_at(model, beta, on)
             # Of two that are level but for rounding, the earlier stays unless it has not converged.
             slack = 1e-12 * (1 + np.abs(bound)) * np.where(is_fixed & ~converged, -1, 1)
             wins = bound > log_z + slack
@@ -92,6 +91,12 @@ def mean_field(
             bar.update()
     iteration.warn(converged, "mean field", "its bound holds, and a higher max_sweeps may raise it")
     return Marginals(**cases.shaped(marginals=best, log_z=log_z, converged=converged))
+
+
+def bound_at(model: Model, beta: float, on: np.ndarray) -> np.ndarray:
+    """Return the lower bound on log Z that each row of independent units gives."""
+    low = low_value(model)
+    return entropy(on).sum(axis=1) - beta * mean_energy(model._pairwise(), low + (1 - low) * on)[0]
 
 
 def _starts(cases: Cases, n_starts: int, seed: int) -> Iterator[np.ndarray | float]:

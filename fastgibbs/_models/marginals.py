@@ -5,6 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from fastgibbs._models.arrays import Matrix, product
+from fastgibbs._models.base import Model
+from fastgibbs._models.states import from_bits
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Marginals:
@@ -24,3 +28,20 @@ class Marginals:
     marginals: np.ndarray = field(repr=False)
     log_z: Any
     converged: Any
+
+    def _draw(self, model: Model, n_chains: int, rng: np.random.Generator) -> np.ndarray:
+        """Return a state of independent units for each chain, in the model's own values."""
+        if self.marginals.shape not in ((model.n_units,), (1, model.n_units), (n_chains, model.n_units)):
+            raise ValueError(
+                f"init must have marginals of the model's {model.n_units} units, in one row or one "
+                f"for each of the {n_chains} chains; got shape {self.marginals.shape}"
+            )
+        rows = np.broadcast_to(self.marginals, (n_chains, model.n_units))
+        return from_bits(model, np.array([rng.random(model.n_units) < row for row in rows]))
+
+
+def mean_energy(form: tuple[Matrix, np.ndarray, float], means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the energy and the fields of rows of independent units, given a pairwise form."""
+    matrix, bias, offset = form
+    fields = product(means, matrix) + bias
+    return offset - (means * (fields + bias)).sum(axis=1) / 2, fields

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from fastgibbs._chains import Snapshot, start
 from fastgibbs._checks import Seed, check_count, check_threads, resolve_seed
-from fastgibbs._models import Model, parameters, to_bits
+from fastgibbs._models import Marginals, Model, parameters, to_bits
 from fastgibbs._samplers import Sampler
 from fastgibbs._sampling.loop import run
 from fastgibbs._sampling.measure import Measure, check_observables
@@ -63,7 +63,8 @@ def sample(
         The inverse temperature.
     init : array_like, shape (unit,) or (chain, unit), optional
         Where the chains start, in the model's own values; by default, uniformly at random.
-        For an RBM the visible part is enough.
+        For an RBM the visible part is enough. From a result of `mean_field` or
+        `belief_propagation`, each chain draws a start of its own.
     clamp : array_like of bool, shape (unit,) or (chain, unit), optional
         The units to hold at their `init` values.
     observables : dict, optional
@@ -169,7 +170,9 @@ class Subject:
 
     def settings(self, given: Snapshot, init: Any) -> dict[str, Any]:
         """Return its part of what must be the same when a store is resumed."""
-        if init is not None:
+        if isinstance(init, Marginals):
+            init = init.marginals
+        elif init is not None:
             init = to_bits(given.model, init, "init", np.shape(init)[-1])
             init = np.broadcast_to(init, (given.n_chains, init.shape[-1]))
         model = describe_model(given.model)

@@ -17,6 +17,7 @@ from fastgibbs._chains import packed_energy, resume, start
 from fastgibbs._checks import derive_seed
 from fastgibbs._models import Model, low_value, pack
 from fastgibbs._models.arrays import product
+from fastgibbs._models.marginals import mean_energy
 from fastgibbs._models.scales import field_moments
 
 MAX_MODES = 32
@@ -203,11 +204,8 @@ class Search:
 
     def _bound(self, log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the bound of each row of independent units, and the log-odds that they exert."""
-        (matrix, bias, offset), low = self._form, low_value(self.model)
-        on, entropy = independent_units(log_odds)
-        means = low + (1 - low) * on
-        fields = product(means, matrix) + bias
-        energy = offset - (means * (fields + bias)).sum(axis=1) / 2
+        (on, entropy), low = independent_units(log_odds), low_value(self.model)
+        energy, fields = mean_energy(self._form, low + (1 - low) * on)
         return entropy - self.beta * energy, self.beta * (1 - low) * fields
 
 
