@@ -105,7 +105,9 @@ def starts(options: Any) -> None:
         print_head(name, "worst marginal", "log Z", "burn-in", "AIS error, 100 steps", "its time")
         worst = abs((1 + fg.sample(model, 1000, seed=0).unit_means) / 2 - truth).max()
         errors = f"{worst:.3f}", f"{fg.ais(model, seed=0).value - log_z:+.3f}"
-        print_row("sampling", *errors, _burn_in(model, truth, None), *_ais_error(model, log_z, 100, None))
+        print_row(
+            "sampling", *errors, _burn_in(model, truth, None), *_ais_error(model, log_z, 100, None)
+        )
         for way, q in ways.items():
             errors = f"{abs(q.marginals - truth).max():.3f}", f"{q.log_z - log_z:+.3f}"
             print_row(way, *errors, _burn_in(model, truth, q), *_ais_error(model, log_z, 100, q))

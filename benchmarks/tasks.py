@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import fastgibbs as fg
-from benchmarks import generators
+from benchmarks import backend, generators
 from benchmarks.calls import scaled
 from benchmarks.workloads import WORKLOADS, Sampling, Training, digit_model, digits
 
@@ -83,6 +83,7 @@ TASKS: dict[str, Callable[[], Task]] = {
     "tempering": lambda: _variant("sparse", 20, n_chains=32, sampler=fg.Tempering(n_replicas=8)),
     "advance-once": lambda: _task(Sampling(partial(generators.random_rbm, 16, 16), 1), 1),
     "assign-model": _assign_model,
+    "swap-parameters": lambda: partial(backend.looped(backend.by_swapping(1)), 20),
     "energy-rbm": lambda: _energy("rbm-sample"),
     "energy-dense": lambda: _energy("dense"),
     "energy-sparse": lambda: _energy("sparse"),

@@ -41,7 +41,8 @@ class Chains:
         The inverse temperature.
     init : array_like, shape (n_units,) or (n_chains, n_units), optional
         Where the chains start, uniformly random by default. For an RBM the visible part is
-        enough: h is then drawn given v.
+        enough: h is then drawn given v. From a result of `mean_field` or `belief_propagation`,
+        each chain draws a start of its own.
     clamp : array_like of bool, shape (n_units,) or (n_chains, n_units), optional
         The units that stay at their `init` values.
     seed : int, SeedSequence or Generator, optional

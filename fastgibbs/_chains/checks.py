@@ -9,7 +9,7 @@ from scipy import sparse
 from fastgibbs._checks import Seed, check_beta, check_count, check_memory, derive_seed, resolve_seed
 from fastgibbs._core import Sampler, Snapshot
 from fastgibbs._engines.rbm_chains import check_size
-from fastgibbs._models import RBM, Model, check_model, pack, to_bits, unpack
+from fastgibbs._models import RBM, Marginals, Model, check_model, pack, to_bits, unpack
 from fastgibbs._models.arrays import as_numbers, check_finite, freeze
 from fastgibbs._samplers import BlockGibbs, resolve_sampler
 
@@ -56,6 +56,8 @@ def start_visible(
         check_memory(n_chains * each, f"{n_chains:,} chains", "run fewer at a time")
     arrays = {} if clamp is None else {"clamp": pack_clamp(model, clamp, n_chains)}
     seed, lacks_hidden = resolve_seed(seed), False
+    if isinstance(init, Marginals):
+        init = init._draw(model, n_chains, np.random.default_rng(derive_seed(seed, "init")))
     if init is not None:
         rows, lacks_hidden = pack_states(model, init, "init", n_chains, arrays.get("clamp"))
         arrays["packed"] = for_each_chain(model, rows, n_chains)

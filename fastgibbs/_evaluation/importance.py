@@ -10,7 +10,15 @@ from numpy.typing import ArrayLike
 from fastgibbs._checks import Seed, check_beta, check_threads, derive_seed, resolve_seed
 from fastgibbs._evaluation.checking import MAX_DOUBT, check, quick_steps
 from fastgibbs._evaluation.effort import Effort, check_effort, grow
-from fastgibbs._evaluation.planning import Hints, Plan, hints_from, make_plan, plan_from, pilot_steps, read_hints
+from fastgibbs._evaluation.planning import (
+    Hints,
+    Plan,
+    hints_from,
+    make_plan,
+    pilot_steps,
+    plan_from,
+    read_hints,
+)
 from fastgibbs._evaluation.weights import average as average
 from fastgibbs._inference.mean_field import bound_at
 from fastgibbs._models import RBM, Marginals, Model, check_model

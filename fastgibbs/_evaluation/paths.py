@@ -125,7 +125,13 @@ class ModePath(Path):
     """
 
     def __init__(
-        self, model: Model, beta: float, base: np.ndarray, threads: int | None, n_sweeps: int, count: Callable[[int], object] = int
+        self,
+        model: Model,
+        beta: float,
+        base: np.ndarray,
+        threads: int | None,
+        n_sweeps: int,
+        count: Callable[[int], object] = int,
     ) -> None:
         super().__init__(threads, count)
         self._model, self._beta, self._base, self._n_sweeps = model, beta, base, n_sweeps

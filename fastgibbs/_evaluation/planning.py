@@ -50,12 +50,21 @@ def read_hints(model: Model, data: ArrayLike) -> Hints:
 def hints_from(model: Model, init: object) -> Hints:
     """Check an approximation of the model, and have the runs start at its independent units."""
     if not isinstance(init, Marginals) or init.marginals.shape != (model.n_units,):
-        raise ValueError("init must be a result of mean_field or belief_propagation on this model, for one row")
+        raise ValueError(
+            "init must be a result of mean_field or belief_propagation on this model, for one row"
+        )
     on = init.marginals.clip(_RAREST, 1 - _RAREST)
     return Hints(on[: n_visible(model)], on[None, : n_visible(model)] > 0.5, _log_odds(on))
 
 
-def plan_from(model: Model, beta: float, start: np.ndarray, n_steps: int, threads: int | None, count: Callable[[int], object]) -> Plan:
+def plan_from(
+    model: Model,
+    beta: float,
+    start: np.ndarray,
+    n_steps: int,
+    threads: int | None,
+    count: Callable[[int], object],
+) -> Plan:
     """Return the path from independent units with the log-odds `start`, for any model."""
     n_stages = min(n_steps, _STAGES)
     path = ModePath(model, beta, start, threads, n_steps // n_stages, count)

@@ -31,7 +31,11 @@ class Marginals:
 
     def _draw(self, model: Model, n_chains: int, rng: np.random.Generator) -> np.ndarray:
         """Return a state of independent units for each chain, in the model's own values."""
-        if self.marginals.shape not in ((model.n_units,), (1, model.n_units), (n_chains, model.n_units)):
+        if self.marginals.shape not in (
+            (model.n_units,),
+            (1, model.n_units),
+            (n_chains, model.n_units),
+        ):
             raise ValueError(
                 f"init must have marginals of the model's {model.n_units} units, in one row or one "
                 f"for each of the {n_chains} chains; got shape {self.marginals.shape}"
@@ -40,7 +44,9 @@ class Marginals:
         return from_bits(model, np.array([rng.random(model.n_units) < row for row in rows]))
 
 
-def mean_energy(form: tuple[Matrix, np.ndarray, float], means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def mean_energy(
+    form: tuple[Matrix, np.ndarray, float], means: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the energy and the fields of rows of independent units, given a pairwise form."""
     matrix, bias, offset = form
     fields = product(means, matrix) + bias

@@ -24,7 +24,9 @@ def test_each_chain_draws_its_own_start(method, kind, tmp_path):
     assert (fg.anneal(model, n_sweeps=2, init=q, clamp=clamp).states[:, 0] == 1).all()
     fg.sample(model, 1, burn_in=0, init=q, store=tmp_path, seed=0)
     resumed = fg.sample(model, 3, burn_in=0, init=q, store=tmp_path)
-    np.testing.assert_array_equal(resumed.packed, fg.sample(model, 3, burn_in=0, init=q, seed=0).packed)
+    np.testing.assert_array_equal(
+        resumed.packed, fg.sample(model, 3, burn_in=0, init=q, seed=0).packed
+    )
     with pytest.raises(ValueError, match="marginals of the model's 3 units"):
         fg.Chains(fg.Ising.lattice(3), 2, init=q)
 

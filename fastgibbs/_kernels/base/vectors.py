@@ -508,30 +508,6 @@ def opaque(_: Any, number: Any) -> Any:
 
 
 @_primitive
-def address_of(_: Any, value: Any) -> Any:
-    """Return a pointer to a copy of any value, in the calling function's frame."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        memory = cgutils.alloca_once(builder, context.get_data_type(value))
-        context.pack_value(builder, value, args[0], memory)
-        return memory
-
-    return types.CPointer(value)(value), generate
-
-
-@_primitive
-def value_at(_: Any, address: Any) -> Any:
-    """Return the value that `address_of` stored."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value = context.unpack_value(builder, address.dtype, args[0])
-        context.nrt.incref(builder, address.dtype, value)
-        return value
-
-    return address.dtype(address), generate
-
-
-@_primitive
 def call_at(_: Any, entry: Any, arguments: Any) -> Any:
     """Call the code at an address, which Numba compiled for just these types and no result."""
 
