@@ -39,29 +39,6 @@ def cuts(seed: int) -> None:
         print_row(label, best_known, f"{found.max():.0f}", at_best, duration(seconds), *scaled)
 
 
-def rival(seed: int) -> None:
-    """dwave-samplers' default annealer, given our time as more reads or as more sweeps."""
-    from dwave.samplers import SimulatedAnnealingSampler
-
-    from fastgibbs.interop.dimod import to_bqm
-
-    print_head("graph", "annealer", "chains x sweeps", "time", "best cut")
-    for name in ("G22", "G81"):
-        model = fg.read_model(data_path(f"maxcut/{name}.txt"))
-        fg.anneal(model, n_sweeps=2, threads=1)
-        ours, budget = timed(partial(fg.anneal, model, seed=seed, threads=1))
-        print_row(name, "fastgibbs", "default", duration(budget), f"{-ours.energy.min():.0f}")
-        sample = partial(SimulatedAnnealingSampler().sample, to_bqm(model), seed=seed)
-        set_up = timed(partial(sample, num_sweeps=1))[1]
-        per_read = (timed(partial(sample, num_reads=3))[1] - set_up) / 3
-        n_reads = max(1, round(budget / per_read))  # its set-up comes on top, for free
-        for reads in sorted({n_reads, min(8, n_reads), 1}, reverse=True):
-            sweeps = 1000 * n_reads // reads
-            theirs, seconds = timed(partial(sample, num_reads=reads, num_sweeps=sweeps))
-            cut = f"{-theirs.first.energy:.0f}"
-            print_row(name, "dwave-samplers", f"{reads} x {sweeps}", duration(seconds), cut)
-
-
 def uai(seed: int) -> None:
     """The default `ais` and tempered marginals, against the competition's exact answers."""
     print_head(
@@ -118,7 +95,7 @@ def coverage(seed: int, n_trials: int = 200) -> None:
 
 def main() -> None:
     """Print the tables that the command line names."""
-    tables = {table.__name__: table for table in (cuts, rival, uai, cd25, coverage)}
+    tables = {table.__name__: table for table in (cuts, uai, cd25, coverage)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(tables)}; by default all")
     parser.add_argument("--seed", type=int, default=0)

@@ -102,7 +102,7 @@ def _choose_columns(header: Row) -> list[int]:
     if len(ends) != 2 or len(weights) > 1:
         raise ValueError(
             f"line {line} names {len(names)} columns; keep only the two nodes and the weight, "
-            "or call those source, target and weight"
+            "or call those source, target and weight (a table of data is not a model)"
         )
     return ends + weights
 

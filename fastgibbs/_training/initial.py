@@ -37,6 +37,7 @@ def break_symmetry(model: Model, seed: int) -> Model:
     elif sparse.issparse(weights):
         upper = sparse.triu(weights, 1, format="csr")
         upper.data = _noise(upper.data.shape, model.n_units, seed)
+        upper.data[upper.data == 0] = 1e-12  # the sum would drop the edge
         weights = upper + upper.T
     else:
         upper = np.triu(_noise(weights.shape, model.n_units, seed), 1)

@@ -142,7 +142,7 @@ def test_verify_tells_its_verdict_by_exit_code(run, facts, monkeypatch):
         ("sample rbm.fg -n many", "--n-draws"),
         ("sample rbm.fg -n 0", "n_draws must be at least 1"),
         ("sample lost.fg", "lost.fg: No such file"),
-        ("sample data.csv", "a model file starts with"),
+        ("sample data.csv", "a table of data is not a model"),
         ("sample rbm.fg -o draws.xlsx", "must end in .csv or .npy"),
         ("sample rbm.fg -o lost/draws.csv", "does not exist"),
         ("sample rbm.fg --picture x.png --shape 3x3", "4 units"),
