@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import fastgibbs as fg
-from benchmarks import backend, generators
+from benchmarks import backend, generators, inference
 from benchmarks.calls import scaled
 from benchmarks.workloads import WORKLOADS, Sampling, Training, digit_model, digits
 
@@ -81,6 +81,8 @@ TASKS: dict[str, Callable[[], Task]] = {
         "sparse", 30, sampler=None, build=partial(generators.heavy_tailed_glass, 4096)
     ),
     "tempering": lambda: _variant("sparse", 20, n_chains=32, sampler=fg.Tempering(n_replicas=8)),
+    "wolff": lambda: _variant("lattice", 1000, n_chains=1, sampler=fg.Wolff()),
+    "swendsen-wang": lambda: _variant("lattice", 1000, n_chains=1, sampler=fg.SwendsenWang()),
     "advance-once": lambda: _task(Sampling(partial(generators.random_rbm, 16, 16), 1), 1),
     "assign-model": _assign_model,
     "swap-parameters": lambda: partial(backend.looped(backend.by_swapping(1)), 20),
@@ -91,6 +93,13 @@ TASKS: dict[str, Callable[[], Task]] = {
     "fit-grey": lambda: _call(fg.fit, 0.9 * digits(5000), 64, epochs=1, progress=False),
     "fit-ising": _fit_couplings,
     "anneal": lambda: _call(fg.anneal, generators.torus_glass(32), n_chains=64, n_sweeps=500),
+    "minimize": lambda: _call(fg.minimize, generators.torus_glass(32), n_sweeps=2000),
+    "pseudolikelihood": lambda: _call(
+        fg.fit_network, generators.random_rows(5000, 50, on=0.5), method="pseudolikelihood"
+    ),
+    "mean-field": lambda: _call(fg.mean_field, inference.grid(64)),
+    "belief-propagation": lambda: partial(fg.belief_propagation, inference.grid(100), threads=1),
+    "elimination": lambda: partial(fg.exact.marginals, inference.grid(14)),
     "ais": lambda: _call(fg.ais, digit_model(), n_runs=64, n_steps=200, data=digits(1000)),
     "exact-rbm": lambda: partial(fg.exact.log_partition, generators.random_rbm(784, 14)),
     "exact-dense": lambda: partial(fg.exact.log_partition, generators.dense_glass(22)),
