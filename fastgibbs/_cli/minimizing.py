@@ -13,7 +13,7 @@ from fastgibbs import _minimization
 from fastgibbs._cli import options as opt
 from fastgibbs._cli import outputs
 from fastgibbs._cli.printing import complain, report
-from fastgibbs._cli.sampling import _is_cut_problem
+from fastgibbs._cli.sampling import is_cut_problem
 from fastgibbs._interrupt import Interrupted
 from fastgibbs._readers.models import FORMATS, read_model
 from fastgibbs._storage.streams import replacing
@@ -53,7 +53,7 @@ def minimize(
         facts = {
             "model": repr(model),
             "energy": best.energy,
-            "cut": 0.0 - best.energy if _is_cut_problem(model) else None,
+            "cut": 0.0 - best.energy if is_cut_problem(model) else None,
             "reached_target": best.reached_target,
             "found_after_seconds": round(best.history[-1][0], 3),
             "n_sweeps": best.n_sweeps,

@@ -97,7 +97,7 @@ def anneal(
     facts = {
         "model": repr(model),
         "energy": energy,
-        "cut": 0.0 - energy if _is_cut_problem(model) else None,
+        "cut": 0.0 - energy if is_cut_problem(model) else None,
         "n_chains": len(result.energy),
         "n_chains_at_best": np.isclose(result.energy, energy, rtol=1e-12, atol=0).sum(),
         "seed": str(result.seed),
@@ -187,7 +187,7 @@ def _write_best(path: Path, annealed: Any) -> None:
     outputs.write_states(path, [row], row.shape)
 
 
-def _is_cut_problem(model: Model) -> bool:
+def is_cut_problem(model: Model) -> bool:
     """Tell whether the energy is minus the weight of a cut, as for a model from an edge list."""
     if not isinstance(model, Ising) or model.field.any():
         return False

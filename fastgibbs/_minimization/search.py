@@ -22,11 +22,11 @@ from fastgibbs._minimization.effort import Abandoned, Effort
 from fastgibbs._minimization.problem import Candidate, Problem, shared_blocks
 from fastgibbs._minimization.runs import Outcome, Plan, Planner, run
 from fastgibbs._minimization.walks import tabu_search, try_all_states
+from fastgibbs._sampling.runners import pool_of
 
 _MOST_TO_ENUMERATE = 20  # units
 _QUENCH_SWEEPS = 2
 _THREAD_NS = 4e6  # shorter runs spend most of their time in Python, where threads take turns
-_UNKNOWN_WORKERS = 32
 
 
 @dataclass
@@ -96,15 +96,12 @@ class _Workers(ExitStack):
         self._queue: deque[tuple[Plan, futures.Future[Outcome | None] | None]] = deque()
         self._first: futures.Future[Outcome | None] | None = None
         self._pool, self._least_ns, n_workers = executor, 0.0, thread_limit(threads)
-        if hasattr(executor, "get_executor"):  # Dask
-            self._pool = executor.get_executor(pure=False)
-            n_workers = sum(executor.nthreads().values())
-        elif executor is not None:
-            n_workers = getattr(executor, "_max_workers", None) or _UNKNOWN_WORKERS
+        if executor is not None:
+            self._pool, n_workers = pool_of(executor)
         elif n_workers > 1:
             self._pool = self.enter_context(futures.ThreadPoolExecutor(n_workers))
             self._least_ns = _THREAD_NS
-        self._room = 1 if self._pool is None else 2 * max(n_workers, 1)
+        self._room = 1 if self._pool is None else 2 * n_workers
         self.callback(self._abandon)
 
     def have_room(self) -> bool:

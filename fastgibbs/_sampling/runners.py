@@ -63,6 +63,14 @@ def _is_dask(executor: Any) -> bool:
     return hasattr(executor, "get_executor") and hasattr(executor, "nthreads")
 
 
+def pool_of(executor: Any) -> tuple[futures.Executor, int]:
+    """Return what takes an executor's tasks, and how many workers to plan for."""
+    if _is_dask(executor):
+        return executor.get_executor(pure=False), max(1, sum(executor.nthreads().values()))
+    # Executors have no public size; the standard ones have this.
+    return executor, getattr(executor, "_max_workers", None) or _UNKNOWN_WORKERS
+
+
 class RoundFailed(Exception):
     """The executor did not finish a round, for the reason in `error`. The chains are as before."""
 
@@ -114,15 +122,10 @@ class SpreadRunner:
 
     def _round(self, n_sweeps: int, n_draws: int) -> list[Any] | None:
         self._check_open([])
-        if _is_dask(self._executor):  # Asked every round, since clusters grow and shrink.
-            pool = self._executor.get_executor(pure=False)
-            n_workers = sum(self._executor.nthreads().values())
-        else:  # Executors have no public size; the standard ones have this.
-            pool = self._executor
-            n_workers = getattr(pool, "_max_workers", None) or _UNKNOWN_WORKERS
+        pool, n_workers = pool_of(self._executor)  # every round, since clusters grow and shrink
         tasks: list[futures.Future[Any]] = []
         try:
-            for piece in self._snapshot.split(max(1, n_workers)):
+            for piece in self._snapshot.split(n_workers):
                 order = (piece, n_sweeps, n_draws, self._energies, self._threads)
                 tasks.append(pool.submit(_run_piece, *order))
             while not self._stop.requested:
