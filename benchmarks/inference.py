@@ -17,7 +17,8 @@ from benchmarks.timing import Entry
 
 # A peer gets the largest grid that it can set up in seconds. That keeps it in cache, in its favour.
 _PEERS = {"pgmax": 200, "inferlo": 100, "pygms": 10}
-_ENOUGH_SWEEPS = 60
+# inferlo never normalizes its messages, so they lose their digits in a longer run.
+_ENOUGH_SWEEPS = {"pgmax": 60, "inferlo": 20, "pygms": 60}
 
 
 def grid(side: int) -> fg.Ising:
@@ -50,7 +51,7 @@ def messages(options: Any) -> None:
         if find_spec(name):
             model = grid(side)
             run = getattr(beliefs, name)(model)
-            gap = abs(run(_ENOUGH_SWEEPS) - fg.belief_propagation(model).marginals).max()
+            gap = abs(run(_ENOUGH_SWEEPS[name]) - fg.belief_propagation(model).marginals).max()
             entries[name] = Entry(run, model.couplings.nnz, has_set_up=True)
             rows[name] = f"{side}x{side}", f"{gap:.1g}"
     times = {name: np.median(t) for name, t in options.stopwatch.race(entries).items()}
