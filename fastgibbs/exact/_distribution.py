@@ -119,7 +119,8 @@ def _elimination(model: Model, beta: float) -> Elimination | None:
         return None
     matrix = matrix_of(model)
     n_edges = np.count_nonzero(matrix.data if sparse.issparse(matrix) else matrix) / 2
-    if n_edges > 4 * MAX_WIDTH * model.n_units:  # no order can be narrow, so look for none
+    is_full_rbm = isinstance(model, RBM) and model.weights.all()  # as wide as its smaller layer
+    if is_full_rbm or n_edges > 4 * MAX_WIDTH * model.n_units:  # no order is worth looking for
         width = min(matrix.shape) if isinstance(model, RBM) else model.n_units - 1
     elif (plan := Elimination(model, beta)).cost < cost:
         return plan
