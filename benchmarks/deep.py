@@ -12,6 +12,7 @@ import numpy as np
 import fastgibbs as fg
 from benchmarks.data import mnist_bits
 from benchmarks.quality import grey_digits, timed
+from benchmarks.report import parse_parts
 from benchmarks.timing import Entry, Stopwatch
 
 SIZES = [500, 1000]
@@ -54,14 +55,11 @@ def quality(args: argparse.Namespace) -> None:
 def main() -> None:
     parts = {"speed": speed, "quality": quality}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="speed and quality by default")
     parser.add_argument("--epochs", type=int, help="of joint training")
     parser.add_argument("--steps", type=int, default=10_000, help="of AIS")
     parser.add_argument("--threads", type=int)
-    args = parser.parse_args()
-    if unknown := set(args.parts) - set(parts):
-        parser.error(f"no such part: {', '.join(unknown)}; choose from {', '.join(parts)}")
-    for part in args.parts or parts:
+    args = parse_parts(parser, parts)
+    for part in args.parts:
         parts[part](args)
 
 

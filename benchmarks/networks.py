@@ -18,6 +18,7 @@ from scipy import sparse
 
 import fastgibbs as fg
 from benchmarks.data import data_path
+from benchmarks.report import parse_parts
 from benchmarks.timing import Entry, Stopwatch
 from fastgibbs._networks import fit, selection
 
@@ -190,14 +191,11 @@ PARTS = {part.__name__: part for part in (select, nltcs, large, posterior, cover
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"all by default: {', '.join(PARTS)}")
     parser.add_argument("--threads", type=int, help="scikit-learn's solver has only one")
     parser.add_argument("--n-sets", type=int, default=100, help="data sets for the coverage")
     parser.add_argument("--cpu-time", action="store_true", help="race by CPU time")
-    args = parser.parse_args()
-    if unknown := set(args.parts) - set(PARTS):
-        parser.error(f"no such part: {', '.join(unknown)}; choose from {', '.join(PARTS)}")
-    for part in args.parts or PARTS:
+    args = parse_parts(parser, PARTS)
+    for part in args.parts:
         PARTS[part](args)
 
 

@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import fastgibbs as fg
 from benchmarks.data import cd25_model, data_path, mnist_bits, mnist_grey
+from benchmarks.report import parse_parts
 from examples.mnist import BEST
 from fastgibbs.interop.sklearn import BernoulliRBM
 
@@ -133,17 +134,14 @@ PARTS: dict[str, Callable[[argparse.Namespace], None]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"all by default: {', '.join(PARTS)}")
     parser.add_argument("--threads", type=int, help="for both fastgibbs and BLAS")
     parser.add_argument("--no-score", action="store_true", help="only time the fits")
     parser.add_argument("--steps", type=int, default=10_000, help="of the shorter AIS")
     parser.add_argument("--save", type=Path, help="a folder for the MNIST models")
     parser.add_argument("--sklearn-dtype", choices=["float32", "float64"], default="float64")
-    args = parser.parse_args()
-    if unknown := set(args.parts) - set(PARTS):
-        parser.error(f"no such part: {', '.join(unknown)}; choose from {', '.join(PARTS)}")
+    args = parse_parts(parser, PARTS)
     with threadpool_limits(args.threads, "blas"):
-        for part in args.parts or PARTS:
+        for part in args.parts:
             PARTS[part](args)
 
 

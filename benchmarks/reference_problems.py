@@ -10,7 +10,7 @@ import numpy as np
 
 import fastgibbs as fg
 from benchmarks.data import cd25_model, data_path, mnist_bits
-from benchmarks.report import duration, machine, print_head, print_row
+from benchmarks.report import duration, machine, parse_parts, print_head, print_row
 
 BEST_CUTS = {"g05_60.0": 536, "G1.txt": 11624, "G11.txt": 564, "G22.txt": 13359, "G81.txt": 14060}
 UAI_SWEEPS = {"DBN_11": 10_000, "Grids_11": 10_000, "Grids_12": 80_000}
@@ -97,13 +97,10 @@ def main() -> None:
     """Print the tables that the command line names."""
     tables = {table.__name__: table for table in (cuts, uai, cd25, coverage)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"any of {', '.join(tables)}; by default all")
     parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    if unknown := set(options.names) - set(tables):
-        parser.error(f"no table is named {unknown.pop()!r}; choose from {', '.join(tables)}")
+    options = parse_parts(parser, tables)
     print(f"{machine()} CPU time on 1 thread, seed {options.seed}.")
-    for name in options.names or tables:
+    for name in options.parts:
         tables[name](options.seed)
 
 

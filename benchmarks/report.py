@@ -53,6 +53,17 @@ def parse_options(
     return options
 
 
+def parse_parts(parser: argparse.ArgumentParser, names: Iterable[str]) -> argparse.Namespace:
+    """Parse a parser's own options, and the `parts` that are named: by default all."""
+    names = list(names)
+    parser.add_argument("parts", nargs="*", help=f"all by default: {', '.join(names)}")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(names):
+        parser.error(f"no such part: {', '.join(unknown)}; choose from {', '.join(names)}")
+    options.parts = options.parts or names
+    return options
+
+
 def machine() -> str:
     """Describe the hardware and the software."""
     features = binding.get_host_cpu_features()

@@ -12,6 +12,7 @@ import numpy as np
 
 import fastgibbs as fg
 from benchmarks.data import data_path, mnist_bits
+from benchmarks.report import parse_parts
 
 UPDATES = 150, 600, 2400
 PENALTIES = [(0.015, 0), (0.04, 0), (0.07, 0), (0.1, 0), (0.14, 0), (0.006, 0.003), (0.02, 0.003)]
@@ -71,13 +72,10 @@ def compare(name: str, n_hidden: int, threads: int | None) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", help=f"all by default: {', '.join(TABLES)}")
     parser.add_argument("--hidden", type=int, default=200)
     parser.add_argument("--threads", type=int)
-    args = parser.parse_args()
-    if unknown := set(args.tables) - set(TABLES):
-        parser.error(f"no such table: {', '.join(unknown)}; choose from {', '.join(TABLES)}")
-    for name in args.tables or TABLES:
+    args = parse_parts(parser, TABLES)
+    for name in args.parts:
         compare(name, args.hidden, args.threads)
 
 
