@@ -15,6 +15,7 @@ from fastgibbs._readers import read_data, read_model, write_fasta
 from fastgibbs._samplers import (
     BlockGibbs,
     Cycle,
+    ModeJump,
     RandomScan,
     SwendsenWang,
     SystematicScan,
@@ -45,6 +46,7 @@ __all__ = [
     "Ising",
     "LongRun",
     "MixingWarning",
+    "ModeJump",
     "Potts",
     "PrecisionWarning",
     "RandomScan",

@@ -98,9 +98,11 @@ def start_batch(members: Members, init: Any, clamp: Any, seed: int) -> Batch:
         sampler = _with_settings(members.sampler, resolved, names)
         members = Members(members.models, members.betas, n, sampler)
     arrays = start(model, len(members) * n, sampler=resolved, seed=seed).arrays
-    if init is None and clamp is None and len(members.kinds) == 1:
+    parts = (part for sampler in members.samplers.values() for part in sampler._parts())
+    is_uniform = init is None and clamp is None and not any(p._chooses_start for p in parts)
+    if is_uniform and len(members.kinds) == 1:
         return Batch.of(members, seed, 0, arrays)
-    if init is None and clamp is None and all(m._coding.is_binary for m in members.models):
+    if is_uniform and all(m._coding.is_binary for m in members.models):
         for kind in members.kinds:
             units = np.arange(members.n_units) < members.models[kind[0]].n_units
             arrays["packed"][members.rows(kind)] &= pack(units)
@@ -110,7 +112,7 @@ def start_batch(members: Members, init: Any, clamp: Any, seed: int) -> Batch:
         own = {"init": inits[k], "clamp": clamps[k], "seed": derive_seed(seed, f"model {k}")}
         try:
             each.append(
-                start(model, n, sampler=members.sampler, beta=members.betas[k], **own).arrays
+                start(model, n, sampler=members.samplers[k], beta=members.betas[k], **own).arrays
             )
         except ValueError as error:
             hint = "; to give each model its own, use the shape (model, 1, unit)"

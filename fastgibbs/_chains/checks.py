@@ -12,7 +12,7 @@ from fastgibbs._engines.rbm_chains import check_size
 from fastgibbs._models import RBM, Marginals, Model, check_model, pack, to_bits, unpack_mask
 from fastgibbs._models.arrays import as_numbers, check_finite, freeze
 from fastgibbs._models.states import check_packed
-from fastgibbs._samplers import BlockGibbs, resolve_sampler
+from fastgibbs._samplers import BlockGibbs, gibbs_sampler, resolve_sampler
 
 MAX_CHAIN_UNITS = 2**34  # chains times units, each padded to 64
 MAX_STEPS = 2**62
@@ -34,6 +34,11 @@ def start(
     if lacks_hidden:
         first.arrays["packed"] = draw_hidden(first)
     return first
+
+
+def start_gibbs(model: Model, n_chains: int, **options: Any) -> Snapshot:
+    """Like `start`, for the library's own chains: they make no jumps, whatever the model keeps."""
+    return start(model, n_chains, sampler=gibbs_sampler(model), **options)
 
 
 def start_visible(
@@ -66,8 +71,7 @@ def start_visible(
     elif clamp is not None and arrays["clamp"].any():
         raise ValueError("clamp holds units at their init values, so pass init too")
     else:
-        rng = np.random.default_rng(derive_seed(seed, "init"))
-        arrays["packed"] = model._coding.random_packed(n_chains, rng)
+        arrays["packed"] = sampler._first_states(model, n_chains, derive_seed(seed, "init"))
     first = Snapshot(model, sampler, beta, seed, 0, arrays, first=0, total=n_chains)
     if lacks_hidden and not sampler._draws_layers:
         arrays["packed"], lacks_hidden = draw_hidden(first), False

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgibbs._core import SLICE_NS, Engine, Snapshot
+from fastgibbs._core import SLICE_NS, Engine, Sampler, Snapshot
 from fastgibbs._models import Model, parameters
 from fastgibbs._models.states import check_packed
 
@@ -129,6 +129,11 @@ class Ensemble:
                 "start new Chains for another size"
             )
         self.set_model(type(old)(**parameters(old) | given), chain_biases)
+
+    def set_sampler(self, sampler: Sampler) -> None:
+        """Go on under another resolved sampler. Neither may keep arrays of its own."""
+        self._start_engine(replace(self.snapshot(), sampler=sampler))
+        self.sampler = sampler
 
     def set_beta(self, beta: float) -> None:
         """Go on at another inverse temperature."""

@@ -61,8 +61,10 @@ class Members:
 
     @cached_property
     def kinds(self) -> list[list[int]]:
-        """The members of each class, size and storage: their states and defaults are alike."""
-        keys = [(type(m), type(matrix_of(m)), m.n_units, m._coding.key) for m in self.models]
+        """The members of each class, size, storage and modes: their states and defaults agree."""
+        keys = [
+            (type(m), type(matrix_of(m)), m.n_units, m._coding.key, m._centres) for m in self.models
+        ]
         return grouped(range(len(self)), keys.__getitem__)
 
     @cached_property

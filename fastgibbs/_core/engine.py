@@ -72,6 +72,10 @@ class Engine(ABC):
     def energies(self) -> np.ndarray:
         """Return each chain's energy, offset included, at least as precisely as its fields."""
 
+    def is_idle(self, first_step: int) -> bool:
+        """Tell whether the sweep that begins at a step would leave every chain as it is."""
+        return False
+
     def set_model(self, model: Model) -> bool:
         """Go on under a model of the same class and size, and tell whether this engine could.
 

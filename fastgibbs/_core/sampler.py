@@ -48,6 +48,9 @@ class Sampler:
     _mixes_models: ClassVar[bool] = False
     """Whether the engines take a `SharedGraph`, whose chains belong to different models."""
 
+    _chooses_start: ClassVar[bool] = False
+    """Whether `_first_states` knows a better start than a uniformly random one."""
+
     def _resolve(self, model: Model, beta: float) -> Sampler:
         """Check the settings against a model, and fill in those that depend on it or on beta."""
         return self
@@ -105,6 +108,13 @@ class Sampler:
     def _kept_rungs(self) -> tuple[float, ...]:
         """The fractions, if a draw holds the states of several replicas, and else nothing."""
         return ()
+
+    def _first_states(self, model: Model, n_chains: int, seed: int) -> np.ndarray:
+        """Return the packed states of chains that were given no start."""
+        for part in self._parts():
+            if part._chooses_start:
+                return part._first_states(model, n_chains, seed)
+        return model._coding.random_packed(n_chains, np.random.default_rng(seed))
 
     def _new_arrays(self, packed: np.ndarray) -> dict[str, np.ndarray]:
         """Return what a snapshot holds beside the states, for new chains."""

@@ -12,7 +12,7 @@ from fastgibbs._kernels.base.rng import RandomKey
 from fastgibbs._kernels.rbm.categorical_sweep import run_categorical_sweeps
 from fastgibbs._kernels.rbm.tables import weight_sums
 from fastgibbs._kernels.rbm.tiles import Tiles, fill_tiles, make_tiles
-from fastgibbs._models import Coding, Model
+from fastgibbs._models import RBM, Coding, Model
 
 _FEWEST_CHAINS = 12  # that repay the making of tables
 
@@ -36,7 +36,7 @@ class CategoricalWeights(RBMWeights):
             self.is_stale = False
         return self._tiles
 
-    def float_error(self) -> float:
+    def float_error(self, with_hidden: bool = True) -> float:
         """Bound the rounding of a log-odds, for a visible unit a gap between two fields."""
         starts = self.coding.starts[: len(self.coding.n_states)]
         largest = np.maximum.reduceat(np.abs(self.tables.weights), starts, axis=1)
@@ -45,10 +45,21 @@ class CategoricalWeights(RBMWeights):
             float((abs(b) + s).max()) for b, s in zip(self.biases, sums, strict=True)
         )
         n_roundings = 68 + max(2 * len(self.tables.weights), len(starts) // 16)
-        return n_roundings * 2.0**-24 * max(2 * visible, hidden)
+        return n_roundings * 2.0**-24 * max(2 * visible, hidden * with_hidden)
 
     def chains(self, n_chains: int, key: RandomKey) -> "CategoricalChains":
         return CategoricalChains(self, n_chains, key)
+
+
+def new_weights(over_bits: RBM, coding: Coding, threads: int | None) -> RBMWeights:
+    """Return a copy of the parameters of an RBM of either kind."""
+    weights = (
+        RBMWeights(over_bits.n_visible, over_bits.n_hidden, threads)
+        if coding.is_binary
+        else CategoricalWeights(coding, threads)
+    )
+    weights.load(over_bits)
+    return weights
 
 
 class CategoricalChains(RBMChains):

@@ -11,7 +11,7 @@ _HANDOVER_NS = 100e3
 
 
 class CycleEngine(Engine):
-    """Each part has random streams of its own. Between sweeps, the last holds the states."""
+    """Each part has random streams of its own, and is handed the states when its turn comes."""
 
     is_compiled = False
 
@@ -21,23 +21,30 @@ class CycleEngine(Engine):
             factory.build(setup._replace(seed=derive_seed(setup.seed, f"part {k}")))
             for k, factory in enumerate(factories)
         ]
+        self._holder = self._parts[-1]
         self.field_error = max(part.field_error for part in self._parts)
+
+    def _hand_to(self, part: Engine) -> Engine:
+        if part is not self._holder:
+            part.load(self._holder.packed())
+            self._holder = part
+        return part
 
     def run(self, first_step: int, n_steps: int) -> None:
         for first in range(first_step, first_step + n_steps, self.model.n_units):
-            for k, part in enumerate(self._parts):
-                part.load(self._parts[k - 1].packed())
-                part.run(first, self.model.n_units)
+            for part in self._parts:
+                if not part.is_idle(first):
+                    self._hand_to(part).run(first, self.model.n_units)
         self.sweep_ns = sum(2 * part.sweep_ns + _HANDOVER_NS for part in self._parts)
 
     def load(self, packed: np.ndarray) -> None:
-        self._parts[-1].load(packed)
+        self._holder.load(packed)
 
     def packed(self) -> np.ndarray:
-        return self._parts[-1].packed()
+        return self._holder.packed()
 
     def energies(self) -> np.ndarray:
-        return self._parts[-1].energies()
+        return self._hand_to(self._parts[-1]).energies()  # always one part, since each rounds its way
 
     def hold(self, mask: np.ndarray | None) -> None:
         for part in self._parts:

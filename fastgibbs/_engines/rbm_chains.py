@@ -11,6 +11,7 @@ from fastgibbs._kernels.learning.rbm_batch import MAX_ROWS
 from fastgibbs._kernels.rbm.ais import anneal_runs
 from fastgibbs._kernels.rbm.block_sums import word_plan_size
 from fastgibbs._kernels.rbm.fresh import DRAWS, SUMS, WHOLE, LayerUpdate, draw_layer, field_error
+from fastgibbs._kernels.rbm.products import times_panels
 from fastgibbs._kernels.rbm.quantize import Quantizer
 from fastgibbs._kernels.rbm.sweep import State, forget_sums, make_state, run_sweeps, sweep_ns
 from fastgibbs._kernels.rbm.tables import LARGEST, Tables, make_layer, to_panels, with_residuals
@@ -79,9 +80,13 @@ class RBMWeights:
             self._coarse = with_residuals(self.tables)
         return self._coarse
 
-    def float_error(self) -> float:
-        """Bound the rounding of a field that is summed in float32."""
-        return field_error(self.tables)
+    def float_error(self, with_hidden: bool = True) -> float:
+        """Bound the rounding of a field that is summed in float32, or of a visible one alone."""
+        return field_error(self.tables, with_hidden)
+
+    def hidden_fields(self, rows: np.ndarray) -> np.ndarray:
+        """Return the float32 fields that (row, visible unit) values give the hidden units."""
+        return times_panels(rows, self.tables.weights, self.n_hidden, self.threads) + self.biases[1]
 
     def chains(self, n_chains: int, key: RandomKey) -> "RBMChains":
         """Return room for chains on these weights."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgibbs._chains import Ensemble, packed_energy, resume, start
+from fastgibbs._chains import Ensemble, packed_energy, resume, start_gibbs
 from fastgibbs._chains.ensemble import warn_if_imprecise
 from fastgibbs._checks import derive_seed
 from fastgibbs._engines.rbm import RBMEngine
@@ -63,7 +63,7 @@ class TemperaturePath(Path):
             self.log_z0 = _independent(model, np.zeros(model._n_bits))[1]
 
     def begin(self, n_runs: int, seed: int) -> Ensemble:
-        return resume(start(self.model, n_runs, beta=self.beta, seed=seed), self.threads)
+        return resume(start_gibbs(self.model, n_runs, beta=self.beta, seed=seed), self.threads)
 
     def fractions(self, positions: np.ndarray) -> np.ndarray:
         return graded_fractions(self.model, self.beta, positions)
@@ -97,7 +97,7 @@ class BasePath(Path):
         self.log_z0 = float(np.logaddexp(0, base).sum() + rbm.n_hidden * np.log(2))
 
     def begin(self, n_runs: int, seed: int) -> Ensemble:
-        runs = resume(start(self._rest, n_runs, beta=0.0, seed=seed), self.threads)
+        runs = resume(start_gibbs(self._rest, n_runs, beta=0.0, seed=seed), self.threads)
         assert isinstance(runs.engine, RBMEngine)
         warn_if_imprecise(runs.engine.field_error, self._beta)  # the weights hold beta already
         runs.engine.chains.weights.tables.visible.base[: len(self._base)] = self._base
@@ -141,7 +141,7 @@ class ModePath(Path):
         self._on, self.log_z0 = _independent(model, base)
 
     def begin(self, n_runs: int, seed: int) -> Ensemble:
-        runs = resume(start(self._model, n_runs, beta=self._beta, seed=seed), self.threads)
+        runs = resume(start_gibbs(self._model, n_runs, beta=self._beta, seed=seed), self.threads)
         rng, coding = np.random.default_rng(derive_seed(seed, "base")), self._model._coding
         runs.set_packed(np.array([pack(coding.draw(self._on, rng)) for _ in range(n_runs)]))
         return runs

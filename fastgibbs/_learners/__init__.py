@@ -25,11 +25,11 @@ def make_learner(model: Model, threads: int | None, momentum: float = 0.0) -> Le
 def fit_learner(
     model: Model, threads: int | None, momentum: float, stored: Container[str] = ()
 ) -> Learner:
-    """Like `make_learner`, but with mean field for a model that has several hidden layers.
+    """Like `make_learner`, but with mean field for a model whose hidden units lie in layers.
 
     `stored` names a checkpoint's optimizer arrays: a fit that began on a general graph stays there.
     """
     layers = layers_of(model) if model._coding.is_binary else None
-    if layers is None or len(layers.sizes) < 3 or "offset" in stored:
+    if layers is None or "offset" in stored:
         return make_learner(model, threads, momentum)
     return LayeredLearner(model, layers, threads, momentum)

@@ -16,12 +16,29 @@ TRACKING = 0.01  # the hidden offsets are a moving average over about 100 update
 class Learner(ABC):
     """An update is calls of `add`, for rows of data and of samples, then one `ascend`."""
 
+    n_weights: int
+    offset = 0.0
+    """What the model's energies have beyond those of `as_rbm`."""
+
     def __init__(self, threads: int | None, momentum: float) -> None:
         self.threads, self._momentum, self._tracking = threads, float(momentum), 0.0
 
     def phases(self, sampler: Sampler | None, first: Model | None, n: int, seed: int) -> Phases:
         """Return the fastest `n` chains. The sampler's defaults follow from the model `first`."""
         return SamplerPhases(self, sampler, first or self.model(), n, seed)
+
+    @property
+    def as_rbm(self) -> Any:
+        """The `RBMLearner` that holds the parameters, or None if the model is no two layers."""
+        return None
+
+    def complete(self, rows: np.ndarray) -> np.ndarray:
+        """Return the means of that RBM's visible units, given (row, unit) values of the data."""
+        return rows
+
+    def keep_to_graph(self) -> bool:
+        """Clear that RBM's weights that stand for no edge, and tell whether there are any."""
+        return False
 
     def _step(self, rate: float, l2: float, l1: float, keeps_velocity: bool) -> Step:
         shrink = rate * l1 / (1 - self._momentum)  # as if it had gone through the velocity

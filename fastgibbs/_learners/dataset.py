@@ -116,6 +116,12 @@ class Dataset:
         part.mean = total / part.count
         return part
 
+    def of_words(self, words: np.ndarray) -> "Dataset":
+        """Return drawn rows as rows of their own, which count once each."""
+        drawn = copy.copy(self)
+        drawn.rows, drawn.weights = words, None
+        return drawn.subset(np.arange(len(words)))
+
     def _widen(self, n_done: int) -> None:
         words, self.rows = self.rows, np.zeros((self.n_rows, -(-self.width // 16) * 16), np.float32)
         self.rows[:n_done, : self.width] = from_words(words[:n_done], self.width)

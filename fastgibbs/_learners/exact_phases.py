@@ -14,7 +14,7 @@ from fastgibbs._enumeration.quadratic import quadratic
 from fastgibbs._enumeration.space import Space, check_space
 from fastgibbs._learners.phases import _CLAMPED_SWEEPS
 from fastgibbs._models import Model, n_visible
-from fastgibbs._samplers import resolve_sampler
+from fastgibbs._samplers import gibbs_sampler
 
 
 class ExactPhases:
@@ -50,7 +50,7 @@ class ExactPhases:
         if self.sums_hidden or self._n_hidden_states == 1:
             return self.counted(p)
         model, by_row = self._model, p.reshape(self._n_hidden_states, -1).T
-        sampler, held = resolve_sampler(model, None), np.arange(self._n_units) < self._n_visible
+        sampler, held = gibbs_sampler(model), np.arange(self._n_units) < self._n_visible
         seen = np.flatnonzero(rows)
         for row, bits in zip(seen, self._space.whole_states(seen), strict=True):
             sweep = sampler._sweep_matrix([Space(model, 1.0, held, bits)], None)

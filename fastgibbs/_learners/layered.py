@@ -29,6 +29,7 @@ class LayeredLearner(Learner):
     def __init__(self, model: Model, layers: Layers, threads: int | None, momentum: float) -> None:
         super().__init__(threads, momentum)
         self._layers, self.n_visible = layers, layers.sizes[0]
+        self.offset, self.n_weights = layers.offset, layers.n_edges
         self.rbm = RBMLearner(layers.to_rbm(model), threads, momentum)
         self._means = LayerMeans(self.rbm, self.n_visible)
         self._hidden = slice(self.n_visible, self.rbm.n_visible)
@@ -48,6 +49,10 @@ class LayeredLearner(Learner):
                     gaps.append((panel, layers.place(even), columns))
         return gaps
 
+    @property
+    def as_rbm(self) -> RBMLearner:
+        return self.rbm
+
     def phases(self, sampler: Sampler | None, first: Model | None, n: int, seed: int) -> Phases:
         rbm = first and self._layers.to_rbm(first)
         return LayeredPhases(self, self.rbm.phases(sampler, rbm, n, seed), seed)
@@ -59,7 +64,10 @@ class LayeredLearner(Learner):
         self._is_centered = True
 
     def complete(self, rows: np.ndarray) -> np.ndarray:
-        """Return the means of the even side, padded to panels, given (row, visible unit) values."""
+        return self.complete_padded(rows)[:, : self.rbm.n_visible]
+
+    def complete_padded(self, rows: np.ndarray) -> np.ndarray:
+        """Like `complete`, with the even side padded to panels."""
         means, at_once = self._means, self._means.max_rows
         completed = np.empty((len(rows), len(self._mean)), np.float32)
         means.refresh()
@@ -79,19 +87,23 @@ class LayeredLearner(Learner):
 
     def ascend(self, rate: float, l2: float = 0.0, l1: float = 0.0) -> None:
         self.rbm.ascend(rate, l2, l1)
-        (weights, even, odd), optimizer = self.rbm.tables, self.rbm._optimizer
+        self.keep_to_graph()
+        self._recenter()
+
+    def keep_to_graph(self) -> bool:
+        (weights, even, odd), (even_offset, odd_offset) = self.rbm.tables, self.rbm.offsets
         for panel, rows, columns in self._gaps:  # undo their step, and its share in the biases'
             step = weights[panel, rows, columns]
-            offsets = optimizer.hidden_offset.reshape(-1, 64)[panel, columns]
+            offsets = odd_offset.reshape(-1, 64)[panel, columns]
             even.bias[rows] += np.einsum("ij,j->i", step, offsets)
             bias = odd.bias.reshape(-1, 64)[panel, columns]
-            bias += np.einsum("ij,i->j", step, optimizer.visible_offset[rows])
+            bias += np.einsum("ij,i->j", step, even_offset[rows])
             step[:] = 0
-        self._recenter()
+        return bool(self._gaps)
 
     def _recenter(self) -> None:
         if self._is_centered:
-            self.rbm._optimizer.visible_offset[:] = self._mean
+            self.rbm.offsets[0][:] = self._mean
 
     def take_gradient(self) -> NoReturn:
         raise TypeError("mean field gives the gradient of a bound, not of the likelihood")
@@ -100,8 +112,7 @@ class LayeredLearner(Learner):
         return self._layers.to_model(*self.rbm.parameters())
 
     def weight_rms(self) -> float:
-        n_weights = self.rbm.n_visible * self.rbm.n_hidden
-        return float(self.rbm.weight_rms() * np.sqrt(n_weights / self._layers.n_edges))
+        return float(self.rbm.weight_rms() * np.sqrt(self.rbm.n_weights / self.n_weights))
 
     def optimizer_arrays(self) -> dict[str, np.ndarray]:
         return self.rbm.optimizer_arrays() | {"even_mean": self._mean[self._hidden].copy()}
@@ -121,7 +132,7 @@ class LayeredPhases(Phases):
 
     def _complete(self, rows: np.ndarray, when: int) -> tuple[np.ndarray, np.ndarray]:
         """Return a draw of the even side for each of some visible words, and its means."""
-        means = self._learner.complete(from_words(rows, self._learner.n_visible))
+        means = self._learner.complete_padded(from_words(rows, self._learner.n_visible))
         words = np.empty((len(rows), means.shape[1] // 64), np.uint64)
         draw_bits(
             means, np.arange(len(rows)), self._key, when, words,
@@ -136,6 +147,10 @@ class LayeredPhases(Phases):
 
     def place(self, rows: np.ndarray) -> None:
         self._inner.place(self._complete(rows, 0)[0])
+
+    @property
+    def hidden_words(self) -> np.ndarray | None:
+        return self._inner.hidden_words
 
     def start_at_data(self) -> None:
         self._inner.start_at_data()

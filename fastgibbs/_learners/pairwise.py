@@ -42,6 +42,7 @@ class PairwiseLearner(Learner):
             pairs = np.minimum(rows, columns) * self._n_units + np.maximum(rows, columns)
             self._edge_of_entry = np.searchsorted(pairs[upper], pairs)
         starts = np.searchsorted(self._i, np.arange(self._n_units + 1))
+        self.n_weights = len(weights)
         self._model: Model | None = model
         self._i, self._j = self._ends = np.stack([self._i, self._j])
         self._of_edges, self._of_units = (

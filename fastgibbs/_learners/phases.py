@@ -14,7 +14,7 @@ from fastgibbs._kernels.base.bits import from_words, to_packed, to_words
 from fastgibbs._kernels.base.rng import make_key
 from fastgibbs._kernels.learning.rbm_step import NO_CHAINS
 from fastgibbs._models import Coding, Model, from_bits, n_visible
-from fastgibbs._samplers import resolve_sampler
+from fastgibbs._samplers import gibbs_sampler, resolve_sampler
 
 _CLAMPED_SWEEPS = 20  # the least for hidden units that are coupled to each other
 
@@ -27,6 +27,11 @@ class Phases(ABC):
 
     def __init__(self, learner: Any, n_chains: int, seed: int) -> None:
         self._learner, self.n_chains, self._seed, self._update = learner, n_chains, seed, 0
+
+    @property
+    def hidden_words(self) -> np.ndarray | None:
+        """The (chain, word) hidden units themselves, if they are all that a chain keeps."""
+        return None
 
     def _random_bits(self, n_rows: int, width: int, purpose: str) -> np.ndarray:
         rng = np.random.default_rng(derive_seed(self._seed, f"{purpose} {self._update}"))
@@ -111,6 +116,10 @@ class BlockPhases(Phases):
         self._chains = learner.weights.chains(n_chains, make_key(seed))
         self._is_halfway = self._persists = self._is_at_data = False
 
+    @property
+    def hidden_words(self) -> np.ndarray:
+        return self._chains.hidden
+
     def add_data(self, batch: np.ndarray, values: Any, update: int, n_sweeps: int) -> None:
         self._batch, self._update, self._sweep = batch, update, update * n_sweeps
         self._learner.add(batch if values is None else values, 1 / len(batch))
@@ -173,7 +182,8 @@ class SamplerPhases(Phases):
         self, learner: Any, sampler: Sampler | None, first: Model, n_chains: int, seed: int
     ) -> None:
         super().__init__(learner, n_chains, seed)
-        self._sampler = resolve_sampler(first, sampler)
+        self._sampler = resolve_sampler(first, sampler or gibbs_sampler(first))
+        self._clamped_sampler = gibbs_sampler(first)
         coding = self._coding = first._coding
         self._n_visible, self._n_units = coding.bits_in(n_visible(first)), first.n_units
         self._width = coding.bits_in(first._widths[-1])  # of the rows that the learner counts
@@ -192,7 +202,8 @@ class SamplerPhases(Phases):
         self._batch, self._update = batch, update
         if self._width > self._n_visible:
             bits = self._with_hidden(batch, "hidden")
-            clamped = self._fresh(bits, "data", clamp=np.arange(self._n_units) < self._n_visible)
+            clamp = np.arange(self._n_units) < self._n_visible
+            clamped = self._fresh(bits, "data", sampler=self._clamped_sampler, clamp=clamp)
             clamped.advance(max(_CLAMPED_SWEEPS, n_sweeps))
             self._batch = to_words(from_words(clamped.packed(), self._width))
         self._learner.add(self._batch if values is None else values, 1 / len(batch))

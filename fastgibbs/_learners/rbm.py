@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._core import Sampler
-from fastgibbs._engines.categorical_rbm import CategoricalWeights
-from fastgibbs._engines.rbm_chains import RBMWeights
+from fastgibbs._engines.categorical_rbm import new_weights
 from fastgibbs._kernels.base.bits import from_words, to_words
 from fastgibbs._kernels.base.rng import make_key
 from fastgibbs._kernels.learning.rbm_batch import MAX_ROWS, lay_out_plans, make_batch
@@ -24,6 +23,7 @@ from fastgibbs._learners.phases import BlockPhases, Phases
 from fastgibbs._models import RBM, CategoricalRBM, Model, RBMGradient
 
 _WORDS = np.dtype(np.uint64)
+_SCORED_ROWS = 256  # at a time
 
 
 class RBMLearner(Learner):
@@ -36,19 +36,23 @@ class RBMLearner(Learner):
         super().__init__(threads, momentum)
         coding, model = model._coding, model._over_bits
         self.coding, self.n_visible, self.n_hidden = coding, model.n_visible, model.n_hidden
-        self.weights = (
-            RBMWeights(self.n_visible, self.n_hidden, threads)
-            if coding.is_binary
-            else CategoricalWeights(coding, threads)
-        )
-        self.weights.load(model)
-        self.tables = self.weights.tables
+        self.weights = new_weights(model, coding, threads)
+        self.tables, self.n_weights = self.weights.tables, self.n_visible * self.n_hidden
         self._visible_bias = self.tables.visible.bias
         self._batch = make_batch(self.n_visible)
         self._optimizer = make_optimizer(self.tables)
         self._n_rows, self._chains, self._known = 0, NO_CHAINS, NO_FIELDS  # in the batch
         self._has_real_rows = False  # in any update so far
         self._has_spilled = False  # whether earlier rows of this update are in the velocity
+
+    @property
+    def as_rbm(self) -> "RBMLearner":
+        return self
+
+    @property
+    def offsets(self) -> tuple[np.ndarray, np.ndarray]:
+        """The offsets of centering themselves, visible and hidden, padded like the tables."""
+        return self._optimizer.visible_offset, self._optimizer.hidden_offset
 
     def center(self, visible_mean: np.ndarray) -> None:
         from scipy.special import expit
@@ -71,6 +75,12 @@ class RBMLearner(Learner):
         (chains.hidden if are_hidden else chains.visible)[:] = to_words(bits)
         chains.sweep_cached(0, 1, is_halfway=are_hidden)  # the next call finds the same weights
         return from_words(chains.visible, self.n_visible)
+
+    def log_weights(self, rows: np.ndarray) -> np.ndarray:
+        """Return minus the free energy of each of some (row, bit) bools, from float32 fields."""
+        blocks = np.array_split(rows, -(-len(rows) // _SCORED_ROWS))
+        sums = [np.logaddexp(0, self.weights.hidden_fields(x)).sum(axis=1, dtype=float) for x in blocks]
+        return np.concatenate(sums) + np.einsum("ri,i->r", rows, self.weights.biases[0], dtype=float)
 
     def add(self, rows: np.ndarray, share: float, chains: LayerUpdate = NO_CHAINS) -> None:
         """Add ``share * v s(v)'`` for each row: 1 / count for data, and -1 / count for samples.
@@ -143,7 +153,7 @@ class RBMLearner(Learner):
     def weight_rms(self) -> float:
         weights = self.tables.weights  # its padding is zero
         total = np.einsum("pij,pij->", weights, weights)
-        return float(np.sqrt(total / (self.n_visible * self.n_hidden)))
+        return float(np.sqrt(total / self.n_weights))
 
     def optimizer_arrays(self) -> dict[str, np.ndarray]:
         o = self._optimizer

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastgibbs._chains import start
+from fastgibbs._chains import start_gibbs
 from fastgibbs._checks import Seed, check_count, check_number, check_threads, resolve_seed
 from fastgibbs._interrupt import Interrupted, deferred_interrupt
 from fastgibbs._minimization.categorical import AnyProblem, Choices, StateProblem
@@ -193,7 +193,7 @@ def minimize(
 
 def _first_state(model: Model, init: Any, clamp: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Return a spin for each bit to begin with, and which units are held."""
-    arrays = start(model, 1, init=init, clamp=clamp, seed=seed).arrays
+    arrays = start_gibbs(model, 1, init=init, clamp=clamp, seed=seed).arrays
     held = arrays.get("clamp", np.zeros_like(arrays["packed"]))
     spins = np.where(unpack_bits(model, arrays["packed"])[0], np.int8(1), np.int8(-1))
     return spins, unpack_mask(model, held)[0]

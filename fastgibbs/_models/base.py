@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastgibbs._models.arrays import Matrix
+from fastgibbs._models.centres import Centres
 from fastgibbs._models.coding import Coding
 from fastgibbs._models.data import data_blocks, map_rows
 
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
 class Model(ABC):
     """A distribution ``p(x) = exp(-beta E(x)) / Z`` over discrete units."""
 
-    __slots__ = ()
+    __slots__ = ("_own_centres",)
+    _own_centres: Centres
     _low: ClassVar[int] = 0
     _is_rbm: ClassVar[bool] = False  # whether its matrix joins a visible layer to a hidden one
     _keywords: ClassVar[tuple[str, ...]]
@@ -61,6 +63,11 @@ class Model(ABC):
     def _n_bits(self) -> int:
         """The width of a packed state."""
         return self.n_units
+
+    @property
+    def _centres(self) -> Centres | None:
+        """The centres of the modes, if a fit found that chains need jumps between them."""
+        return getattr(self, "_own_centres", None)
 
     @property
     def _over_bits(self) -> Any:
@@ -110,11 +117,15 @@ class Model(ABC):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Through the constructor, because unpickled arrays would be writable.
-        return _rebuild, (type(self), parameters(self))
+        return rebuild_model, (type(self), parameters(self), self._centres)
 
 
-def _rebuild(kind: type[Model], keywords: dict[str, Any]) -> Model:
-    return kind(**keywords)
+def rebuild_model(kind: type[Model], keywords: dict[str, Any], centres: Centres | None) -> Model:
+    """Return a new model. With the centres of its modes, its default sampler jumps between them."""
+    model = kind(**keywords)
+    if centres is not None:
+        model._own_centres = centres.check_width(model._coding, n_visible(model))
+    return model
 
 
 def check_model(model: object) -> Model:

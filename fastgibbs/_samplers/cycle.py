@@ -12,7 +12,7 @@ from fastgibbs._core import EngineFactory, GibbsPart, Sampler
 from fastgibbs._engines.cycle import CycleEngine
 from fastgibbs._enumeration.space import Space
 from fastgibbs._models import Model
-from fastgibbs._samplers.defaults import resolve_sampler
+from fastgibbs._samplers.user import check_sampler
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -51,7 +51,7 @@ class Cycle(Sampler):
         yield from (self, *self.samplers)
 
     def _resolve(self, model: Model, beta: float) -> Sampler:
-        return Cycle(*(resolve_sampler(model, sampler, beta) for sampler in self.samplers))
+        return Cycle(*(check_sampler(part)._resolve(model, beta) for part in self.samplers))
 
     def _engines(self, model: Model, total: int) -> list[EngineFactory]:
         """Combine the fastest of each part, the second fastest, and so on, until all have run."""

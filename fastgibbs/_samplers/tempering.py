@@ -21,7 +21,7 @@ from fastgibbs._models import Model
 from fastgibbs._models.arrays import Matrix, as_numbers
 from fastgibbs._models.base import check_binary
 from fastgibbs._models.scales import graded_fractions
-from fastgibbs._samplers.defaults import resolve_sampler
+from fastgibbs._samplers.defaults import gibbs_sampler, resolve_sampler
 
 MAX_REPLICAS = 4096
 _PILOT_CHAINS = 16
@@ -44,7 +44,7 @@ class Tempering(Sampler):
         in a seeded pilot run, and other callers get one from the model's energy scales. Both
         start at 0.
     sampler : sampler, optional
-        What sweeps each replica, any but `Tempering`; by default the model's own default.
+        What sweeps each replica, any but `Tempering`; by default the model's Gibbs sampler.
     n_replicas : int, optional
         The number of rungs, if there is no `ladder`. By default twice the square root of the
         number of units, and at most 64.
@@ -114,7 +114,8 @@ class Tempering(Sampler):
         if ladder is None:
             count = self.n_replicas or min(64, math.ceil(2 * math.sqrt(model.n_units)))
             ladder = graded_fractions(model, beta, np.linspace(0, 1, count))
-        return replace(self, ladder=ladder, sampler=resolve_sampler(model, self.sampler))
+        inner = resolve_sampler(model, self.sampler or gibbs_sampler(model), beta)
+        return replace(self, ladder=ladder, sampler=inner)
 
     def _settings(self) -> dict[str, Any]:
         # Stores compare their settings, and those of plain tempering have no such key.

@@ -88,3 +88,18 @@ def _identify(value: Any) -> Any:
     if isinstance(value, Sampler):
         return value._describe()
     return getattr(value, "__name__", type(value).__name__)
+
+
+def check_sampler(sampler: object) -> Sampler:
+    """Return `sampler`, if it is one that can run."""
+    if not isinstance(sampler, Sampler):
+        raise TypeError(
+            "sampler must be an instance such as BlockGibbs() or RandomScan(), or one of a "
+            f"subclass of fastgibbs.extend.Sampler, got {sampler!r}"
+        )
+    if hasattr(sampler, "sweep") and type(sampler)._engines is not UserSampler._engines:
+        raise TypeError(
+            f"{type(sampler).__name__}.sweep would never be called, since the class derives from "
+            "a compiled sampler; subclass fastgibbs.extend.Sampler instead"
+        )
+    return sampler

@@ -10,7 +10,7 @@ from fastgibbs._checks import Seed, check_count, check_threads
 from fastgibbs._interrupt import Interrupted, deferred_interrupt
 from fastgibbs._models import Model, check_model, unpack
 from fastgibbs._progress import progress_bar
-from fastgibbs._samplers import Sampler
+from fastgibbs._samplers import Sampler, gibbs_sampler
 from fastgibbs._sampling.schedule import (
     check_betas,
     count_stages,
@@ -109,6 +109,7 @@ def anneal(
     if n_sweeps is None:
         n_sweeps = default_sweeps(model) if schedule is None else len(schedule)
     n_sweeps = check_count(n_sweeps, "n_sweeps", 1, _MAX_SWEEPS)
+    sampler = gibbs_sampler(model) if sampler is None else sampler
     first = start(model, n_chains, sampler=sampler, init=init, clamp=clamp, beta=0.0, seed=seed)
     chains = resume(first, threads)
     best, lowest = chains.packed(), chains.engine.energies()

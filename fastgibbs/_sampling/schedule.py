@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastgibbs._chains import Ensemble, Snapshot, resume, start
+from fastgibbs._chains import Ensemble, Snapshot, resume, start_gibbs
 from fastgibbs._checks import check_beta
 from fastgibbs._interrupt import Stop
 from fastgibbs._models import Model, low_value, matrix_of, parameters, unpack, unpack_mask
@@ -99,7 +99,7 @@ def _trial_chains(model: Model, first: Snapshot | None, threads: int | None) -> 
         rows = np.arange(n_chains) % first.n_chains
         init = unpack(model, first.arrays["packed"][rows])
         clamp = unpack_mask(model, first.arrays["clamp"][rows])
-    return resume(start(model, n_chains, init=init, clamp=clamp, beta=0.0, seed=0), threads)
+    return resume(start_gibbs(model, n_chains, init=init, clamp=clamp, beta=0.0, seed=0), threads)
 
 
 def _flip_rates(chains: Ensemble, betas: np.ndarray, stop: Stop) -> np.ndarray:

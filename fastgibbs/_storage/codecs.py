@@ -27,6 +27,8 @@ from fastgibbs._models import (
     check_model,
     parameters,
 )
+from fastgibbs._models.base import rebuild_model
+from fastgibbs._models.centres import Centres
 from fastgibbs._samplers import Sampler, resolve_sampler
 from fastgibbs._samplers.stored import rebuild
 
@@ -63,6 +65,9 @@ def model_to_arrays(model: Model | DBN) -> tuple[Meta, Arrays]:
         arrays[matrix] = values[matrix]
     arrays |= {name: values[name] for name in vectors}
     numbers = {name: np.asarray(values[name]).item() for name in scalars}
+    if (centres := model._centres) is not None:
+        arrays |= {"modes.centres": centres.means, "modes.shares": centres.shares}
+        numbers["modes"] = {"n_sweeps": centres.n_sweeps}
     return {"class": kind, "sparse": sparse} | numbers, arrays
 
 
@@ -157,11 +162,13 @@ def _single_model(meta: Meta, arrays: Mapping[str, np.ndarray]) -> Any:
     if meta["class"] not in _LAYOUTS:
         raise ValueError(f"{meta['class']!r} is no kind of model that this version knows")
     kind, matrix, vectors, scalars = _LAYOUTS[meta["class"]]
-    return kind(
-        _sparse_matrix(matrix, arrays) if meta["sparse"] else arrays[matrix],
-        **{name: arrays[name] for name in vectors},
-        **{name: meta[name] for name in scalars},
-    )
+    keywords = {matrix: _sparse_matrix(matrix, arrays) if meta["sparse"] else arrays[matrix]}
+    keywords |= {name: arrays[name] for name in vectors} | {name: meta[name] for name in scalars}
+    centres = None
+    if "modes" in meta:
+        n_sweeps = meta["modes"]["n_sweeps"]
+        centres = Centres.checked(arrays["modes.centres"], arrays["modes.shares"], n_sweeps)
+    return rebuild_model(kind, keywords, centres)
 
 
 def _sparse_matrix(name: str, arrays: Mapping[str, np.ndarray]) -> scipy.sparse.csr_array:

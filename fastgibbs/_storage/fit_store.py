@@ -12,6 +12,9 @@ def stored_model(path: StorePath) -> Any:
     return model_from_arrays(meta.get("model", {}), arrays)
 
 
-def predates_pilots(path: StorePath) -> bool:
-    """Tell whether there is a store here from a release whose fits had no pilots or retries."""
-    return (store_path(path) / "zarr.json").exists() and Store(path).settings.get("search") is None
+def older_settings(path: StorePath | None) -> dict[str, Any] | None:
+    """Return the settings of a fit's store here, if it began before steps could be scaled."""
+    if path is None or not (store_path(path) / "zarr.json").exists():
+        return None
+    store = Store(path)
+    return store.settings if store.kind == "fit" and "scale_steps" not in store.settings else None

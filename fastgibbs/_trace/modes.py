@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._chains import packed_energy, resume, start
+from fastgibbs._chains import packed_energy, resume, start_gibbs
 from fastgibbs._checks import derive_seed
 from fastgibbs._models import Model, low_value, pack, unpack_bits
 from fastgibbs._models.arrays import product
@@ -91,7 +91,7 @@ class Search:
 
     def _draws(self, packed: np.ndarray, held: np.ndarray | None) -> np.ndarray:
         seed = int(self._rng.integers(2**63))
-        chains = resume(start(self.model, len(packed), beta=self.beta, seed=seed), self.threads)
+        chains = resume(start_gibbs(self.model, len(packed), beta=self.beta, seed=seed), self.threads)
         chains.set_packed(packed)
         if held is not None:
             chains.set_clamp(held)

@@ -13,13 +13,14 @@ from fastgibbs._interrupt import Interrupted
 from fastgibbs._learners import Dataset
 from fastgibbs._models import RBM, BoltzmannMachine
 from fastgibbs._models.bipartite import MAX_LAYERS, Layers
+from fastgibbs._storage.fit_store import older_settings
 from fastgibbs._storage.store import StorePath, store_path
 from fastgibbs._training.fit import fit
 from fastgibbs._training.initial import _noise
 from fastgibbs._training.limits import check_weights
 from fastgibbs._training.result import FitResult
 from fastgibbs._training.settings import QuadraticDecay, Settings, make_settings
-from fastgibbs._training.stack import check_binary_stack, fit_dbn
+from fastgibbs._training.stack import check_binary_stack, fit_layers
 
 _RATE = 0.2  # of an RBM's
 _UPPER = 0.25  # of their pretrained size, for the weights above the first hidden layer
@@ -92,30 +93,48 @@ def fit_dbm(
     rows = Dataset(data, "data", 0, None).weighted(fit_options.get("row_weights"))
     sizes = _check_sizes(rows.width, n_hidden)
     settings = _check_options(rows, fit_options)
-    if pretrain_epochs is None:
+    # An older store began with pretraining of a given length.
+    is_older = store is not None and older_settings(store_path(store) / "layer-1") is not None
+    if pretrain_epochs is not None:
+        pretrain_epochs = check_count(pretrain_epochs, "pretrain_epochs", 0)
+    elif is_older or fit_options.get("epochs") is not None:
         pretrain_epochs = settings.epochs
-    pretrain_epochs = check_count(pretrain_epochs, "pretrain_epochs", 0)
+    fit_options |= {"scale_steps": settings.scale_steps, "mode_jumps": settings.mode_jumps}
     if fit_options.get("learning_rate") is None:
         fit_options["learning_rate"] = QuadraticDecay(_RATE * settings.rate(0.0))
     if store is None or seed is not None:
         seed = resolve_seed(seed)
     rbms: Sequence[RBM] = ()
     try:
-        if pretrain_epochs:
+        if pretrain_epochs != 0:
             shared = {
                 name: fit_options.get(name) for name in ("row_weights", "threads", "progress")
             }
-            rbms = fit_dbn(
+            stack = fit_layers(
                 data, sizes[1:], epochs=pretrain_epochs, store=store, seed=seed, **shared
-            ).rbms
+            )
+            rbms = [result.model for result in stack]
+            if pretrain_epochs is None:
+                fit_options |= _chosen_by_pilots(stack[0], fit_options)
         first = _join(rbms, sizes, rows)
     except KeyboardInterrupt as stop:
         model = _join(stop.result.rbms if isinstance(stop, Interrupted) else rbms, sizes, rows)
-        history = dict.fromkeys(("epoch", "updates", "learning_rate", "weight_rms"), np.empty(0))
+        history = dict.fromkeys(("epoch", "updates", "learning_rate", "weight_rms", "train"), np.empty(0))
         raise Interrupted(FitResult(model=model, history=history, settings={})) from None
     del rows
     folder = None if store is None else store_path(store) / "joint"
     return fit(data, model=first, store=folder, seed=seed, **fit_options)
+
+
+def _chosen_by_pilots(first: FitResult, options: dict[str, Any]) -> dict[str, Any]:
+    """Return the first RBM's length and penalties, where the joint stage has no other way to them.
+
+    Pilots of the joint stage could hold out no rows, since pretraining has seen them all.
+    """
+    is_open = all(options.get(name) is None for name in ("weight_decay", "l1_decay", "validation"))
+    names = ["weight_decay", "l1_decay"] if is_open else []
+    names += ["epochs"] if is_open and options.get("batch_size") is None else []
+    return {name: first.settings[name] for name in names}
 
 
 def _check_sizes(n_visible: int, n_hidden: object) -> tuple[int, ...]:

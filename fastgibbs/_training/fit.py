@@ -7,16 +7,16 @@ import numpy as np
 
 from fastgibbs._checks import Seed, check_threads, resolve_seed
 from fastgibbs._models import Model, parameters
-from fastgibbs._storage.fit_store import predates_pilots
+from fastgibbs._storage.fit_store import older_settings
 from fastgibbs._storage.store import CHECKPOINT, StorePath, open_store, stored_seed
 from fastgibbs._training.initial import break_symmetry, new_rbm
 from fastgibbs._training.methods import Method
 from fastgibbs._training.result import FitResult
 from fastgibbs._training.rows import read_rows
 from fastgibbs._training.search import Search
-from fastgibbs._training.selection import HeldOut
+from fastgibbs._training.selection import Rows
 from fastgibbs._training.session import Session
-from fastgibbs._training.settings import make_settings
+from fastgibbs._training.settings import QuadraticDecay, make_settings
 
 
 def fit(
@@ -34,6 +34,8 @@ def fit(
     weight_decay: float | None = None,
     l1_decay: float | None = None,
     center: bool = True,
+    scale_steps: bool | None = None,
+    mode_jumps: bool | None = None,
     validation: Any = None,
     callback: Callable[[FitResult], object] | None = None,
     store: StorePath | None = None,
@@ -181,16 +183,20 @@ def fit(
     settings = make_settings(
         first, rows, method=method, epochs=epochs, batch_size=batch_size,
         learning_rate=learning_rate, momentum=momentum, weight_decay=weight_decay,
-        l1_decay=l1_decay, center=center, seed=seed,
+        l1_decay=l1_decay, center=center, scale_steps=scale_steps, mode_jumps=mode_jumps,
+        seed=seed,
     )  # fmt: skip
-    held_out = None if checked is None else HeldOut(checked, seed, threads)
+    held_out = None if checked is None else Rows(checked, seed)
     free_penalties = weight_decay is None and l1_decay is None
-    is_older = store is not None and predates_pilots(store)  # it goes on as it began
-    is_open = free_penalties and not is_older
+    older = older_settings(store)
+    # An older store keeps the runs that it planned, though today's rules might add pilots.
+    planned = {"retries": True, "has_pilots": True} if older is None else older.get("search") or {}
     search = Search(
-        settings=settings, data=rows, validation=held_out, threads=threads,
+        settings=settings, data=rows, validation=held_out, n_hidden=n_hidden or 0, threads=threads,
         free_penalties=free_penalties, free_length=epochs is None, free_method=method is None,
-        retries=is_open and first._n_bits > rows.width, allows_pilots=is_open and model is None,
+        retries=free_penalties and first._n_bits > rows.width and planned.get("retries", False),
+        allows_pilots=free_penalties and model is None and planned.get("has_pilots", False),
+        may_be_independent=model is None or isinstance(settings.learning_rate, QuadraticDecay),
     )  # fmt: skip
     session = Session(first, search)
     if store is None:
@@ -205,8 +211,12 @@ def fit(
         "model": model and {"class": type(model).__name__, **parameters(model)},
         "validation": held_out and held_out.words,
         "chooses_penalties": search.climbs,
-        "search": None if is_older else search.describe(),
+        "search": search.describe() if planned else None,
     }
+    if older is not None:
+        identity |= dict.fromkeys(("scale_steps", "mode_jumps"))
+        if isinstance(settings.learning_rate, QuadraticDecay):  # the default was another
+            identity["learning_rate"] = older.get("learning_rate")
     with open_store(store, "fit", identity, lambda: {CHECKPOINT: session.record()}) as opened:
         session.restore(opened)
         return session.finish(callback, opened, progress)

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from fastgibbs._checks import check_count, derive_seed
 from fastgibbs._learners import Dataset
-from fastgibbs._models import RBM, BoltzmannMachine, CategoricalRBM, Model, parameters
+from fastgibbs._models import RBM, BoltzmannMachine, CategoricalRBM, Model, low_value, parameters
 from fastgibbs._training.limits import check_weights
 
 _SCALE = 0.5  # over the square root of the number of units
@@ -46,6 +46,15 @@ def break_symmetry(model: Model, seed: int) -> Model:
         weights = upper + upper.T
     keywords["weights"] = weights
     return type(model)(**keywords)
+
+
+def independent_units(model: Model, data: Dataset) -> Model:
+    """Return a model like this one that has no weights, and gives each column its base rates."""
+    keywords, rates = parameters(model), data.base_rates
+    (matrix_name, matrix), (bias_name, bias), *_ = keywords.items()
+    own = np.log(rates / (1 - rates) if data.coding.is_binary else rates) / (1 - low_value(model))
+    own = np.where(np.isneginf(bias), bias, np.pad(own, (0, len(bias) - len(own))))
+    return type(model)(**keywords | {matrix_name: matrix * 0.0, bias_name: own})
 
 
 def _noise(shape: tuple[int, ...], n_units: int, seed: int) -> np.ndarray:

@@ -19,8 +19,9 @@ import numpy as np
 from fastgibbs._checks import derive_seed
 from fastgibbs._learners import Dataset
 from fastgibbs._training.methods import PCD
-from fastgibbs._training.selection import HeldOut
+from fastgibbs._training.selection import Rows
 from fastgibbs._training.settings import Settings
+from fastgibbs._training.sketch import Sketch
 
 _FACTOR = 3.0  # between the penalties of two levels
 _MAX_LEVELS = 3  # that a climb may go from its start
@@ -29,8 +30,8 @@ _SHORT_UPDATES, _SHORT_SHARE = 600, 1 / 8
 _SHORT_SWEEPS = 2
 _HOPELESS = 0.25  # of the best pilot's gain over independent units
 _HELD_SHARE, _MAX_HELD, _FEWEST_ROWS = 0.2, 1000, 20
-# A table is small below either of these: its rows times a column's variance, or rows a column.
-_SMALL_COUNT, _SMALL_RATIO = 500, 4
+# A table is small below any of these: rows times a column's variance, rows a column or a hidden unit.
+_SMALL_COUNT, _SMALL_RATIO, _SMALL_HIDDEN_RATIO = 500, 4, 16
 
 
 class Trial(NamedTuple):
@@ -45,9 +46,10 @@ class Trial(NamedTuple):
 _FIRST_PILOT = Trial(is_short=True, is_pilot=True)
 
 
-def is_small(data: Dataset) -> bool:
+def is_small(data: Dataset, n_hidden: int) -> bool:
     """Tell whether the table is one on which the penalties matter much."""
-    return data.count * _variance(data) < _SMALL_COUNT or data.count < _SMALL_RATIO * data.width
+    fewest = max(_SMALL_RATIO * data.width, _SMALL_HIDDEN_RATIO * n_hidden)
+    return data.count * _variance(data) < _SMALL_COUNT or data.count < fewest
 
 
 def _variance(data: Dataset) -> float:
@@ -64,13 +66,15 @@ class Search:
 
     settings: Settings
     data: Dataset
-    validation: HeldOut | None
+    validation: Rows | None
+    n_hidden: int  # of a new RBM
     threads: int | None
     free_penalties: bool  # these three: whether the user has left it open
     free_length: bool
     free_method: bool
     retries: bool  # whether a run that failed is made again with other penalties
     allows_pilots: bool
+    may_be_independent: bool = True  # whether independent units may replace a worse model
 
     @property
     def climbs(self) -> bool:
@@ -80,17 +84,23 @@ class Search:
     @cached_property
     def has_pilots(self) -> bool:
         has_rows = self.validation is not None or self.data.n_rows >= _FEWEST_ROWS
-        return self.allows_pilots and has_rows and is_small(self.data)
+        return self.allows_pilots and has_rows and is_small(self.data, self.n_hidden)
 
     @cached_property
-    def pilot_rows(self) -> tuple[Dataset, HeldOut]:
+    def pilot_rows(self) -> tuple[Dataset, Rows]:
         """The rows that train pilots and those that score them."""
         data, seed = self.data, self.settings.seed
         if self.validation is not None:
             return data, self.validation
         order = np.random.default_rng(derive_seed(seed, "split")).permutation(data.n_rows)
         n_held = min(round(_HELD_SHARE * data.n_rows), _MAX_HELD)
-        return data.subset(order[n_held:]), HeldOut(data.subset(order[:n_held]), seed, self.threads)
+        return data.subset(order[n_held:]), Rows(data.subset(order[:n_held]), seed)
+
+    @cached_property
+    def sketch(self) -> Sketch:
+        """The sample of the data that all runs share."""
+        n_seen = self.settings.epochs * self.data.epoch_size
+        return Sketch(self.data, n_seen, self.settings.seed, self.threads)
 
     @property
     def independent_score(self) -> float:

@@ -16,15 +16,16 @@ from fastgibbs._models import Model
 from fastgibbs._progress import progress_bar
 from fastgibbs._storage.codecs import model_from_arrays, model_to_arrays, prefixed, under
 from fastgibbs._storage.store import Record, Store, damaged
-from fastgibbs._training.diagnosis import Problem, collapsed, no_better, vanished
+from fastgibbs._training.diagnosis import Standing
+from fastgibbs._training.inspection import Checkpoint, Inspector, Verdict
 from fastgibbs._training.result import FitResult
 from fastgibbs._training.run import Run
 from fastgibbs._training.search import Search, Trial
-from fastgibbs._training.selection import is_scored
+from fastgibbs._training.selection import held_out_effort, is_scored
 
 _SLICE = 0.1  # seconds of updates between two looks at Ctrl-C
 _SLOW = 0.3  # Ctrl-C does not wait for an update that takes more seconds than this
-_CHECKED_ROWS = 2**22  # in all epochs: from here on, annealing the model adds little time
+_RUN_GROUPS = "optimizer", "chains", "history", "scaling", "crossing"
 
 
 class Session:
@@ -46,7 +47,8 @@ class Session:
     def _begin(self, trial: Trial) -> None:
         search, self._trial = self._search, trial
         data = search.pilot_rows[0] if trial.is_pilot else search.data
-        self.run = Run(self._first, data, search.settings_of(trial), self._threads)
+        self.run = Run(self._first, data, search.sketch, search.settings_of(trial), self._threads)
+        self._inspector = Inspector(self.run)
 
     @property
     def _kept_scores(self) -> dict[Trial, float]:
@@ -68,40 +70,47 @@ class Session:
     ) -> FitResult:
         """Train to the end, or until the callback says stop. Warn the caller's caller."""
         try:
-            problem = None
-            while self._finish_run(callback, store, progress):
+            while True:
+                is_finished = self._finish_run(callback, store, progress)
                 trial = self._search.next_trial(self._scores)
-                if trial in self._scores or not (self._trial.is_pilot or self._search.climbs):
-                    problem, retry = self._diagnose(trial)
+                is_only_run = not (self._trial.is_pilot or self._search.climbs)
+                if not is_finished or is_only_run or trial in self._scores:
+                    result = self.result()
+                    verdict = self._judge(result.model, trial if is_finished else self._trial)
+                    retry = self._retry(verdict, trial) if is_finished else None
                     if retry is None or retry in self._scores:
                         break
-                    problem, trial = None, retry
+                    trial = retry
                 with deferred_interrupt() as stop:
                     self._best = self._best and self.result()
                     self._begin(trial)
                 _answer(stop)
             if store is not None:
-                store.write(*self.record())
+                store.write(*self.record(verdict.model))
         except KeyboardInterrupt:
             if store is not None and self.run.is_whole:
                 store.write(*self.record())
             raise Interrupted(self.result()) from None
-        if problem is None:
-            return self.result()
-        warnings.warn(problem.message, problem.category, stacklevel=3)
-        return replace(self.result(), problem=problem.message)
+        if (problem := verdict.problem) is not None:
+            warnings.warn(problem.message, problem.category, stacklevel=3)
+        return replace(result, model=verdict.model, problem=problem and problem.message)
 
-    def _diagnose(self, chosen: Trial) -> tuple[Problem | None, Trial | None]:
-        """Return what is wrong with the result, and a trial that might do better."""
-        search, trial, model = self._search, self._best_trial, self.result().model
-        settings = search.settings_of(trial)
-        if problem := vanished(model, settings):
-            return problem, search.after_vanishing(trial)
-        is_long = search.free_length or settings.epochs * search.data.n_rows >= _CHECKED_ROWS
-        if is_long and (problem := collapsed(model, search.data, settings.seed, self._threads)):
-            return problem, search.after_collapse(trial, chosen)
+    def _judge(self, model: Model, chosen: Trial) -> Verdict:
+        """Check the model that `result` gives."""
+        search, trial = self._search, self._best_trial
         score = self._scores.get(trial if self._validation else chosen._replace(is_pilot=True))
-        return None if score is None else no_better(score, search.independent_score), None
+        held_out = None if score is None else (score, search.independent_score)
+        return self._inspector.judge(
+            model, self._best is None, search.settings_of(trial), held_out, search.may_be_independent
+        )
+
+    def _retry(self, verdict: Verdict, chosen: Trial) -> Trial | None:
+        """Return a trial that might do better."""
+        if verdict.has_vanished:
+            return self._search.after_vanishing(self._best_trial)
+        if verdict.has_collapsed:
+            return self._search.after_collapse(self._best_trial, chosen)
+        return None
 
     def _finish_run(
         self, callback: Callable[..., Any] | None, store: Store | None, progress: bool | None
@@ -134,29 +143,47 @@ class Session:
         return n
 
     def _score_if_due(self, bar: Any) -> None:
-        run, trial, scores = self.run, self._trial, self.run.history["validation"]
-        rows, is_due = self._validation, is_scored(run.n_epochs_done, run.settings.epochs)
+        run, trial, inspector = self.run, self._trial, self._inspector
+        held_out, is_due = self._validation, is_scored(run.n_epochs_done, run.settings.epochs)
         if trial.is_pilot:
-            rows, is_due = self._search.pilot_rows[1], run.n_done == run.n_updates
-        if rows is None or not is_due or not math.isnan(scores[-1]):  # a checkpoint may have it
+            held_out, is_due = self._search.pilot_rows[1], run.n_done == run.n_updates
+        column = run.history["train" if held_out is None else "validation"]
+        if not is_due or not math.isnan(column[-1]):  # a checkpoint may have the score
             return
-        score = rows.score(run.learner.model(), trial.is_pilot)
+        found = inspector.assess(None if held_out is None else held_out_effort(trial.is_pilot))
+        scores = {} if trial.is_pilot else {"train": found.score(inspector.rows)}
+        earlier = inspector.best_so_far(found) if held_out is None else None
+        if held_out is not None:
+            scores["validation"] = found.score(held_out)
         with deferred_interrupt() as stop:
-            scores[-1] = score
-            if not trial.is_pilot and score > max(self._kept_scores.values(), default=-math.inf):
-                self._best = run.result(with_validation=True)
-            self._scores[trial] = max(score, self._scores.get(trial, -math.inf))
+            inspector.earlier = earlier
+            for name, score in scores.items():
+                run.history[name][-1] = score
+            if held_out is not None:
+                self._keep_score(scores["validation"])
         _answer(stop)
-        bar.set_postfix(validation=f"{score:.2f}", refresh=False)
+        bar.set_postfix({name: f"{score:.2f}" for name, score in scores.items()}, refresh=False)
 
-    def record(self) -> Record:
-        """Return a checkpoint. Its unprefixed arrays are the model that `result` gives."""
-        result = self.result()
-        model, arrays = model_to_arrays(result.model)
-        groups = self.run.arrays()
+    def _keep_score(self, score: float) -> None:
+        trial = self._trial
+        if not trial.is_pilot and score > max(self._kept_scores.values(), default=-math.inf):
+            self._best = self.run.result(with_validation=True)
+        self._scores[trial] = max(score, self._scores.get(trial, -math.inf))
+
+    def record(self, final: Model | None = None) -> Record:
+        """Return a checkpoint. Its unprefixed arrays are the `final` model, or else `result`'s."""
+        result, earlier = self.result(), self._inspector.earlier
+        model, arrays = model_to_arrays(final or result.model)
+        groups, models = self.run.arrays(), {}
+        if self._best is not None or final is not None:
+            models["present"] = self.run.learner.model()
         if self._best is not None:
-            groups["present"] = model_to_arrays(self.run.learner.model())[1]
             groups["best_history"] = result.history
+            if final is not None:
+                models["best"] = result.model
+        if earlier is not None:
+            models["earlier"] = earlier.model
+        groups |= {name: model_to_arrays(other)[1] for name, other in models.items()}
         for name, group in groups.items():
             arrays |= prefixed(name, group)
         meta = {
@@ -165,6 +192,7 @@ class Session:
             "level": self._trial.level,
             "flags": _flags(self._trial),
             "scores": [[t.level, score, *_flags(t)] for t, score in self._scores.items()],
+            "earlier": earlier and earlier.standing,
         }
         return meta, arrays
 
@@ -175,22 +203,39 @@ class Session:
             self._restore(meta, arrays)
         except (KeyError, OverflowError, TypeError, ValueError) as error:
             raise damaged(store.path, error) from None
+        settings, is_finished = self.run.settings, self.run.n_done == self.run.n_updates
+        is_changed = "earlier" not in meta and (settings.scale_steps or settings.mode_jumps)
+        if is_changed and (not is_finished or self._trial.is_pilot):
+            warnings.warn(
+                f"resuming {store.path}, which an earlier release began. It goes on from its "
+                "parameters under today's method, with scaled steps and jumps between modes",
+                RuntimeWarning,
+                stacklevel=3,
+            )
 
     def _restore(self, meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-        model = present = model_from_arrays(meta["model"], arrays)
-        if repr(model) != repr(self._first):
-            raise ValueError(f"it holds {model}")
+        plain = {key: value for key, value in dict(meta["model"]).items() if key != "modes"}
+
+        def stored_model(name: str) -> Model:
+            model = model_from_arrays(plain, under(name, arrays) or arrays)
+            if repr(model) != repr(self._first):
+                raise ValueError(f"it holds {model}")
+            return model
+
+        best = stored_model("best")
         self._scores = {_trial(level, flags): float(x) for level, x, *flags in meta["scores"]}
         self._begin(_trial(meta["level"], meta.get("flags", [])))
         if self._kept_scores:
-            present = model_from_arrays(meta["model"], under("present", arrays))
             settings = {**vars(self._search.settings_of(self._best_trial))}
             history, labels = under("best_history", arrays), self._search.data.labels
-            self._best = FitResult(
-                model=model, history=history, settings=settings, categories=labels
-            )
-        groups = {name: under(name, arrays) for name in ("optimizer", "chains", "history")}
-        self.run.restore(present, int(meta["updates"]), groups)
+            history.setdefault("train", np.full(len(history["epoch"]), np.nan))
+            self._best = FitResult(model=best, history=history, settings=settings, categories=labels)
+        if standing := meta.get("earlier"):
+            *bounds, epoch = map(float, standing)
+            earlier = Standing._make([*bounds, int(epoch)])
+            self._inspector.earlier = Checkpoint(stored_model("earlier"), earlier)
+        groups = {name: under(name, arrays) for name in _RUN_GROUPS}
+        self.run.restore(stored_model("present"), int(meta["updates"]), groups)
 
 
 def _flags(trial: Trial) -> list[Any]:

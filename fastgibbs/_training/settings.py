@@ -10,13 +10,14 @@ import numpy as np
 from fastgibbs._checks import check_count, check_number
 from fastgibbs._learners import Dataset
 from fastgibbs._models import Model, low_value
+from fastgibbs._models.bipartite import layers_of
 from fastgibbs._training.limits import MAX_RATE, check_rate
 from fastgibbs._training.methods import PCD, Method, check_method
 
 MAX_UPDATES = 2**40
 
 _BATCH_SIZE = 100
-_RATE = 0.7
+_RATE, _SCALED_RATE = 0.7, 1.2
 _TOTAL_SWEEPS = 50_000  # of each chain: shorter training can afford more in each update
 # The penalties are those of a fixed prior on each weight, so they fade as 1 / rows.
 _GAUSSIAN_PRIOR, _LAPLACE_PRIOR = 4.0, 0.8
@@ -48,6 +49,8 @@ class Settings:
     weight_decay: float
     l1_decay: float
     center: bool
+    scale_steps: bool
+    mode_jumps: bool
     seed: int
 
     def rate(self, done: float) -> float:
@@ -82,6 +85,8 @@ def make_settings(
     weight_decay: object,
     l1_decay: object,
     center: object,
+    scale_steps: object,
+    mode_jumps: object,
     seed: int,
 ) -> Settings:
     """Check the keywords of `fit`, and fill in those that are None."""
@@ -98,12 +103,13 @@ def make_settings(
     momentum = check_number(momentum, "momentum", 0.0)
     if momentum >= 1:
         raise ValueError(f"momentum must be below 1, such as 0.9, got {momentum:g}")
-    if not isinstance(center, bool | np.bool_):
-        raise TypeError(f"center must be True or False, got {center!r}")
+    is_textbook = method is not None and learning_rate is not None
+    scale_steps = _check_flag(not is_textbook if scale_steps is None else scale_steps, "scale_steps")
+    mode_jumps = _check_flag(not is_textbook if mode_jumps is None else mode_jumps, "mode_jumps")
     if learning_rate is None:
         # The noise of a smaller batch grows as one over the square root of its size.
         quiet = math.sqrt(min(1.0, (n_chains or batch_size) / _BATCH_SIZE))
-        learning_rate = QuadraticDecay(_first_rate(model) * quiet * (1 - momentum))
+        learning_rate = QuadraticDecay(_first_rate(model, scale_steps, weight_decay) * quiet * (1 - momentum))
     elif not callable(learning_rate):
         learning_rate = check_number(learning_rate, "learning_rate", 0.0)
     prior = 1 / max(data.count, _FEWEST_VALUES / data.width, _FEWEST_ROWS)
@@ -119,11 +125,19 @@ def make_settings(
         momentum=momentum,
         weight_decay=check_number(weight_decay, "weight_decay", 0.0),
         l1_decay=check_number(l1_decay, "l1_decay", 0.0),
-        center=bool(center),
+        center=_check_flag(center, "center"),
+        scale_steps=scale_steps,
+        mode_jumps=mode_jumps,
         seed=seed,
     )
     settings.rate(0.0)
     return settings
+
+
+def _check_flag(flag: object, name: str) -> bool:
+    if not isinstance(flag, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, got {flag!r}")
+    return bool(flag)
 
 
 def _n_updates(n_rows: int) -> float:
@@ -134,5 +148,9 @@ def _n_sweeps(n_rows: int) -> int:
     return min(max(round(_TOTAL_SWEEPS / _n_updates(n_rows)), 2), 10)
 
 
-def _first_rate(model: Model) -> float:
-    return _RATE / 8 if low_value(model) < 0 else _RATE  # products of spins vary far more
+def _first_rate(model: Model, scale_steps: bool, weight_decay: object) -> float:
+    if low_value(model) < 0:
+        return _RATE / 8  # products of spins vary far more
+    is_mild = weight_decay is None or check_number(weight_decay, "weight_decay") * _SCALED_RATE < 1
+    is_scaled = scale_steps and (model._is_rbm or layers_of(model) is not None)
+    return _SCALED_RATE if is_scaled and is_mild else _RATE

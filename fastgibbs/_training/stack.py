@@ -1,6 +1,6 @@
 """Greedy training of a stack of RBMs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -14,6 +14,7 @@ from fastgibbs._models.categories import has_categories
 from fastgibbs._storage.store import StorePath, store_path
 from fastgibbs._training.fit import fit
 from fastgibbs._training.limits import check_weights
+from fastgibbs._training.result import FitResult
 
 
 def fit_dbn(
@@ -69,23 +70,37 @@ def fit_dbn(
         raise TypeError("fit_dbn makes its own RBMs; to go on from one, call fit with model=")
     check_binary_stack(data, fit_options, "fit_dbn")
     seed = None if seed is None else resolve_seed(seed)  # with None, each store has its own
-    rbms: list[RBM] = []
+    results = fit_layers(data, sizes, validation=validation, store=store, seed=seed, **fit_options)
+    return DBN([result.model for result in results])
+
+
+def fit_layers(
+    data: Any,
+    sizes: Sequence[int],
+    *,
+    validation: Any = None,
+    store: StorePath | None,
+    seed: int | None,
+    **fit_options: Any,
+) -> list[FitResult]:
+    """Return the fit of each RBM of a stack. Ctrl-C gives the stack so far, as a `DBN`."""
+    results: list[FitResult] = []
     for level, size in enumerate(sizes, 1):
         name = f"layer-{level}"
         folder = None if store is None else store_path(store) / name
         try:
-            if rbms:
-                data = _lift(rbms[-1], data)
-                validation = None if validation is None else _lift(rbms[-1], validation)
+            if results:
+                data = _lift(results[-1].model, data)
+                validation = None if validation is None else _lift(results[-1].model, validation)
             result = fit(
                 data, size, validation=validation, store=folder,
                 seed=None if seed is None else derive_seed(seed, name), **fit_options,
             )  # fmt: skip
         except KeyboardInterrupt as stop:
-            rbms += [stop.result.model] if isinstance(stop, Interrupted) else []
-            raise (Interrupted(DBN(rbms)) if rbms else stop) from None
-        rbms.append(result.model)
-    return DBN(rbms)
+            results += [stop.result] if isinstance(stop, Interrupted) else []
+            raise (Interrupted(DBN([r.model for r in results])) if results else stop) from None
+        results.append(result)
+    return results
 
 
 def check_binary_stack(data: Any, fit_options: dict[str, Any], name: str) -> None:

@@ -29,7 +29,7 @@ from fastgibbs._models import (
     n_visible,
     parameters,
 )
-from fastgibbs._samplers import resolve_sampler
+from fastgibbs._samplers import gibbs_sampler, resolve_sampler
 from fastgibbs._verification.matrices import judge_method
 from fastgibbs._verification.report import FALSE_ALARM_RATE, KernelCheck, Report
 
@@ -75,7 +75,7 @@ def judge_updates(
             f"verify of {name} is limited to {_MAX_UNITS} units, or {2**_MAX_UNITS:,} states, "
             f"got {found}; use a smaller model of the same kind"
         )
-    sampler = resolve_sampler(model, getattr(method, "sampler", None))
+    sampler = resolve_sampler(model, getattr(method, "sampler", None) or gibbs_sampler(model))
     if sampler._has_replicas or (matrix := sampler._matrix(space)) is None:
         raise ValueError(
             f"verify of {name} needs a sampler that has an exact matrix and no replicas; "

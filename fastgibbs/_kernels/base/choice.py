@@ -18,18 +18,25 @@ MOST_WEIGHTS = 256 * LANES
 
 
 @inline
-def weigh(fields: Any, n: int, scales: Any, weights: Any) -> tuple[Any, Any]:
-    """Write `exp(scales (field - largest field))` as float32; return the mode and the total.
-
-    Fields are floats, or integers whose differences fit their type; `weights` may be their own
-    memory if they are float32. A field of -inf gets the weight 2^-60, and is never drawn.
-    """
+def likeliest(fields: Any, n: int) -> tuple[Any, Any]:
+    """Return the largest field of each lane, and the first state that has it."""
     top, mode, k = load(fields, 0, LANES), splat(0, np.int32, LANES), 1
     while k < n:
         field = load(fields, LANES * k, LANES)
         is_larger = field > top
         top, mode = select(is_larger, field, top), select(is_larger, k, mode)
         k = opaque(k + 1)
+    return top, mode
+
+
+@inline
+def weigh(fields: Any, n: int, scales: Any, weights: Any) -> tuple[Any, Any]:
+    """Write `exp(scales (field - largest field))` as float32; return the mode and the total.
+
+    Fields are floats, or integers whose differences fit their type; `weights` may be their own
+    memory if they are float32. A field of -inf gets the weight 2^-60, and is never drawn.
+    """
+    top, mode = likeliest(fields, n)
     total, k = splat(0, np.float32, LANES), 0
     while k < n:
         weight = decay(convert(load(fields, LANES * k, LANES) - top, np.float32) * scales)

@@ -43,10 +43,10 @@ class LayerUpdate(NamedTuple):
     sweep: int
 
 
-def field_error(tables: Tables) -> float:
+def field_error(tables: Tables, with_hidden: bool) -> float:
     """Bound a field's rounding: a weight is in 63 sums within its word, then in 2 a word."""
     n_roundings = 66 + 2 * max(len(tables.visible.coarse), len(tables.hidden.coarse))
-    layers = zip(tables[1:], weight_sums(tables), strict=True)
+    layers = list(zip(tables[1:], weight_sums(tables), strict=True))[: 1 + with_hidden]
     largest = max((np.abs(x.bias[: x.n_units]) + sums).max() for x, sums in layers)
     return n_roundings * 2.0**-24 * float(largest)
 
@@ -72,7 +72,7 @@ def draw_panel(half: LayerUpdate, panel: int, width: int, fields: Any) -> None:
 
 
 @helper
-def _turn(rows: Any, turned: Any) -> None:
+def turn_block(rows: Any, turned: Any) -> None:
     """Transpose a block, and ask for the one behind it."""
     k = 0
     while k < 64:
@@ -122,7 +122,7 @@ def draw_layer(
             while w < n_words * (part + 1) // n_parts:
                 block = pointer(weights, (panel, 64 * w, 0))
                 if not half.is_hidden:
-                    _turn(pointer(weights, (w, 64 * panel, 0)), block := turned)
+                    turn_block(pointer(weights, (w, 64 * panel, 0)), block := turned)
                 add_rows(block, width, pointer(plans, w * plan_size), fields)
                 w += 1
             part += n_parts if stage == SUMS else 1

@@ -23,6 +23,7 @@ class Method(ABC):
     """An update's two phases, and what a checkpoint keeps of them. By default, nothing."""
 
     _starts_at_data: ClassVar[bool] = False
+    _persists: ClassVar[bool] = False
 
     @abstractmethod
     def _update(self, phases: Phases, batch: np.ndarray, values: Any, update: int) -> None:
@@ -36,6 +37,11 @@ class Method(ABC):
 
         The arguments are the distributions of its rows, and of those on which `_begin` puts chains.
         """
+
+    @property
+    @abstractmethod
+    def _n_sweeps(self) -> int:
+        """The sweeps of a chain in one update."""
 
     def _n_chains(self, n_rows: int, batch_size: int) -> int:
         """Return the number of chains, for updates of `n_rows` out of at most `batch_size`."""

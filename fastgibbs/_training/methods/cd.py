@@ -35,6 +35,10 @@ class CD(Method):
     def __post_init__(self) -> None:
         self._check_count("k")
 
+    @property
+    def _n_sweeps(self) -> int:
+        return self.k
+
     def _update(self, phases: Phases, batch: np.ndarray, values: Any, update: int) -> None:
         phases.add_data(batch, values, update, self.k)
         phases.start_at_data()

@@ -45,8 +45,12 @@ class LongRun(Method):
     def _n_chains(self, n_rows: int, batch_size: int) -> int:
         return self.n_chains or n_rows
 
+    @property
+    def _n_sweeps(self) -> int:
+        return self.burn_in + self.n_draws
+
     def _update(self, phases: Phases, batch: np.ndarray, values: Any, update: int) -> None:
-        phases.add_data(batch, values, update, self.burn_in + self.n_draws)
+        phases.add_data(batch, values, update, self._n_sweeps)
         phases.start_at_random()
         phases.advance(self.burn_in)
         for _ in range(self.n_draws):
@@ -58,5 +62,5 @@ class LongRun(Method):
     ) -> tuple[np.ndarray, np.ndarray]:
         chains = exact.advance(exact.at_random(), self.burn_in)
         total = sum(chains := exact.advance(chains, 1) for _ in range(self.n_draws))
-        data = exact.at_data(batch, self.burn_in + self.n_draws)
+        data = exact.at_data(batch, self._n_sweeps)
         return data, exact.counted(np.divide(total, self.n_draws))

@@ -46,6 +46,7 @@ class PCD(Method):
     k: int = 1
     n_chains: int | None = None
     sampler: Sampler | None = None
+    _persists = True
 
     def __post_init__(self) -> None:
         self._check_count("k")
@@ -58,6 +59,10 @@ class PCD(Method):
 
     def _n_chains(self, n_rows: int, batch_size: int) -> int:
         return self.n_chains or batch_size
+
+    @property
+    def _n_sweeps(self) -> int:
+        return self.k
 
     def _update(self, phases: Phases, batch: np.ndarray, values: Any, update: int) -> None:
         phases.add_data(batch, values, update, self.k)

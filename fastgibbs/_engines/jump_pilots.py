@@ -1,0 +1,127 @@
+"""Pilot runs that tell whether an RBM needs jumps, how long their paths should be, and where to.
+
+Costs are formulas, never timings, so that a seed repeats the choice.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgibbs._checks import derive_seed
+from fastgibbs._engines.jumps import Jumps, route_of
+from fastgibbs._engines.rbm_chains import RBMChains
+from fastgibbs._engines.row_groups import find_centres, principal_components, sample_size
+from fastgibbs._kernels.base.bits import from_words, to_words
+from fastgibbs._kernels.base.rng import make_key
+from fastgibbs._kernels.rbm.jump import FALLING, RISING
+from fastgibbs._kernels.rbm.products import matmul
+from fastgibbs._models.centres import MAX_CENTRES, Centres
+
+_CHAINS, _DIRECTIONS = 64, 6
+_LONGEST_LAG = 128  # sweeps
+_FORGOTTEN = 0.6  # a correlation; chance alone seldom gives 64 chains over 0.4
+_PATH_LENGTHS = 0, 4, 16, 64
+_FEW_HIDDEN = 16  # units, which a proposal hits often enough without a path
+_SLOWER = 3  # a sweep along a path, beside one on cached sums
+_FLOOR = 3  # by which noise within a mode may make chains seem to forget faster than they do
+_SETTLING_SWEEPS = 16
+_FEWEST_DRAWS = 8  # behind a centre
+
+
+class JumpPlan(NamedTuple):
+    """The best jumps that a pilot found."""
+
+    n_sweeps: int
+    acceptance: float  # an estimate
+    is_faster: bool  # whether they cross sooner than sweeps that take as long
+
+
+def jump_cost(n_sweeps: int) -> int:
+    """Return the time of a jump, in plain sweeps."""
+    return _SLOWER * (1 + 2 * n_sweeps)
+
+
+def plan_jumps(jumps: Jumps, seed: int) -> JumpPlan | None:
+    """Return None if block Gibbs soon forgets which centre it started at."""
+    rng = np.random.default_rng(derive_seed(seed, "pilot"))
+    labels = np.arange(_CHAINS) % len(jumps.centres.shares)
+    chains = _start_at(jumps, labels, rng)
+    forgetting = _rate_of_forgetting(chains, jumps.centres, rng)
+    if forgetting is None:
+        return None
+    chains.draw(True, 2 * _LONGEST_LAG + 1)
+    state, key = jumps.new_state(_CHAINS), make_key(derive_seed(seed, "paths"))
+    best, best_rate, least_gap = JumpPlan(0, 0.0, False), 0.0, 0.0
+    for n_sweeps in _PATH_LENGTHS if jumps.weights.n_hidden > _FEW_HIDDEN else [0]:
+        if _acceptance(least_gap) / jump_cost(n_sweeps) > best_rate:
+            state.hidden[:] = chains.hidden
+            jumps.jump(state, route_of(n_sweeps), key, n_sweeps)
+            gap = np.average(state.log_weights[:, FALLING], weights=jumps.centres.shares[labels])
+            gap -= state.log_weights[:, RISING].mean()
+            if (rate := _acceptance(gap) / jump_cost(n_sweeps)) > best_rate:
+                best, best_rate = JumpPlan(n_sweeps, _acceptance(gap), _FLOOR * rate > forgetting), rate
+            least_gap = gap / 4  # the next path is about four times as long
+    return best
+
+
+def _acceptance(gap: float) -> float:
+    """Estimate the share of jumps that cross, if falling paths weigh `gap` nats more than rising.
+
+    For normal log-weights the acceptance falls like exp(-gap / 4). It stays positive here, so that
+    the least gap wins even where all are hopeless.
+    """
+    return math.exp(-min(max(gap, 4.0), 2000.0) / 4)
+
+
+def _start_at(jumps: Jumps, labels: np.ndarray, rng: np.random.Generator) -> RBMChains:
+    """Return block Gibbs chains that have drawn h from the labelled components, and then v."""
+    log_odds = jumps.hidden_log_odds[labels]
+    chains = jumps.weights.chains(len(labels), make_key(int(rng.integers(2**63))))
+    chains.hidden[:] = to_words(rng.logistic(size=log_odds.shape) < log_odds)
+    chains.sweep(0, 1, is_halfway=True)
+    return chains
+
+
+def _rate_of_forgetting(
+    chains: RBMChains, centres: Centres, rng: np.random.Generator
+) -> float | None:
+    """Follow the chains along the centres' leading components, over lags that double.
+
+    Return the decay, for each sweep, of the slowest correlation; or None once all are low.
+    """
+    directions = principal_components(centres.means.astype(np.float32), _DIRECTIONS, rng).directions
+
+    def positions() -> np.ndarray:
+        found = matmul(from_words(chains.visible, len(directions)), directions).astype(np.float64)
+        found -= found.mean(axis=0)
+        return found / np.sqrt(np.square(found).sum(axis=0) + 1e-9)
+
+    before, lag = positions(), 1
+    while True:
+        chains.sweep(lag, lag, is_halfway=False)
+        after = positions()
+        memory = float((before * after).sum(axis=0).max(initial=0.0))
+        if memory < _FORGOTTEN:
+            return None
+        if lag == _LONGEST_LAG:
+            return -math.log(memory) / lag
+        before, lag = after, 2 * lag
+
+
+def centres_of_draws(jumps: Jumps, plan: JumpPlan, seed: int) -> Centres:
+    """Return the centres of the model's own draws, from chains that start in the same modes.
+
+    They fit the model better than the rows behind `jumps` do, and hold nothing of any one of those.
+    """
+    rng, old = np.random.default_rng(derive_seed(seed, "centres")), jumps.centres
+    width = old.means.shape[1]
+    points = (np.arange(sample_size(width)) + 0.5) / sample_size(width)
+    labels = np.searchsorted(np.cumsum(old.shares)[:-1] / old.shares.sum(), points)
+    chains = _start_at(jumps, labels, rng)
+    chains.sweep(1, _SETTLING_SWEEPS, is_halfway=False)
+    draws = from_words(chains.visible, width).astype(np.float32)
+    at_most = min(MAX_CENTRES, 4 * len(old.shares))
+    found = find_centres(draws, at_most, rng, jumps.weights.threads, _FEWEST_DRAWS)
+    return replace(found, n_sweeps=plan.n_sweeps)

@@ -1,0 +1,102 @@
+"""The coarse shape of some rows: their principal components, and groups of similar rows.
+
+No product goes through BLAS, so the results do not depend on any number of threads.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgibbs._kernels.rbm.products import matmul, times_panels
+from fastgibbs._kernels.rbm.tables import to_panels
+from fastgibbs._models.centres import Centres
+
+_POWER_STEPS, _LLOYD_STEPS = 3, 8
+_NEGLIGIBLE = 1e-5  # of the largest variance: what float32 cannot tell from 0
+_GROUPING_COMPONENTS = 32  # the rest is mostly noise, in which rare clusters would be lost
+_MOST_VALUES, _FEWEST_ROWS, _MOST_ROWS = 2**21, 256, 4096
+_DECIMALS = 4  # of a centre, which keeps its stored description short
+
+
+class Components(NamedTuple):
+    """Principal components, from the largest down. There may be none."""
+
+    directions: np.ndarray  # (column, component) float32, orthonormal
+    variances: np.ndarray
+
+
+def sample_size(width: int) -> int:
+    """Return how many rows of this width are worth looking at."""
+    return min(max(_MOST_VALUES // width, _FEWEST_ROWS), _MOST_ROWS)
+
+
+def principal_components(
+    rows: np.ndarray, at_most: int, rng: np.random.Generator, threads: int | None = 1
+) -> Components:
+    """Find the leading components of (row, column) values, by subspace iteration."""
+    centred, width = rows - rows.mean(axis=0, dtype=np.float32), rows.shape[1]
+    if width <= at_most:
+        directions = np.eye(width, dtype=np.float32)
+    else:
+        directions, panels = rng.standard_normal((width, at_most), np.float32), to_panels(centred)
+        for _ in range(_POWER_STEPS):
+            scores = _orthonormal(matmul(centred, directions, threads))
+            directions = _orthonormal(times_panels(scores.T, panels, width, threads).T)
+    squares, rotation = _axes(matmul(centred, directions, threads))
+    return Components(matmul(directions, rotation), squares / len(rows))
+
+
+def _axes(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the eigenvalues of the columns' inner products that count, and their vectors."""
+    squares, vectors = np.linalg.eigh(matmul(columns.T, columns).astype(np.float64))
+    kept = np.flatnonzero(squares > _NEGLIGIBLE * squares.max(initial=_NEGLIGIBLE))[::-1]
+    return squares[kept], vectors[:, kept]
+
+
+def _orthonormal(columns: np.ndarray) -> np.ndarray:
+    for _ in range(2):  # the second pass removes the rounding of the first
+        squares, vectors = _axes(columns)
+        columns = matmul(columns, vectors / np.sqrt(squares))
+    return columns
+
+
+def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Return the number of the centre that is nearest to each point."""
+    return np.argmax(matmul(points, centres.T) - np.square(centres).sum(axis=1) / 2, axis=1)
+
+
+def group_means(rows: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean and the size of each group that has a row."""
+    members = labels == np.unique(labels)[:, None]
+    sizes = members.sum(axis=1)
+    return matmul(members, rows) / sizes[:, None], sizes
+
+
+def k_means(points: np.ndarray, at_most: int, rng: np.random.Generator, fewest: int = 1) -> Centres:
+    """Group points, from the seeds of k-means++. A group of under `fewest` joins the others."""
+    seeds, squares = [], np.ones(len(points))
+    while len(seeds) < at_most and squares.max() > _NEGLIGIBLE:
+        seeds.append(points[rng.choice(len(points), p=squares / squares.sum())])
+        found = np.square(points - seeds[-1]).sum(axis=1, dtype=np.float64)
+        squares = np.minimum(squares, found) if len(seeds) > 1 else found
+    means = np.array(seeds)
+    for _ in range(_LLOYD_STEPS):
+        means, sizes = group_means(points, nearest(points, means))
+        kept = sizes >= min(fewest, sizes.max())
+        means, sizes = means[kept], sizes[kept]
+    return Centres(means, sizes / sizes.sum())
+
+
+def find_centres(
+    rows: np.ndarray,
+    at_most: int,
+    rng: np.random.Generator,
+    threads: int | None = 1,
+    fewest: int = 1,
+) -> Centres:
+    """Group (row, bit) values by their leading components. Each mean has `fewest` rows or more."""
+    points = matmul(rows, principal_components(rows, _GROUPING_COMPONENTS, rng, threads)[0], threads)
+    labels = nearest(points, k_means(points, at_most, rng, fewest).means)
+    means, sizes = group_means(rows, labels)
+    kept = sizes >= min(fewest, sizes.max())
+    return Centres.checked(means[kept].round(_DECIMALS).clip(0, 1), sizes[kept] / sizes[kept].sum(), 0)

@@ -1,0 +1,267 @@
+"""Metropolis-Hastings jumps between an RBM's modes.
+
+The proposal is a mixture. Component a has the weight pi(a), and independent hidden units q(h | a).
+A path leads from a component, at the fraction t = 0, to the model, at t = 1; f_t(h | a) is the weight
+of h at t, with v summed out. A path is h_0, ..., h_n, with one sweep at t_k from h_(k-1) to h_k. As
+in annealed importance sampling, its weight is
+
+    w = r(a | h_n) f_(t_1)(h_0 | a) / (pi(a) q(h_0 | a)) * prod_(k >= 1) f_(t_(k+1))(h_k) / f_(t_k)(h_k)
+
+where r(a | h) is proportional to ``pi(a) q(h | a)**sharpness``. A chain takes a component from r and
+falls along a path to it, while a new path rises from the mixture. The chain moves to the end of the
+new path with probability ``min(1, w_rising / w_falling)``, and its v is drawn afresh. With no sweeps
+and a sharpness of 1, this is the independence sampler on the marginal of h.
+
+A group of chains shares one random stream, and its sums round together.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastgibbs._kernels.base.jit import helper, inline
+from fastgibbs._kernels.base.logistic import decay
+from fastgibbs._kernels.base.rng import (
+    STREAM_WORDS,
+    RandomKey,
+    draw,
+    load_stream,
+    seed_stream,
+    store_stream,
+)
+from fastgibbs._kernels.base.threads import Pinned
+from fastgibbs._kernels.base.vectors import (
+    convert,
+    fma,
+    lane_max,
+    lane_sum,
+    load,
+    pointer,
+    splat,
+    stack,
+    store,
+    view_at,
+)
+from fastgibbs._kernels.rbm.block_sums import fill_rows
+from fastgibbs._kernels.rbm.jump_layers import (
+    PANEL_SIZE,
+    PLAN_SIZE,
+    ROWS,
+    JumpLayer,
+    LayerRows,
+    Paths,
+    add_panel,
+    draw_hidden_panel,
+    plan_layer,
+    step_hidden,
+    step_visible,
+    weigh_hidden,
+)
+
+GROUP = ROWS // 2  # chains; each has a falling row and a rising one
+MAX_COMPONENTS = 64
+FALLING, RISING = 0, 1
+
+
+class Mixture(NamedTuple):
+    """The proposal's density, with components padded to 64. All float32."""
+
+    n_components: int
+    log_shares: np.ndarray  # (64,): log pi
+    log_odds: np.ndarray  # (hidden unit, 64)
+    log_off: np.ndarray  # (hidden unit, 64): the log of the probability that the unit is off
+
+
+class Route(NamedTuple):
+    """The paths of a jump."""
+
+    fractions: np.ndarray  # (n_sweeps + 2,) float64, from 0 to 1
+    sharpness: float
+    is_compared: bool  # if not, no path falls, and every chain moves: that is importance sampling
+
+
+class JumpState(NamedTuple):
+    """The chains. Bits and masks of free bits are (chain, word) uint64."""
+
+    visible: np.ndarray
+    hidden: np.ndarray
+    visible_free: np.ndarray
+    hidden_free: np.ndarray
+    betas: np.ndarray  # (chain,) float64
+    log_weights: np.ndarray  # (chain, 2) float64: of the last `FALLING` and `RISING` paths
+
+
+@helper
+def _uniform(memory: Any) -> float:
+    """Return a number in (0, 1), of 52 random bits."""
+    words = stack(np.uint64, 8)
+    bits, stream = draw(load_stream(memory))
+    store_stream(memory, stream)
+    store(words, 0, bits)
+    return (np.int64(words[0] >> np.uint64(12)) + 0.5) * 2.0**-52
+
+
+@helper
+def _log_densities(mixture: Mixture, rows: LayerRows, paths: Paths, out: Any) -> None:
+    """Write ``log q(h | a)`` of the free hidden units, as (row, 64) float32."""
+    n_words, width, words = len(mixture.log_odds) >> 6, mixture.n_components, stack(np.uint64, ROWS)
+    fill_rows(splat(0.0, np.float32, 64), paths.n_rows, out)
+    for w in range(n_words):
+        store(words, 0, load(rows.bits, ROWS * w, ROWS) & load(rows.free, ROWS * w, ROWS))
+        plan = pointer(paths.plans, PLAN_SIZE * w)
+        plan_layer(words, np.int64(1), paths.n_rows, width, plan)
+    add_panel(pointer(mixture.log_odds, (0, 0)), n_words, width, paths.plans, out)
+    plan_layer(rows.free, n_words, paths.n_rows, width, paths.plans)
+    add_panel(pointer(mixture.log_off, (0, 0)), n_words, width, paths.plans, out)
+
+
+@helper
+def _weigh_components(mixture: Mixture, log_q: Any, sharpness: float, out: Any) -> float:
+    """Write r(a | h) times a constant, and return their sum. None is 0, not even for padding."""
+    logs = fma(load(log_q, 0, 64), sharpness, load(mixture.log_shares, 0, 64))
+    weights = decay(logs - lane_max(logs))
+    store(out, 0, weights)
+    return lane_sum(convert(weights, np.float64))
+
+
+@helper
+def _pick_component(mixture: Mixture, weights: Any, rest: float) -> int:
+    label = 0
+    while label < mixture.n_components - 1 and rest >= weights[label]:
+        rest -= weights[label]
+        label += 1
+    return label
+
+
+@inline
+def _log_r(mixture: Mixture, log_q: Any, sharpness: float, label: int) -> float:
+    weights = stack(np.float32, 64)
+    total = _weigh_components(mixture, log_q, sharpness, weights)
+    return math.log(weights[label] / total)
+
+
+@helper
+def _start_paths(
+    layer: JumpLayer, mixture: Mixture, sharpness: float, rows: LayerRows, paths: Paths, n_down: int
+) -> None:
+    """Give each row its component and the rising ones their h_0, and weigh these ends."""
+    log_q, weights = stack(np.float32, PANEL_SIZE), stack(np.float32, 64)
+    fill_rows(splat(0.0, np.float32, 64), paths.n_rows, log_q)
+    total = _weigh_components(mixture, log_q, 0.0, weights)
+    for row in range(n_down, paths.n_rows):
+        paths.labels[row] = _pick_component(mixture, weights, total * _uniform(paths.stream))
+        paths.upper[row] = 0.0
+    for panel in range(len(layer.allowed)):
+        draw_hidden_panel(layer, rows, paths, panel, log_q, n_down)
+    _log_densities(mixture, rows, paths, log_q)
+    for row in range(paths.n_rows):
+        own = pointer(log_q, 64 * row)
+        if row < n_down:
+            total = _weigh_components(mixture, own, sharpness, weights)
+            paths.labels[row] = _pick_component(mixture, weights, total * _uniform(paths.stream))
+        paths.log_weights[row] = _end_weight(mixture, own, sharpness, paths, row, row < n_down)
+
+
+@helper
+def _end_weight(
+    mixture: Mixture, log_q: Any, sharpness: float, paths: Paths, row: int, is_top: bool
+) -> float:
+    """Return the factor of a path's log-weight that belongs to h_n if `is_top`, and else to h_0."""
+    label = paths.labels[row]
+    if is_top:
+        return _log_r(mixture, log_q, sharpness, label)
+    return -np.float64(mixture.log_shares[label]) - log_q[label]
+
+
+@helper
+def _follow_paths(
+    weights: np.ndarray,
+    layers: tuple[JumpLayer, JumpLayer],
+    mixture: Mixture,
+    route: Route,
+    rows: tuple[LayerRows, LayerRows],
+    paths: Paths,
+    n_down: int,
+) -> None:
+    """Take the first `n_down` rows from the model to a component, and the rest the other way."""
+    (visible, hidden), (v, h), n_sweeps = layers, rows, len(route.fractions) - 2
+    _start_paths(hidden, mixture, route.sharpness, h, paths, n_down)
+    for step in range(n_sweeps + 1):
+        for row in range(paths.n_rows):
+            level = step if paths.is_rising[row] else n_sweeps - step
+            paths.lower[row] = route.fractions[level]
+            paths.upper[row] = route.fractions[level + 1]
+        weigh_hidden(hidden, h, paths)
+        step_visible(weights, visible, v, h.bits, paths)
+        if step < n_sweeps:
+            step_hidden(weights, hidden, h, v.bits, paths)
+    log_q = stack(np.float32, PANEL_SIZE)
+    _log_densities(mixture, h, paths, log_q)
+    for row in range(paths.n_rows):
+        own = pointer(log_q, 64 * row)
+        paths.log_weights[row] += _end_weight(
+            mixture, own, route.sharpness, paths, row, row >= n_down
+        )
+
+
+@helper
+def _copy_in(source: np.ndarray, chain: int, rows: Any, row: int) -> None:
+    for w in range(source.shape[1]):
+        rows[ROWS * w + row] = source[chain, w]
+
+
+@helper
+def _copy_out(rows: Any, row: int, target: np.ndarray, chain: int) -> None:
+    for w in range(target.shape[1]):
+        target[chain, w] = rows[ROWS * w + row]
+
+
+@Pinned
+def jump_groups(
+    weights: np.ndarray,
+    layers: tuple[JumpLayer, JumpLayer],
+    mixture: Mixture,
+    route: Route,
+    state: JumpState,
+    key: RandomKey,
+    sweep: int,
+    start: int,
+    stop: int,
+) -> None:
+    """Make one jump in every chain of some groups."""
+    n_v, n_h = state.visible.shape[1], state.hidden.shape[1]
+    n_plans = PLAN_SIZE * max(n_v, n_h)
+    n_turned = ROWS * 64 * n_v if len(layers[0].starts) else 0
+    memory = np.zeros(2 * ROWS * (n_v + n_h) + n_plans + n_turned, np.uint64)
+    v = LayerRows(pointer(memory, 0), pointer(memory, ROWS * n_v))
+    h = LayerRows(pointer(v.free, ROWS * n_v), pointer(v.free, ROWS * (n_v + n_h)))
+    plans, numbers = pointer(h.free, ROWS * n_h), stack(np.float64, 256)
+    labels, is_rising = stack(np.int64, ROWS), stack(np.uint8, ROWS)
+    stream = stack(np.uint64, STREAM_WORDS)
+    for first in range(GROUP * start, GROUP * stop, GROUP):
+        n_chains = min(GROUP, len(state.betas) - first)
+        n_down = n_chains if route.is_compared else 0
+        paths = Paths(
+            n_down + n_chains, labels, numbers, pointer(numbers, ROWS), pointer(numbers, 2 * ROWS),
+            pointer(numbers, 3 * ROWS), is_rising, stream, plans, view_at(plans, n_plans, np.float32),
+        )  # fmt: skip
+        seed_stream(stream, key.words, key.first + first, sweep, np.int64(0))
+        for row in range(paths.n_rows):
+            chain = first + row % n_chains
+            _copy_in(state.visible, chain, v.bits, row)
+            _copy_in(state.visible_free, chain, v.free, row)
+            _copy_in(state.hidden, chain, h.bits, row)
+            _copy_in(state.hidden_free, chain, h.free, row)
+            paths.betas[row] = state.betas[chain]
+            is_rising[row] = row >= n_down
+        _follow_paths(weights, layers, mixture, route, (v, h), paths, n_down)
+        for row in range(n_chains):
+            falling = paths.log_weights[row] if n_down else -np.inf
+            rising = paths.log_weights[n_down + row]
+            state.log_weights[first + row, FALLING] = falling
+            state.log_weights[first + row, RISING] = rising
+            if math.log(_uniform(stream)) < rising - falling:
+                _copy_out(v.bits, n_down + row, state.visible, first + row)
+                _copy_out(h.bits, n_down + row, state.hidden, first + row)
+    memory[0] = 0  # Numba frees an array after its last use, and knows nothing of pointers

@@ -1,0 +1,73 @@
+"""When a run's persistent chains jump between modes, and how much of its time that may take.
+
+Chains that stay in their modes hold each mode at its first share, whatever the model gives it. The
+gradient then says nothing of the modes' weights, and they drift without bound. With jumps, a mode
+that is too heavy draws chains, and is pushed down. The weights are settled by the last, small steps,
+so most of the time for jumps is spent there.
+"""
+
+import math
+
+import numpy as np
+
+from fastgibbs._checks import check_count, check_number, derive_seed
+from fastgibbs._engines.jump_pilots import JumpPlan, jump_cost, plan_jumps
+from fastgibbs._engines.jumps import Jumps
+from fastgibbs._learners import RBMLearner
+from fastgibbs._models.centres import MAX_JUMP_SWEEPS
+from fastgibbs._training.sketch import Sketch
+
+_FIRST_PILOTS = 50, 200, 800  # updates; modes form early
+_LATER_PILOTS, _SHORTEST_STAGE = 8, 200
+# From each fraction of the run on: the most time for jumps, as a multiple of that for updates, and
+# the accepted jumps of a chain that are enough for one round.
+_BUDGETS = (0.0, 0.25, 0.25), (0.8, 1.5, 0.5), (0.92, 10.0, 1.0)
+_SHORTEST_WAIT = 5  # updates between two rounds, each of which makes its proposal anew
+
+
+class Crossing:
+    """The jumps of one run. `hidden` is the persistent chains' (chain, word) states themselves."""
+
+    def __init__(
+        self,
+        rbm: RBMLearner,
+        hidden: np.ndarray,
+        sketch: Sketch,
+        n_updates: int,
+        update_cost: int,
+        seed: int,
+    ) -> None:
+        self._rbm, self._hidden, self._sketch = rbm, hidden, sketch
+        self._n_updates, self._update_cost = n_updates, update_cost
+        self._seed = derive_seed(seed, "jumps")
+        self.plan: JumpPlan | None = None
+
+    def _jumps(self) -> Jumps:
+        return Jumps(self._rbm.weights, self._rbm.coding, self._sketch.centres)
+
+    def prepare(self, update: int) -> None:
+        """Before an update, run a pilot and make a round of jumps, if it is time for them."""
+        stage = max(self._n_updates // _LATER_PILOTS, _SHORTEST_STAGE)
+        if (update in _FIRST_PILOTS and update < stage) or (update and update % stage == 0):
+            plan = plan_jumps(self._jumps(), derive_seed(self._seed, f"pilot {update}"))
+            self.plan = plan if plan and plan.is_faster else None
+        if self.plan is None:
+            return
+        _, share, enough = max(row for row in _BUDGETS if row[0] <= update / self._n_updates)
+        affordable = share * self._update_cost / jump_cost(self.plan.n_sweeps)  # in each update
+        wait = max(_SHORTEST_WAIT, math.ceil(1 / affordable))
+        if update % wait == 0:
+            n_jumps = math.ceil(min(wait * affordable // 1, enough / self.plan.acceptance))
+            seed = derive_seed(self._seed, f"round {update}")
+            self._jumps().move_hidden(self._hidden, self.plan.n_sweeps, max(n_jumps, 1), seed)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Return what a checkpoint needs."""
+        return {} if self.plan is None else {"plan": np.array(self.plan[:2], np.float64)}
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        """Take `arrays` back."""
+        if "plan" in arrays:
+            n_sweeps, acceptance = arrays["plan"].tolist()
+            n_sweeps = check_count(int(n_sweeps), "the sweeps of a jump", 0, MAX_JUMP_SWEEPS)
+            self.plan = JumpPlan(n_sweeps, check_number(acceptance, "acceptance", 1e-300), True)

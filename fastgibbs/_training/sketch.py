@@ -1,0 +1,52 @@
+"""A random sample of the training rows, and what it shows of their shape."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastgibbs._checks import derive_seed
+from fastgibbs._engines.row_groups import find_centres, sample_size
+from fastgibbs._learners import Dataset
+from fastgibbs._models.centres import MAX_CENTRES, Centres
+
+_SHARE, _FEWEST_ROWS = 1 / 16, 128  # of the rows that training sees, so that a short fit stays short
+_ROWS_A_CENTRE, _FEWEST_CENTRES = 16, 8
+_MAX_CLUSTERS = 8
+
+
+class Sketch:
+    """Rows drawn in proportion to their weights. Nothing here is kept by a model or a store."""
+
+    def __init__(self, data: Dataset, n_seen: int, seed: int, threads: int | None) -> None:
+        self._data, self._seed, self._threads = data, derive_seed(seed, "sketch"), threads
+        rng = np.random.default_rng(self._seed)
+        wanted = min(sample_size(data.width), max(int(_SHARE * n_seen), _FEWEST_ROWS))
+        places = rng.choice(data.epoch_size, min(wanted, data.epoch_size), replace=False)
+        self._words = data.draw(data.pick(places, rng), self._seed, 0, threads)
+
+    @property
+    def width(self) -> int:
+        return self._data.width
+
+    def rows(self, at_most: int) -> Dataset:
+        """Return the first rows."""
+        return self._data.of_words(self._words[:at_most])
+
+    def bits(self, at_most: int | None = None) -> np.ndarray:
+        """Return the first rows, as (row, bit) bools. They are in random order."""
+        return self._data.as_bits(self._words[:at_most])
+
+    def _grouped(self, at_most: int, purpose: str) -> Centres:
+        rng = np.random.default_rng(derive_seed(self._seed, purpose))
+        return find_centres(self.bits().astype(np.float32), at_most, rng, self._threads)
+
+    @cached_property
+    def centres(self) -> Centres:
+        """Many small groups, for jumps to aim at. One is left for the checks to add."""
+        wanted = max(len(self._words) // _ROWS_A_CENTRE, _FEWEST_CENTRES)
+        return self._grouped(min(wanted, MAX_CENTRES - 1), "centres")
+
+    @cached_property
+    def clusters(self) -> Centres:
+        """A few large groups, whose shares a model must get right."""
+        return self._grouped(_MAX_CLUSTERS, "clusters")
