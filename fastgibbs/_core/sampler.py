@@ -48,6 +48,9 @@ class Sampler:
     _mixes_models: ClassVar[bool] = False
     """Whether the engines take a `SharedGraph`, whose chains belong to different models."""
 
+    _is_users: ClassVar[bool] = False
+    """Whether it runs a user's code, which the library calls only when it is asked to."""
+
     _chooses_start: ClassVar[bool] = False
     """Whether `_first_states` knows a better start than a uniformly random one."""
 

@@ -44,7 +44,9 @@ class CycleEngine(Engine):
         return self._holder.packed()
 
     def energies(self) -> np.ndarray:
-        return self._hand_to(self._parts[-1]).energies()  # always one part, since each rounds its way
+        return self._hand_to(
+            self._parts[-1]
+        ).energies()  # always one part, since each rounds its way
 
     def hold(self, mask: np.ndarray | None) -> None:
         for part in self._parts:

@@ -61,7 +61,10 @@ def plan_jumps(jumps: Jumps, seed: int) -> JumpPlan | None:
             gap = np.average(state.log_weights[:, FALLING], weights=jumps.centres.shares[labels])
             gap -= state.log_weights[:, RISING].mean()
             if (rate := _acceptance(gap) / jump_cost(n_sweeps)) > best_rate:
-                best, best_rate = JumpPlan(n_sweeps, _acceptance(gap), _FLOOR * rate > forgetting), rate
+                best, best_rate = (
+                    JumpPlan(n_sweeps, _acceptance(gap), _FLOOR * rate > forgetting),
+                    rate,
+                )
             least_gap = gap / 4  # the next path is about four times as long
     return best
 

@@ -114,7 +114,9 @@ class Jumps:
             self.jump(state, route, key, index)
         hidden[:] = state.hidden
 
-    def weighted_draws(self, n_paths: int, n_sweeps: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    def weighted_draws(
+        self, n_paths: int, n_sweeps: int, seed: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return the (path, bit) visible bools of `rise`, and their log-weights."""
         state = self.rise(n_paths, n_sweeps, seed)
         return from_words(state.visible, self.weights.n_visible), state.log_weights[:, RISING]
@@ -126,7 +128,9 @@ class Jumps:
         return state
 
 
-def _layer(bias: np.ndarray, log_odds: np.ndarray, allowed: np.ndarray, starts: object) -> JumpLayer:
+def _layer(
+    bias: np.ndarray, log_odds: np.ndarray, allowed: np.ndarray, starts: object
+) -> JumpLayer:
     n_components, n_bits = log_odds.shape
     padded = np.zeros((n_components, 64 * n_words(n_bits)), np.float32)
     padded[:, :n_bits] = log_odds

@@ -97,7 +97,11 @@ class JumpEngine(Engine):
         return self._sides.packed(self._state.visible, self._state.hidden)
 
     def hold(self, mask: np.ndarray | None) -> None:
-        held = np.zeros((1, self.model._n_bits), bool) if mask is None else unpack_bits(self.model, mask)
+        held = (
+            np.zeros((1, self.model._n_bits), bool)
+            if mask is None
+            else unpack_bits(self.model, mask)
+        )
         self._state.visible_free[:], self._state.hidden_free[:] = self._words(~held)
 
     def set_betas(self, betas: float | np.ndarray) -> None:

@@ -95,8 +95,12 @@ def find_centres(
     fewest: int = 1,
 ) -> Centres:
     """Group (row, bit) values by their leading components. Each mean has `fewest` rows or more."""
-    points = matmul(rows, principal_components(rows, _GROUPING_COMPONENTS, rng, threads)[0], threads)
+    points = matmul(
+        rows, principal_components(rows, _GROUPING_COMPONENTS, rng, threads)[0], threads
+    )
     labels = nearest(points, k_means(points, at_most, rng, fewest).means)
     means, sizes = group_means(rows, labels)
     kept = sizes >= min(fewest, sizes.max())
-    return Centres.checked(means[kept].round(_DECIMALS).clip(0, 1), sizes[kept] / sizes[kept].sum(), 0)
+    return Centres.checked(
+        means[kept].round(_DECIMALS).clip(0, 1), sizes[kept] / sizes[kept].sum(), 0
+    )

@@ -79,8 +79,12 @@ class RBMLearner(Learner):
     def log_weights(self, rows: np.ndarray) -> np.ndarray:
         """Return minus the free energy of each of some (row, bit) bools, from float32 fields."""
         blocks = np.array_split(rows, -(-len(rows) // _SCORED_ROWS))
-        sums = [np.logaddexp(0, self.weights.hidden_fields(x)).sum(axis=1, dtype=float) for x in blocks]
-        return np.concatenate(sums) + np.einsum("ri,i->r", rows, self.weights.biases[0], dtype=float)
+        sums = [
+            np.logaddexp(0, self.weights.hidden_fields(x)).sum(axis=1, dtype=float) for x in blocks
+        ]
+        return np.concatenate(sums) + np.einsum(
+            "ri,i->r", rows, self.weights.biases[0], dtype=float
+        )
 
     def add(self, rows: np.ndarray, share: float, chains: LayerUpdate = NO_CHAINS) -> None:
         """Add ``share * v s(v)'`` for each row: 1 / count for data, and -1 / count for samples.

@@ -3,7 +3,7 @@
 The likelihood's curvature in the weights is roughly the covariance of the visible units times that
 of the hidden ones. On clustered data a few directions of each have a hundred times the variance of
 the rest. A rate that suits the rest makes those swing ever wider, and one that suits those learns
-nothing else. So along each direction whose variance passes `STIFF`, a step is divided by the excess.
+nothing else. So where a direction's variance is k times `STIFF`, the step along it is divided by k.
 """
 
 import numpy as np
@@ -81,4 +81,6 @@ def _stiff_layer(
     directions[:n_units, :n_stiff] = stiff.directions
     taken_back[:n_stiff] = 1 - STIFF / stiff.variances
     n_counted = round_up(n_stiff, TILE_ROWS)
-    return StiffLayer(directions, directions.T.copy(), taken_back, n_counted, bias, offset, old_bias)
+    return StiffLayer(
+        directions, directions.T.copy(), taken_back, n_counted, bias, offset, old_bias
+    )

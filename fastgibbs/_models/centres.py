@@ -35,7 +35,9 @@ class Centres:
     def check_width(self, coding: Coding, n_visible: int) -> "Centres":
         """Return these centres, if they have the bits of so many leading units."""
         if (found := self.means.shape[1]) != (wanted := coding.bits_in(n_visible)):
-            raise ValueError(f"the modes' centres have {found} values, and the model takes {wanted}")
+            raise ValueError(
+                f"the modes' centres have {found} values, and the model takes {wanted}"
+            )
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -54,10 +54,10 @@ class ModeJump(Sampler):
     summed up as the means of at most 64 groups, from at most 4,096 evenly spaced rows. If chains
     stay near those means, groups of their draws take the means' place.
 
-    Each mean gives independent hidden units, and their mixture proposes a new h. It is judged by the
-    marginal of h, and v is then drawn afresh. With `n_sweeps`, the chain's own state is annealed
-    back to the mixture for comparison. Such a jump takes ``2 n_sweeps + 1`` sweeps, so unless you set
-    that number, a step makes one only with the chance ``4 / (2 n_sweeps + 1)``.
+    Each mean gives independent hidden units, and their mixture proposes a new h. That is judged by
+    the marginal of h, and v is then drawn afresh. With `n_sweeps`, the chain's own state is
+    annealed back to the mixture for comparison. Such a jump takes ``2 n_sweeps + 1`` sweeps. So if
+    the pilot chose the number, a step makes a jump only with the chance ``4 / (2 n_sweeps + 1)``.
 
     Without `init`, chains start at proposals. These follow a model that changes, but stay suited to
     the first beta. A mode that no example marks is reached only by the other sampler.
@@ -171,7 +171,7 @@ class ModeJump(Sampler):
         return [EngineFactory("jump", build, 0.0, GROUP, chain_bytes=2.5 * model._n_bits + 64)]
 
     def _matrix(self, space: Space, kernel: str | None = None) -> np.ndarray | None:
-        # Chains that jump by chance all do so in the same steps, so their moves are not independent.
+        # Chains that jump by chance do so in the same steps, so their moves are not independent.
         return jump_matrix(space, self._proposal(space.model)) if self._chance >= 1 else None
 
     def _proposal(self, model: Model) -> Proposal:
@@ -202,7 +202,9 @@ def _group_examples(examples: Any) -> tuple[Centres, tuple[int, ...]]:
     rows, coding = as_numbers(rows.toarray() if sparse.issparse(rows) else rows, "examples"), None
     if (rows > 1).any() and np.isfinite(rows).all():
         coding = Coding(rows.max(axis=0).clip(0, MAX_STATES - 1).astype(np.int64) + 1)
-        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), sample_size(coding.n_bits)), dtype=int)]
+        rows = rows[
+            np.linspace(0, len(rows) - 1, min(len(rows), sample_size(coding.n_bits)), dtype=int)
+        ]
     blocks = data_blocks(rows, probabilities=True, coding=coding, name="examples")
     values = np.concatenate(list(blocks), dtype=np.float32)
     at_most = min(max(len(values) // _ROWS_A_GROUP, _FEWEST_GROUPS), MAX_CENTRES)

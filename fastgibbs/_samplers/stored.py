@@ -15,6 +15,7 @@ class StoredSampler(Sampler):
 
     name: str
     settings: str
+    _is_users = True
 
     def _describe(self) -> dict[str, Any]:
         return super()._describe() | {"class": USER}

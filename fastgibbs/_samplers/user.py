@@ -46,6 +46,8 @@ class UserSampler(Sampler, ABC):
     True
     """
 
+    _is_users = True
+
     @abstractmethod
     def sweep(self, model: Any, states: np.ndarray, beta: float, rng: np.random.Generator) -> Any:
         """Move some chains by one sweep that keeps ``exp(-beta E)`` stationary.

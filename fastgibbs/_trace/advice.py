@@ -14,11 +14,15 @@ _SMALL = 0.05  # as a share of the couplings' total size
 
 def remedies(chains: Snapshot, slow: bool) -> str:
     """Return the advice for these chains; `slow` says that their autocorrelation is long."""
-    advice = "try more draws, a longer burn_in, or " + (
-        "more replicas, if trace.swap_rates or trace.round_trips are low"
-        if "swaps" in chains.arrays
-        else "sampler=fastgibbs.Tempering(), if the model has several modes"
-    )
+    if "swaps" in chains.arrays:
+        other = "more replicas, if trace.swap_rates or trace.round_trips are low"
+    elif any(part._chooses_start for part in chains.sampler._parts()):
+        other = "a ModeJump with more examples or a larger n_sweeps"
+    else:
+        other = "sampler=fastgibbs.Tempering(), if the model has several modes"
+        if chains.model._is_rbm:
+            other += "; with rows from each of them, Cycle(BlockGibbs(), ModeJump(rows)) is better"
+    advice = f"try more draws, a longer burn_in, or {other}"
     in_use = any(part._flips_clusters for part in chains.sampler._parts())
     if slow and not in_use and suits_clusters(chains.model):
         advice += (

@@ -91,7 +91,9 @@ class Search:
 
     def _draws(self, packed: np.ndarray, held: np.ndarray | None) -> np.ndarray:
         seed = int(self._rng.integers(2**63))
-        chains = resume(start_gibbs(self.model, len(packed), beta=self.beta, seed=seed), self.threads)
+        chains = resume(
+            start_gibbs(self.model, len(packed), beta=self.beta, seed=seed), self.threads
+        )
         chains.set_packed(packed)
         if held is not None:
             chains.set_clamp(held)

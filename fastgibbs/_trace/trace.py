@@ -19,6 +19,7 @@ from fastgibbs._trace.draws import Draws, Observables
 from fastgibbs._trace.estimate import Estimate
 from fastgibbs._trace.expectations import Series, as_series, column_keys
 from fastgibbs._trace.jackknife import estimate_derived
+from fastgibbs._trace.memory import lasting_memory
 from fastgibbs._trace.mixing import mixing_warning
 from fastgibbs._trace.statistics import Observable, products
 from fastgibbs._trace.summary import Summary
@@ -42,7 +43,8 @@ class Trace:
     """
 
     def __init__(self, draws: Draws) -> None:
-        self._draws = draws
+        self._draws, self._has_checked_states = draws, False
+        self._whole: Trace | None = None  # of which this is a window
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._draws,)
@@ -105,9 +107,20 @@ class Trace:
     def states(self) -> np.ndarray:
         """(chain, draw, unit) int8 in the model's own values, unpacked anew at each use.
 
-        They are int16 if a unit has over 128 states.
+        They are int16 if a unit has over 128 states. The first use gives a `MixingWarning` if the
+        chains are stuck in different modes, or have all missed one. `packed` makes no such check.
         """
-        return unpack(self.model, self.packed)
+        states = unpack(self.model, self.packed)
+        (self._whole or self)._check_states()
+        return states
+
+    def _check_states(self) -> None:
+        """Warn the reader of `states`, once for a trace and all its windows."""
+        if self.n_draws and not self._has_checked_states:
+            self._has_checked_states = True
+            found = [doubt for doubt in (lasting_memory(self._draws), *self._run_doubts) if doubt]
+            if found:
+                warnings.warn(mixing_warning(found, remedies(self._draws.end, True)), stacklevel=3)
 
     @cached_property
     def energy(self) -> np.ndarray:
@@ -283,7 +296,9 @@ class Trace:
         10
         """
         span = self._draws.span[start:stop]
-        return Trace(self._draws.window(range(span.start, span.start + len(span))))
+        window = Trace(self._draws.window(range(span.start, span.start + len(span))))
+        window._whole = self._whole or self
+        return window
 
     def at_rung(self, rung: int) -> "Trace":
         """Return the trace at one rung of ``Tempering(keep_all=True)``; 0 is the hottest.

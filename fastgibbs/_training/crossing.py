@@ -2,11 +2,12 @@
 
 Chains that stay in their modes hold each mode at its first share, whatever the model gives it. The
 gradient then says nothing of the modes' weights, and they drift without bound. With jumps, a mode
-that is too heavy draws chains, and is pushed down. The weights are settled by the last, small steps,
+that is too heavy draws chains, and is pushed down. The last, small steps settle the weights,
 so most of the time for jumps is spent there.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,10 +20,17 @@ from fastgibbs._training.sketch import Sketch
 
 _FIRST_PILOTS = 50, 200, 800  # updates; modes form early
 _LATER_PILOTS, _SHORTEST_STAGE = 8, 200
-# From each fraction of the run on: the most time for jumps, as a multiple of that for updates, and
-# the accepted jumps of a chain that are enough for one round.
-_BUDGETS = (0.0, 0.25, 0.25), (0.8, 1.5, 0.5), (0.92, 10.0, 1.0)
-_SHORTEST_WAIT = 5  # updates between two rounds, each of which makes its proposal anew
+
+
+class _Budget(NamedTuple):
+    """What jumps may take in one stretch of a run."""
+
+    begins: float  # as a fraction of the updates
+    time: float  # the most, as a multiple of that of the updates themselves
+    wait: int  # the fewest updates between two rounds, each of which makes its proposal anew
+
+
+_BUDGETS = _Budget(0.0, 0.25, 20), _Budget(0.8, 1.5, 10), _Budget(0.92, 10.0, 5)
 
 
 class Crossing:
@@ -53,13 +61,15 @@ class Crossing:
             self.plan = plan if plan and plan.is_faster else None
         if self.plan is None:
             return
-        _, share, enough = max(row for row in _BUDGETS if row[0] <= update / self._n_updates)
-        affordable = share * self._update_cost / jump_cost(self.plan.n_sweeps)  # in each update
-        wait = max(_SHORTEST_WAIT, math.ceil(1 / affordable))
+        budget = max(budget for budget in _BUDGETS if budget.begins * self._n_updates <= update)
+        affordable = budget.time * self._update_cost / jump_cost(self.plan.n_sweeps)  # an update
+        wait = max(budget.wait, math.ceil(1 / affordable))
         if update % wait == 0:
-            n_jumps = math.ceil(min(wait * affordable // 1, enough / self.plan.acceptance))
+            n_jumps = round(
+                min(wait * affordable, 1 / self.plan.acceptance)
+            )  # one accepted is enough
             seed = derive_seed(self._seed, f"round {update}")
-            self._jumps().move_hidden(self._hidden, self.plan.n_sweeps, max(n_jumps, 1), seed)
+            self._jumps().move_hidden(self._hidden, self.plan.n_sweeps, n_jumps, seed)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Return what a checkpoint needs."""

@@ -119,7 +119,9 @@ def fit_dbm(
         first = _join(rbms, sizes, rows)
     except KeyboardInterrupt as stop:
         model = _join(stop.result.rbms if isinstance(stop, Interrupted) else rbms, sizes, rows)
-        history = dict.fromkeys(("epoch", "updates", "learning_rate", "weight_rms", "train"), np.empty(0))
+        history = dict.fromkeys(
+            ("epoch", "updates", "learning_rate", "weight_rms", "train"), np.empty(0)
+        )
         raise Interrupted(FitResult(model=model, history=history, settings={})) from None
     del rows
     folder = None if store is None else store_path(store) / "joint"

@@ -82,7 +82,8 @@ def no_better(score: float, independent: float) -> Problem | None:
     return Problem(
         f"the fit learned nothing that holds on other rows: held-out rows score {score:.2f}, and "
         f"{independent:.2f} under independent units"
-        + ", which it returns instead" * (score < independent - MARGIN)
+        + ", which it returns instead"
+        * (score < independent - MARGIN)
         + ". Use more rows, fewer hidden units, or other values of weight_decay, epochs and "
         "learning_rate"
     )

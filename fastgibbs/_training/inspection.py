@@ -102,10 +102,15 @@ class Inspector:
         found = self.assess(self._effort(is_last=True))
         if not is_present:
             found = Assessment(learner, run.sketch, self._effort(is_last=True), self._seed)
-        last, independent = self._standing(found, model, settings), self.rows.independent_score(run.data)
+        last, independent = (
+            self._standing(found, model, settings),
+            self.rows.independent_score(run.data),
+        )
         earlier = self.earlier if is_present and self.earlier else None
         if earlier and earlier.standing.beats(last) and earlier.standing.score > independent:
-            problem = went_wrong(last, earlier.standing.score, f"that of epoch {earlier.standing.epoch}")
+            problem = went_wrong(
+                last, earlier.standing.score, f"that of epoch {earlier.standing.epoch}"
+            )
             learner = fit_learner(earlier.model, learner.threads, 0.0)
             return Verdict(self._with_modes(earlier.model, learner), problem, has_collapsed=True)
         if may_be_independent and last.highest < independent - MARGIN:

@@ -101,7 +101,11 @@ class Session:
         score = self._scores.get(trial if self._validation else chosen._replace(is_pilot=True))
         held_out = None if score is None else (score, search.independent_score)
         return self._inspector.judge(
-            model, self._best is None, search.settings_of(trial), held_out, search.may_be_independent
+            model,
+            self._best is None,
+            search.settings_of(trial),
+            held_out,
+            search.may_be_independent,
         )
 
     def _retry(self, verdict: Verdict, chosen: Trial) -> Trial | None:
@@ -229,7 +233,9 @@ class Session:
             settings = {**vars(self._search.settings_of(self._best_trial))}
             history, labels = under("best_history", arrays), self._search.data.labels
             history.setdefault("train", np.full(len(history["epoch"]), np.nan))
-            self._best = FitResult(model=best, history=history, settings=settings, categories=labels)
+            self._best = FitResult(
+                model=best, history=history, settings=settings, categories=labels
+            )
         if standing := meta.get("earlier"):
             *bounds, epoch = map(float, standing)
             earlier = Standing._make([*bounds, int(epoch)])

@@ -104,12 +104,16 @@ def make_settings(
     if momentum >= 1:
         raise ValueError(f"momentum must be below 1, such as 0.9, got {momentum:g}")
     is_textbook = method is not None and learning_rate is not None
-    scale_steps = _check_flag(not is_textbook if scale_steps is None else scale_steps, "scale_steps")
+    scale_steps = _check_flag(
+        not is_textbook if scale_steps is None else scale_steps, "scale_steps"
+    )
     mode_jumps = _check_flag(not is_textbook if mode_jumps is None else mode_jumps, "mode_jumps")
     if learning_rate is None:
         # The noise of a smaller batch grows as one over the square root of its size.
         quiet = math.sqrt(min(1.0, (n_chains or batch_size) / _BATCH_SIZE))
-        learning_rate = QuadraticDecay(_first_rate(model, scale_steps, weight_decay) * quiet * (1 - momentum))
+        learning_rate = QuadraticDecay(
+            _first_rate(model, scale_steps, weight_decay) * quiet * (1 - momentum)
+        )
     elif not callable(learning_rate):
         learning_rate = check_number(learning_rate, "learning_rate", 0.0)
     prior = 1 / max(data.count, _FEWEST_VALUES / data.width, _FEWEST_ROWS)

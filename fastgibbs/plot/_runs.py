@@ -72,9 +72,7 @@ def trace(
 
 
 def learning_curve(result: FitResult, *, ax: Axes | None = None) -> Axes:
-    """Draw the held-out log-likelihood of a fit by epoch, and mark the best.
-
-    A fit without `validation` has no score, so the size of its weights is drawn.
+    """Draw the log-likelihood of a fit by epoch: of its own rows, and of any held-out ones.
 
     Parameters
     ----------
@@ -91,15 +89,15 @@ def learning_curve(result: FitResult, *, ax: Axes | None = None) -> Axes:
         raise TypeError(f"result must be what fit returned, got {type(result).__name__}")
     history = result.history
     ax = new_axes((6, 3.6)) if ax is None else ax
-    if "validation" in history and (scored := np.isfinite(history["validation"])).any():
-        epochs, scores = history["epoch"][scored], history["validation"][scored]
-        ax.plot(epochs, scores, marker=".")
-        ax.plot(epochs[scores.argmax()], scores.max(), "o", label=f"best: {scores.max():.3f}")
-        ax.set_ylabel("held-out log-likelihood (nats)")
-        ax.legend(loc="lower right")
-    else:
-        ax.plot(history["epoch"], history["weight_rms"])
-        ax.set_ylabel("root mean square of the weights")
+    for name, label in {"validation": "held-out rows", "train": "training rows"}.items():
+        if name in history and (scored := np.isfinite(history[name])).any():
+            epochs, scores = history["epoch"][scored], history[name][scored]
+            ax.plot(epochs, scores, marker=".", label=label)
+            if name == "validation":
+                best = scores.max()
+                ax.plot(epochs[scores.argmax()], best, "o", label=f"best: {best:.3f}")
+            ax.legend(loc="lower right")
+    ax.set_ylabel("log-likelihood (nats)")
     ax.set_xlabel("epoch")
     ax.locator_params(axis="x", integer=True)
     return ax

@@ -238,7 +238,7 @@ def test_history_schedule_callback_and_progress(capsys):
         return len(seen) == 3 or seen  # only True stops
 
     result = quick(bars(25), epochs=4, learning_rate=decay, callback=callback, progress=True)
-    assert list(result.history) == ["epoch", "updates", "learning_rate", "weight_rms"]
+    assert list(result.history) == ["epoch", "updates", "learning_rate", "weight_rms", "train"]
     np.testing.assert_array_equal(result.history["updates"], [3, 6, 9])
     np.testing.assert_allclose(result.history["learning_rate"], decay(np.array([2, 5, 8]) / 12))
     assert [len(earlier.history["epoch"]) for earlier in seen] == [1, 2, 3]

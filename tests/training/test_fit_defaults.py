@@ -1,6 +1,7 @@
 """What `fit` chooses on small tables, and what it says when a fit has failed."""
 
 import shutil
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -8,9 +9,9 @@ import pytest
 import fastgibbs as fg
 from benchmarks.small_tables import independent_score, topics
 from fastgibbs._learners import Dataset, RBMLearner
-from fastgibbs._training.diagnosis import Problem, collapsed
+from fastgibbs._training.diagnosis import Problem
 from fastgibbs._training.search import Search, Trial, is_small
-from fastgibbs._training.selection import HeldOut
+from fastgibbs._training.selection import Rows
 from fastgibbs._training.settings import Settings
 from tests.storage.test_fit_store_format import COMMON, FITS, FIXTURES
 from tests.training.test_fit import assert_same, bars
@@ -93,8 +94,9 @@ def test_modes_with_the_wrong_weights_are_found(is_rbm, tilt, affordable, monkey
     monkeypatch.setattr("fastgibbs._training.selection._AFFORDABLE", affordable)
     model = two_modes(tilt) if is_rbm else fg.Ising(0.5 - 0.5 * np.eye(10), np.full(10, tilt / 20))
     rows = np.arange(100)[:, None].repeat(20 if is_rbm else 10, axis=1) % 2
-    problem = collapsed(model, Dataset(rows, "data", 0, None), 0, 1)
-    assert "chance 0.4" in problem.message if tilt else problem is None
+    options = {"method": fg.PCD(), "learning_rate": 0, "epochs": 1, "seed": 0}
+    with pytest.warns(fg.MixingWarning, match="cluster with 50") if tilt else nullcontext():
+        fg.fit(rows if is_rbm else 2 * rows - 1, model=model, **options)
 
 
 def test_chains_that_never_leave_their_modes_are_reported():
@@ -109,7 +111,7 @@ def test_chains_that_never_leave_their_modes_are_reported():
 def test_a_collapsed_fit_is_made_again_at_most_twice(monkeypatch):
     def fit(n_failures):
         answers = iter([Problem("stuck", fg.MixingWarning)] * n_failures + [None])
-        monkeypatch.setattr("fastgibbs._training.session.collapsed", lambda *_: next(answers))
+        monkeypatch.setattr("fastgibbs._training.inspection.misplaced", lambda *_: next(answers))
         return fg.fit(bars(100), 4, seed=0)
 
     first, third = fit(0), fit(2)
@@ -158,10 +160,10 @@ def trials(score_of, allows_pilots=True):
     data = Dataset(bars(100), "data", 0, None)
     settings = Settings(
         method=fg.PCD(), epochs=4000, batch_size=100, learning_rate=0.1, momentum=0.0,
-        weight_decay=1e-3, l1_decay=1e-4, center=True, seed=0,
+        weight_decay=1e-3, l1_decay=1e-4, center=True, scale_steps=True, mode_jumps=True, seed=0,
     )  # fmt: skip
     search = Search(
-        settings=settings, data=data, validation=HeldOut(data, 0, 1), threads=1, retries=True,
+        settings=settings, data=data, validation=Rows(data, 0), n_hidden=4, threads=1, retries=True,
         free_penalties=True, free_length=True, free_method=True, allows_pilots=allows_pilots,
     )  # fmt: skip
     scores = {}
@@ -193,4 +195,5 @@ def test_only_small_tables_get_pilots():
     rng = np.random.default_rng(0)
     shapes = [(5000, 20, 0.5), (5000, 20, 0.01), (2500, 700, 0.5), (1000, 20, 0.5)]
     tables = (Dataset(rng.random((n, width)) < p, "data", 0, None) for n, width, p in shapes)
-    assert [is_small(table) for table in tables] == [False, True, True, True]
+    assert [is_small(table, 10) for table in tables] == [False, True, True, True]
+    assert is_small(Dataset(rng.random((5000, 20)) < 0.5, "data", 0, None), 400)

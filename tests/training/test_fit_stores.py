@@ -11,7 +11,7 @@ import pytest
 import fastgibbs as fg
 from fastgibbs._learners import PairwiseLearner, RBMLearner
 from fastgibbs._storage.store import Store
-from fastgibbs._training.selection import HeldOut
+from fastgibbs._training.selection import Assessment
 from tests.small_models import random_model
 from tests.training.test_fit import assert_same, bars, decay
 
@@ -81,7 +81,7 @@ def test_an_interrupted_fit_resumes_to_the_same_bits(case, path, monkeypatch):
     assert_same_result(fg.fit(store=path, **(options | {"seed": None})), expected)
 
 
-@pytest.mark.parametrize(("owner", "name"), [(RBMLearner, "add"), (HeldOut, "score")])
+@pytest.mark.parametrize(("owner", "name"), [(RBMLearner, "add"), (Assessment, "score")])
 def test_ctrl_c_does_not_wait_for_slow_work_and_loses_nothing(owner, name, path, monkeypatch):
     options = OPTIONS | CASES["search"] | {"epochs": 2}
     expected = fg.fit(**options)

@@ -7,8 +7,8 @@ becomes
     P D R,    where P = I - U diag(d) U' and R = I - Q diag(e) Q'.
 
 With the offsets m and l of centering, the biases' steps become `P (db + D Q diag(e) Q' l)` and
-`R (dc + D' U diag(d) U' m)`. That is P and R applied to the steps of the centered biases. D includes
-the penalties, so training has the same fixed points as without scaling.
+`R (dc + D' U diag(d) U' m)`. That is P and R applied to the steps of the centered biases. D
+includes the penalties, so training has the same fixed points as without scaling.
 
 `project_panels` makes U'D and D Q. `shrink_projections` does the small algebra, and `retake_panels`
 writes the new weights. No sum depends on the number of threads.

@@ -1,16 +1,16 @@
 """Metropolis-Hastings jumps between an RBM's modes.
 
-The proposal is a mixture. Component a has the weight pi(a), and independent hidden units q(h | a).
-A path leads from a component, at the fraction t = 0, to the model, at t = 1; f_t(h | a) is the weight
-of h at t, with v summed out. A path is h_0, ..., h_n, with one sweep at t_k from h_(k-1) to h_k. As
-in annealed importance sampling, its weight is
+The proposal is a mixture. Component a has the share pi(a), and independent hidden units q(h | a).
+A path leads from a component to the model over the fractions 0 = t_0 < ... < t_(n+1) = 1, and f_k
+is the weight of h at t_k, with v summed out. The path is h_0, ..., h_n, where a sweep at t_k leads
+to h_k. As in annealed importance sampling, its weight is
 
-    w = r(a | h_n) f_(t_1)(h_0 | a) / (pi(a) q(h_0 | a)) * prod_(k >= 1) f_(t_(k+1))(h_k) / f_(t_k)(h_k)
+    w = r(a | h_n) f_1(h_0) / (pi(a) q(h_0 | a)) * prod_(k >= 1) f_(k+1)(h_k) / f_k(h_k)
 
-where r(a | h) is proportional to ``pi(a) q(h | a)**sharpness``. A chain takes a component from r and
-falls along a path to it, while a new path rises from the mixture. The chain moves to the end of the
-new path with probability ``min(1, w_rising / w_falling)``, and its v is drawn afresh. With no sweeps
-and a sharpness of 1, this is the independence sampler on the marginal of h.
+where r(a | h) is proportional to ``pi(a) q(h | a)**sharpness``. A chain takes a component from r
+and falls along a path to it, while a new path rises from the mixture. The chain moves to the end of
+the new path with probability ``min(1, w_rising / w_falling)``, and its v is drawn afresh. With no
+sweeps and a sharpness of 1, this is the independence sampler on the marginal of h.
 
 A group of chains shares one random stream, and its sums round together.
 """
@@ -236,15 +236,17 @@ def jump_groups(
     memory = np.zeros(2 * ROWS * (n_v + n_h) + n_plans + n_turned, np.uint64)
     v = LayerRows(pointer(memory, 0), pointer(memory, ROWS * n_v))
     h = LayerRows(pointer(v.free, ROWS * n_v), pointer(v.free, ROWS * (n_v + n_h)))
-    plans, numbers = pointer(h.free, ROWS * n_h), stack(np.float64, 256)
+    plans = pointer(h.free, ROWS * n_h)
+    betas, log_weights = stack(np.float64, ROWS), stack(np.float64, ROWS)
+    lower, upper = stack(np.float64, ROWS), stack(np.float64, ROWS)
     labels, is_rising = stack(np.int64, ROWS), stack(np.uint8, ROWS)
     stream = stack(np.uint64, STREAM_WORDS)
     for first in range(GROUP * start, GROUP * stop, GROUP):
         n_chains = min(GROUP, len(state.betas) - first)
         n_down = n_chains if route.is_compared else 0
         paths = Paths(
-            n_down + n_chains, labels, numbers, pointer(numbers, ROWS), pointer(numbers, 2 * ROWS),
-            pointer(numbers, 3 * ROWS), is_rising, stream, plans, view_at(plans, n_plans, np.float32),
+            n_down + n_chains, labels, betas, lower, upper, log_weights, is_rising, stream, plans,
+            view_at(plans, n_plans, np.float32),
         )  # fmt: skip
         seed_stream(stream, key.words, key.first + first, sweep, np.int64(0))
         for row in range(paths.n_rows):
