@@ -120,7 +120,7 @@ class Chains:
                     f"{type(e.model).__name__} has the parameters {', '.join(names)}, "
                     f"and no {min(unknown)} to set"
                 )
-            has_rows = any(np.ndim(values.get(name)) == 2 for name in RBM._chain_biases)
+            has_rows = any(np.ndim(values.get(name, 0)) == 2 for name in RBM._chain_biases)
             if has_rows and self._has_default_jumps:  # the model's modes are not these chains'
                 e.set_sampler(gibbs_sampler(e.model))
                 self._has_default_jumps = False

@@ -44,9 +44,8 @@ class CycleEngine(Engine):
         return self._holder.packed()
 
     def energies(self) -> np.ndarray:
-        return self._hand_to(
-            self._parts[-1]
-        ).energies()  # always one part, since each rounds its way
+        # Always from one part, since each rounds in its own way.
+        return self._hand_to(self._parts[-1]).energies()
 
     def hold(self, mask: np.ndarray | None) -> None:
         for part in self._parts:

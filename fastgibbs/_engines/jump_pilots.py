@@ -61,10 +61,8 @@ def plan_jumps(jumps: Jumps, seed: int) -> JumpPlan | None:
             gap = np.average(state.log_weights[:, FALLING], weights=jumps.centres.shares[labels])
             gap -= state.log_weights[:, RISING].mean()
             if (rate := _acceptance(gap) / jump_cost(n_sweeps)) > best_rate:
-                best, best_rate = (
-                    JumpPlan(n_sweeps, _acceptance(gap), _FLOOR * rate > forgetting),
-                    rate,
-                )
+                best = JumpPlan(n_sweeps, _acceptance(gap), is_faster=_FLOOR * rate > forgetting)
+                best_rate = rate
             least_gap = gap / 4  # the next path is about four times as long
     return best
 

@@ -50,11 +50,11 @@ class Jumps:
         means = self._completed(centres.means).clip(_RAREST, 1 - _RAREST)
         self.visible_log_odds = np.log(means / (1 - means) if coding.is_binary else means)
         self.hidden_log_odds = self._soft_fields(means).clip(-_SUREST, _SUREST)
-        starts = coding.starts[: len(coding.n_states) + 1] if not coding.is_binary else []
+        starts = () if coding.is_binary else coding.starts[: len(coding.n_states) + 1]
         _, visible, hidden = weights.tables
         self._layers = (
             _layer(visible.bias, self.visible_log_odds, coding.allowed[:n_visible], starts),
-            _layer(hidden.bias, self.hidden_log_odds, np.ones(n_hidden, bool), []),
+            _layer(hidden.bias, self.hidden_log_odds, np.ones(n_hidden, bool), ()),
         )
         log_shares = np.full(MAX_CENTRES, _PADDING, np.float32)
         log_shares[: len(means)] = np.log(centres.shares / centres.shares.sum())
@@ -89,9 +89,9 @@ class Jumps:
 
     def new_state(self, n_chains: int) -> JumpState:
         """Return room for chains, with every unit free."""
-        free = [np.tile(layer.allowed, (n_chains, 1)) for layer in self._layers]
-        bits = [np.zeros_like(words) for words in free]
-        return JumpState(*bits, *free, np.full(n_chains, self._aim), np.zeros((n_chains, 2)))
+        visible, hidden = (np.tile(layer.allowed, (n_chains, 1)) for layer in self._layers)
+        betas, log_weights = np.full(n_chains, self._aim), np.zeros((n_chains, 2))
+        return JumpState(0 * visible, 0 * hidden, visible, hidden, betas, log_weights)
 
     def group_ns(self, n_sweeps: int) -> float:
         """Return a pessimistic estimate of the time that a jump takes in one group of chains."""

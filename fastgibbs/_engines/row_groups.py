@@ -74,7 +74,8 @@ def group_means(rows: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.nd
 
 def k_means(points: np.ndarray, at_most: int, rng: np.random.Generator, fewest: int = 1) -> Centres:
     """Group points, from the seeds of k-means++. A group of under `fewest` joins the others."""
-    seeds, squares = [], np.ones(len(points))
+    seeds: list[np.ndarray] = []
+    squares = np.ones(len(points))
     while len(seeds) < at_most and squares.max() > _NEGLIGIBLE:
         seeds.append(points[rng.choice(len(points), p=squares / squares.sum())])
         found = np.square(points - seeds[-1]).sum(axis=1, dtype=np.float64)

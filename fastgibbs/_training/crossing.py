@@ -65,9 +65,8 @@ class Crossing:
         affordable = budget.time * self._update_cost / jump_cost(self.plan.n_sweeps)  # an update
         wait = max(budget.wait, math.ceil(1 / affordable))
         if update % wait == 0:
-            n_jumps = round(
-                min(wait * affordable, 1 / self.plan.acceptance)
-            )  # one accepted is enough
+            enough = 1 / self.plan.acceptance  # for each chain to move about once
+            n_jumps = round(min(wait * affordable, enough))
             seed = derive_seed(self._seed, f"round {update}")
             self._jumps().move_hidden(self._hidden, self.plan.n_sweeps, n_jumps, seed)
 

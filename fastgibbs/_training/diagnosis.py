@@ -75,7 +75,7 @@ def vanished(model: Model, settings: Settings) -> Problem | None:
     )
 
 
-def no_better(score: float, independent: float) -> Problem | None:
+def no_better(score: float, independent: float, is_replaced: bool) -> Problem | None:
     """Check a held-out score against that of independent units."""
     if score > independent:
         return None
@@ -83,7 +83,7 @@ def no_better(score: float, independent: float) -> Problem | None:
         f"the fit learned nothing that holds on other rows: held-out rows score {score:.2f}, and "
         f"{independent:.2f} under independent units"
         + ", which it returns instead"
-        * (score < independent - MARGIN)
+        * is_replaced
         + ". Use more rows, fewer hidden units, or other values of weight_decay, epochs and "
         "learning_rate"
     )
@@ -140,7 +140,8 @@ def _wrong_shares(draws: Draws, sketch: Sketch) -> str | None:
     if misses.sum() / 2 <= _MAX_MISPLACED and not is_lost.any():
         return None
     worst = np.argmax(misses + is_lost)
-    return f"a cluster with {in_data[worst]:.1%} of the rows has a probability of {in_model[worst]:.2g}"
+    share, probability = in_data[worst], in_model[worst]
+    return f"a cluster with {share:.1%} of the rows has a probability of {probability:.2g}"
 
 
 def _share_bounds(log_weights: np.ndarray, inside: np.ndarray) -> tuple[float, float, float]:

@@ -97,33 +97,30 @@ class Inspector:
 
         `held_out` is a score of other rows under such a model, and theirs under independent units.
         """
-        run = self._run
-        learner = run.learner if is_present else fit_learner(model, run.learner.threads, 0.0)
-        found = self.assess(self._effort(is_last=True))
+        run, effort = self._run, self._effort(is_last=True)
+        learner, found = run.learner, self.assess(effort)
         if not is_present:
-            found = Assessment(learner, run.sketch, self._effort(is_last=True), self._seed)
-        last, independent = (
-            self._standing(found, model, settings),
-            self.rows.independent_score(run.data),
-        )
-        earlier = self.earlier if is_present and self.earlier else None
-        if earlier and earlier.standing.beats(last) and earlier.standing.score > independent:
-            problem = went_wrong(
-                last, earlier.standing.score, f"that of epoch {earlier.standing.epoch}"
-            )
-            learner = fit_learner(earlier.model, learner.threads, 0.0)
-            return Verdict(self._with_modes(earlier.model, learner), problem, has_collapsed=True)
-        if may_be_independent and last.highest < independent - MARGIN:
-            problem = went_wrong(last, independent, "independent units")
-            return Verdict(independent_units(model, run.data), problem, has_collapsed=True)
+            learner = fit_learner(model, learner.threads, 0.0)
+            found = Assessment(learner, run.sketch, effort, self._seed)
+        last = self._standing(found, model, settings)
+        floor = self.rows.independent_score(run.data) if may_be_independent else -np.inf
+        if is_present and self.earlier is not None:
+            earlier, standing = self.earlier
+            if standing.beats(last) and standing.score > floor:
+                earlier = self._with_modes(earlier, fit_learner(earlier, learner.threads, 0.0))
+                name = f"that of epoch {standing.epoch}"
+                return Verdict(earlier, went_wrong(last, standing.score, name), has_collapsed=True)
+        if last.highest < floor - MARGIN:
+            fallen = went_wrong(last, floor, "independent units")
+            return Verdict(independent_units(model, run.data), fallen, has_collapsed=True)
         if problem := vanished(model, settings):
             return Verdict(model, problem, has_vanished=True)
         if held_out and may_be_independent and held_out[0] < held_out[1] - MARGIN:
-            return Verdict(independent_units(model, run.data), no_better(*held_out))
+            return Verdict(independent_units(model, run.data), no_better(*held_out, True))
         model = self._with_modes(model, learner)
         if problem := misplaced(found.draws, run.data, run.sketch):
             return Verdict(model, problem, has_collapsed=True)
-        return Verdict(model, held_out and no_better(*held_out))
+        return Verdict(model, no_better(*held_out, False) if held_out else None)
 
     def _with_modes(self, model: Model, learner: Learner) -> Model:
         """Give the model the centres of its modes, if its chains need jumps between them."""

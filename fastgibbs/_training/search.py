@@ -30,7 +30,8 @@ _SHORT_UPDATES, _SHORT_SHARE = 600, 1 / 8
 _SHORT_SWEEPS = 2
 _HOPELESS = 0.25  # of the best pilot's gain over independent units
 _HELD_SHARE, _MAX_HELD, _FEWEST_ROWS = 0.2, 1000, 20
-# A table is small below any of these: rows times a column's variance, rows a column or a hidden unit.
+# A table is small below any of these: its rows times a column's variance, its rows for each column,
+# and its rows for each hidden unit.
 _SMALL_COUNT, _SMALL_RATIO, _SMALL_HIDDEN_RATIO = 500, 4, 16
 
 

@@ -118,8 +118,9 @@ class Assessment:
 
     def _log_weights(self, bits: np.ndarray) -> np.ndarray:
         """Return ``log p + log Z`` for each row."""
-        if (rbm := self._learner.as_rbm) is self._learner:
-            return rbm.log_weights(bits)
+        rbm = self._learner.as_rbm
+        if rbm is not None and rbm.n_visible == self._sketch.width:
+            return rbm.log_weights(bits) - self._learner.offset
         if bound := variational_bound(self.model, bits, self._seed, self._threads):
             return bound.gains - bound.rbm.free_energy(bound.rows).mean() - self._learner.offset
         return log_marginals(self.model, [bits], _HIDDEN_STEPS, self._seed, self._threads)[0]

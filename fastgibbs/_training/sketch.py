@@ -9,10 +9,8 @@ from fastgibbs._engines.row_groups import find_centres, sample_size
 from fastgibbs._learners import Dataset
 from fastgibbs._models.centres import MAX_CENTRES, Centres
 
-_SHARE, _FEWEST_ROWS = (
-    1 / 16,
-    128,
-)  # of the rows that training sees, so that a short fit stays short
+_SHARE = 1 / 16  # of the rows that training sees, so that a short fit stays short
+_FEWEST_ROWS = 128
 _ROWS_A_CENTRE, _FEWEST_CENTRES = 16, 8
 _MAX_CLUSTERS = 8
 

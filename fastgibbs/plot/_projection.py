@@ -58,7 +58,7 @@ def projection(samples: Any, data: Any, *, ax: Axes | None = None) -> Axes:
     plane = np.pad(found, ((0, 0), (0, 2 - found.shape[1])))
     clouds = {"data": data, "samples": samples}
     clouds = {name: (rows - data.mean(axis=0)) @ plane for name, rows in clouds.items()}
-    edges = [np.histogram_bin_edges(x, _BINS) for x in np.concatenate([*clouds.values()]).T]
+    edges = [list(np.histogram_bin_edges(x, _BINS)) for x in np.concatenate([*clouds.values()]).T]
 
     ax = new_axes((5.5, 5.5)) if ax is None else ax
     top = ax.inset_axes((0, 1.02, 1, 0.2), sharex=ax)

@@ -18,8 +18,8 @@ class Strided(NamedTuple):
     """A matrix in memory: entry (i, j) is ``start[i * row_step + j * column_step]``."""
 
     start: Any
-    row_step: int
-    column_step: int
+    row_step: int | np.int64
+    column_step: int | np.int64
 
 
 @helper
