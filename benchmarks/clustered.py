@@ -17,8 +17,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.cluster import KMeans
-from sklearn.decomposition import PCA
 
 import fastgibbs as fg
 from benchmarks.data import data_path, mnist_grey
@@ -55,6 +53,9 @@ class Table(NamedTuple):
 
 def genomes() -> Table:
     """Return the haplotypes, with three clusters in the plane of two principal components."""
+    from sklearn.cluster import KMeans
+    from sklearn.decomposition import PCA
+
     with np.load(data_path("genomes/snps.npz")) as file:
         train, test = file["train"], file["test"]
     plane = PCA(2, random_state=0).fit(train)

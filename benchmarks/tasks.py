@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import fastgibbs as fg
-from benchmarks import backend, generators, inference
+from benchmarks import backend, clustered, generators, inference
 from benchmarks.calls import scaled
 from benchmarks.workloads import WORKLOADS, Sampling, Training, digit_model, digits
 
@@ -100,6 +100,13 @@ def _sample_categorical() -> Task:
     return partial(chains.advance, 50)
 
 
+def _jump(n_sweeps: int, n_jumps: int) -> Task:
+    sampler = fg.ModeJump(digits(1000), n_sweeps=n_sweeps)
+    return partial(
+        fg.Chains(digit_model(), 64, sampler=sampler, seed=0, threads=1).advance, n_jumps
+    )
+
+
 TASKS: dict[str, Callable[[], Task]] = {
     **{name: partial(_task, work, _SWEEPS.get(name, 100)) for name, work in WORKLOADS.items()},
     "dense-systematic": lambda: _variant("dense", sampler=None),
@@ -128,6 +135,9 @@ TASKS: dict[str, Callable[[], Task]] = {
     "energy-sparse": lambda: _energy("sparse"),
     "sample": lambda: _call(fg.sample, generators.torus_glass(64), 100, beta=0.3, progress=False),
     "fit-grey": lambda: _call(fg.fit, 0.9 * digits(5000), 64, epochs=1, progress=False),
+    "fit-clustered": lambda: _call(fg.fit, clustered.prototypes(4000, 200).train, 64, epochs=20),
+    "jump": partial(_jump, 0, 50),
+    "jump-annealed": partial(_jump, 16, 2),
     "fit-ising": _fit_couplings,
     "anneal": lambda: _call(fg.anneal, generators.torus_glass(32), n_chains=64, n_sweeps=500),
     "minimize": lambda: _call(fg.minimize, generators.torus_glass(32), n_sweeps=2000),

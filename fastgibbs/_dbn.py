@@ -78,8 +78,8 @@ class DBN:
     ) -> np.ndarray:
         """Draw independent samples of the bottom layer.
 
-        Each sample has its own block Gibbs chain in the top RBM, started at random. Every layer
-        below is then drawn given the one above it.
+        Each sample has its own chain in the top RBM, under that model's default sampler. Every
+        layer below is then drawn given the one above it.
 
         Parameters
         ----------

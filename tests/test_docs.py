@@ -22,6 +22,10 @@ TUTORIALS = sorted(DOCS.glob("tutorials/*.md"))
 
 
 def rbm(page):
+    states = page["drawn"].states[:, 0, :200]
+    nearest = np.abs(states[:, None] - page["frequencies"]).sum(axis=2).argmin(axis=1)
+    shares = np.bincount(nearest) / 2000, np.bincount(page["population"]) / 4000
+    assert np.abs(np.subtract(*shares)).sum() / 2 < 0.07
     assert page["score"].method == "exact"
     assert -11 < page["score"].value < fg.log_likelihood(page["result"].model, page["test"]).value
 

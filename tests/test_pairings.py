@@ -44,6 +44,8 @@ SAMPLERS = {
     "tempering": fg.Tempering([0.5, 1]),
     "houdayer": fg.Tempering([0.5, 1], houdayer=True),
     "own": Metropolis(),
+    "jump": lambda model: fg.Cycle(fg.BlockGibbs(), fg.ModeJump(rows_of(model) > 0)),
+    "tempered jump": lambda model: fg.Tempering([0.5, 1], fg.ModeJump(rows_of(model) > 0)),
 }
 
 
@@ -51,6 +53,8 @@ def refusal(model, sampler):
     """Return what every driver must say of a pairing that makes no sense."""
     if sampler in ("swendsen-wang", "wolff") and model in ("potts", "categorical rbm"):
         return "need binary units or a standard Potts model"
+    if "jump" in sampler and "rbm" not in model and model != "deep":
+        return "ModeJump needs an RBM"
     if sampler == "houdayer" and hasattr(MODELS[model], "n_states"):
         return "for binary units only"
     return None
@@ -121,15 +125,16 @@ def trained(model, sampler, folder):
 @pytest.mark.parametrize("sampler", SAMPLERS)
 @pytest.mark.parametrize("model", MODELS)
 def test_every_driver_of_a_sampler(model, sampler, tmp_path):
+    given = SAMPLERS[sampler](MODELS[model]) if "jump" in sampler else SAMPLERS[sampler]
     for driver in (chains, clamped, stored, many, annealed, verified, trained):
         message = refusal(model, sampler)
         if driver is trained and "potts" in model:
             message = "call fit_network"
         if message:
             with pytest.raises((TypeError, ValueError), match=message):
-                driver(MODELS[model], SAMPLERS[sampler], tmp_path)
+                driver(MODELS[model], given, tmp_path)
         else:
-            driver(MODELS[model], SAMPLERS[sampler], tmp_path)
+            driver(MODELS[model], given, tmp_path)
 
 
 @pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)

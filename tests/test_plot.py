@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import fastgibbs as fg
+from benchmarks.clustered import prototypes
 from fastgibbs import exact, plot
 
 RBM = fg.RBM([[1.0, -0.5], [0.3, 2.0]], [0.2, -0.4])
@@ -78,13 +79,35 @@ def test_a_frozen_chain_can_be_drawn():
     assert left.lines[0].get_ydata().tolist() == [-100] * 5
 
 
-def test_the_learning_curve_shows_the_score_or_else_the_weights():
+def test_the_learning_curve_shows_the_held_out_score_or_else_the_training_one():
     result = fg.fit(np.eye(4), 2, epochs=6, validation=np.eye(4), seed=0)
     curve, best = plot.learning_curve(result).lines
     assert best.get_ydata() == max(curve.get_ydata()) == np.nanmax(result.history["validation"])
     result = fg.fit(np.eye(4), 2, epochs=6, seed=0)
     (curve,) = plot.learning_curve(result).lines
-    np.testing.assert_array_equal(curve.get_ydata(), result.history["weight_rms"])
+    np.testing.assert_array_equal(curve.get_ydata(), result.history["train"][1:])
+
+
+@pytest.mark.parametrize("n_states", [None, 4])
+def test_a_projection_shows_which_cluster_the_samples_lack(n_states):
+    table = prototypes(500, 40, n_states, shares=(0.7, 0.3))
+    is_first = table.as_bits(table.test) @ (table.centres[0] - table.centres[1]) > 0
+    with_hidden = np.pad(table.test[is_first], ((0, 0), (0, 3)))[:, None]
+    ax = plot.projection(with_hidden, table.train)
+    data, samples = (line.get_xydata() for line in ax.lines)
+    variances = np.linalg.eigvalsh(np.cov(table.as_bits(table.train).T, bias=True))
+    np.testing.assert_allclose(data.var(axis=0), variances[:-3:-1], rtol=0.15)
+    side = np.sign(np.median(data[:, 0]))
+    assert (side * data[:, 0] > 0).mean() == pytest.approx(0.7, abs=0.07)
+    assert (side * samples[:, 0] > 0).all()
+    assert [len(marginal.patches) for marginal in ax.child_axes] == [2, 2]
+
+
+def test_a_projection_takes_traces_frames_and_constant_data(trace):
+    assert len(plot.projection(trace, [[0, 0], [0, 0]]).lines[1].get_xydata()) == 1800
+    frame = pd.DataFrame({"a": ["x", "y", "z"], "b": ["u", "u", "v"]})
+    data, samples = plot.projection([[0, 0], [1, 0], [2, 1]], frame).lines
+    np.testing.assert_allclose(data.get_xydata(), samples.get_xydata())
 
 
 @pytest.mark.parametrize("sampler", [fg.RandomScan(), fg.BlockGibbs()], ids=repr)
@@ -150,6 +173,9 @@ def test_moments_show_what_a_graph_misses(summed_units, monkeypatch):
         (lambda trace: plot.trace(trace, "all"), "one number"),
         (lambda trace: plot.trace(trace, ax=plt.gca()), "two axes"),
         (lambda trace: plot.learning_curve(RBM), "what fit returned"),
+        (lambda trace: plot.projection([[0, 1]], [[0, 1, 1]]), "samples first"),
+        (lambda trace: plot.projection(trace, [[0, 255]]), "data / 255"),
+        (lambda trace: plot.projection(trace, [[0, np.nan]]), "NaN"),
         (lambda trace: plot.network(RBM), "what fit_network or posterior returned"),
         (lambda trace: plot.moments(fg.fit_network(ROWS), [[0, 1]]), "must have 3 columns"),
         (lambda trace: plot.flows(trace), "what verify returned"),

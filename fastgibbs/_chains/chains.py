@@ -38,12 +38,13 @@ class Chains:
     n_chains : int
     sampler : sampler, optional
         `BlockGibbs` for RBMs and sparse models by default, and `SystematicScan` for dense ones.
+        A model from `fit` whose modes need it alternates `BlockGibbs` with a `ModeJump`.
     beta : float, default 1
         The inverse temperature.
     init : array_like, shape (n_units,) or (n_chains, n_units), optional
-        Where the chains start, uniformly random by default. For an RBM the visible part is
-        enough: h is then drawn given v. From a result of `mean_field` or `belief_propagation`,
-        each chain draws a start of its own.
+        Where the chains start, uniformly random by default, or at the proposals of a `ModeJump`.
+        For an RBM the visible part is enough: h is then drawn given v. From a result of
+        `mean_field` or `belief_propagation`, each chain draws a start of its own.
     clamp : array_like of bool, shape (n_units,) or (n_chains, n_units), optional
         The units that stay at their `init` values.
     seed : int, SeedSequence or Generator, optional
@@ -101,7 +102,7 @@ class Chains:
         **values : array_like or PyTorch tensor
             Under the names that the model's class takes, such as `weights`, `visible_bias` and
             `hidden_bias`. They are copied. For an RBM under `BlockGibbs`, a bias of shape
-            (n_chains, n) gives each chain its own row.
+            (n_chains, n) gives each chain its own row; that ends any jumps that were a default.
 
         Examples
         --------

@@ -23,6 +23,7 @@ _CHAINS, _DIRECTIONS = 64, 6
 _LONGEST_LAG = 128  # sweeps
 _FORGOTTEN = 0.6  # a correlation; chance alone seldom gives 64 chains over 0.4
 _PATH_LENGTHS = 0, 4, 16, 64
+_MOST_NARROWING = 2.5  # of the gap between the paths' weights, from one length to the next
 _FEW_HIDDEN = 16  # units, which a proposal hits often enough without a path
 _SLOWER = 3  # a sweep along a path, beside one on cached sums
 _FLOOR = 3  # by which noise within a mode may make chains seem to forget faster than they do
@@ -35,7 +36,6 @@ class JumpPlan(NamedTuple):
 
     n_sweeps: int
     acceptance: float  # an estimate
-    is_faster: bool  # whether they cross sooner than sweeps that take as long
 
 
 def jump_cost(n_sweeps: int) -> int:
@@ -43,8 +43,11 @@ def jump_cost(n_sweeps: int) -> int:
     return _SLOWER * (1 + 2 * n_sweeps)
 
 
-def plan_jumps(jumps: Jumps, seed: int) -> JumpPlan | None:
-    """Return None if block Gibbs soon forgets which centre it started at."""
+def plan_jumps(jumps: Jumps, seed: int, at_any_cost: bool = False) -> JumpPlan | None:
+    """Return None if block Gibbs soon forgets which centre it started at.
+
+    Unless `at_any_cost`, also if it forgets sooner than jumps would cross in the same time.
+    """
     rng = np.random.default_rng(derive_seed(seed, "pilot"))
     labels = np.arange(_CHAINS) % len(jumps.centres.shares)
     chains = _start_at(jumps, labels, rng)
@@ -53,7 +56,7 @@ def plan_jumps(jumps: Jumps, seed: int) -> JumpPlan | None:
         return None
     chains.draw(True, 2 * _LONGEST_LAG + 1)
     state, key = jumps.new_state(_CHAINS), make_key(derive_seed(seed, "paths"))
-    best, best_rate, least_gap = JumpPlan(0, 0.0, False), 0.0, 0.0
+    best, best_rate, least_gap = None, 0.0 if at_any_cost else forgetting / _FLOOR, 0.0
     for n_sweeps in _PATH_LENGTHS if jumps.weights.n_hidden > _FEW_HIDDEN else [0]:
         if _acceptance(least_gap) / jump_cost(n_sweeps) > best_rate:
             state.hidden[:] = chains.hidden
@@ -61,9 +64,8 @@ def plan_jumps(jumps: Jumps, seed: int) -> JumpPlan | None:
             gap = np.average(state.log_weights[:, FALLING], weights=jumps.centres.shares[labels])
             gap -= state.log_weights[:, RISING].mean()
             if (rate := _acceptance(gap) / jump_cost(n_sweeps)) > best_rate:
-                best = JumpPlan(n_sweeps, _acceptance(gap), is_faster=_FLOOR * rate > forgetting)
-                best_rate = rate
-            least_gap = gap / 4  # the next path is about four times as long
+                best, best_rate = JumpPlan(n_sweeps, _acceptance(gap)), rate
+            least_gap = gap / _MOST_NARROWING
     return best
 
 
@@ -92,7 +94,7 @@ def _rate_of_forgetting(
 
     Return the decay, for each sweep, of the slowest correlation; or None once all are low.
     """
-    directions = principal_components(centres.means.astype(np.float32), _DIRECTIONS, rng).directions
+    directions = principal_components(centres.means, _DIRECTIONS, rng).directions
 
     def positions() -> np.ndarray:
         found = matmul(from_words(chains.visible, len(directions)), directions).astype(np.float64)
@@ -122,7 +124,7 @@ def centres_of_draws(jumps: Jumps, plan: JumpPlan, seed: int) -> Centres:
     labels = np.searchsorted(np.cumsum(old.shares)[:-1] / old.shares.sum(), points)
     chains = _start_at(jumps, labels, rng)
     chains.sweep(1, _SETTLING_SWEEPS, is_halfway=False)
-    draws = from_words(chains.visible, width).astype(np.float32)
+    draws = from_words(chains.visible, width)
     at_most = min(MAX_CENTRES, 4 * len(old.shares))
     found = find_centres(draws, at_most, rng, jumps.weights.threads, _FEWEST_DRAWS)
     return replace(found, n_sweeps=plan.n_sweeps)

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgibbs._kernels.rbm.products import matmul, times_panels
-from fastgibbs._kernels.rbm.tables import to_panels
+from fastgibbs._kernels.rbm.products import matmul
 from fastgibbs._models.centres import Centres
 
 _POWER_STEPS, _LLOYD_STEPS = 3, 8
@@ -34,15 +33,21 @@ def principal_components(
     rows: np.ndarray, at_most: int, rng: np.random.Generator, threads: int | None = 1
 ) -> Components:
     """Find the leading components of (row, column) values, by subspace iteration."""
-    centred, width = rows - rows.mean(axis=0, dtype=np.float32), rows.shape[1]
+    width, mean = rows.shape[1], rows.mean(axis=0, dtype=np.float32)
+
+    def scores(directions: np.ndarray) -> np.ndarray:
+        found = matmul(rows, directions, threads)
+        return found - found.mean(axis=0, dtype=np.float64).astype(np.float32)
+
     if width <= at_most:
         directions = np.eye(width, dtype=np.float32)
     else:
-        directions, panels = rng.standard_normal((width, at_most), np.float32), to_panels(centred)
+        directions = rng.standard_normal((width, at_most), np.float32)
         for _ in range(_POWER_STEPS):
-            scores = _orthonormal(matmul(centred, directions, threads))
-            directions = _orthonormal(times_panels(scores.T, panels, width, threads).T)
-    squares, rotation = _axes(matmul(centred, directions, threads))
+            centred = _orthonormal(scores(directions))
+            found = matmul(rows.T, centred, threads) - np.outer(mean, centred.sum(axis=0))
+            directions = _orthonormal(found)
+    squares, rotation = _axes(scores(directions))
     return Components(matmul(directions, rotation), squares / len(rows))
 
 
@@ -69,7 +74,7 @@ def group_means(rows: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.nd
     """Return the mean and the size of each group that has a row."""
     members = labels == np.unique(labels)[:, None]
     sizes = members.sum(axis=1)
-    return matmul(members, rows) / sizes[:, None], sizes
+    return matmul(rows.T, members.T).T / sizes[:, None], sizes
 
 
 def k_means(points: np.ndarray, at_most: int, rng: np.random.Generator, fewest: int = 1) -> Centres:

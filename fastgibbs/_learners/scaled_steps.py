@@ -61,8 +61,8 @@ class ScaledSteps:
             *(aligned_zeros(shape, np.float32) for shape in (*shapes, (n_panels,), (1,)))
         )
 
-    def rescale(self, max_length: float) -> None:
-        """Shrink the step just taken along the stiff directions, and clip it to a length."""
+    def rescale(self, max_length: float) -> bool:
+        """Shrink the step just taken along the stiff directions. Tell whether it was clipped."""
         learner, (visible, hidden) = self._learner, self._layers
         weights, threads = learner.tables.weights, learner.threads
         job = weights, self._old_weights, learner.n_hidden, visible, hidden, self._projections
@@ -70,6 +70,7 @@ class ScaledSteps:
         project_panels(*job, items=len(weights), item_ns=panel_ns, threads=threads)
         shrink_projections(*job[3:], float(max_length), items=1, item_ns=1, threads=1)
         retake_panels(*job, items=len(weights), item_ns=panel_ns, threads=threads)
+        return bool(self._projections.factor[0] < 1)
 
 
 def _stiff_layer(

@@ -58,13 +58,14 @@ def sample(
         The sweeps for each draw.
     sampler : sampler, optional
         By default `BlockGibbs` for RBMs and sparse models, and `SystematicScan` for dense ones.
+        A model from `fit` whose modes need it alternates `BlockGibbs` with a `ModeJump`.
         A `Tempering` without a ladder gets one from a seeded pilot run.
     beta : float
         The inverse temperature.
     init : array_like, shape (unit,) or (chain, unit), optional
-        Where the chains start, in the model's own values; by default, uniformly at random.
-        For an RBM the visible part is enough. From a result of `mean_field` or
-        `belief_propagation`, each chain draws a start of its own.
+        Where the chains start, in the model's own values; by default, uniformly at random, or at
+        the proposals of a `ModeJump`. For an RBM the visible part is enough. From a result of
+        `mean_field` or `belief_propagation`, each chain draws a start of its own.
     clamp : array_like of bool, shape (unit,) or (chain, unit), optional
         The units to hold at their `init` values.
     observables : dict, optional

@@ -1,5 +1,6 @@
 """The public face of a run's draws."""
 
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -43,8 +44,8 @@ class Trace:
     """
 
     def __init__(self, draws: Draws) -> None:
-        self._draws, self._has_checked_states = draws, False
-        self._whole: Trace | None = None  # of which this is a window
+        self._draws = draws
+        self._states_checked = threading.Event()  # which a trace shares with its windows
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._draws,)
@@ -111,16 +112,12 @@ class Trace:
         chains are stuck in different modes, or have all missed one. `packed` makes no such check.
         """
         states = unpack(self.model, self.packed)
-        (self._whole or self)._check_states()
-        return states
-
-    def _check_states(self) -> None:
-        """Warn the reader of `states`, once for a trace and all its windows."""
-        if self.n_draws and not self._has_checked_states:
-            self._has_checked_states = True
+        if self.n_draws and not self._states_checked.is_set():
+            self._states_checked.set()
             found = [doubt for doubt in (lasting_memory(self._draws), *self._run_doubts) if doubt]
             if found:
-                warnings.warn(mixing_warning(found, remedies(self._draws.end, True)), stacklevel=3)
+                warnings.warn(mixing_warning(found, remedies(self._draws.end, True)), stacklevel=2)
+        return states
 
     @cached_property
     def energy(self) -> np.ndarray:
@@ -297,7 +294,7 @@ class Trace:
         """
         span = self._draws.span[start:stop]
         window = Trace(self._draws.window(range(span.start, span.start + len(span))))
-        window._whole = self._whole or self
+        window._states_checked = self._states_checked
         return window
 
     def at_rung(self, rung: int) -> "Trace":

@@ -114,8 +114,9 @@ def _missed_share(draws: Draws) -> float:
     visited += np.log(1 + has_signs)
     modes = search.explore(profiles, _CHAINS, visited)
 
-    # Without states only the ends are known, and all of them may have missed a mode by chance.
-    least = max(_LEAST_SHARE, 0 if has_states else 1 - _FALSE_ALARMS ** (1 / len(last)))
+    # A few draws, such as the ends that alone are known without states, may miss a mode by chance.
+    n_known = len(last) * (len(draws.span) if has_states else 1)
+    least = max(_LEAST_SHARE, 1 - _FALSE_ALARMS ** (1 / n_known))
     shares = np.exp(modes.bounds - np.logaddexp(modes.bounds, visited))
     if symmetric and not has_signs:  # a mode no heavier than this region may be it, relabelled
         shares[modes.bounds < visited + 1] = 0

@@ -43,10 +43,12 @@ class Crossing:
         sketch: Sketch,
         n_updates: int,
         update_cost: int,
+        is_pilot: bool,
         seed: int,
     ) -> None:
         self._rbm, self._hidden, self._sketch = rbm, hidden, sketch
         self._n_updates, self._update_cost = n_updates, update_cost
+        self._budgets = _BUDGETS[:1] if is_pilot else _BUDGETS  # a score needs only rough weights
         self._seed = derive_seed(seed, "jumps")
         self.plan: JumpPlan | None = None
 
@@ -57,11 +59,10 @@ class Crossing:
         """Before an update, run a pilot and make a round of jumps, if it is time for them."""
         stage = max(self._n_updates // _LATER_PILOTS, _SHORTEST_STAGE)
         if (update in _FIRST_PILOTS and update < stage) or (update and update % stage == 0):
-            plan = plan_jumps(self._jumps(), derive_seed(self._seed, f"pilot {update}"))
-            self.plan = plan if plan and plan.is_faster else None
+            self.plan = plan_jumps(self._jumps(), derive_seed(self._seed, f"pilot {update}"))
         if self.plan is None:
             return
-        budget = max(budget for budget in _BUDGETS if budget.begins * self._n_updates <= update)
+        budget = max(each for each in self._budgets if each.begins * self._n_updates <= update)
         affordable = budget.time * self._update_cost / jump_cost(self.plan.n_sweeps)  # an update
         wait = max(budget.wait, math.ceil(1 / affordable))
         if update % wait == 0:
@@ -72,11 +73,11 @@ class Crossing:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Return what a checkpoint needs."""
-        return {} if self.plan is None else {"plan": np.array(self.plan[:2], np.float64)}
+        return {} if self.plan is None else {"plan": np.array(self.plan, np.float64)}
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
         """Take `arrays` back."""
         if "plan" in arrays:
             n_sweeps, acceptance = arrays["plan"].tolist()
             n_sweeps = check_count(int(n_sweeps), "the sweeps of a jump", 0, MAX_JUMP_SWEEPS)
-            self.plan = JumpPlan(n_sweeps, check_number(acceptance, "acceptance", 1e-300), True)
+            self.plan = JumpPlan(n_sweeps, check_number(acceptance, "acceptance", 1e-300))

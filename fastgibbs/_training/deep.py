@@ -49,7 +49,8 @@ def fit_dbm(
         The sizes of the hidden layers, from the bottom up.
     pretrain_epochs : int, optional
         The epochs of each RBM, whose other settings are the defaults of `fit`. By default as many
-        as `epochs`. With 0, joint training starts from small random weights.
+        as `epochs`. If that is not set either, each RBM chooses its own length and penalties, and
+        the joint stage takes the first one's. With 0, it starts from small random weights.
     store : str or path-like, optional
         A folder that gets a store for each stage: "layer-1", "layer-2" and so on, and "joint".
         The same call again resumes.

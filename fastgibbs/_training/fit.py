@@ -46,6 +46,7 @@ def fit(
     """Train a model by climbing the log-likelihood, on shuffled minibatches.
 
     The settings that are None follow from the number of rows, and `result.settings` gives them.
+    An RBM's steps are scaled to the data, and its chains jump between the data's clusters.
     For a new RBM on a small table, pilot runs choose the penalties and the length on held-out
     rows: `validation`, or else a fifth of the data. Setting a penalty turns the pilots off.
     Setting `epochs` without `validation` keeps them for a fit whose weights all vanish.
@@ -87,6 +88,13 @@ def fit(
         Each weight costs ``l1_decay * abs(w)``. If `weight_decay` is given, the default is 0.
     center : bool, default True
         Take steps as if each unit were measured from its mean, which learns much faster.
+    scale_steps : bool, optional
+        Shrink an RBM's steps along the directions in which its units vary most, and clip their
+        length, so that they cannot blow up. This and `mode_jumps` are on unless you set both
+        `method` and `learning_rate`, which gives the textbook algorithm.
+    mode_jumps : bool, optional
+        Let an RBM's persistent chains make the moves of `ModeJump`, while pilot runs find that they
+        are stuck. Without them, nothing gives separate clusters their right weights.
     validation : array_like or sparse matrix, shape (n_held_out, n_visible), optional
         Held-out rows. The history tracks their log-likelihood, and the best model is returned.
     callback : callable, optional
@@ -104,14 +112,15 @@ def fit(
     Returns
     -------
     FitResult
-        With `model`, `history`, `settings`, `problem` and `categories`.
+        With `model`, `history`, `settings`, `problem` and `categories`. If block Gibbs cannot cross
+        between the model's modes, the model keeps their centres, and its default sampler jumps.
 
     Warns
     -----
     UserWarning
         If the model has learned nothing.
     MixingWarning
-        If the training chains have not mixed, so that the model's own samples are unlike the data.
+        If training went wrong, or the model's own samples are unlike the data.
 
     Raises
     ------
@@ -127,28 +136,35 @@ def fit(
     - `method`: ``PCD(k, 100)``, with k near ``50 / n**0.25``, from 2 to 10. If you set
       `batch_size`, it has as many chains.
     - `epochs`: enough for ``1000 * n**0.25`` updates.
-    - `learning_rate`: ``0.7 * (1 - momentum) * (1 - done)**2``; an eighth of that for spins, and
-      times ``sqrt(batch_size / 100)`` if you set a smaller batch. Refine a trained model at a lower
-      one.
+    - `learning_rate`: ``1.2 * (1 - momentum) * (1 - done)**2``, with 0.7 in place of 1.2 where
+      steps are not scaled, and an eighth of that for spins; times ``sqrt(batch_size / 100)`` if you
+      set a smaller batch. Refine a trained model at a lower one.
     - `weight_decay` and `l1_decay`: 4 / n and 0.8 / n, a fixed prior on each weight, for which a
       table counts as at least 200 rows and 32,768 values. Biases are free. Without hidden units the
       L1 penalty is cumulative, and gives exact zeros.
 
-    `validation` is scored at five epochs: exactly where Z has at most 2**26 terms, and otherwise by
-    a short AIS. Unless you set a penalty, training is repeated with both scaled by factors of 3, up
-    to 27 either way, while the score improves.
+    The model is scored at five epochs, on up to 1,000 training rows and on any `validation`:
+    exactly where that is cheap, and otherwise by a short AIS. With `validation`, unless you set a
+    penalty, training is repeated with both scaled by factors of 3, up to 27 either way, while the
+    score improves.
 
-    A table is small if it has under 4 rows a column, or if its rows times its columns' mean
-    variance is under 500; a categorical unit counts as a column for each state. About ten pilots,
-    each an eighth as long, then try L2 alone and L2 with L1. Without `validation` that takes two to
-    four times as long as one run. The callback does not see pilots.
+    A table is small if it has under 4 rows a column or 16 a hidden unit, or if its rows times its
+    columns' mean variance is under 500; a categorical unit counts as a column for each state. About
+    ten pilots, each an eighth as long, then try L2 alone and L2 with L1. Without `validation` that
+    takes two to four times as long as one run. The callback does not see pilots.
 
-    A finished fit is checked for weights that all vanished, for held-out rows that score no better
-    than under independent units, and for a model whose own means are far from the data's. If you
-    set no penalty, a failure of the first or last kind may start a new run. The last check can miss
-    a narrow mode. It is left out past 2**18 weights, and if you set `epochs` so that training sees
-    under 2**22 rows. Training has diverged once the weights' root mean square passes 10 plus twice
-    its first value.
+    Every fit is checked, with a few percent of its work, unless Ctrl-C ends it. If the last model
+    is worse by half a nat than an earlier one or than independent units, the fit returns that
+    instead. Only a `model` of yours, trained at your own rate, never gives way to independent
+    units. The fit also looks for weights that all vanished, for held-out rows that score no better
+    than under independent units, and for clusters or units whose probabilities are far from their
+    shares of the data. If you set no penalty, a failure may start a new run. A short fit's checks
+    see only gross faults. Training has diverged once the weights' root mean square passes 10 plus
+    twice its first value.
+
+    A model keeps no row of the data: the centres of its modes are means of its own draws. A new
+    model that you make from its parameters has no centres. Only RBMs and layered models get scaled
+    steps and jumps.
 
     In a Boltzmann machine with hidden units, each row gets a clamped chain of at least 20 sweeps.
     If those units are strongly coupled to each other, give the method more.

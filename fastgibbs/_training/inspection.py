@@ -128,6 +128,6 @@ class Inspector:
             return model
         jumps = Jumps(rbm.weights, rbm.coding, self._run.sketch.centres)
         seed = derive_seed(self._seed, "modes")
-        if (plan := plan_jumps(jumps, seed)) is None or not plan.is_faster:
+        if (plan := plan_jumps(jumps, seed)) is None:
             return model
         return rebuild_model(type(model), parameters(model), centres_of_draws(jumps, plan, seed))

@@ -13,16 +13,18 @@ class FitResult:
     Attributes
     ----------
     model : RBM, CategoricalRBM, BoltzmannMachine or Ising
-        The last model or, with `validation`, the one that scored best.
+        The last model or, with `validation`, the one that scored best. If an earlier one or
+        independent units are clearly better, it is that, and `problem` says so.
     history : dict of ndarray
         An entry for each epoch under "epoch", "updates" (so far), "learning_rate" (of the last
-        update) and "weight_rms". With `validation`, "validation" holds the mean log-likelihood
-        of those rows, and NaN for the epochs that were not scored.
+        update) and "weight_rms". "train" holds the mean log-likelihood of a sample of the rows at
+        five epochs, and NaN at the others; with `validation`, "validation" holds that of those
+        rows. Where AIS gives them, they tend to be too high.
     settings : dict
         The keywords of `fit` with their defaults filled in, and the seed. Passing them repeats
         the run, with the same data, `n_states`, `row_weights` and `validation`.
     problem : str or None
-        The text of the warning, if the model has learned nothing or its chains have not mixed.
+        The text of the warning, if the model has failed one of the checks of `fit`.
     categories : list of list, or None
         If the data had text or Categorical columns, code k of unit i stands for
         ``categories[i][k]``.

@@ -35,10 +35,16 @@ class Run:
     """Minibatch gradient ascent. Its state is the parameters, the chains and `n_done`."""
 
     def __init__(
-        self, first: Model, data: Dataset, sketch: Sketch, settings: Settings, threads: int | None
+        self,
+        first: Model,
+        data: Dataset,
+        sketch: Sketch,
+        settings: Settings,
+        threads: int | None,
+        is_pilot: bool = False,
     ) -> None:
         self.settings, self._first, self.data, self._threads = settings, first, data, threads
-        self.sketch = sketch
+        self.sketch, self._is_pilot = sketch, is_pilot
         self.n_batches = -(-data.epoch_size // settings.batch_size)
         self.n_updates, self.n_done = settings.epochs * self.n_batches, 0
         self.is_whole = True  # false inside an update
@@ -67,7 +73,9 @@ class Run:
         if settings.scale_steps and rbm is not None:
             self._scaling = Scaling(self.learner, rbm, self.sketch, settings)
         if settings.mode_jumps and method._persists and hidden is not None:
-            self._crossing = Crossing(rbm, hidden, self.sketch, self.n_updates, cost, seed)
+            self._crossing = Crossing(
+                rbm, hidden, self.sketch, self.n_updates, cost, self._is_pilot, seed
+            )
         self.work = self.n_updates * n_chains * cost  # in sweeps of one chain
 
     @property
@@ -94,7 +102,7 @@ class Run:
             update(self._phases, rows[batch * size : (batch + 1) * size], None, self.n_done)
             self.learner.ascend(rate, settings.weight_decay, settings.l1_decay)
             if self._scaling is not None:
-                self._scaling.rescale(rate)
+                self._scaling.rescale(rate, bool(self._crossing and self._crossing.plan))
             self.n_done += 1
         rms = self.learner.weight_rms()
         check_growth(rms, self._first_rms, settings, self.n_done)

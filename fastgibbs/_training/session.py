@@ -47,7 +47,8 @@ class Session:
     def _begin(self, trial: Trial) -> None:
         search, self._trial = self._search, trial
         data = search.pilot_rows[0] if trial.is_pilot else search.data
-        self.run = Run(self._first, data, search.sketch, search.settings_of(trial), self._threads)
+        settings = search.settings_of(trial)
+        self.run = Run(self._first, data, search.sketch, settings, self._threads, trial.is_pilot)
         self._inspector = Inspector(self.run)
 
     @property

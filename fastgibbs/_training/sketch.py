@@ -39,7 +39,7 @@ class Sketch:
 
     def _grouped(self, at_most: int, purpose: str) -> Centres:
         rng = np.random.default_rng(derive_seed(self._seed, purpose))
-        return find_centres(self.bits().astype(np.float32), at_most, rng, self._threads)
+        return find_centres(self.bits(), at_most, rng, self._threads)
 
     @cached_property
     def centres(self) -> Centres:

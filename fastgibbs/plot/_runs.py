@@ -72,7 +72,9 @@ def trace(
 
 
 def learning_curve(result: FitResult, *, ax: Axes | None = None) -> Axes:
-    """Draw the log-likelihood of a fit by epoch: of its own rows, and of any held-out ones.
+    """Draw the held-out log-likelihood of a fit by epoch, and mark the best.
+
+    For a fit without `validation`, that of its own rows is drawn.
 
     Parameters
     ----------
@@ -89,15 +91,14 @@ def learning_curve(result: FitResult, *, ax: Axes | None = None) -> Axes:
         raise TypeError(f"result must be what fit returned, got {type(result).__name__}")
     history = result.history
     ax = new_axes((6, 3.6)) if ax is None else ax
-    for name, label in {"validation": "held-out rows", "train": "training rows"}.items():
-        if name in history and (scored := np.isfinite(history[name])).any():
-            epochs, scores = history["epoch"][scored], history[name][scored]
-            ax.plot(epochs, scores, marker=".", label=label)
-            if name == "validation":
-                best = scores.max()
-                ax.plot(epochs[scores.argmax()], best, "o", label=f"best: {best:.3f}")
-            ax.legend(loc="lower right")
-    ax.set_ylabel("log-likelihood (nats)")
+    is_held_out = "validation" in history
+    scores = history["validation" if is_held_out else "train"]
+    epochs, scores = history["epoch"][np.isfinite(scores)], scores[np.isfinite(scores)]
+    ax.plot(epochs, scores, marker=".")
+    if is_held_out and len(scores):
+        ax.plot(epochs[scores.argmax()], scores.max(), "o", label=f"best: {scores.max():.3f}")
+        ax.legend(loc="lower right")
+    ax.set_ylabel(f"{'held-out' if is_held_out else 'training'} log-likelihood (nats)")
     ax.set_xlabel("epoch")
     ax.locator_params(axis="x", integer=True)
     return ax

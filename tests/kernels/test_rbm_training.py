@@ -166,8 +166,10 @@ def test_a_persistent_fit_takes_each_half_sweep_once(k, monkeypatch):
         return named
 
     monkeypatch.setattr(RBMChains, "half", spy)
-    fg.fit(np.eye(4), 3, method=fg.PCD(k), epochs=5, batch_size=4, seed=0)
-    assert names == [(n // 2, n % 2 == 1) for n in range(2 * 5 * k + 1)]
+    seen = []  # before the checks of the fit, which have chains of their own
+    options = {"epochs": 5, "batch_size": 4, "callback": lambda _: seen.append(names.copy())}
+    fg.fit(np.eye(4), 3, method=fg.PCD(k), seed=0, **options)
+    assert seen[-1] == [(n // 2, n % 2 == 1) for n in range(2 * 5 * k + 1)]
 
 
 @pytest.mark.parametrize("n_rows", [1, 100, 200, 300])

@@ -87,7 +87,7 @@ def test_ctrl_c_does_not_wait_for_slow_work_and_loses_nothing(owner, name, path,
     expected = fg.fit(**options)
     monkeypatch.setattr("fastgibbs._training.session._SLICE", 0.0)
     monkeypatch.setattr("fastgibbs._training.session._SLOW", 0.0)
-    press_ctrl_c(monkeypatch, [owner], name, every=8 if name == "add" else 2)
+    press_ctrl_c(monkeypatch, [owner], name, every=8 if name == "add" else 3)
     result, n_interrupts = fit_through_interrupts(path, options)
     assert n_interrupts >= 3
     assert_same_result(result, expected)

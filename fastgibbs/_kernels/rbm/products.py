@@ -11,6 +11,7 @@ from fastgibbs._kernels.base.vectors import fma, load, opaque, pointer, store
 from fastgibbs._kernels.rbm.tables import to_panels
 
 TILE_ROWS, TILE_COLUMNS = 4, 16  # of the sums that stay in registers
+_BLOCK_VALUES = 2**18  # of the left factor, which are made float32 at a time
 _INNER = 64  # rows of the right factor that stay in L1
 
 
@@ -82,17 +83,23 @@ def times_panels(
 ) -> np.ndarray:
     """Return ``left @ right``, where `to_panels` has laid out the `n_columns` of `right`."""
     n_rows, n_inner = left.shape
-    padded = np.zeros((round_up(n_rows, TILE_ROWS), n_inner), np.float32)
-    padded[:n_rows] = left
-    out = aligned_zeros((len(padded), round_up(n_columns, TILE_COLUMNS)), np.float32)
-    _multiply(
-        padded, panels, out,
-        items=-(-n_rows // 64) * len(panels), item_ns=2 * n_inner * min(64, n_columns),
-        threads=threads,
-    )  # fmt: skip
+    shape = round_up(n_rows, TILE_ROWS), round_up(n_columns, TILE_COLUMNS)
+    out, at_once = (
+        aligned_zeros(shape, np.float32),
+        round_up(1 + _BLOCK_VALUES // (1 + n_inner), 64),
+    )
+    for first in range(0, n_rows, at_once):
+        some, part = left[first : first + at_once], out[first : first + at_once]
+        padded = np.zeros((len(part), n_inner), np.float32)
+        padded[: len(some)] = some
+        _multiply(
+            padded, panels, part,
+            items=-(-len(part) // 64) * len(panels), item_ns=1 + 2 * n_inner * min(64, n_columns),
+            threads=threads,
+        )  # fmt: skip
     return out[:n_rows, :n_columns]
 
 
 def matmul(left: np.ndarray, right: np.ndarray, threads: int | None = 1) -> np.ndarray:
-    """Return ``left @ right`` in float32."""
+    """Return ``left @ right`` in float32. Only `right` is copied whole."""
     return times_panels(left, to_panels(right), right.shape[1], threads)

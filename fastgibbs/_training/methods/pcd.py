@@ -29,12 +29,13 @@ class PCD(Method):
     n_chains : int, optional
         The batch size by default.
     sampler : sampler, optional
-        The model's default sampler, or any other, such as `Tempering`.
+        The model's Gibbs sampler by default, or any other, such as `Tempering`.
 
     Notes
     -----
     Chains start at random rows of the data. An RBM under any sampler but `BlockGibbs` pays for new
-    tables in each update. `Tempering` without a ladder keeps that of the first model.
+    tables in each update. `Tempering` without a ladder keeps that of the first model. `fit` adds
+    its own jumps between modes only to `BlockGibbs`.
 
     Examples
     --------

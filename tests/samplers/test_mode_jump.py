@@ -1,0 +1,201 @@
+"""Jumps between modes: the move against its exact matrix, and against exact answers at any size."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse, stats
+from scipy.special import expit
+
+import fastgibbs as fg
+from fastgibbs._engines import mode_jump
+from fastgibbs._engines.jumps import route_of
+from tests import categorical
+
+RNG = np.random.default_rng(0)
+SMALL = {
+    "rbm": (
+        fg.RBM(RNG.normal(0, 1.5, (4, 2)), RNG.normal(size=4), RNG.normal(size=2)),
+        [[0, 0, 1, 1], [1, 1, 0, 0], [1, 0.5, 0, 0]],
+    ),
+    "categorical": (categorical.random_categorical_rbm([3, 2, 4], 2), [[0, 1, 3], [2, 0, 0]]),
+    "forbidden": (
+        fg.CategoricalRBM(RNG.normal(size=(6, 3)), [0, -np.inf, 0, 1, 0, 0], n_states=3),
+        [[1, 1], [0, 1]],
+    ),
+    "deep": (
+        fg.BoltzmannMachine.layered([RNG.normal(size=(3, 2)), RNG.normal(size=(2, 2))]),
+        [[0, 1, 1], [1, 0, 0]],
+    ),
+}
+
+
+def two_modes(n_visible=20, n_hidden=4, log_odds=1.0, size=80.0):
+    """Return an RBM that is all off or, with about these log-odds, all on."""
+    weight = 4 * size / (n_visible * n_hidden)
+    visible_bias = -2 * size / n_visible + log_odds / n_visible
+    return fg.RBM(np.full((n_visible, n_hidden), weight), visible_bias, -2 * size / n_hidden)
+
+
+def share_on(model):
+    """Return the exact probability that most hidden units of `two_modes` are on."""
+    k = np.arange(model.n_hidden + 1)
+    logs = stats.binom.logpmf(k, model.n_hidden, 0.5) + k * model.hidden_bias[0]
+    logs += model.n_visible * np.logaddexp(0, model.visible_bias[0] + k * model.weights[0, 0])
+    return expit(
+        np.logaddexp.reduce(logs[2 * k > k[-1]]) - np.logaddexp.reduce(logs[2 * k <= k[-1]])
+    )
+
+
+def jumping(model, **options):
+    rows = [[0] * model.n_visible, [1] * model.n_visible]
+    return fg.Cycle(fg.BlockGibbs(), fg.ModeJump(rows, **options))
+
+
+def assert_share(is_on, expected):
+    """A binomial test of independent chains, with a false-alarm rate of 1e-6."""
+    assert stats.binomtest(int(is_on.sum()), len(is_on), expected).pvalue > 1e-6
+
+
+@pytest.mark.parametrize("n_sweeps", [0, 1, 2])
+@pytest.mark.parametrize("name", SMALL)
+def test_a_jump_satisfies_detailed_balance_and_its_kernel_follows_the_matrix(name, n_sweeps):
+    model, examples = SMALL[name]
+    sampler, held = fg.ModeJump(examples, n_sweeps=n_sweeps), np.zeros(model.n_units, bool)
+    held[[1, 4]] = True  # a visible unit and a hidden one
+    for options in {"beta": 1.3}, {"clamp": held, "init": np.arange(model.n_units) % 3 % 2}:
+        report = fg.verify(model, sampler, **options)
+        assert report.ok
+        assert report.reversible
+        assert [kernel.name for kernel in report.kernels] == ["jump"]
+
+
+@pytest.mark.parametrize("n_sweeps", [0, 2])
+@pytest.mark.parametrize("fault", ["sharpness", "fractions"])
+def test_verify_catches_a_kernel_that_jumps_otherwise(fault, n_sweeps, monkeypatch):
+    def wrong_route(n):
+        route = route_of(n)
+        if fault == "sharpness":
+            return route._replace(is_compared=False)
+        return route._replace(fractions=0.7 * route.fractions)
+
+    monkeypatch.setattr(mode_jump, "route_of", wrong_route)
+    model, examples = SMALL["rbm"]
+    assert not fg.verify(model, fg.ModeJump(examples, n_sweeps=n_sweeps)).kernel_matches
+
+
+@pytest.mark.parametrize(
+    ("n_visible", "n_hidden", "size", "n_sweeps"),
+    [(20, 4, 80, None), (63, 65, 200, 0), (64, 64, 200, 3), (129, 1, 300, 0), (65, 129, 250, None)],
+)
+def test_chains_from_one_mode_reach_the_exact_weights(n_visible, n_hidden, size, n_sweeps):
+    model = two_modes(n_visible, n_hidden, size=size)
+    options = {"init": np.zeros(n_visible), "seed": 0}
+    chains = fg.Chains(model, 2049, sampler=jumping(model, n_sweeps=n_sweeps), **options)
+    plain = fg.Chains(model, 64, **options)
+    chains.advance(40), plain.advance(40)
+    assert_share(chains.states[:, n_visible:].mean(axis=1) > 0.5, share_on(model))
+    assert plain.states.mean() < 0.1
+    assert not np.unpackbits(chains.packed, axis=1, bitorder="little")[:, model.n_units :].any()
+
+
+@pytest.mark.parametrize("n_sweeps", [0, 3])
+@pytest.mark.parametrize("n_states", [None, 3])
+def test_units_in_several_words_get_their_exact_marginals(n_states, n_sweeps):
+    rng, n_bits = np.random.default_rng(1), 70 * (n_states or 1)
+    parameters = rng.normal(0, 0.25, (n_bits, 6)), rng.normal(size=n_bits), rng.normal(size=6)
+    model = fg.CategoricalRBM(*parameters, n_states=3) if n_states else fg.RBM(*parameters)
+    sampler = fg.ModeJump(rng.integers(n_states or 2, size=(40, 70)), n_sweeps=n_sweeps)
+    trace = fg.sample(model, 1, n_chains=4000, burn_in=60, sampler=sampler, seed=0)
+    # Hoeffding: one of 216 means of 4,000 misses by 0.05 with probability 1e-6.
+    assert np.abs(trace.unit_means - fg.exact.marginals(model)).max() < 0.05
+
+
+@pytest.mark.parametrize("beta", [0.5, 3.0])
+def test_proposals_suit_the_beta_of_the_run(beta):
+    cold, rows = two_modes(40, 30, size=150), np.zeros(40)
+    model = fg.RBM(cold.weights / beta, cold.visible_bias / beta, cold.hidden_bias / beta)
+    chains = fg.Chains(model, 1000, sampler=jumping(model), beta=beta, init=rows, seed=0)
+    chains.advance(30)
+    assert_share(chains.states.mean(axis=1) > 0.5, share_on(cold))
+
+
+def test_huge_weights_stay_finite():
+    model = two_modes(size=2.0**40, log_odds=0)
+    with pytest.warns(fg.PrecisionWarning):
+        chains = fg.Chains(model, 1000, sampler=jumping(model), init=np.zeros(20), seed=0)
+    chains.advance(30)
+    assert set(chains.states.mean(axis=1)) == {0, 1}
+
+
+def test_a_model_with_many_correlated_hidden_units_gets_annealed_jumps_in_some_sweeps():
+    rng = np.random.default_rng(0)
+    base = two_modes(100, 120, size=600)
+    # Each three visible units and four hidden ones have two states of their own.
+    local = np.kron(np.eye(30), np.full((3, 4), 1.6))
+    weights = np.vstack([local, np.zeros((10, 120))]) + np.vstack(
+        [0 * local, 5 * base.weights[:10]]
+    )
+    model = fg.RBM(weights, -weights.sum(axis=1) / 2, -weights.sum(axis=0) / 2)
+    examples = rng.random((200, 100)) < 0.5
+    examples[:, 90:] = np.arange(200)[:, None] % 2
+    sampler = fg.Cycle(fg.BlockGibbs(), fg.ModeJump(examples))
+    chains = fg.Chains(model, 256, sampler=sampler, init=np.zeros(100), seed=0)
+    assert chains.sampler.samplers[1].n_sweeps > 0
+    chains.advance(1500)
+    assert_share(chains.states[:, 90:100].mean(axis=1) > 0.5, 0.5)  # by symmetry
+
+
+@pytest.mark.parametrize("n_sweeps", [0, 2])
+def test_bits_depend_on_the_seed_alone(n_sweeps, tmp_path):
+    model = two_modes(65, 70, size=200)
+    one, two, other = (
+        fg.Chains(model, 129, sampler=jumping(model, n_sweeps=n_sweeps), seed=seed, threads=threads)
+        for seed, threads in [(0, 1), (0, 2), (1, 1)]
+    )
+    one.advance(10), two.advance(4), other.advance(10)
+    fg.save(two, tmp_path / "chains.fg")
+    for resumed in fg.load(tmp_path / "chains.fg"), pickle.loads(pickle.dumps(two)):
+        resumed.advance(6)
+        assert resumed.sampler == one.sampler
+        np.testing.assert_array_equal(resumed.packed, one.packed)
+    assert not np.array_equal(one.packed, other.packed)
+
+
+def test_proposals_follow_a_new_model():
+    model = two_modes()
+    blank = fg.RBM(np.zeros((20, 4)))
+    chains = fg.Chains(blank, 1000, sampler=jumping(model), init=np.zeros(20), seed=0)
+    chains.model = model
+    chains.advance(30)
+    assert_share(chains.states.mean(axis=1) > 0.5, share_on(model))
+
+
+@pytest.mark.parametrize(
+    "convert", [np.ndarray.tolist, np.asfortranarray, pd.DataFrame, sparse.csc_matrix, np.float16]
+)
+def test_any_table_gives_the_same_sampler_and_many_rows_become_few_centres(convert):
+    rows = np.random.default_rng(0).integers(2, size=(5000, 9))
+    assert fg.ModeJump(convert(rows)) == fg.ModeJump(rows)
+    assert repr(fg.ModeJump(rows)) == "ModeJump(64 centres, n_sweeps=None)"
+
+
+@pytest.mark.parametrize(
+    ("name", "examples", "options", "error", "message"),
+    [
+        ("rbm", [0, 1, 1, 0], {}, ValueError, "2-D"),
+        ("rbm", np.zeros((0, 4)), {}, ValueError, "empty"),
+        ("rbm", [[0, 1, np.nan, 0]], {}, ValueError, "NaN"),
+        ("rbm", [[1, -1, 1, 1]], {}, ValueError, "examples > 0"),
+        ("rbm", [[0, 255, 0, 0]], {}, ValueError, "examples / 255"),
+        ("rbm", [[0, 1]], {}, ValueError, "4 columns"),
+        ("rbm", [[0, 1, 1, 0]], {"n_sweeps": -1}, ValueError, "n_sweeps"),
+        ("rbm", [[0, 1, 1, 0]], {"n_sweeps": 10**6}, ValueError, "at most 4,096"),
+        ("categorical", [[0, 2, 0]], {}, ValueError, "code 2 for unit 1"),
+        ("categorical", [[0, 1, 2.5]], {}, ValueError, "whole numbers"),
+    ],
+)
+def test_bad_examples_are_named(name, examples, options, error, message):
+    with pytest.raises(error, match=message):
+        fg.Chains(SMALL[name][0], 1, sampler=fg.ModeJump(examples, **options))
