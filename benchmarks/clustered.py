@@ -160,6 +160,7 @@ PARTS: dict[str, Callable[[argparse.Namespace], None]] = {
     **{f"genomes-{n}": partial(report, genomes, n) for n in (16, 100, 500)},
     **{f"digits-{n}": partial(report, digits, n) for n in (16, 100)},
     "binary-16": partial(report, partial(prototypes, 4000, 200), 16),
+    "binary-200": partial(report, partial(prototypes, 4000, 400, noise=0.3), 200),
     "binary-8": partial(report, partial(prototypes, 1000, 60, noise=0.1), 8),
     "categorical-12": partial(report, partial(prototypes, 1000, 30, 5, 0.02), 12),
     "rbms": against_rbms,

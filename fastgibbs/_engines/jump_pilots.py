@@ -21,12 +21,19 @@ from fastgibbs._models.centres import MAX_CENTRES, Centres
 
 _CHAINS, _DIRECTIONS = 64, 6
 _LONGEST_LAG = 128  # sweeps
+_NOISE_FLOOR = 0.98  # the correlation of chains that are frozen, but for noise within their modes
 _FORGOTTEN = 0.6  # a correlation; chance alone seldom gives 64 chains over 0.4
 _PATH_LENGTHS = 0, 4, 16, 64
 _MOST_NARROWING = 2.5  # of the gap between the paths' weights, from one length to the next
+_GAPS = -10.0, 60.0  # beyond which a chain has left its mode, and says nothing of the paths
 _FEW_HIDDEN = 16  # units, which a proposal hits often enough without a path
 _SLOWER = 3  # a sweep along a path, beside one on cached sums
-_FLOOR = 3  # by which noise within a mode may make chains seem to forget faster than they do
+_FAVOUR = (
+    2  # by which jumps may be slower than sweeps: chains that forget some modes may keep others
+)
+# In sampling, jumps along paths are made just often enough for a chain to cross in so many steps,
+# unless a step would then take more than so many sweeps on average.
+_CROSSING_STEPS, _MOST_SWEEPS_A_STEP = 40, 16
 _SETTLING_SWEEPS = 16
 _FEWEST_DRAWS = 8  # behind a centre
 
@@ -56,13 +63,14 @@ def plan_jumps(jumps: Jumps, seed: int, at_any_cost: bool = False) -> JumpPlan |
         return None
     chains.draw(True, 2 * _LONGEST_LAG + 1)
     state, key = jumps.new_state(_CHAINS), make_key(derive_seed(seed, "paths"))
-    best, best_rate, least_gap = None, 0.0 if at_any_cost else forgetting / _FLOOR, 0.0
+    state.targets[:] = labels  # both paths are then in one mode, and its weight cancels
+    best, best_rate, least_gap = None, 0.0 if at_any_cost else forgetting / _FAVOUR, 0.0
     for n_sweeps in _PATH_LENGTHS if jumps.weights.n_hidden > _FEW_HIDDEN else [0]:
         if _acceptance(least_gap) / jump_cost(n_sweeps) > best_rate:
             state.hidden[:] = chains.hidden
             jumps.jump(state, route_of(n_sweeps), key, n_sweeps)
-            gap = np.average(state.log_weights[:, FALLING], weights=jumps.centres.shares[labels])
-            gap -= state.log_weights[:, RISING].mean()
+            gaps = state.log_weights[:, FALLING] - state.log_weights[:, RISING]
+            gap = np.average(gaps.clip(*_GAPS), weights=jumps.centres.shares[labels])
             if (rate := _acceptance(gap) / jump_cost(n_sweeps)) > best_rate:
                 best, best_rate = JumpPlan(n_sweeps, _acceptance(gap)), rate
             least_gap = gap / _MOST_NARROWING
@@ -72,10 +80,9 @@ def plan_jumps(jumps: Jumps, seed: int, at_any_cost: bool = False) -> JumpPlan |
 def _acceptance(gap: float) -> float:
     """Estimate the share of jumps that cross, if falling paths weigh `gap` nats more than rising.
 
-    For normal log-weights the acceptance falls like exp(-gap / 4). It stays positive here, so that
-    the least gap wins even where all are hopeless.
+    For normal log-weights the acceptance falls like exp(-gap / 4).
     """
-    return math.exp(-min(max(gap, 4.0), 2000.0) / 4)
+    return math.exp(-max(gap, 4.0) / 4)
 
 
 def _start_at(jumps: Jumps, labels: np.ndarray, rng: np.random.Generator) -> RBMChains:
@@ -109,7 +116,7 @@ def _rate_of_forgetting(
         if memory < _FORGOTTEN:
             return None
         if lag == _LONGEST_LAG:
-            return -math.log(memory) / lag
+            return -math.log(min(memory / _NOISE_FLOOR, 1.0)) / lag
         before, lag = after, 2 * lag
 
 
@@ -127,4 +134,6 @@ def centres_of_draws(jumps: Jumps, plan: JumpPlan, seed: int) -> Centres:
     draws = from_words(chains.visible, width)
     at_most = min(MAX_CENTRES, 4 * len(old.shares))
     found = find_centres(draws, at_most, rng, jumps.weights.threads, _FEWEST_DRAWS)
-    return replace(found, n_sweeps=plan.n_sweeps)
+    enough = 1 / (_CROSSING_STEPS * plan.acceptance) if plan.n_sweeps else 1.0
+    chance = min(1.0, enough, _MOST_SWEEPS_A_STEP / (1 + 2 * plan.n_sweeps))
+    return replace(found, n_sweeps=plan.n_sweeps, chance=chance)

@@ -47,7 +47,7 @@ class Jumps:
     ) -> None:
         self.weights, self.coding, self.centres, self._aim = weights, coding, centres, aim
         n_visible, n_hidden = weights.n_visible, weights.n_hidden
-        means = self._completed(centres.means).clip(_RAREST, 1 - _RAREST)
+        means = self.visible_means = self._completed(centres.means).clip(_RAREST, 1 - _RAREST)
         self.visible_log_odds = np.log(means / (1 - means) if coding.is_binary else means)
         self.hidden_log_odds = self._soft_fields(means).clip(-_SUREST, _SUREST)
         starts = () if coding.is_binary else coding.starts[: len(coding.n_states) + 1]
@@ -87,11 +87,19 @@ class Jumps:
                 means[:, n_given:] = expit(self._aim * fields)
         return means
 
+    def log_densities(self, hidden: np.ndarray) -> np.ndarray:
+        """Return the log of the proposal's probability of each of some (row, unit) bools."""
+        _, log_shares, log_odds, log_off = self._mixture
+        logs = matmul(hidden, log_odds) + log_off.sum(axis=0) + log_shares
+        top = logs.max(axis=1)
+        return top + np.log(np.exp(logs - top[:, None]).sum(axis=1))
+
     def new_state(self, n_chains: int) -> JumpState:
         """Return room for chains, with every unit free."""
         visible, hidden = (np.tile(layer.allowed, (n_chains, 1)) for layer in self._layers)
         betas, log_weights = np.full(n_chains, self._aim), np.zeros((n_chains, 2))
-        return JumpState(0 * visible, 0 * hidden, visible, hidden, betas, log_weights)
+        targets = np.full(n_chains, -1, np.int64)
+        return JumpState(0 * visible, 0 * hidden, visible, hidden, betas, targets, log_weights)
 
     def group_ns(self, n_sweeps: int) -> float:
         """Return a pessimistic estimate of the time that a jump takes in one group of chains."""

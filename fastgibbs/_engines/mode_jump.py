@@ -57,12 +57,12 @@ class Sides(NamedTuple):
 
 
 class JumpEngine(Engine):
-    """Chains that only jump: all in the same sweeps, each of which has a `chance` to be one."""
+    """Chains that only jump: all in the same sweeps, each of which has the centres' chance."""
 
-    def __init__(self, centres: Centres, aim: float, chance: float, setup: Setup) -> None:
+    def __init__(self, centres: Centres, aim: float, setup: Setup) -> None:
         super().__init__(setup)
         self._centres, self._aim, self._route = centres, aim, route_of(centres.n_sweeps)
-        self._chance, self._coin_seed = chance, derive_seed(setup.seed, "coins")
+        self._chance, self._coin_seed = centres.chance, derive_seed(setup.seed, "coins")
         self.set_model(self.model)
         self._state = self._jumps.new_state(self.n_chains)
         self._state.betas[:] = 1

@@ -13,7 +13,7 @@ from fastgibbs._models.centres import Centres
 _POWER_STEPS, _LLOYD_STEPS = 3, 8
 _NEGLIGIBLE = 1e-5  # of the largest variance: what float32 cannot tell from 0
 _GROUPING_COMPONENTS = 32  # the rest is mostly noise, in which rare clusters would be lost
-_MOST_VALUES, _FEWEST_ROWS, _MOST_ROWS = 2**21, 256, 4096
+_MOST_VALUES, _FEWEST_ROWS, _MOST_ROWS = 2**21, 256, 3000
 _DECIMALS = 4  # of a centre, which keeps its stored description short
 
 

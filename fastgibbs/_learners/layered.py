@@ -19,6 +19,7 @@ from fastgibbs._learners.phases import Phases
 from fastgibbs._learners.rbm import RBMLearner
 from fastgibbs._models import BoltzmannMachine, Model
 from fastgibbs._models.bipartite import Layers
+from fastgibbs._samplers import resolve_sampler
 
 _TOLERANCE, _MAX_SWEEPS = 0.05, 5  # of mean field; a batch's own noise is larger
 
@@ -54,6 +55,8 @@ class LayeredLearner(Learner):
         return self.rbm
 
     def phases(self, sampler: Sampler | None, first: Model | None, n: int, seed: int) -> Phases:
+        if sampler is not None and first is not None:  # its settings may speak of the model's units
+            sampler = resolve_sampler(first, sampler)
         rbm = first and self._layers.to_rbm(first)
         return LayeredPhases(self, self.rbm.phases(sampler, rbm, n, seed), seed)
 

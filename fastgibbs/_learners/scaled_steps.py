@@ -21,17 +21,17 @@ from fastgibbs._kernels.rbm.products import TILE_COLUMNS, TILE_ROWS, round_up
 from fastgibbs._learners.rbm import RBMLearner
 
 STIFF = 1.0  # a variance: four times the most that one unit has
-MAX_DIRECTIONS = 64
+MAX_DIRECTIONS, _USUAL_DIRECTIONS = 64, 16
 
 
-def stiff_components(rows: np.ndarray, rng: np.random.Generator, threads: int | None) -> Components:
-    """Return those principal components of (row, unit) values whose variance passes `STIFF`."""
-    for at_most in 16, MAX_DIRECTIONS:
-        directions, variances = principal_components(rows, at_most, rng, threads)
-        n_stiff = np.count_nonzero(variances > STIFF)
-        if n_stiff < at_most:
-            break
-    return Components(directions[:, :n_stiff], variances[:n_stiff])
+def leading_components(
+    rows: np.ndarray, rng: np.random.Generator, threads: int | None
+) -> Components:
+    """Return enough principal components of (row, unit) values to hold all that are stiff."""
+    found = principal_components(rows, _USUAL_DIRECTIONS, rng, threads)
+    if np.count_nonzero(found.variances > STIFF) < _USUAL_DIRECTIONS:
+        return found
+    return principal_components(rows, MAX_DIRECTIONS, rng, threads)
 
 
 class ScaledSteps:
@@ -50,7 +50,7 @@ class ScaledSteps:
         self._old_biases[0][:], self._old_biases[1][:] = visible.bias, hidden.bias
 
     def set_stiff(self, visible: Components, hidden: Components) -> None:
-        """Take each layer's stiff directions."""
+        """Take each layer's leading directions, of which those that are stiff count."""
         (weights, *layers), offsets = self._learner.tables, self._learner.offsets
         parts = zip((visible, hidden), layers, offsets, self._old_biases, strict=True)
         self._layers = [_stiff_layer(stiff, layer.bias, *rest) for stiff, layer, *rest in parts]
@@ -76,11 +76,11 @@ class ScaledSteps:
 def _stiff_layer(
     stiff: Components, bias: np.ndarray, offset: np.ndarray, old_bias: np.ndarray
 ) -> StiffLayer:
-    n_units, n_stiff = stiff.directions.shape
+    n_units, n_stiff = len(stiff.directions), int(np.count_nonzero(stiff.variances > STIFF))
     directions = aligned_zeros((len(bias), round_up(max(n_stiff, 1), TILE_COLUMNS)), np.float32)
     taken_back = np.zeros(directions.shape[1], np.float32)
-    directions[:n_units, :n_stiff] = stiff.directions
-    taken_back[:n_stiff] = 1 - STIFF / stiff.variances
+    directions[:n_units, :n_stiff] = stiff.directions[:, :n_stiff]
+    taken_back[:n_stiff] = 1 - STIFF / stiff.variances[:n_stiff]
     n_counted = round_up(n_stiff, TILE_ROWS)
     return StiffLayer(
         directions, directions.T.copy(), taken_back, n_counted, bias, offset, old_bias

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._checks import check_beta, check_count, check_number
+from fastgibbs._checks import check_beta, check_count
 from fastgibbs._core import EngineFactory, Sampler
 from fastgibbs._engines.jump_pilots import centres_of_draws, plan_jumps
 from fastgibbs._engines.jumps import route_of
@@ -27,7 +27,6 @@ from fastgibbs._models.coding import MAX_STATES, check_n_states
 from fastgibbs._models.data import as_table
 
 _FEWEST_GROUPS, _ROWS_A_GROUP = 16, 16
-_SWEEPS_A_STEP = 4  # on average, where a pilot has chosen the paths
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -51,13 +50,14 @@ class ModeJump(Sampler):
     Notes
     -----
     It serves an `RBM`, a `CategoricalRBM` and a layered `BoltzmannMachine`. The examples are
-    summed up as the means of at most 64 groups, from at most 4,096 evenly spaced rows. If chains
+    summed up as the means of at most 64 groups, from at most 3,000 evenly spaced rows. If chains
     stay near those means, groups of their draws take the means' place.
 
     Each mean gives independent hidden units, and their mixture proposes a new h. That is judged by
     the marginal of h, and v is then drawn afresh. With `n_sweeps`, the chain's own state is
     annealed back to the mixture for comparison. Such a jump takes ``2 n_sweeps + 1`` sweeps. So if
-    the pilot chose the number, a step makes a jump only with the chance ``4 / (2 n_sweeps + 1)``.
+    the pilot chose the number, it also chooses how often to jump: steps take up to 16 sweeps on
+    average.
 
     Without `init`, chains start at proposals. These follow a model that changes, but stay suited to
     the first beta. A mode that no example marks is reached only by the other sampler.
@@ -76,7 +76,6 @@ class ModeJump(Sampler):
     _centres: Centres
     _n_states: tuple[int, ...] = ()  # of each column, while examples are codes of no known model
     _aim: float | None = None  # the beta that proposals suit; None until the model is known
-    _chance: float = 1.0  # that a step makes a jump
     _chooses_start = True
 
     def __init__(self, examples: Any, *, n_sweeps: int | None = None) -> None:
@@ -92,10 +91,9 @@ class ModeJump(Sampler):
         return sampler
 
     @classmethod
-    def _piloted(cls, centres: Centres, beta: float) -> "ModeJump":
-        """Return the resolved sampler whose paths are as long as a pilot found best."""
-        chance = min(1.0, _SWEEPS_A_STEP / (1 + 2 * centres.n_sweeps))
-        return cls._of(n_sweeps=centres.n_sweeps, _centres=centres, _aim=_aim(beta), _chance=chance)
+    def _at_centres(cls, centres: Centres, beta: float) -> "ModeJump":
+        """Return the resolved sampler of centres that a pilot has found."""
+        return cls._of(n_sweeps=centres.n_sweeps, _centres=centres, _aim=_aim(beta))
 
     def _settings(self) -> dict[str, Any]:
         return {
@@ -104,13 +102,15 @@ class ModeJump(Sampler):
             "n_sweeps": self.n_sweeps,
             "n_states": self._n_states,
             "aim": self._aim,
-            "chance": self._chance,
+            "chance": self._centres.chance,
         }
 
     @classmethod
     def _from_settings(cls, settings: dict[str, Any]) -> Sampler:
         n_sweeps, aim, n_states = settings["n_sweeps"], settings["aim"], settings["n_states"]
-        centres = Centres.checked(settings["centres"], settings["shares"], n_sweeps or 0)
+        centres = Centres.checked(
+            settings["centres"], settings["shares"], n_sweeps or 0, settings["chance"]
+        )
         if len(n_states):
             n_states = check_n_states(n_states, n_bits=centres.means.shape[1]).tolist()
         return cls._of(
@@ -118,21 +118,22 @@ class ModeJump(Sampler):
             _centres=centres,
             _n_states=tuple(n_states),
             _aim=None if aim is None else _aim(check_beta(aim)),
-            _chance=check_number(settings["chance"], "chance", 0.0),
         )
 
     def _resolve(self, model: Model, beta: float) -> Sampler:
         sides = Sides.of(model)
         if self._aim is not None:
-            self._centres.check_width(model._coding, n_visible(model))
+            # In training, a deep model runs as an RBM whose visible side includes its even layers.
+            n_given = min(n_visible(model), self._centres.means.shape[1])
+            self._centres.check_width(model._coding, n_given)
             return self
         centres = self._over_bits_of(model)
         jumps = sides.at(_aim(beta)).jumps(centres, 1.0, None)
         if (plan := plan_jumps(jumps, seed=0, at_any_cost=True)) is not None:
             centres = centres_of_draws(jumps, plan, seed=0)
         if self.n_sweeps is None:
-            return self._piloted(centres, beta)
-        centres = replace(centres, n_sweeps=self.n_sweeps)
+            return self._at_centres(centres, beta)
+        centres = replace(centres, n_sweeps=self.n_sweeps, chance=1.0)
         return self._of(n_sweeps=self.n_sweeps, _centres=centres, _aim=_aim(beta))
 
     def _over_bits_of(self, model: Model) -> Centres:
@@ -167,12 +168,14 @@ class ModeJump(Sampler):
         return proposed_states(model, self._centres, self._aim or 1.0, n_chains, seed)
 
     def _engines(self, model: Model, total: int) -> list[EngineFactory]:
-        build = partial(JumpEngine, self._centres, self._aim or 1.0, self._chance)
+        build = partial(JumpEngine, self._centres, self._aim or 1.0)
         return [EngineFactory("jump", build, 0.0, GROUP, chain_bytes=2.5 * model._n_bits + 64)]
 
     def _matrix(self, space: Space, kernel: str | None = None) -> np.ndarray | None:
         # Chains that jump by chance do so in the same steps, so their moves are not independent.
-        return jump_matrix(space, self._proposal(space.model)) if self._chance >= 1 else None
+        return (
+            jump_matrix(space, self._proposal(space.model)) if self._centres.chance >= 1 else None
+        )
 
     def _proposal(self, model: Model) -> Proposal:
         sides, route = Sides.of(model), route_of(self._centres.n_sweeps)

@@ -67,7 +67,7 @@ def model_to_arrays(model: Model | DBN) -> tuple[Meta, Arrays]:
     numbers = {name: np.asarray(values[name]).item() for name in scalars}
     if (centres := model._centres) is not None:
         arrays |= {"modes.centres": centres.means, "modes.shares": centres.shares}
-        numbers["modes"] = {"n_sweeps": centres.n_sweeps}
+        numbers["modes"] = {"n_sweeps": centres.n_sweeps, "chance": centres.chance}
     return {"class": kind, "sparse": sparse} | numbers, arrays
 
 
@@ -166,8 +166,7 @@ def _single_model(meta: Meta, arrays: Mapping[str, np.ndarray]) -> Any:
     keywords |= {name: arrays[name] for name in vectors} | {name: meta[name] for name in scalars}
     centres = None
     if "modes" in meta:
-        n_sweeps = meta["modes"]["n_sweeps"]
-        centres = Centres.checked(arrays["modes.centres"], arrays["modes.shares"], n_sweeps)
+        centres = Centres.checked(arrays["modes.centres"], arrays["modes.shares"], **meta["modes"])
     return rebuild_model(kind, keywords, centres)
 
 

@@ -14,11 +14,14 @@ import numpy as np
 from fastgibbs._checks import check_count, check_number, derive_seed
 from fastgibbs._engines.jump_pilots import JumpPlan, jump_cost, plan_jumps
 from fastgibbs._engines.jumps import Jumps
+from fastgibbs._engines.scouts import with_scouted_modes
 from fastgibbs._learners import RBMLearner
 from fastgibbs._models.centres import MAX_JUMP_SWEEPS
 from fastgibbs._training.sketch import Sketch
 
 _FIRST_PILOTS = 50, 200, 800  # updates; modes form early
+_FEWEST_ROUNDS = 300  # that a short run makes, if it can afford them
+_SCOUTS = 64  # in each round
 _LATER_PILOTS, _SHORTEST_STAGE = 8, 200
 
 
@@ -64,12 +67,13 @@ class Crossing:
             return
         budget = max(each for each in self._budgets if each.begins * self._n_updates <= update)
         affordable = budget.time * self._update_cost / jump_cost(self.plan.n_sweeps)  # an update
-        wait = max(budget.wait, math.ceil(1 / affordable))
+        wait = max(min(budget.wait, self._n_updates // _FEWEST_ROUNDS), math.ceil(1 / affordable))
         if update % wait == 0:
             enough = 1 / self.plan.acceptance  # for each chain to move about once
             n_jumps = round(min(wait * affordable, enough))
             seed = derive_seed(self._seed, f"round {update}")
-            self._jumps().move_hidden(self._hidden, self.plan.n_sweeps, n_jumps, seed)
+            jumps = with_scouted_modes(self._jumps(), _SCOUTS, derive_seed(seed, "scouts"))
+            jumps.move_hidden(self._hidden, self.plan.n_sweeps, n_jumps, seed)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Return what a checkpoint needs."""

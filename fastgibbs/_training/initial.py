@@ -54,6 +54,7 @@ def independent_units(model: Model, data: Dataset) -> Model:
     (matrix_name, matrix), (bias_name, bias), *_ = keywords.items()
     own = np.log(rates / (1 - rates) if data.coding.is_binary else rates) / (1 - low_value(model))
     own = np.where(np.isneginf(bias), bias, np.pad(own, (0, len(bias) - len(own))))
+    keywords |= {"hidden_bias": None} if model._is_rbm else {}
     return type(model)(**keywords | {matrix_name: matrix * 0.0, bias_name: own})
 
 

@@ -71,7 +71,7 @@ class Run:
         cost = method._n_sweeps + _GRADIENT_SWEEPS
         self._scaling = self._crossing = None
         if settings.scale_steps and rbm is not None:
-            self._scaling = Scaling(self.learner, rbm, self.sketch, settings)
+            self._scaling = Scaling(self.learner, self.sketch, settings, self.n_updates)
         if settings.mode_jumps and method._persists and hidden is not None:
             self._crossing = Crossing(
                 rbm, hidden, self.sketch, self.n_updates, cost, self._is_pilot, seed

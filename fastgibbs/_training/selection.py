@@ -8,6 +8,7 @@ import numpy as np
 from fastgibbs import exact
 from fastgibbs._checks import derive_seed
 from fastgibbs._engines.jumps import Jumps
+from fastgibbs._engines.scouts import with_scouted_modes
 from fastgibbs._evaluation.completion import log_marginals
 from fastgibbs._evaluation.layers import variational_bound
 from fastgibbs._evaluation.planning import make_plan
@@ -24,7 +25,7 @@ _AFFORDABLE = 2**26  # terms of an exact sum
 _TERMS_A_SWEEP = 2**12  # that take about as long, for a model whose sum is near that limit
 _FEWEST_RUNS, _USUAL_RUNS, _MOST_RUNS = 32, 128, 4096
 _FEW_HIDDEN, _SHORT_PATH = 16, 2  # so few units need no longer paths
-_LONGEST_PATH = 3000
+_LONGEST_PATH, _MOST_SCOUTS = 3000, 512
 _MEAN_SHARE = 1 / 32  # of the runs, which start at the mean of all rows and may find a false mode
 
 
@@ -97,6 +98,9 @@ class Assessment:
         n_runs = int(np.clip(self._effort.n_sweeps / (1 + length), _FEWEST_RUNS, _MOST_RUNS))
         if rbm is not None:
             jumps = Jumps(rbm.weights, rbm.coding, _with_mean(self._sketch.centres))
+            jumps = with_scouted_modes(
+                jumps, min(n_runs, _MOST_SCOUTS), derive_seed(self._seed, "scouts")
+            )
             visible, log_weights = jumps.weighted_draws(n_runs, length, self._seed)
             return Draws(visible[:, :width], log_weights - self._learner.offset)
         path, fractions = make_plan(self.model, 1.0, None, length, self._seed, self._threads, int)

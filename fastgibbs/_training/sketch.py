@@ -6,13 +6,14 @@ import numpy as np
 
 from fastgibbs._checks import derive_seed
 from fastgibbs._engines.row_groups import find_centres, sample_size
+from fastgibbs._engines.scouts import MAX_FOUND
 from fastgibbs._learners import Dataset
 from fastgibbs._models.centres import MAX_CENTRES, Centres
 
 _SHARE = 1 / 16  # of the rows that training sees, so that a short fit stays short
 _FEWEST_ROWS = 128
 _ROWS_A_CENTRE, _FEWEST_CENTRES = 16, 8
-_MAX_CLUSTERS = 8
+_MAX_CLUSTERS, _CLUSTER_ROWS = 8, 2000
 
 
 class Sketch:
@@ -37,17 +38,17 @@ class Sketch:
         """Return the first rows, as (row, bit) bools. They are in random order."""
         return self._data.as_bits(self._words[:at_most])
 
-    def _grouped(self, at_most: int, purpose: str) -> Centres:
+    def _grouped(self, at_most: int, purpose: str, n_rows: int | None = None) -> Centres:
         rng = np.random.default_rng(derive_seed(self._seed, purpose))
-        return find_centres(self.bits(), at_most, rng, self._threads)
+        return find_centres(self.bits(n_rows), at_most, rng, self._threads)
 
     @cached_property
     def centres(self) -> Centres:
-        """Many small groups, for jumps to aim at. One is left for the checks to add."""
+        """Many small groups, for jumps to aim at. Room is left for modes that scouts find."""
         wanted = max(len(self._words) // _ROWS_A_CENTRE, _FEWEST_CENTRES)
-        return self._grouped(min(wanted, MAX_CENTRES - 1), "centres")
+        return self._grouped(min(wanted, MAX_CENTRES - MAX_FOUND - 1), "centres")
 
     @cached_property
     def clusters(self) -> Centres:
         """A few large groups, whose shares a model must get right."""
-        return self._grouped(_MAX_CLUSTERS, "clusters")
+        return self._grouped(_MAX_CLUSTERS, "clusters", _CLUSTER_ROWS)

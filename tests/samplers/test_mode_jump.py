@@ -133,7 +133,7 @@ def test_a_model_with_many_correlated_hidden_units_gets_annealed_jumps_in_some_s
     rng = np.random.default_rng(0)
     base = two_modes(100, 120, size=600)
     # Each three visible units and four hidden ones have two states of their own.
-    local = np.kron(np.eye(30), np.full((3, 4), 1.6))
+    local = np.kron(np.eye(30), np.full((3, 4), 2.0))
     weights = np.vstack([local, np.zeros((10, 120))]) + np.vstack(
         [0 * local, 5 * base.weights[:10]]
     )

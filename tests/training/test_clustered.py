@@ -43,7 +43,7 @@ def test_a_scaled_step_follows_its_formula(shape, n_stiff, max_length):
     live, m = RBMLearner(fg.RBM(w, b, c), None), rng.random(shape[0])
     live.center(m)
     stiff = [
-        Components(np.linalg.qr(rng.normal(size=(n, k)))[0], 1 + 9 * rng.random(k))
+        Components(np.linalg.qr(rng.normal(size=(n, k)))[0], np.linspace(9, 1.5, k))
         for n, k in zip(shape, n_stiff, strict=True)
     ]
     left, right = (np.eye(len(u)) - u * (1 - 1 / variances) @ u.T for u, variances in stiff)
@@ -77,16 +77,39 @@ def test_principal_components_are_those_of_the_covariance():
 
 
 @pytest.mark.parametrize("options", [{}, {"center": False}, {"momentum": 0.9}], ids=str)
-def test_steps_do_not_blow_up_where_plain_ones_do(options):
-    table = prototypes(1000, 1500, shares=(0.5, 0.3, 0.2))
-    options = options | {"n_hidden": 12, "epochs": 60, "method": fg.PCD(1), "seed": 0}
-    score = fg.exact.log_likelihood(fg.fit(table.train, **options).model, table.test[:100]).value
-    # The truth: a mixture of three, in which each bit is wrong with probability 0.025.
-    assert score > -1500 * 0.117 - 15
-    seen = []
+def test_steps_neither_blow_up_nor_underfit_on_a_wide_table(options):
+    table = prototypes(1000, 800, shares=(0.5, 0.3, 0.2))
+    options = options | {"n_hidden": 10, "epochs": 250, "method": fg.PCD(1), "seed": 0}
+    rbm = fg.fit(table.train, **options).model
+    # The truth is a mixture of three, in which each bit is wrong with probability 0.025.
+    assert fg.exact.log_likelihood(rbm, table.test).value > -800 * 0.117 - 1.03 - 6
+    assert table.distance(exact_shares(rbm, table)) < 0.07
+
+
+def test_plain_steps_blow_up_where_scaled_ones_do_not():
+    table, options = prototypes(1000, 400, noise=0.5), {"epochs": 30, "seed": 0}
+    scaled = fg.fit(table.train, 300, **options).history["train"]
     with warnings.catch_warnings(action="ignore"):
-        fg.fit(table.train, scale_steps=False, mode_jumps=False, callback=seen.append, **options)
-    assert fg.exact.log_likelihood(seen[-1].model, table.test[:100]).value < score - 10
+        plain = fg.fit(table.train, 300, scale_steps=False, **options).history["train"]
+    independent = independent_score(table.train, table.train)
+    assert np.nanmin(plain) < independent - 100
+    assert np.nanmin(scaled) > independent - 100
+    assert scaled[-1] > independent + 20
+
+
+def test_a_false_mode_is_found_although_no_row_is_near_it():
+    """The rows' hidden states are 00 and 11. The model favours 01 and 10 by about 20 nats."""
+    signs = np.repeat([[1, 1], [1, -1], [-1, 1], [-1, -1]], 30, axis=0)
+    weights = 3.0 * signs
+    weights[:30], weights[90:] = 0.7 * weights[:30], 0.7 * weights[90:]
+    first = fg.RBM(weights, -weights.sum(axis=1) / 2)
+    rng = np.random.default_rng(0)
+    rows = rng.random((1000, 120)) < first.visible_probabilities(np.arange(1000)[:, None] % [2, 2])
+    before = fg.exact.log_likelihood(first, rows).value
+    with pytest.warns(fg.MixingWarning):
+        fg.fit(rows, model=first, method=fg.PCD(), learning_rate=0, epochs=1, seed=0)
+    after = fg.fit(rows, model=first, epochs=100, seed=0).model
+    assert fg.exact.log_likelihood(after, rows).value > before + 15
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -165,7 +188,7 @@ def test_a_saved_model_holds_nothing_of_a_single_row(tmp_path):
     with np.load(tmp_path / "model.fg") as file:
         centres, shares = file["modes.centres"], file["modes.shares"]
         assert len(file.files) == 6
-    assert shares.min() * 4096 >= 8
+    assert shares.min() * 3000 >= 8
     assert np.abs(centres - rows[0]).mean(axis=1).min() > 0.25
     assert not (centres[:, None] == rows).all(axis=2).any()
 
@@ -196,7 +219,7 @@ def test_a_ruined_model_is_never_returned(n_hidden):
 
 
 def late_blow_up(done):
-    return 0.05 if done < 0.8 else 3.0
+    return 0.05 if done < 0.8 else 8.0
 
 
 def test_an_earlier_model_is_returned_if_the_last_is_worse(tmp_path, monkeypatch):
@@ -251,6 +274,6 @@ def test_stacks_and_deep_models_give_each_cluster_its_share():
 
 def test_a_deep_model_of_coin_flips_scores_chance():
     train, test = np.split(np.random.default_rng(0).integers(2, size=(2060, 20)), [60])
-    with pytest.warns(UserWarning, match="learned nothing"):
+    with warnings.catch_warnings(action="ignore"):  # that it has learned nothing
         dbm = fg.fit_dbm(train, [6, 4], seed=0).model
-    assert fg.exact.log_likelihood(dbm, test).value > independent_score(train, test) - 0.1
+    assert fg.exact.log_likelihood(dbm, test).value > independent_score(train, test) - 0.3

@@ -89,6 +89,7 @@ class JumpState(NamedTuple):
     visible_free: np.ndarray
     hidden_free: np.ndarray
     betas: np.ndarray  # (chain,) float64
+    targets: np.ndarray  # (chain,) int64: the component to rise from, for a pilot; normally -1
     log_weights: np.ndarray  # (chain, 2) float64: of the last `FALLING` and `RISING` paths
 
 
@@ -145,12 +146,13 @@ def _log_r(mixture: Mixture, log_q: Any, sharpness: float, label: int) -> float:
 def _start_paths(
     layer: JumpLayer, mixture: Mixture, sharpness: float, rows: LayerRows, paths: Paths, n_down: int
 ) -> None:
-    """Give each row its component and the rising ones their h_0, and weigh these ends."""
+    """Give each row a component, and the rising ones their h_0. Weigh these ends of the paths."""
     log_q, weights = stack(np.float32, PANEL_SIZE), stack(np.float32, 64)
     fill_rows(splat(0.0, np.float32, 64), paths.n_rows, log_q)
     total = _weigh_components(mixture, log_q, 0.0, weights)
     for row in range(n_down, paths.n_rows):
-        paths.labels[row] = _pick_component(mixture, weights, total * _uniform(paths.stream))
+        if paths.labels[row] < 0:
+            paths.labels[row] = _pick_component(mixture, weights, total * _uniform(paths.stream))
         paths.upper[row] = 0.0
     for panel in range(len(layer.allowed)):
         draw_hidden_panel(layer, rows, paths, panel, log_q, n_down)
@@ -256,6 +258,7 @@ def jump_groups(
             _copy_in(state.hidden, chain, h.bits, row)
             _copy_in(state.hidden_free, chain, h.free, row)
             paths.betas[row] = state.betas[chain]
+            labels[row] = state.targets[chain]
             is_rising[row] = row >= n_down
         _follow_paths(weights, layers, mixture, route, (v, h), paths, n_down)
         for row in range(n_chains):
