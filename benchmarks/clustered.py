@@ -10,6 +10,7 @@ draws from the saved model with its defaults, and again from a start in one clus
 import argparse
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -114,7 +115,8 @@ def report(make: Callable[[], Table], n_hidden: int, args: argparse.Namespace) -
     """Fit a table with each seed, and print the time, the test score and the distances."""
     table, threads = make(), args.threads
     fit = partial(fg.fit, n_hidden=n_hidden, n_states=table.n_states, threads=threads)
-    fit(table.train, epochs=2, seed=0)  # compile
+    with warnings.catch_warnings(action="ignore"):
+        fit(table.train, epochs=2, seed=0)  # compile
     for seed in range(args.first_seed, args.first_seed + args.seeds):
         began = time.perf_counter()
         result = fit(table.train, seed=seed)
@@ -139,7 +141,8 @@ def against_rbms(args: argparse.Namespace) -> None:
     from benchmarks.rivals.binary_rbm import train_for
 
     table = genomes()
-    fg.fit(table.train, EXACT_HIDDEN, epochs=2, seed=0, threads=args.threads)
+    with warnings.catch_warnings(action="ignore"):
+        fg.fit(table.train, EXACT_HIDDEN, epochs=2, seed=0, threads=args.threads)  # compile
     began = time.perf_counter()
     models = {"fastgibbs": fg.fit(table.train, EXACT_HIDDEN, seed=0, threads=args.threads).model}
     seconds = time.perf_counter() - began

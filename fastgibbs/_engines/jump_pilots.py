@@ -20,7 +20,7 @@ from fastgibbs._kernels.rbm.products import matmul
 from fastgibbs._models.centres import MAX_CENTRES, Centres
 
 _CHAINS, _DIRECTIONS = 64, 6
-_LONGEST_LAG = 128  # sweeps
+_SHORTEST_LAG, _LONGEST_LAG = 8, 128  # sweeps, at which chains may be found to be stuck
 _NOISE_FLOOR = 0.98  # the correlation of chains that are frozen, but for noise within their modes
 _FORGOTTEN = 0.6  # a correlation; chance alone seldom gives 64 chains over 0.4
 _PATH_LENGTHS = 0, 4, 16, 64
@@ -34,7 +34,7 @@ _FAVOUR = (
 # In sampling, jumps along paths are made just often enough for a chain to cross in so many steps,
 # unless a step would then take more than so many sweeps on average.
 _CROSSING_STEPS, _MOST_SWEEPS_A_STEP = 40, 16
-_SETTLING_SWEEPS = 16
+_SETTLING_SWEEPS, _FEWEST_CHAINS = 8, 256
 _FEWEST_DRAWS = 8  # behind a centre
 
 
@@ -50,23 +50,27 @@ def jump_cost(n_sweeps: int) -> int:
     return _SLOWER * (1 + 2 * n_sweeps)
 
 
-def plan_jumps(jumps: Jumps, seed: int, at_any_cost: bool = False) -> JumpPlan | None:
+def plan_jumps(
+    jumps: Jumps, seed: int, budget: float = math.inf, even_if_slower: bool = False
+) -> JumpPlan | None:
     """Return None if block Gibbs soon forgets which centre it started at.
 
-    Unless `at_any_cost`, also if it forgets sooner than jumps would cross in the same time.
+    Unless `even_if_slower`, also if it forgets sooner than jumps would cross in the same time. With
+    a small `budget`, in plain sweeps of one chain, only modes that are far apart are noticed.
     """
     rng = np.random.default_rng(derive_seed(seed, "pilot"))
     labels = np.arange(_CHAINS) % len(jumps.centres.shares)
     chains = _start_at(jumps, labels, rng)
-    forgetting = _rate_of_forgetting(chains, jumps.centres, rng)
+    forgetting = _rate_of_forgetting(chains, jumps.centres, budget / _CHAINS / 2, rng)
     if forgetting is None:
         return None
     chains.draw(True, 2 * _LONGEST_LAG + 1)
     state, key = jumps.new_state(_CHAINS), make_key(derive_seed(seed, "paths"))
     state.targets[:] = labels  # both paths are then in one mode, and its weight cancels
-    best, best_rate, least_gap = None, 0.0 if at_any_cost else forgetting / _FAVOUR, 0.0
+    best, best_rate, least_gap = None, 0.0 if even_if_slower else forgetting / _FAVOUR, 0.0
     for n_sweeps in _PATH_LENGTHS if jumps.weights.n_hidden > _FEW_HIDDEN else [0]:
-        if _acceptance(least_gap) / jump_cost(n_sweeps) > best_rate:
+        is_affordable = not n_sweeps or _CHAINS * jump_cost(n_sweeps) <= budget
+        if is_affordable and _acceptance(least_gap) / jump_cost(n_sweeps) > best_rate:
             state.hidden[:] = chains.hidden
             jumps.jump(state, route_of(n_sweeps), key, n_sweeps)
             gaps = state.log_weights[:, FALLING] - state.log_weights[:, RISING]
@@ -95,7 +99,7 @@ def _start_at(jumps: Jumps, labels: np.ndarray, rng: np.random.Generator) -> RBM
 
 
 def _rate_of_forgetting(
-    chains: RBMChains, centres: Centres, rng: np.random.Generator
+    chains: RBMChains, centres: Centres, affordable_lag: float, rng: np.random.Generator
 ) -> float | None:
     """Follow the chains along the centres' leading components, over lags that double.
 
@@ -115,24 +119,25 @@ def _rate_of_forgetting(
         memory = float((before * after).sum(axis=0).max(initial=0.0))
         if memory < _FORGOTTEN:
             return None
-        if lag == _LONGEST_LAG:
+        if 2 * lag > min(max(affordable_lag, _SHORTEST_LAG), _LONGEST_LAG):
             return -math.log(min(memory / _NOISE_FLOOR, 1.0)) / lag
         before, lag = after, 2 * lag
 
 
-def centres_of_draws(jumps: Jumps, plan: JumpPlan, seed: int) -> Centres:
+def centres_of_draws(jumps: Jumps, plan: JumpPlan, seed: int, budget: float = math.inf) -> Centres:
     """Return the centres of the model's own draws, from chains that start in the same modes.
 
     They fit the model better than the rows behind `jumps` do, and hold nothing of any one of those.
     """
     rng, old = np.random.default_rng(derive_seed(seed, "centres")), jumps.centres
     width = old.means.shape[1]
-    points = (np.arange(sample_size(width)) + 0.5) / sample_size(width)
+    n_draws = int(min(sample_size(width), max(budget / _SETTLING_SWEEPS, _FEWEST_CHAINS)))
+    points = (np.arange(n_draws) + 0.5) / n_draws
     labels = np.searchsorted(np.cumsum(old.shares)[:-1] / old.shares.sum(), points)
     chains = _start_at(jumps, labels, rng)
     chains.sweep(1, _SETTLING_SWEEPS, is_halfway=False)
     draws = from_words(chains.visible, width)
-    at_most = min(MAX_CENTRES, 4 * len(old.shares))
+    at_most = min(MAX_CENTRES, 4 * len(old.shares), n_draws // (2 * _FEWEST_DRAWS))
     found = find_centres(draws, at_most, rng, jumps.weights.threads, _FEWEST_DRAWS)
     enough = 1 / (_CROSSING_STEPS * plan.acceptance) if plan.n_sweeps else 1.0
     chance = min(1.0, enough, _MOST_SWEEPS_A_STEP / (1 + 2 * plan.n_sweeps))

@@ -47,6 +47,7 @@ def principal_components(
             centred = _orthonormal(scores(directions))
             found = matmul(rows.T, centred, threads) - np.outer(mean, centred.sum(axis=0))
             directions = _orthonormal(found)
+        directions = _orthonormal(directions)  # again, to remove the rounding
     squares, rotation = _axes(scores(directions))
     return Components(matmul(directions, rotation), squares / len(rows))
 
@@ -59,10 +60,8 @@ def _axes(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _orthonormal(columns: np.ndarray) -> np.ndarray:
-    for _ in range(2):  # the second pass removes the rounding of the first
-        squares, vectors = _axes(columns)
-        columns = matmul(columns, vectors / np.sqrt(squares))
-    return columns
+    squares, vectors = _axes(columns)
+    return matmul(columns, vectors / np.sqrt(squares))
 
 
 def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:

@@ -129,7 +129,7 @@ class ModeJump(Sampler):
             return self
         centres = self._over_bits_of(model)
         jumps = sides.at(_aim(beta)).jumps(centres, 1.0, None)
-        if (plan := plan_jumps(jumps, seed=0, at_any_cost=True)) is not None:
+        if (plan := plan_jumps(jumps, seed=0, even_if_slower=True)) is not None:
             centres = centres_of_draws(jumps, plan, seed=0)
         if self.n_sweeps is None:
             return self._at_centres(centres, beta)

@@ -21,6 +21,7 @@ from fastgibbs._training.sketch import Sketch
 
 _FIRST_PILOTS = 50, 200, 800  # updates; modes form early
 _FEWEST_ROUNDS = 300  # that a short run makes, if it can afford them
+_PILOT_SHARE = 0.02  # of the run's sweeps, that one step of a pilot may take
 _SCOUTS = 64  # in each round
 _LATER_PILOTS, _SHORTEST_STAGE = 8, 200
 
@@ -62,7 +63,9 @@ class Crossing:
         """Before an update, run a pilot and make a round of jumps, if it is time for them."""
         stage = max(self._n_updates // _LATER_PILOTS, _SHORTEST_STAGE)
         if (update in _FIRST_PILOTS and update < stage) or (update and update % stage == 0):
-            self.plan = plan_jumps(self._jumps(), derive_seed(self._seed, f"pilot {update}"))
+            work = self._n_updates * self._update_cost * len(self._hidden)
+            seed = derive_seed(self._seed, f"pilot {update}")
+            self.plan = plan_jumps(self._jumps(), seed, _PILOT_SHARE * work)
         if self.plan is None:
             return
         budget = max(each for each in self._budgets if each.begins * self._n_updates <= update)

@@ -29,6 +29,7 @@ from fastgibbs._training.selection import Assessment, Effort, Rows
 from fastgibbs._training.settings import Settings
 
 _EARLY_SHARE, _LAST_SHARE = 0.002, 0.008  # of the run's sweeps, for one assessment
+_MODES_EFFORT = 4  # for each step in finding the modes, as a multiple of the last assessment's
 _LEAST_WORK, _SWEEP_OVERHEAD = 2**26, 20_000  # weights added: a few milliseconds
 _SWEEPS_A_ROW, _FEWEST_ROWS, _MOST_ROWS = 2000, 128, 1000  # of the run, for each row that is scored
 
@@ -128,6 +129,8 @@ class Inspector:
             return model
         jumps = Jumps(rbm.weights, rbm.coding, self._run.sketch.centres)
         seed = derive_seed(self._seed, "modes")
-        if (plan := plan_jumps(jumps, seed)) is None:
+        budget = _MODES_EFFORT * self._effort(is_last=True).n_sweeps
+        if (plan := plan_jumps(jumps, seed, budget)) is None:
             return model
-        return rebuild_model(type(model), parameters(model), centres_of_draws(jumps, plan, seed))
+        centres = centres_of_draws(jumps, plan, seed, budget)
+        return rebuild_model(type(model), parameters(model), centres)

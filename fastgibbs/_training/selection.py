@@ -76,6 +76,7 @@ class Assessment:
     def __init__(self, learner: Learner, sketch: Sketch, effort: Effort, seed: int) -> None:
         self._learner, self._sketch, self._effort = learner, sketch, effort
         self._seed, self._threads = derive_seed(seed, "score"), learner.threads
+        self._scores: dict[Rows, float] = {}
 
     @cached_property
     def model(self) -> Model:
@@ -115,6 +116,11 @@ class Assessment:
 
     def score(self, rows: Rows) -> float:
         """Return the mean log-likelihood of some rows; for a deep model, a lower bound on it."""
+        if rows not in self._scores:
+            self._scores[rows] = self._score(rows)
+        return self._scores[rows]
+
+    def _score(self, rows: Rows) -> float:
         if self._is_summed:
             exactly = exact.log_likelihood(self.model, from_bits(self.model, rows.bits))
             return rows.mean(exactly.per_row)

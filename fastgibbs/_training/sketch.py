@@ -10,7 +10,7 @@ from fastgibbs._engines.scouts import MAX_FOUND
 from fastgibbs._learners import Dataset
 from fastgibbs._models.centres import MAX_CENTRES, Centres
 
-_SHARE = 1 / 16  # of the rows that training sees, so that a short fit stays short
+_SHARE = 1 / 64  # of the rows that training sees, so that a short fit stays short
 _FEWEST_ROWS = 128
 _ROWS_A_CENTRE, _FEWEST_CENTRES = 16, 8
 _MAX_CLUSTERS, _CLUSTER_ROWS = 8, 2000

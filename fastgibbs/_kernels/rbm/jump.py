@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgibbs._kernels.base.jit import helper, inline
+from fastgibbs._kernels.base.jit import helper
 from fastgibbs._kernels.base.logistic import decay
 from fastgibbs._kernels.base.rng import (
     STREAM_WORDS,
@@ -33,6 +33,7 @@ from fastgibbs._kernels.base.rng import (
 from fastgibbs._kernels.base.threads import Pinned
 from fastgibbs._kernels.base.vectors import (
     convert,
+    copy,
     fma,
     lane_max,
     lane_sum,
@@ -104,17 +105,31 @@ def _uniform(memory: Any) -> float:
 
 
 @helper
-def _log_densities(mixture: Mixture, rows: LayerRows, paths: Paths, out: Any) -> None:
+def _log_all_off(mixture: Mixture, rows: LayerRows, paths: Paths, out: Any) -> None:
+    """Write ``log q(h | a)`` for an h whose free units are all off, as (row, 64) float32."""
+    n_words, one = len(mixture.log_off) >> 6, np.int64(1)
+    for row in range(paths.n_rows):
+        own, is_like_last = pointer(out, 64 * row), row > 0
+        for w in range(n_words if row else 0):
+            is_like_last &= rows.free[ROWS * w + row] == rows.free[ROWS * w + row - 1]
+        if is_like_last:
+            store(own, 0, load(own, -64, 64))
+        else:
+            store(own, 0, splat(0.0, np.float32, 64))
+            plan_layer(pointer(rows.free, row), n_words, one, mixture.n_components, paths.plans)
+            panel = pointer(mixture.log_off, (0, 0))
+            add_panel(panel, n_words, mixture.n_components, paths.plans, own)
+
+
+@helper
+def _log_densities(mixture: Mixture, rows: LayerRows, paths: Paths, all_off: Any, out: Any) -> None:
     """Write ``log q(h | a)`` of the free hidden units, as (row, 64) float32."""
     n_words, width, words = len(mixture.log_odds) >> 6, mixture.n_components, stack(np.uint64, ROWS)
-    fill_rows(splat(0.0, np.float32, 64), paths.n_rows, out)
+    copy(out, all_off, 64 * paths.n_rows)
     for w in range(n_words):
         store(words, 0, load(rows.bits, ROWS * w, ROWS) & load(rows.free, ROWS * w, ROWS))
-        plan = pointer(paths.plans, PLAN_SIZE * w)
-        plan_layer(words, np.int64(1), paths.n_rows, width, plan)
+        plan_layer(words, np.int64(1), paths.n_rows, width, pointer(paths.plans, PLAN_SIZE * w))
     add_panel(pointer(mixture.log_odds, (0, 0)), n_words, width, paths.plans, out)
-    plan_layer(rows.free, n_words, paths.n_rows, width, paths.plans)
-    add_panel(pointer(mixture.log_off, (0, 0)), n_words, width, paths.plans, out)
 
 
 @helper
@@ -135,45 +150,36 @@ def _pick_component(mixture: Mixture, weights: Any, rest: float) -> int:
     return label
 
 
-@inline
-def _log_r(mixture: Mixture, log_q: Any, sharpness: float, label: int) -> float:
-    weights = stack(np.float32, 64)
-    total = _weigh_components(mixture, log_q, sharpness, weights)
-    return math.log(weights[label] / total)
-
-
 @helper
-def _start_paths(
-    layer: JumpLayer, mixture: Mixture, sharpness: float, rows: LayerRows, paths: Paths, n_down: int
-) -> None:
-    """Give each row a component, and the rising ones their h_0. Weigh these ends of the paths."""
-    log_q, weights = stack(np.float32, PANEL_SIZE), stack(np.float32, 64)
-    fill_rows(splat(0.0, np.float32, 64), paths.n_rows, log_q)
-    total = _weigh_components(mixture, log_q, 0.0, weights)
-    for row in range(n_down, paths.n_rows):
+def _propose(layer: JumpLayer, mixture: Mixture, rows: LayerRows, paths: Paths, first: int) -> None:
+    """Draw a component and its h_0 in the rows from `first` on."""
+    zeros, weights = stack(np.float32, PANEL_SIZE), stack(np.float32, 64)
+    fill_rows(splat(0.0, np.float32, 64), paths.n_rows, zeros)
+    total = _weigh_components(mixture, zeros, 0.0, weights)
+    for row in range(first, paths.n_rows):
         if paths.labels[row] < 0:
             paths.labels[row] = _pick_component(mixture, weights, total * _uniform(paths.stream))
         paths.upper[row] = 0.0
     for panel in range(len(layer.allowed)):
-        draw_hidden_panel(layer, rows, paths, panel, log_q, n_down)
-    _log_densities(mixture, rows, paths, log_q)
-    for row in range(paths.n_rows):
-        own = pointer(log_q, 64 * row)
-        if row < n_down:
-            total = _weigh_components(mixture, own, sharpness, weights)
-            paths.labels[row] = _pick_component(mixture, weights, total * _uniform(paths.stream))
-        paths.log_weights[row] = _end_weight(mixture, own, sharpness, paths, row, row < n_down)
+        draw_hidden_panel(layer, rows, paths, panel, zeros, first)
 
 
 @helper
-def _end_weight(
-    mixture: Mixture, log_q: Any, sharpness: float, paths: Paths, row: int, is_top: bool
-) -> float:
-    """Return the factor of a path's log-weight that belongs to h_n if `is_top`, and else to h_0."""
-    label = paths.labels[row]
-    if is_top:
-        return _log_r(mixture, log_q, sharpness, label)
-    return -np.float64(mixture.log_shares[label]) - log_q[label]
+def _weigh_ends(
+    mixture: Mixture, log_q: Any, sharpness: float, paths: Paths, is_first_end: bool
+) -> None:
+    """Add each path's factor for h_0 or h_n, whichever it is at. Falling ones pick a component."""
+    weights = stack(np.float32, 64)
+    for row in range(paths.n_rows):
+        own, label = pointer(log_q, 64 * row), paths.labels[row]
+        if paths.is_rising[row] == is_first_end:
+            paths.log_weights[row] -= np.float64(mixture.log_shares[label]) + own[label]
+            continue
+        total = _weigh_components(mixture, own, sharpness, weights)
+        if is_first_end:
+            label = _pick_component(mixture, weights, total * _uniform(paths.stream))
+            paths.labels[row] = label
+        paths.log_weights[row] += math.log(weights[label] / total)
 
 
 @helper
@@ -188,7 +194,11 @@ def _follow_paths(
 ) -> None:
     """Take the first `n_down` rows from the model to a component, and the rest the other way."""
     (visible, hidden), (v, h), n_sweeps = layers, rows, len(route.fractions) - 2
-    _start_paths(hidden, mixture, route.sharpness, h, paths, n_down)
+    all_off, log_q = stack(np.float32, PANEL_SIZE), stack(np.float32, PANEL_SIZE)
+    _propose(hidden, mixture, h, paths, n_down)
+    _log_all_off(mixture, h, paths, all_off)
+    _log_densities(mixture, h, paths, all_off, log_q)
+    _weigh_ends(mixture, log_q, route.sharpness, paths, np.bool_(True))
     for step in range(n_sweeps + 1):
         for row in range(paths.n_rows):
             level = step if paths.is_rising[row] else n_sweeps - step
@@ -198,13 +208,9 @@ def _follow_paths(
         step_visible(weights, visible, v, h.bits, paths)
         if step < n_sweeps:
             step_hidden(weights, hidden, h, v.bits, paths)
-    log_q = stack(np.float32, PANEL_SIZE)
-    _log_densities(mixture, h, paths, log_q)
-    for row in range(paths.n_rows):
-        own = pointer(log_q, 64 * row)
-        paths.log_weights[row] += _end_weight(
-            mixture, own, route.sharpness, paths, row, row >= n_down
-        )
+    if n_sweeps:
+        _log_densities(mixture, h, paths, all_off, log_q)
+    _weigh_ends(mixture, log_q, route.sharpness, paths, np.bool_(False))
 
 
 @helper
@@ -258,6 +264,7 @@ def jump_groups(
             _copy_in(state.hidden, chain, h.bits, row)
             _copy_in(state.hidden_free, chain, h.free, row)
             paths.betas[row] = state.betas[chain]
+            log_weights[row] = 0.0
             labels[row] = state.targets[chain]
             is_rising[row] = row >= n_down
         _follow_paths(weights, layers, mixture, route, (v, h), paths, n_down)

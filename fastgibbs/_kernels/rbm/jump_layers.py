@@ -39,6 +39,7 @@ ROWS = 64
 PLAN_SIZE = word_plan_size(ROWS)
 PANEL_SIZE = 64 * ROWS  # the fields of a panel in all rows
 _BLOCK_SIZE = 64 * LANES
+_SIXTEEN = np.uint64(0xFFFF)  # bits
 _NEVER = -3e38  # the field of a state that a unit cannot take
 _UNITS_PER_LOG = 64  # whose normalizers, of at most 256 each, float64 can multiply
 
@@ -104,35 +105,46 @@ def _keep_held(rows: LayerRows, at: int, drawn: Any) -> None:
     rows.bits[at] = drawn & rows.free[at] | rows.bits[at] & ~rows.free[at]
 
 
+@inline
+def _log_weight(fields: Any, free: Any, held_on: Any) -> tuple[Any, Any]:
+    """Return the log-weights of 16 binary units, each as a term plus the log of a factor.
+
+    A free unit has ``max(x, 0) + log(1 + exp(-|x|))``, and one that is held on has x.
+    """
+    term, factor = maximum(fields, 0.0), decay(fields) + 1.0
+    if free & _SIXTEEN == _SIXTEEN:
+        return term, factor
+    is_free, of_held = from_bits(free, 16), select(from_bits(held_on, 16), fields, 0.0)
+    return select(is_free, term, of_held), select(is_free, factor, 1.0)
+
+
 @helper
 def _step_bits(layer: JumpLayer, rows: LayerRows, paths: Paths, panel: int, fields: Any) -> None:
-    """Weigh and draw a panel of binary visible units.
-
-    A free unit adds ``max(x, 0) + log(1 + exp(-|x|))`` at each fraction. The second terms of a
-    panel are multiplied, and take one logarithm.
-    """
+    """Weigh and draw a panel of binary visible units. A row's factors share one logarithm."""
     width, stream = min(64, layer.n_bits - 64 * panel), load_stream(paths.stream)
     factors = stack(np.float32, 16)
     for row in range(paths.n_rows):
         at, log_odds = ROWS * panel + row, _row_log_odds(layer, paths, row, panel)
         lower, upper, beta = paths.lower[row], paths.upper[row], paths.betas[row]
-        counts_lower = 1.0 if lower > 0 else 0.0  # at 0 the component's own density stands in
         free, held_on = rows.free[at], rows.bits[at] & ~rows.free[at]
+        is_drawn = paths.is_rising[row] or lower > 0  # a falling path needs no v at its end
         gain = splat(0.0, np.float32, 16)
         above = below = splat(1.0, np.float32, 16)
         drawn, k = np.uint64(0), 0
         while k < width:
             own, start = load(fields, 64 * row + k, 16), load(log_odds, k, 16)
             low, high = _at_fraction(own, start, lower, beta), _at_fraction(own, start, upper, beta)
-            is_free = from_bits(free >> k, 16)
-            of_free = maximum(high, 0.0) - maximum(low, 0.0) * counts_lower
-            of_held = select(from_bits(held_on >> k, 16), high - low * counts_lower, 0.0)
-            gain += select(is_free, of_free, of_held)
-            above = fma(select(is_free, decay(high), 0.0), above, above)
-            below = fma(select(is_free, decay(low), 0.0) * counts_lower, below, below)
-            words, stream = draw(stream)
-            field = high if paths.is_rising[row] else low
-            drawn |= sign_bits(0.0 - (field + logistic_noise(reinterpret(words, np.uint32)))) << k
+            term, factor = _log_weight(high, free >> k, held_on >> k)
+            gain += term
+            above *= factor
+            if lower > 0:  # at 0, the component's own density stands in
+                term, factor = _log_weight(low, free >> k, held_on >> k)
+                gain -= term
+                below *= factor
+            if is_drawn:
+                words, stream = draw(stream)
+                noise = logistic_noise(reinterpret(words, np.uint32))
+                drawn |= sign_bits(0.0 - ((high if paths.is_rising[row] else low) + noise)) << k
             k = opaque(k + 16)
         store(factors, 0, above / below)
         four = load(factors, 0, 4) * load(factors, 4, 4) * load(factors, 8, 4)
