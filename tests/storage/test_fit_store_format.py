@@ -49,6 +49,15 @@ FITS = {
         {"data": BITS, "model": fg.BoltzmannMachine(RING.tocsr()[:5, :5]), "l1_decay": 2.0**-10},
         2,  # with a cumulative L1 penalty
     ),
+    "fit-jumps-1.zarr": (
+        {
+            "data": np.arange(300)[:, None] % 3 > np.zeros(5),
+            "model": fg.RBM(np.full((5, 2), 9.0), -9.0, -22.5),
+            "batch_size": 1,
+            "learning_rate": 0.01,
+        },
+        2,  # with scaled steps, jumps and an earlier model
+    ),
     "fit-categorical-1.zarr": (
         {
             "data": np.arange(1, 13)[:, None] * 5 // np.arange(1, 6) % [2, 3, 4, 3, 2],
@@ -63,7 +72,7 @@ FITS = {
 }
 pytestmark = [
     pytest.mark.parametrize("name", FITS),
-    pytest.mark.filterwarnings("ignore:resuming .* under another version or CPU"),
+    pytest.mark.filterwarnings("ignore:resuming"),
 ]
 
 
@@ -77,7 +86,12 @@ def make(name):
             raise KeyboardInterrupt
 
     with suppress(fg.Interrupted):
-        fg.fit(store=FIXTURES / name, callback=interrupt, seed=2**100 + 7, **COMMON, **call)
+        fg.fit(store=FIXTURES / name, callback=interrupt, seed=2**100 + 7, **COMMON | call)
+
+
+def n_batches(name):
+    call = COMMON | FITS[name][0]
+    return -(-len(call["data"]) // call["batch_size"])
 
 
 def checkpoint(store):
@@ -109,10 +123,11 @@ def test_a_resumed_fit_takes_up_all_that_is_stored(name, tmp_path):
     store = shutil.copytree(FIXTURES / name, tmp_path / "copy")
     file = store / "records" / "checkpoint.zip"
     before = file.stat().st_ino
-    fg.fit(store=store, callback=lambda _: True, **COMMON, **FITS[name][0])
+    fg.fit(store=store, callback=lambda _: True, **COMMON | FITS[name][0])
     assert file.stat().st_ino != before
     (content, arrays), (new_content, new_arrays) = checkpoint(FIXTURES / name), checkpoint(store)
-    assert content["updates"] == 6
+    assert content["updates"] == 2 * n_batches(name)
+    new_content["model"].pop("modes", None)  # which a fit adds when it ends
     assert {key: new_content[key] for key in content} == content
     assert arrays["optimizer.weights_velocity"].all()
     for key, array in arrays.items():
@@ -121,11 +136,22 @@ def test_a_resumed_fit_takes_up_all_that_is_stored(name, tmp_path):
 
 def test_the_call_that_made_it_finishes_it(name, tmp_path):
     store, seen = shutil.copytree(FIXTURES / name, tmp_path / "copy"), []
-    result = fg.fit(store=store, callback=seen.append, **COMMON, **FITS[name][0])
+    result = fg.fit(store=store, callback=seen.append, **COMMON | FITS[name][0])
     assert [so_far.history["epoch"][-1] for so_far in seen[:3]] == [2, 3, 4]
     stored = checkpoint(FIXTURES / name)[1]["history.weight_rms"]
     np.testing.assert_array_equal(seen[2].history["weight_rms"][:2], stored)
-    assert (result.settings["seed"], result.history["updates"][-1]) == (2**100 + 7, 12)
+    assert (result.settings["seed"], result.history["updates"][-1]) == (
+        2**100 + 7,
+        4 * n_batches(name),
+    )
+
+
+def test_a_fit_of_an_earlier_release_says_once_that_its_method_changes(name, tmp_path, recwarn):
+    store, call = shutil.copytree(FIXTURES / name, tmp_path / "copy"), COMMON | FITS[name][0]
+    for _ in range(2):
+        fg.fit(store=store, callback=lambda _: True, **call)
+    is_changed = "method" not in call and name != "fit-jumps-1.zarr"
+    assert sum("today's method" in str(warning.message) for warning in recwarn) == is_changed
 
 
 if __name__ == "__main__":

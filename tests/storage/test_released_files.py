@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import fastgibbs as fg
 from tests.categorical import all_states
@@ -88,3 +89,31 @@ def test_a_categorical_store_opens_and_goes_on(tmp_path):
         longer = fg.sample(POTTS, 6, n_chains=2, burn_in=2, unit_means=True, seed=0, store=store)
     np.testing.assert_array_equal(longer.states[:, :4], trace.states)
     assert longer.unit_means[2] == (longer.states[..., 0] == 2).mean()
+
+
+def test_a_model_with_modes_opens_and_jumps():
+    model = fg.load(FIXTURES / "modes-rbm-1.fg")
+    assert_same_energies(model, fg.RBM(np.full((8, 2), 8.0), -8.0, -32.0))
+    chains = fg.Chains(model, 2000, init=np.zeros(8), seed=0)
+    chains.advance(30)
+    assert abs(chains.states.mean() - 0.5) < 0.06  # Hoeffding: 1e-6
+
+
+def test_jumping_chains_open_and_go_on():
+    chains = fg.load(FIXTURES / "jump-chains-1.fg")
+    assert repr(chains.sampler.samplers) == "(BlockGibbs(), ModeJump(2 centres, n_sweeps=3))"
+    assert chains.states.mean(axis=1).tolist() == [0, 1, 1, 0]
+    chains.advance(2)
+    assert chains.sweeps_done == 5
+
+
+def test_an_unfinished_default_fit_of_an_earlier_release_goes_on(tmp_path):
+    store = shutil.copytree(FIXTURES / "fit-default-1.zarr", tmp_path / "fit")
+    rows = np.arange(200)[:, None] % 4 > np.zeros(12)
+    before, seen = fg.load(store), []
+    with pytest.warns(RuntimeWarning, match="resuming") as caught:
+        result = fg.fit(rows, 3, epochs=300, store=store, callback=seen.append)
+    assert any("today's method" in str(warning.message) for warning in caught)
+    assert_same_energies(seen[0].model, before)
+    assert len(seen) == 300 - 20 + 1
+    assert fg.exact.marginals(result.model)[:12] == pytest.approx(0.75, abs=0.05)
