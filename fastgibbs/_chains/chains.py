@@ -22,7 +22,6 @@ from fastgibbs._checks import Seed, check_beta, check_count, check_threads
 from fastgibbs._core import Sampler, Snapshot
 from fastgibbs._engines.energies import packed_energy
 from fastgibbs._models import RBM, Model, check_model, parameters, unpack, unpack_mask
-from fastgibbs._samplers import gibbs_sampler
 
 
 class Chains:
@@ -62,7 +61,7 @@ class Chains:
     (105, (8, 3))
     """
 
-    __slots__ = ("__weakref__", "_ensemble", "_has_default_jumps", "_lock", "_visible_only")
+    __slots__ = ("__weakref__", "_ensemble", "_lock", "_visible_only")
 
     def __init__(
         self,
@@ -80,7 +79,6 @@ class Chains:
         first, lacks_hidden = start_visible(model, n_chains, sampler, beta, init, clamp, seed)
         self.__setstate__((first, threads))
         self._visible_only = first if lacks_hidden else None
-        self._has_default_jumps = sampler is None and model._centres is not None
 
     def advance(self, n_sweeps: int) -> None:
         """Run every chain for `n_sweeps` sweeps. After Ctrl-C the chains can go on."""
@@ -121,10 +119,8 @@ class Chains:
                     f"{type(e.model).__name__} has the parameters {', '.join(names)}, "
                     f"and no {min(unknown)} to set"
                 )
-            has_rows = any(np.ndim(values.get(name, 0)) == 2 for name in RBM._chain_biases)
-            if has_rows and self._has_default_jumps:  # the model's modes are not these chains'
-                e.set_sampler(gibbs_sampler(e.model))
-                self._has_default_jumps = False
+            if any(np.ndim(values.get(name, 0)) == 2 for name in RBM._chain_biases):
+                e.drop_default_jumps()
             rows = own_chain_biases(e.model, e.sampler, e.n_chains, values)
             kept = {name: old for name, old in e.chain_biases.items() if name not in values}
             e.set_parameters(values | dict.fromkeys(rows), kept | rows)
@@ -273,7 +269,6 @@ class Chains:
         self._lock = threading.Lock()  # kernels release the GIL, and trust their cached sums
         # The chains as they were given an RBM's v alone. Their h is drawn only if it is read.
         self._visible_only = None
-        self._has_default_jumps = False
 
     def __repr__(self) -> str:
         return (

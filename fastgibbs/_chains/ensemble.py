@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fastgibbs._core import SLICE_NS, Engine, Sampler, Snapshot
+from fastgibbs._core import SLICE_NS, Engine, Snapshot
 from fastgibbs._models import Model, parameters
+from fastgibbs._models.bipartite import layers_of
 from fastgibbs._models.states import check_packed
+from fastgibbs._samplers import gibbs_sampler
 
 _MOST_ERROR = 1e-3  # of a probability
 
@@ -112,6 +114,8 @@ class Ensemble:
         coding = model._coding
         if not coding.is_binary and (coding.allowed < self.model._coding.allowed).any():
             check_packed(model, self.engine.replicas(), "a chain")
+        if self._has_default_jumps and not model._is_rbm and layers_of(model) is None:
+            self.drop_default_jumps()
         if self.engine.set_model(model):
             self._keep_engine(chain_biases or {})
         else:
@@ -130,10 +134,16 @@ class Ensemble:
             )
         self.set_model(type(old)(**parameters(old) | given), chain_biases)
 
-    def set_sampler(self, sampler: Sampler) -> None:
-        """Go on under another resolved sampler. Neither may keep arrays of its own."""
-        self._start_engine(replace(self.snapshot(), sampler=sampler))
-        self.sampler = sampler
+    @property
+    def _has_default_jumps(self) -> bool:
+        return any(part._is_default for part in self.sampler._parts())
+
+    def drop_default_jumps(self) -> None:
+        """Go on without jumps that only a fitted model asked for."""
+        if self._has_default_jumps:
+            snapshot = replace(self.snapshot(), sampler=gibbs_sampler(self.model))
+            self._start_engine(snapshot)
+            self.sampler = snapshot.sampler
 
     def set_beta(self, beta: float) -> None:
         """Go on at another inverse temperature."""

@@ -61,10 +61,15 @@ class Members:
 
     @cached_property
     def kinds(self) -> list[list[int]]:
-        """The members of each class, size, storage and modes: their states and defaults agree."""
-        keys = [
-            (type(m), type(matrix_of(m)), m.n_units, m._coding.key, m._centres) for m in self.models
+        """The members of each class, size and storage: their states and samplers are alike."""
+        keys: list[Any] = [
+            (type(m), type(matrix_of(m)), m.n_units, m._coding.key) for m in self.models
         ]
+        parts = () if self.sampler is None else self.sampler._parts()
+        has_jumps = any(part._chooses_start for part in parts)
+        for k, model in enumerate(self.models):
+            if has_jumps or (self.sampler is None and model._centres is not None):
+                keys[k] = id(model), self.betas[k]  # jumps aim at one model's modes, at one beta
         return grouped(range(len(self)), keys.__getitem__)
 
     @cached_property
@@ -72,7 +77,9 @@ class Members:
         """Each member's sampler, resolved."""
         samplers: dict[int, Sampler] = {}
         for kind in self.kinds:
-            samplers |= dict.fromkeys(kind, resolve_sampler(self.models[kind[0]], self.sampler))
+            first = kind[0]
+            resolved = resolve_sampler(self.models[first], self.sampler, float(self.betas[first]))
+            samplers |= dict.fromkeys(kind, resolved)
         return samplers
 
     def rows(self, members: Sequence[int] | np.ndarray) -> np.ndarray:

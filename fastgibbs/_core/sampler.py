@@ -51,6 +51,9 @@ class Sampler:
     _is_users: ClassVar[bool] = False
     """Whether it runs a user's code, which the library calls only when it is asked to."""
 
+    _is_default: bool = False
+    """Whether only the model asked for it, so that chains may drop it when the model changes."""
+
     _chooses_start: ClassVar[bool] = False
     """Whether `_first_states` knows a better start than a uniformly random one."""
 

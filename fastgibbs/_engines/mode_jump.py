@@ -63,13 +63,17 @@ class JumpEngine(Engine):
         super().__init__(setup)
         self._centres, self._aim, self._route = centres, aim, route_of(centres.n_sweeps)
         self._chance, self._coin_seed = centres.chance, derive_seed(setup.seed, "coins")
+        self._sides = Sides.of(self.model)
         self.set_model(self.model)
         self._state = self._jumps.new_state(self.n_chains)
         self._state.betas[:] = 1
         self.sweep_ns = -(-self.n_chains // GROUP) * self._jumps.group_ns(centres.n_sweeps)
 
     def set_model(self, model: Model) -> bool:
-        self.model, self._sides = model, Sides.of(model)
+        sides = Sides.of(model)
+        if not np.array_equal(sides.visible, self._sides.visible):  # other layers need other room
+            return False
+        self.model, self._sides = model, sides
         self._jumps = self._sides.jumps(self._centres, self._aim, self.threads)
         weights = self._jumps.weights
         self.field_error = weights.float_error(with_hidden=self._centres.n_sweeps > 0)

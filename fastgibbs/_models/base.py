@@ -117,15 +117,18 @@ class Model(ABC):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Through the constructor, because unpickled arrays would be writable.
-        return rebuild_model, (type(self), parameters(self), self._centres)
+        return _rebuild, (type(self), parameters(self), self._centres)
 
 
-def rebuild_model(kind: type[Model], keywords: dict[str, Any], centres: Centres | None) -> Model:
-    """Return a new model. With the centres of its modes, its default sampler jumps between them."""
-    model = kind(**keywords)
+def _rebuild(kind: type[Model], keywords: dict[str, Any], centres: Centres | None = None) -> Model:
+    return with_centres(kind(**keywords), centres)
+
+
+def with_centres(new: Model, centres: Centres | None) -> Model:
+    """Give a model that nobody else holds the centres of its modes, and return it."""
     if centres is not None:
-        model._own_centres = centres.check_width(model._coding, n_visible(model))
-    return model
+        new._own_centres = centres.check_width(new._coding, n_visible(new))
+    return new
 
 
 def check_model(model: object) -> Model:

@@ -22,5 +22,5 @@ def resolve_sampler(model: Model, sampler: object, beta: float = 1.0) -> Sampler
     if sampler is None:
         if (centres := model._centres) is None:
             return gibbs_sampler(model)
-        return Cycle(BlockGibbs(), ModeJump._at_centres(centres, beta))
+        return Cycle(BlockGibbs(), ModeJump._at_centres(centres, beta, is_default=True))
     return check_sampler(sampler)._resolve(model, beta)

@@ -49,9 +49,10 @@ class ModeJump(Sampler):
 
     Notes
     -----
-    It serves an `RBM`, a `CategoricalRBM` and a layered `BoltzmannMachine`. The examples are
-    summed up as the means of at most 64 groups, from at most 3,000 evenly spaced rows. If chains
-    stay near those means, groups of their draws take the means' place.
+    It serves an `RBM`, a `CategoricalRBM` and a layered `BoltzmannMachine`. The examples are summed
+    up as the means of at most 64 groups, from at most 3,000 evenly spaced rows. If chains stay near
+    those means, groups of their draws take the means' place. Otherwise saved chains and stores hold
+    the means, and a group may be a single example.
 
     Each mean gives independent hidden units, and their mixture proposes a new h. That is judged by
     the marginal of h, and v is then drawn afresh. With `n_sweeps`, the chain's own state is
@@ -76,6 +77,7 @@ class ModeJump(Sampler):
     _centres: Centres
     _n_states: tuple[int, ...] = ()  # of each column, while examples are codes of no known model
     _aim: float | None = None  # the beta that proposals suit; None until the model is known
+    _is_default: bool = False
     _chooses_start = True
 
     def __init__(self, examples: Any, *, n_sweeps: int | None = None) -> None:
@@ -91,9 +93,11 @@ class ModeJump(Sampler):
         return sampler
 
     @classmethod
-    def _at_centres(cls, centres: Centres, beta: float) -> "ModeJump":
+    def _at_centres(cls, centres: Centres, beta: float, is_default: bool) -> "ModeJump":
         """Return the resolved sampler of centres that a pilot has found."""
-        return cls._of(n_sweeps=centres.n_sweeps, _centres=centres, _aim=_aim(beta))
+        return cls._of(
+            n_sweeps=centres.n_sweeps, _centres=centres, _aim=_aim(beta), _is_default=is_default
+        )
 
     def _settings(self) -> dict[str, Any]:
         return {
@@ -102,6 +106,7 @@ class ModeJump(Sampler):
             "n_sweeps": self.n_sweeps,
             "n_states": self._n_states,
             "aim": self._aim,
+            "is_default": self._is_default,
             "chance": self._centres.chance,
         }
 
@@ -117,6 +122,7 @@ class ModeJump(Sampler):
             n_sweeps=n_sweeps,
             _centres=centres,
             _n_states=tuple(n_states),
+            _is_default=bool(settings.get("is_default")),
             _aim=None if aim is None else _aim(check_beta(aim)),
         )
 
@@ -132,7 +138,7 @@ class ModeJump(Sampler):
         if (plan := plan_jumps(jumps, seed=0, even_if_slower=True)) is not None:
             centres = centres_of_draws(jumps, plan, seed=0)
         if self.n_sweeps is None:
-            return self._at_centres(centres, beta)
+            return self._at_centres(centres, beta, is_default=False)
         centres = replace(centres, n_sweeps=self.n_sweeps, chance=1.0)
         return self._of(n_sweeps=self.n_sweeps, _centres=centres, _aim=_aim(beta))
 

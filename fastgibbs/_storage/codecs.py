@@ -27,7 +27,7 @@ from fastgibbs._models import (
     check_model,
     parameters,
 )
-from fastgibbs._models.base import rebuild_model
+from fastgibbs._models.base import with_centres
 from fastgibbs._models.centres import Centres
 from fastgibbs._samplers import Sampler, resolve_sampler
 from fastgibbs._samplers.stored import rebuild
@@ -167,7 +167,7 @@ def _single_model(meta: Meta, arrays: Mapping[str, np.ndarray]) -> Any:
     centres = None
     if "modes" in meta:
         centres = Centres.checked(arrays["modes.centres"], arrays["modes.shares"], **meta["modes"])
-    return rebuild_model(kind, keywords, centres)
+    return with_centres(kind(**keywords), centres)
 
 
 def _sparse_matrix(name: str, arrays: Mapping[str, np.ndarray]) -> scipy.sparse.csr_array:

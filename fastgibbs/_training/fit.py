@@ -155,12 +155,12 @@ def fit(
 
     Every fit is checked, with a few percent of its work, unless Ctrl-C ends it. If the last model
     is worse by half a nat than an earlier one or than independent units, the fit returns that
-    instead. Only a `model` of yours, trained at your own rate, never gives way to independent
-    units. The fit also looks for weights that all vanished, for held-out rows that score no better
-    than under independent units, and for clusters or units whose probabilities are far from their
-    shares of the data. If you set no penalty, a failure may start a new run. A short fit's checks
-    see only gross faults. Training has diverged once the weights' root mean square passes 10 plus
-    twice its first value.
+    instead. A `model` of yours counts as an earlier one; but if you also set the rate, neither it
+    nor independent units are returned. The fit also looks for weights that all vanished, for held-
+    out rows that score no better than under independent units, and for clusters or units whose
+    probabilities are far from their shares of the data. If you set no penalty, a failure may start
+    a new run. A short fit's checks see only gross faults. Training has diverged once the weights'
+    root mean square passes 10 plus twice its first value.
 
     A model keeps no row of the data: the centres of its modes are means of its own draws. A new
     model that you make from its parameters has no centres. Only RBMs and layered models get scaled
@@ -231,8 +231,9 @@ def fit(
     }
     if older is not None:
         identity |= dict.fromkeys(("scale_steps", "mode_jumps"))
-        if isinstance(settings.learning_rate, QuadraticDecay):  # the default was another
-            identity["learning_rate"] = older.get("learning_rate")
+        rate, stored = settings.learning_rate, older.get("learning_rate")
+        if isinstance(rate, QuadraticDecay) and rate.has_shape_of(stored):  # another default
+            identity["learning_rate"] = stored
     with open_store(store, "fit", identity, lambda: {CHECKPOINT: session.record()}) as opened:
         session.restore(opened)
         return session.finish(callback, opened, progress)

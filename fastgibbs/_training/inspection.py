@@ -4,6 +4,7 @@ The checks take a small, fixed share of the run's work. So they run on every fit
 they see only gross faults.
 """
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,8 @@ from fastgibbs._checks import derive_seed
 from fastgibbs._engines.jump_pilots import centres_of_draws, plan_jumps
 from fastgibbs._engines.jumps import Jumps
 from fastgibbs._learners import Learner, fit_learner
-from fastgibbs._models import Model, parameters
-from fastgibbs._models.base import rebuild_model
+from fastgibbs._models import Model
+from fastgibbs._models.base import with_centres
 from fastgibbs._training.diagnosis import (
     MARGIN,
     Problem,
@@ -133,4 +134,4 @@ class Inspector:
         if (plan := plan_jumps(jumps, seed, budget)) is None:
             return model
         centres = centres_of_draws(jumps, plan, seed, budget)
-        return rebuild_model(type(model), parameters(model), centres)
+        return with_centres(copy.copy(model), centres)

@@ -133,7 +133,8 @@ class Run:
 
     def arrays(self) -> dict[str, dict[str, np.ndarray]]:
         """Return what a checkpoint needs beside the model and `n_done`."""
-        return {name: aid.arrays() for name, aid in self._aids.items()} | {
+        aids = self._aids if self.n_done < self.n_updates else {}  # they tell of the rows
+        return {name: aid.arrays() for name, aid in aids.items()} | {
             "optimizer": self.learner.optimizer_arrays(),
             "chains": self.settings.method._arrays(self._phases),
             "history": {name: np.array(column) for name, column in self.history.items()},

@@ -25,7 +25,7 @@ _ROWS = 512  # on which the hidden units' variances are measured
 _SHORTEST_WAIT, _LONGEST_WAIT, _FEWEST_REFRESHES = 4, 256, 32  # the waits are in updates
 # At first each layer's variances count so many times, for so many updates or that share of the
 # run. They count once from twice as late.
-_FIRST_EMPHASIS, _EMPHASIS_UPDATES, _EMPHASIS_SHARE = (6.0, 4.0), 200, 0.05
+_FIRST_EMPHASIS, _EMPHASIS_UPDATES, _EMPHASIS_SHARE = (6.0, 8.0), 200, 0.1
 # The share of a visible variance that counts is at least `_LEAST_COUNTED`. It falls from 1 over the
 # first stretch of the run, and rises to 1 over the second. Up to `_ALWAYS_COUNTED` counts in full.
 _LEAST_COUNTED, _ALWAYS_COUNTED = 0.03, 4.0

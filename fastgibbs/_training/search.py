@@ -78,6 +78,11 @@ class Search:
     may_be_independent: bool = True  # whether independent units may replace a worse model
 
     @property
+    def may_return_first(self) -> bool:
+        """Whether the user's own first model counts as a checkpoint. A new RBM is no better."""
+        return self.may_be_independent and not self.n_hidden
+
+    @property
     def climbs(self) -> bool:
         """Whether there are validation rows to choose among whole runs."""
         return self.free_penalties and self.validation is not None
@@ -165,7 +170,8 @@ class Search:
         # Features under L1 can take far longer than a pilot to form, so the default goes on too.
         floor = self.independent_score
         is_hopeless = score(usual) - floor < _HOPELESS * (score(short) - floor)
-        finalists = [short] if is_hopeless else [usual, short]
+        is_too_weak = short.has_l1 and short.level > 0  # and a longer run overfits only more
+        finalists = [short] if is_hopeless or is_too_weak else [usual, short]
         if self.climbs:
             whole = _best(score, [Trial(t.level, t.has_l1) for t in finalists])
             whole = self._climb(score, whole, 0.5)

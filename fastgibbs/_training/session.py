@@ -50,6 +50,7 @@ class Session:
         settings = search.settings_of(trial)
         self.run = Run(self._first, data, search.sketch, settings, self._threads, trial.is_pilot)
         self._inspector = Inspector(self.run)
+        self._is_sealed = False  # an earlier release has finished this run, whose model then stays
 
     @property
     def _kept_scores(self) -> dict[Trial, float]:
@@ -78,7 +79,9 @@ class Session:
                 if not is_finished or is_only_run or trial in self._scores:
                     result = self.result()
                     verdict = self._judge(result.model, trial if is_finished else self._trial)
-                    retry = self._retry(verdict, trial) if is_finished else None
+                    retry = (
+                        self._retry(verdict, trial) if is_finished and not self._is_sealed else None
+                    )
                     if retry is None or retry in self._scores:
                         break
                     trial = retry
@@ -86,10 +89,10 @@ class Session:
                     self._best = self._best and self.result()
                     self._begin(trial)
                 _answer(stop)
-            if store is not None:
+            if store is not None and not self._is_sealed:
                 store.write(*self.record(verdict.model))
         except KeyboardInterrupt:
-            if store is not None and self.run.is_whole:
+            if store is not None and self.run.is_whole and not self._is_sealed:
                 store.write(*self.record())
             raise Interrupted(self.result()) from None
         if (problem := verdict.problem) is not None:
@@ -106,7 +109,7 @@ class Session:
             self._best is None,
             search.settings_of(trial),
             held_out,
-            search.may_be_independent,
+            search.may_be_independent and not self._is_sealed,
         )
 
     def _retry(self, verdict: Verdict, chosen: Trial) -> Trial | None:
@@ -127,6 +130,8 @@ class Session:
             title += f", weight_decay {run.settings.weight_decay:.2g}"
         with progress_bar(run.n_updates, title, "update", progress) as bar:
             bar.update(run.n_done)
+            if not (run.n_done or is_validated) and self._search.may_return_first:
+                self._inspector.earlier = self._inspector.best_so_far(self._inspector.assess())
             while True:
                 # A checkpoint does not hold the callback's answer, so a resumed run asks again.
                 if run.n_done and run.n_done % run.n_batches == 0:
@@ -209,8 +214,9 @@ class Session:
         except (KeyError, OverflowError, TypeError, ValueError) as error:
             raise damaged(store.path, error) from None
         settings, is_finished = self.run.settings, self.run.n_done == self.run.n_updates
-        is_changed = "earlier" not in meta and (settings.scale_steps or settings.mode_jumps)
-        if is_changed and (not is_finished or self._trial.is_pilot):
+        is_older = "earlier" not in meta
+        self._is_sealed = is_older and is_finished and not self._trial.is_pilot
+        if is_older and not self._is_sealed and (settings.scale_steps or settings.mode_jumps):
             warnings.warn(
                 f"resuming {store.path}, which an earlier release began. It goes on from its "
                 "parameters under today's method, with scaled steps and jumps between modes",

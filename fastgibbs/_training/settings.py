@@ -36,6 +36,13 @@ class QuadraticDecay:
     def __call__(self, done: float) -> float:
         return self.first * (1.0 - done) ** 2
 
+    @staticmethod
+    def has_shape_of(stored: object) -> bool:
+        """Tell whether the rates that `Settings.describe` gave a store have such a decay."""
+        if not isinstance(stored, list):
+            return False
+        return stored == [QuadraticDecay(stored[0])(tenth / 10) for tenth in range(10)]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:

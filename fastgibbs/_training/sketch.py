@@ -17,7 +17,7 @@ _MAX_CLUSTERS, _CLUSTER_ROWS = 8, 2000
 
 
 class Sketch:
-    """Rows drawn in proportion to their weights. Nothing here is kept by a model or a store."""
+    """Rows drawn in proportion to their weights. No model keeps anything of them."""
 
     def __init__(self, data: Dataset, n_seen: int, seed: int, threads: int | None) -> None:
         self._data, self._seed, self._threads = data, derive_seed(seed, "sketch"), threads

@@ -112,13 +112,28 @@ def test_units_in_several_words_get_their_exact_marginals(n_states, n_sweeps):
     assert np.abs(trace.unit_means - fg.exact.marginals(model)).max() < 0.05
 
 
-@pytest.mark.parametrize("beta", [0.5, 3.0])
+@pytest.mark.parametrize("beta", [0.5, 10.0])
 def test_proposals_suit_the_beta_of_the_run(beta):
     cold, rows = two_modes(40, 30, size=150), np.zeros(40)
     model = fg.RBM(cold.weights / beta, cold.visible_bias / beta, cold.hidden_bias / beta)
     chains = fg.Chains(model, 1000, sampler=jumping(model), beta=beta, init=rows, seed=0)
     chains.advance(30)
     assert_share(chains.states.mean(axis=1) > 0.5, share_on(cold))
+    options = {"n_chains": 1000, "burn_in": 30, "init": rows, "sampler": jumping(model), "seed": 0}
+    for trace in fg.sample_many([model, cold], 1, beta=[beta, 1], **options):
+        assert_share(trace.magnetization[:, 0] > 0.5, share_on(cold))
+
+
+def test_a_deep_model_may_give_way_to_one_with_other_layers():
+    rng, sampler = np.random.default_rng(0), fg.ModeJump([[0] * 10, [1] * 10], n_sweeps=1)
+    first, second = (
+        fg.BoltzmannMachine.layered([rng.normal(0, 0.02, shape) for shape in shapes])
+        for shapes in ([(10, 2), (2, 600)], [(10, 602)])
+    )
+    chains = fg.Chains(first, 32, sampler=sampler, seed=0)
+    chains.model = second
+    chains.advance(3)
+    np.testing.assert_allclose(chains.energy, second.energy(chains.states))
 
 
 def test_huge_weights_stay_finite():

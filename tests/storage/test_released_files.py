@@ -117,3 +117,16 @@ def test_an_unfinished_default_fit_of_an_earlier_release_goes_on(tmp_path):
     assert_same_energies(seen[0].model, before)
     assert len(seen) == 300 - 20 + 1
     assert fg.exact.marginals(result.model)[:12] == pytest.approx(0.75, abs=0.05)
+
+
+@pytest.mark.filterwarnings("ignore:resuming")
+def test_a_finished_fit_of_an_earlier_release_keeps_even_a_ruined_model(tmp_path):
+    store = shutil.copytree(FIXTURES / "fit-ruined-1.zarr", tmp_path / "fit")
+    rows, checkpoint = np.arange(200)[:, None] % 4 > np.zeros(60), store / "records/checkpoint.zip"
+    before, options = checkpoint.read_bytes(), {"epochs": 3, "store": store}
+    with pytest.warns(fg.MixingWarning, match="wrong places"):
+        result = fg.fit(rows, 20, learning_rate=3.0, **options)
+    np.testing.assert_array_equal(result.model.weights, fg.load(store).weights)
+    assert checkpoint.read_bytes() == before
+    with pytest.raises(ValueError, match=r"different run.*learning_rate"):
+        fg.fit(rows, 20, **options)

@@ -79,7 +79,7 @@ def test_principal_components_are_those_of_the_covariance():
 @pytest.mark.parametrize("options", [{}, {"center": False}, {"momentum": 0.9}], ids=str)
 def test_steps_neither_blow_up_nor_underfit_on_a_wide_table(options):
     table = prototypes(1000, 800, shares=(0.5, 0.3, 0.2))
-    options = options | {"n_hidden": 10, "epochs": 250, "method": fg.PCD(1), "seed": 0}
+    options = options | {"n_hidden": 10, "epochs": 300, "method": fg.PCD(1), "seed": 0}
     rbm = fg.fit(table.train, **options).model
     # The truth is a mixture of three, in which each bit is wrong with probability 0.025.
     assert fg.exact.log_likelihood(rbm, table.test).value > -800 * 0.117 - 1.03 - 6
@@ -168,7 +168,7 @@ def test_the_librarys_own_chains_make_no_jumps():
 
 
 def test_chains_of_a_fitted_model_still_take_a_bias_each(fitted):
-    chains = fg.Chains(fitted.model, 2, seed=0)
+    chains = pickle.loads(pickle.dumps(fg.Chains(fitted.model, 2, seed=0)))
     chains.set_parameters(visible_bias=np.repeat([[-99.0], [99.0]], 100, axis=1))
     chains.advance(1)
     assert chains.states[:, :100].mean(axis=1).tolist() == [0, 1]
@@ -216,6 +216,13 @@ def test_a_ruined_model_is_never_returned(n_hidden):
     score = -result.model.free_energy(TABLE.test).mean() - n_hidden * np.log(2)
     score -= np.logaddexp(0, result.model.visible_bias).sum()
     assert score == pytest.approx(independent_score(TABLE.train, TABLE.test))
+
+
+def test_a_short_fit_does_not_spoil_the_model_that_it_was_given(fitted):
+    with warnings.catch_warnings(action="ignore"):
+        refined = fg.fit(TABLE.train, model=fitted.model, epochs=1, seed=0).model
+    before, after = (fg.exact.log_likelihood(m, TABLE.train).value for m in (fitted.model, refined))
+    assert after > before - 1
 
 
 def late_blow_up(done):
@@ -270,6 +277,9 @@ def test_stacks_and_deep_models_give_each_cluster_its_share():
             dbm, 1, n_chains=4000, burn_in=50, init=np.zeros(dbm.n_units), seed=0
         ).states
         assert drawn_distance(table, states) < 0.07
+    chains = fg.Chains(dbm, 2, seed=0)
+    chains.set_parameters(weights=dbm.weights.toarray())  # no layers any more, and so no jumps
+    assert chains.sampler == fg.BlockGibbs()
 
 
 def test_a_deep_model_of_coin_flips_scores_chance():
