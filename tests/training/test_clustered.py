@@ -116,7 +116,8 @@ def test_a_false_mode_is_found_although_no_row_is_near_it():
 @pytest.mark.parametrize("n_states", [None, 5])
 def test_the_model_itself_gives_each_cluster_its_share(n_states, seed):
     table = prototypes(1000, 30, 5, 0.02) if n_states else TABLE
-    rbm = fg.fit(table.train, 12, n_states=n_states, seed=seed, **QUICK).model
+    # Pilots would choose about this penalty. Under the fixed prior, 20 rows may not repay a mode.
+    rbm = fg.fit(table.train, 12, n_states=n_states, weight_decay=3e-4, seed=seed, **QUICK).model
     shares = exact_shares(rbm, table)
     assert table.distance(shares) < 0.05
     assert shares.min() > 0.005

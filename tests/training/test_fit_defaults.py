@@ -128,7 +128,7 @@ def test_a_collapsed_fit_is_made_again_at_most_twice(monkeypatch):
     [
         {"data": bars(150)},
         {"data": bars(150), "validation": bars(30, 1)},
-        {"data": SPARSE[:200], "epochs": 12, "learning_rate": 3},
+        {"data": SPARSE[:200], "epochs": 12, "learning_rate": 3, "scale_steps": False},
     ],
     ids=["own split", "validation", "retry"],
 )
