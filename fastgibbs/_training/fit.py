@@ -156,8 +156,8 @@ def fit(
     Every fit is checked, with a few percent of its work, unless Ctrl-C ends it. If the last model
     is worse by half a nat than an earlier one or than independent units, the fit returns that
     instead. A `model` of yours counts as an earlier one; but if you also set the rate, neither it
-    nor independent units are returned. The fit also looks for weights that all vanished, for held-
-    out rows that score no better than under independent units, and for clusters or units whose
+    nor independent units are returned. The fit also looks for weights that all vanished, for
+    held-out rows that score no better than under independent units, and for clusters or units whose
     probabilities are far from their shares of the data. If you set no penalty, a failure may start
     a new run. A short fit's checks see only gross faults. Training has diverged once the weights'
     root mean square passes 10 plus twice its first value.

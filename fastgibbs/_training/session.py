@@ -79,9 +79,7 @@ class Session:
                 if not is_finished or is_only_run or trial in self._scores:
                     result = self.result()
                     verdict = self._judge(result.model, trial if is_finished else self._trial)
-                    retry = (
-                        self._retry(verdict, trial) if is_finished and not self._is_sealed else None
-                    )
+                    retry = self._retry(verdict, trial) if is_finished else None
                     if retry is None or retry in self._scores:
                         break
                     trial = retry
@@ -114,6 +112,8 @@ class Session:
 
     def _retry(self, verdict: Verdict, chosen: Trial) -> Trial | None:
         """Return a trial that might do better."""
+        if self._is_sealed:
+            return None
         if verdict.has_vanished:
             return self._search.after_vanishing(self._best_trial)
         if verdict.has_collapsed:
