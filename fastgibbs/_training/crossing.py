@@ -32,9 +32,10 @@ class _Budget(NamedTuple):
     begins: float  # as a fraction of the updates
     time: float  # the most, as a multiple of that of the updates themselves
     wait: int  # the fewest updates between two rounds, each of which makes its proposal anew
+    enough: float  # accepted jumps of a chain in one round; many stay within its cluster
 
 
-_BUDGETS = _Budget(0.0, 0.25, 20), _Budget(0.8, 1.5, 10), _Budget(0.92, 10.0, 5)
+_BUDGETS = _Budget(0.0, 0.25, 20, 1), _Budget(0.8, 1.5, 10, 2), _Budget(0.92, 10.0, 5, 4)
 
 
 class Crossing:
@@ -72,8 +73,7 @@ class Crossing:
         affordable = budget.time * self._update_cost / jump_cost(self.plan.n_sweeps)  # an update
         wait = max(min(budget.wait, self._n_updates // _FEWEST_ROUNDS), math.ceil(1 / affordable))
         if update % wait == 0:
-            enough = 1 / self.plan.acceptance  # for each chain to move about once
-            n_jumps = round(min(wait * affordable, enough))
+            n_jumps = round(min(wait * affordable, budget.enough / self.plan.acceptance))
             seed = derive_seed(self._seed, f"round {update}")
             jumps = with_scouted_modes(self._jumps(), _SCOUTS, derive_seed(seed, "scouts"))
             jumps.move_hidden(self._hidden, self.plan.n_sweeps, n_jumps, seed)
