@@ -21,16 +21,16 @@ from fastgibbs._models.centres import MAX_CENTRES, Centres
 
 _CHAINS, _DIRECTIONS = 64, 6
 _SHORTEST_LAG, _LONGEST_LAG = 8, 128  # sweeps, at which chains may be found to be stuck
-_NOISE_FLOOR = 0.98  # the correlation of chains that are frozen, but for noise within their modes
+# A correlation that counts as not forgetting at all. Noise within modes explains most of its loss,
+# and the rest would take thousands of sweeps to mix.
+_FROZEN = 0.93
 _FORGOTTEN = 0.6  # a correlation; chance alone seldom gives 64 chains over 0.4
 _PATH_LENGTHS = 0, 4, 16, 64
 _MOST_NARROWING = 2.5  # of the gap between the paths' weights, from one length to the next
 _GAPS = -10.0, 60.0  # beyond which a chain has left its mode, and says nothing of the paths
 _FEW_HIDDEN = 16  # units, which a proposal hits often enough without a path
 _SLOWER = 3  # a sweep along a path, beside one on cached sums
-_FAVOUR = (
-    2  # by which jumps may be slower than sweeps: chains that forget some modes may keep others
-)
+_FAVOUR = 2  # by which jumps may be slower than sweeps, which cross some barriers and not others
 # In sampling, jumps along paths are made just often enough for a chain to cross in so many steps,
 # unless a step would then take more than so many sweeps on average.
 _CROSSING_STEPS, _MOST_SWEEPS_A_STEP = 40, 16
@@ -120,7 +120,7 @@ def _rate_of_forgetting(
         if memory < _FORGOTTEN:
             return None
         if 2 * lag > min(max(affordable_lag, _SHORTEST_LAG), _LONGEST_LAG):
-            return -math.log(min(memory / _NOISE_FLOOR, 1.0)) / lag
+            return -math.log(min(memory / _FROZEN, 1.0)) / lag
         before, lag = after, 2 * lag
 
 
