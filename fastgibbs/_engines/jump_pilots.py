@@ -23,13 +23,14 @@ _CHAINS, _DIRECTIONS = 64, 6
 _SHORTEST_LAG, _LONGEST_LAG = 8, 128  # sweeps, at which chains may be found to be stuck
 # A correlation that counts as not forgetting at all. Noise within modes explains most of its loss,
 # and the rest would take thousands of sweeps to mix.
-_FROZEN = 0.93
+_FROZEN = 0.96
 _FORGOTTEN = 0.6  # a correlation; chance alone seldom gives 64 chains over 0.4
 _PATH_LENGTHS = 0, 4, 16, 64
 _MOST_NARROWING = 2.5  # of the gap between the paths' weights, from one length to the next
 _GAPS = -10.0, 60.0  # beyond which a chain has left its mode, and says nothing of the paths
 _FEW_HIDDEN = 16  # units, which a proposal hits often enough without a path
 _SLOWER = 3  # a sweep along a path, beside one on cached sums
+_HOPELESS = 1e-5  # accepted jumps in the time of a sweep
 _FAVOUR = 2  # by which jumps may be slower than sweeps, which cross some barriers and not others
 # In sampling, jumps along paths are made just often enough for a chain to cross in so many steps,
 # unless a step would then take more than so many sweeps on average.
@@ -67,7 +68,8 @@ def plan_jumps(
     chains.draw(True, 2 * _LONGEST_LAG + 1)
     state, key = jumps.new_state(_CHAINS), make_key(derive_seed(seed, "paths"))
     state.targets[:] = labels  # both paths are then in one mode, and its weight cancels
-    best, best_rate, least_gap = None, 0.0 if even_if_slower else forgetting / _FAVOUR, 0.0
+    best, least_gap = None, 0.0
+    best_rate = 0.0 if even_if_slower else max(forgetting / _FAVOUR, _HOPELESS)
     for n_sweeps in _PATH_LENGTHS if jumps.weights.n_hidden > _FEW_HIDDEN else [0]:
         is_affordable = not n_sweeps or _CHAINS * jump_cost(n_sweeps) <= budget
         if is_affordable and _acceptance(least_gap) / jump_cost(n_sweeps) > best_rate:

@@ -20,6 +20,7 @@ from fastgibbs._models.centres import MAX_JUMP_SWEEPS
 from fastgibbs._training.sketch import Sketch
 
 _FIRST_PILOTS = 50, 200, 800  # updates; modes form early
+_LONGER = 1.8  # by which the later stretches grow if jumps need paths, and so cross seldom
 _FEWEST_ROUNDS = 300  # that a short run makes, if it can afford them
 _PILOT_SHARE = 0.02  # of the run's sweeps, that one step of a pilot may take
 _SCOUTS = 64  # in each round
@@ -69,7 +70,8 @@ class Crossing:
             self.plan = plan_jumps(self._jumps(), seed, _PILOT_SHARE * work)
         if self.plan is None:
             return
-        budget = max(each for each in self._budgets if each.begins * self._n_updates <= update)
+        left = (1 - update / self._n_updates) / (_LONGER if self.plan.n_sweeps else 1)
+        budget = max(each for each in self._budgets if each.begins <= 1 - left)
         affordable = budget.time * self._update_cost / jump_cost(self.plan.n_sweeps)  # an update
         wait = max(min(budget.wait, self._n_updates // _FEWEST_ROUNDS), math.ceil(1 / affordable))
         if update % wait == 0:
