@@ -7,7 +7,7 @@ import numpy as np
 
 import fastgibbs as fg
 from benchmarks.report import print_head, print_row
-from tests.evaluation.families import FAMILIES, draw
+from tests.inference.likelihood.families import FAMILIES, draw
 
 
 def derived(n_seeds: int) -> None:

@@ -21,7 +21,7 @@ from benchmarks.data import data_path
 from benchmarks.report import duration, figure
 from benchmarks.rivals import adabm
 from benchmarks.timing import Entry, Stopwatch, in_own_process, peak_bytes
-from fastgibbs._networks.potts import methods, persistent
+from fastgibbs._learning.networks.potts import methods, persistent
 
 PEER_SETTINGS: dict[str, dict[str, Any]] = {
     "default": {"sampler": "metropolis", "n_chains": 10_000, "rate": 0.01},

@@ -2,17 +2,7 @@
 
 from fastgibbs import _command, exact, extend, plot  # noqa: F401
 from fastgibbs._chains import Chains, PrecisionWarning
-from fastgibbs._dbn import DBN
-from fastgibbs._evaluation import ais, log_likelihood
-from fastgibbs._evaluation.layers import layer_features
-from fastgibbs._inference import belief_propagation, mean_field
-from fastgibbs._interrupt import Interrupted
-from fastgibbs._learners.sequence_weights import sequence_weights
-from fastgibbs._minimization import minimize
-from fastgibbs._models import RBM, BoltzmannMachine, CategoricalRBM, Ising, Potts
-from fastgibbs._networks import fit_network, posterior
-from fastgibbs._readers import read_data, read_model, write_fasta
-from fastgibbs._samplers import (
+from fastgibbs._chains.samplers import (
     BlockGibbs,
     Cycle,
     ModeJump,
@@ -22,11 +12,22 @@ from fastgibbs._samplers import (
     Tempering,
     Wolff,
 )
+from fastgibbs._data.readers import read_data, read_model, write_fasta
+from fastgibbs._data.sequence_weights import sequence_weights
+from fastgibbs._dbn import DBN
+from fastgibbs._inference import belief_propagation, mean_field
+from fastgibbs._inference.likelihood import ais, log_likelihood
+from fastgibbs._inference.likelihood.layers import layer_features
+from fastgibbs._learning.minibatch import CD, PCD, FitResult, LongRun, fit, fit_dbn, gradient
+from fastgibbs._learning.minibatch.deep import fit_dbm
+from fastgibbs._learning.networks import fit_network
+from fastgibbs._learning.posterior import posterior
+from fastgibbs._minimization import minimize
+from fastgibbs._models import RBM, BoltzmannMachine, CategoricalRBM, Ising, Potts
+from fastgibbs._runs.interrupt import Interrupted
 from fastgibbs._sampling import anneal, sample, sample_many
+from fastgibbs._sampling.trace import Estimate, MixingWarning, Trace
 from fastgibbs._saving import load, save
-from fastgibbs._trace import Estimate, MixingWarning, Trace
-from fastgibbs._training import CD, PCD, FitResult, LongRun, fit, fit_dbn, gradient
-from fastgibbs._training.deep import fit_dbm
 from fastgibbs._verification import verify
 from fastgibbs._version import __version__
 

@@ -4,21 +4,21 @@ import os
 from typing import Any
 
 from fastgibbs._chains import Chains, chains_from, snapshot_of
+from fastgibbs._chains.samplers import Sampler
 from fastgibbs._checks import check_threads
 from fastgibbs._dbn import DBN
 from fastgibbs._models import Model
-from fastgibbs._samplers import Sampler
-from fastgibbs._storage.archive import read_archive, write_archive
-from fastgibbs._storage.codecs import (
+from fastgibbs._runs.storage.archive import read_archive, write_archive
+from fastgibbs._runs.storage.codecs import (
     model_from_arrays,
     model_to_arrays,
     snapshot_from_arrays,
     snapshot_to_arrays,
 )
-from fastgibbs._storage.fit_store import stored_model
-from fastgibbs._storage.store import Store
-from fastgibbs._storage.streams import PathLike, reading, replacing
-from fastgibbs._trace import batch, open_trace
+from fastgibbs._runs.storage.fit_store import stored_model
+from fastgibbs._runs.storage.store import Store
+from fastgibbs._runs.storage.streams import PathLike, reading, replacing
+from fastgibbs._sampling.trace import batch, open_trace
 
 
 def save(model: Model | DBN | Chains, path: PathLike) -> None:

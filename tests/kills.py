@@ -24,11 +24,11 @@ from unittest import mock
 import numpy as np
 
 import fastgibbs as fg
+from fastgibbs._learning.minibatch import session
+from fastgibbs._runs.storage import store_arrays
+from fastgibbs._runs.storage.store import Store
+from fastgibbs._runs.storage.store_disk import DRAFTS
 from fastgibbs._sampling.runners import LocalRunner
-from fastgibbs._storage import store_arrays
-from fastgibbs._storage.store import Store
-from fastgibbs._storage.store_disk import DRAFTS
-from fastgibbs._training import session
 from tests.categorical import random_categorical_rbm, random_potts
 from tests.run_helpers import EVERYTHING, small_models, small_rbm
 

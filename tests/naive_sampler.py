@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from fastgibbs._core import GibbsEngine
+from fastgibbs._chains.contracts import GibbsEngine
 from fastgibbs._models import pack, unpack
 from tests.small_models import all_states
 

@@ -5,7 +5,7 @@ from scipy import sparse
 
 import fastgibbs as fg
 from fastgibbs._chains import resume, start
-from fastgibbs._samplers import resolve_sampler
+from fastgibbs._chains.samplers import resolve_sampler
 
 
 def kernel_names(model, sampler):

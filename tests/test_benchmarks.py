@@ -15,7 +15,7 @@ from benchmarks.rivals import algebra, rbm, spins
 from benchmarks.tasks import TASKS
 from benchmarks.timing import Entry, Stopwatch
 from benchmarks.workloads import LEARNING_RATE, WORKLOADS, Sampling, Training, digit_model, digits
-from fastgibbs._engines.single_site import SCAN_ENGINES
+from fastgibbs._chains.engines.single_site import SCAN_ENGINES
 from tests.scan_helpers import engine_of
 
 FALSE_ALARM = 1e-6  # for each comparison of a mean

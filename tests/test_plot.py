@@ -152,7 +152,7 @@ def test_a_network_without_edges_can_be_drawn():
 
 @pytest.mark.parametrize("summed_units", [22, 0], ids=["summed", "sampled"])
 def test_moments_show_what_a_graph_misses(summed_units, monkeypatch):
-    monkeypatch.setattr("fastgibbs._networks.moments.SUMMED_UNITS", summed_units)
+    monkeypatch.setattr("fastgibbs._learning.networks.moments.SUMMED_UNITS", summed_units)
     spins = 2 * np.repeat(ROWS, COUNTS, axis=0) - 1
     net = fg.fit_network(spins, graph=[[0, 1, 0], [1, 0, 0], [0, 0, 0]], l2=0)
     means, pairs = (line.get_xydata() for line in plot.moments(net, spins, seed=0).lines[:2])

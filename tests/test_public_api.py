@@ -12,14 +12,16 @@ from fastgibbs._cli.app import app
 MODULES = ["", ".exact", ".extend", ".plot", ".interop.sklearn", ".interop.dimod"]
 # Users get these from calls, and neither import nor construct them.
 RESULTS = {
-    "_evaluation": ["LogPartition"],
+    "_inference.likelihood": ["LogPartition"],
     "_inference": ["Beliefs"],
     "_models": ["Marginals", "Likelihood", "RBMGradient", "BoltzmannGradient", "IsingGradient"],
-    "_networks": ["Network", "Posterior", "Edge"],
+    "_learning.networks": ["Network", "Edge"],
+    "_learning.posterior": ["Posterior"],
+    "_minimization": ["Minimum"],
     "_sampling.anneal": ["Annealed"],
-    "_trace": ["Estimate", "Trace"],
-    "_trace.summary": ["Summary"],
-    "_training": ["FitResult"],
+    "_sampling.trace": ["Estimate", "Trace"],
+    "_sampling.trace.summary": ["Summary"],
+    "_learning.minibatch": ["FitResult"],
     "_verification": ["Report", "KernelCheck"],
 }
 
@@ -34,7 +36,9 @@ def members(kind):
     ours = [base for base in kind.__mro__ if base.__module__.startswith("fastgibbs")]
     names = {name for base in ours for name in vars(base)}
     names |= {f.name for f in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else set()
-    for name in sorted(name for name in names if not name.startswith(("_", "set_"))):
+    is_estimator = hasattr(kind, "get_params")  # scikit-learn adds its own set_..._request methods
+    hidden = ("_", "set_") if is_estimator else "_"
+    for name in sorted(name for name in names if not name.startswith(hidden)):
         member = getattr(kind, name, None)
         is_method = inspect.isfunction(member) or inspect.ismethod(member)
         settable = " =" if getattr(member, "fset", None) else ""

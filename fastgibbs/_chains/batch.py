@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._chains.checks import check_snapshot, start
+from fastgibbs._chains.contracts import Engine, Sampler, Snapshot
+from fastgibbs._chains.engines.batch import BatchEngine, Placed, gathered, narrowed
+from fastgibbs._chains.engines.energies import packed_energy
 from fastgibbs._chains.members import Members, Part
+from fastgibbs._chains.samplers import resolve_sampler
 from fastgibbs._checks import derive_seed
-from fastgibbs._core import Engine, Sampler, Snapshot
-from fastgibbs._engines.batch import BatchEngine, Placed, gathered, narrowed
-from fastgibbs._engines.energies import packed_energy
 from fastgibbs._models import pack
-from fastgibbs._samplers import resolve_sampler
 
 _PILOT_CHAINS = 16
 

@@ -17,10 +17,10 @@ from fastgibbs._chains.checks import (
     pack_states,
     start_visible,
 )
+from fastgibbs._chains.contracts import Sampler, Snapshot
+from fastgibbs._chains.engines.energies import packed_energy
 from fastgibbs._chains.ensemble import Ensemble, resume
 from fastgibbs._checks import Seed, check_beta, check_count, check_threads
-from fastgibbs._core import Sampler, Snapshot
-from fastgibbs._engines.energies import packed_energy
 from fastgibbs._models import RBM, Model, check_model, parameters, unpack, unpack_mask
 
 

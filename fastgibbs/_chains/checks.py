@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastgibbs._chains.contracts import Sampler, Snapshot
+from fastgibbs._chains.engines.rbm_chains import check_size
+from fastgibbs._chains.samplers import BlockGibbs, gibbs_sampler, resolve_sampler
 from fastgibbs._checks import Seed, check_beta, check_count, check_memory, derive_seed, resolve_seed
-from fastgibbs._core import Sampler, Snapshot
-from fastgibbs._engines.rbm_chains import check_size
 from fastgibbs._models import RBM, Marginals, Model, check_model, pack, to_bits, unpack_mask
 from fastgibbs._models.arrays import as_numbers, check_finite, freeze
 from fastgibbs._models.states import check_packed
-from fastgibbs._samplers import BlockGibbs, gibbs_sampler, resolve_sampler
 
 MAX_CHAIN_UNITS = 2**34  # chains times units, each padded to 64
 MAX_STEPS = 2**62

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fastgibbs._core import SLICE_NS, Engine, Snapshot
+from fastgibbs._chains.contracts import SLICE_NS, Engine, Snapshot
+from fastgibbs._chains.samplers import gibbs_sampler
 from fastgibbs._models import Model, parameters
 from fastgibbs._models.bipartite import layers_of
 from fastgibbs._models.states import check_packed
-from fastgibbs._samplers import gibbs_sampler
 
 _MOST_ERROR = 1e-3  # of a probability
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgibbs._core import Sampler
-from fastgibbs._engines.shared_graph import SharedGraph, graph_key
+from fastgibbs._chains.contracts import Sampler
+from fastgibbs._chains.engines.shared_graph import SharedGraph, graph_key
+from fastgibbs._chains.samplers import resolve_sampler
 from fastgibbs._models import Model, matrix_of
-from fastgibbs._samplers import resolve_sampler
 
 # What one more engine adds to each sweep: if it is called for every sweep, and otherwise.
 _PYTHON_NS, _COMPILED_NS = 50e3, 500

@@ -11,10 +11,10 @@ from fastgibbs import _saving, plot
 from fastgibbs._cli import options as opt
 from fastgibbs._cli import outputs
 from fastgibbs._cli.printing import report
+from fastgibbs._learning.networks import fit_network
+from fastgibbs._learning.networks.network import as_table
 from fastgibbs._models import Potts
 from fastgibbs._models.contacts import check_separation, top_pairs
-from fastgibbs._networks import fit_network
-from fastgibbs._networks.network import as_table
 
 
 class Pair(NamedTuple):

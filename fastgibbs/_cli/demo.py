@@ -8,10 +8,11 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Option
 
-from fastgibbs import _sampling, _training, exact, plot
+from fastgibbs import _sampling, exact, plot
 from fastgibbs._cli import options as opt
 from fastgibbs._cli import outputs
 from fastgibbs._cli.printing import report
+from fastgibbs._learning import minibatch
 
 _SIDE = 4
 _N_HIDDEN = 64
@@ -40,10 +41,10 @@ def demo(
     say(_as_text(data[2::3][:_N_SHOWN]))
     say(f"Training an RBM with {_N_HIDDEN} hidden units. A first run also compiles the kernels.")
     common: dict[str, Any] = {"seed": seed, "threads": threads, "progress": progress}
-    model = _training.fit(
+    model = minibatch.fit(
         data,
         _N_HIDDEN,
-        method=_training.CD(15),  # Persistent chains would seldom cross between such sharp modes.
+        method=minibatch.CD(15),  # Persistent chains would seldom cross between such sharp modes.
         epochs=3000,
         learning_rate=lambda done: 1.5 * (1 - done) ** 2,
         weight_decay=1e-4,  # These are all the images there are, so overfitting is the aim.

@@ -6,11 +6,12 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from fastgibbs import _evaluation, _inference, _sampling, exact
+from fastgibbs import _inference, _sampling, exact
+from fastgibbs._chains.samplers import Tempering
 from fastgibbs._cli import options as opt
 from fastgibbs._cli.printing import report
+from fastgibbs._inference import likelihood
 from fastgibbs._models.states import to_bits
-from fastgibbs._samplers import Tempering
 
 
 class Way(StrEnum):
@@ -38,7 +39,7 @@ def infer(
     if method == Way.exact:
         log_z, marginals = exact.log_partition(model, beta), exact.marginals(model, beta)
     elif method == Way.sample:
-        estimate = _evaluation.ais(model, seed=seed, **options)
+        estimate = likelihood.ais(model, seed=seed, **options)
         trace = _sampling.sample(model, 4000, sampler=Tempering(), seed=seed, **options)
         on = trace.expectation(lambda states: to_bits(model, states, "states"))
         log_z, marginals = estimate.value, on.value

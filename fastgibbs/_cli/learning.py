@@ -7,16 +7,18 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument, Option
 
-from fastgibbs import _evaluation, _saving, _training, exact, plot
+from fastgibbs import _saving, exact, plot
 from fastgibbs._checks import resolve_seed
 from fastgibbs._cli import options as opt
 from fastgibbs._cli import outputs
 from fastgibbs._cli.printing import report
-from fastgibbs._evaluation.likelihood import AFFORDABLE
-from fastgibbs._interrupt import Interrupted
+from fastgibbs._data.readers.data import Contents
+from fastgibbs._inference import likelihood
+from fastgibbs._inference.likelihood.likelihood import AFFORDABLE
+from fastgibbs._learning import minibatch
 from fastgibbs._models import RBM, CategoricalRBM, Model
 from fastgibbs._models.categories import encode_categories
-from fastgibbs._readers.data import Contents
+from fastgibbs._runs.interrupt import Interrupted
 from fastgibbs.exact._limits import likelihood_cost
 
 _DATA_HELP = "A text table, an alignment, or a .npy, .npz or IDX file, with a row for each example."
@@ -104,7 +106,7 @@ def fit(
         l1_decay=l1_decay,
     )
     try:
-        result = _training.fit(
+        result = minibatch.fit(
             data.values,
             n_hidden,
             store=store,
@@ -165,7 +167,7 @@ def score(
         reading |= opt.given(categorical=categorical, n_states=n_states, alphabet=alphabet)
         data = opt.data_in(data_file, drop_columns, **reading)
         _check_categories(data, model)
-        result = _evaluation.log_likelihood(model, data.values, **settings)
+        result = likelihood.log_likelihood(model, data.values, **settings)
         facts = {
             "n_rows": len(data.values),
             **opt.coding_facts(data, None),
@@ -179,7 +181,7 @@ def score(
         facts = {"log_z": exact.log_partition(model), "stderr": 0.0, "ess": None, "method": "exact"}
         facts["converged"] = True
     else:
-        log_z = _evaluation.ais(model, **settings)
+        log_z = likelihood.ais(model, **settings)
         facts = {"log_z": log_z.value, "stderr": log_z.stderr, "ess": log_z.ess, "method": "ais"}
         facts["converged"] = log_z.converged
     used_seed = None if facts["method"] == "exact" else str(seed)
@@ -217,4 +219,4 @@ def _read_like(
 def _make_method(method: Method | None, k: int | None) -> Any:
     if method is None and k is None:
         return None
-    return (_training.CD if method is Method.cd else _training.PCD)(**opt.given(k=k))
+    return (minibatch.CD if method is Method.cd else _training.PCD)(**opt.given(k=k))

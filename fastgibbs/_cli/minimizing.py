@@ -12,8 +12,8 @@ from fastgibbs._cli import options as opt
 from fastgibbs._cli import outputs
 from fastgibbs._cli.printing import complain, report
 from fastgibbs._cli.sampling import is_cut_problem
-from fastgibbs._interrupt import Interrupted
-from fastgibbs._readers.models import FORMATS, read_model
+from fastgibbs._data.readers.models import FORMATS, read_model
+from fastgibbs._runs.interrupt import Interrupted
 
 
 def minimize(

@@ -12,9 +12,10 @@ from fastgibbs._cli import options as opt
 from fastgibbs._cli import outputs
 from fastgibbs._cli.contacts import Pair, pair_facts, ranked_pairs
 from fastgibbs._cli.printing import report
+from fastgibbs._learning.networks import Edge, Network, fit_network
+from fastgibbs._learning.networks.network import tail_of
+from fastgibbs._learning.posterior import Posterior, posterior
 from fastgibbs._models import Potts
-from fastgibbs._networks import Edge, Network, Posterior, fit_network, posterior
-from fastgibbs._networks.network import tail_of
 
 _NAMES_SHOWN = 30
 

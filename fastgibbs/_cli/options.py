@@ -10,12 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument, Option
 
-from fastgibbs._dbn import DBN
-from fastgibbs._learners.sequence_weights import sequence_weights
-from fastgibbs._models import Model
-from fastgibbs._readers import read_model
-from fastgibbs._readers.data import Contents, read_contents
-from fastgibbs._samplers import (
+from fastgibbs._chains.samplers import (
     BlockGibbs,
     RandomScan,
     Sampler,
@@ -24,6 +19,11 @@ from fastgibbs._samplers import (
     Tempering,
     Wolff,
 )
+from fastgibbs._data.readers import read_model
+from fastgibbs._data.readers.data import Contents, read_contents
+from fastgibbs._data.sequence_weights import sequence_weights
+from fastgibbs._dbn import DBN
+from fastgibbs._models import Model
 
 
 class Scan(StrEnum):

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from fastgibbs._cli.printing import complain
 from fastgibbs._extras import require
-from fastgibbs._storage.streams import replacing
+from fastgibbs._runs.storage.streams import replacing
 
 STATE_SUFFIXES = (".csv", ".npy")
 FASTA_SUFFIXES = (".fasta", ".fa")

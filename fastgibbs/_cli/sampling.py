@@ -11,11 +11,11 @@ from fastgibbs import _sampling, _verification, plot
 from fastgibbs._cli import options as opt
 from fastgibbs._cli import outputs
 from fastgibbs._cli.printing import NOT_VERIFIED, report
-from fastgibbs._interrupt import Interrupted
+from fastgibbs._data.readers.alphabets import alphabet_of_states, check_alphabet
+from fastgibbs._data.readers.fasta_out import write_sequences
 from fastgibbs._models import Ising, Model, n_visible
-from fastgibbs._readers.alphabets import alphabet_of_states, check_alphabet
-from fastgibbs._readers.fasta_out import write_sequences
-from fastgibbs._trace import Trace, open_trace
+from fastgibbs._runs.interrupt import Interrupted
+from fastgibbs._sampling.trace import Trace, open_trace
 
 _BLOCK_BYTES = 1 << 24
 

@@ -11,7 +11,7 @@ from fastgibbs._inference.cases import Iteration, check_cases
 from fastgibbs._inference.spins import Spins
 from fastgibbs._inference.states import States
 from fastgibbs._models import Marginals, Model, check_model, matrix_of
-from fastgibbs._progress import progress_bar
+from fastgibbs._runs.progress import progress_bar
 
 _BLOCK_MESSAGES = 2**21  # of the rows that run together
 _KEPT_PAIRS = 2**26

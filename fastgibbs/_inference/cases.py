@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from fastgibbs._chains.contracts import SLICE_NS
 from fastgibbs._checks import check_count, check_memory, check_number, check_threads
-from fastgibbs._core import SLICE_NS
 from fastgibbs._models import Coding, Marginals, Model, low_value, n_visible
 from fastgibbs._models.arrays import as_numbers
 from fastgibbs._models.data import check_values
-from fastgibbs._trace import MixingWarning
+from fastgibbs._sampling.trace import MixingWarning
 
 
 @dataclass(frozen=True)

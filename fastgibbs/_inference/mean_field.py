@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from fastgibbs._chains.engines.graphs import graph_of
 from fastgibbs._checks import Seed, check_beta, check_count, resolve_seed
-from fastgibbs._engines.graphs import graph_of
 from fastgibbs._inference.cases import Cases, Iteration, check_cases, total_entropy
 from fastgibbs._kernels.inference.mean_field import Units, ascend_means
 from fastgibbs._models import Coding, Marginals, Model, check_model, low_value
 from fastgibbs._models.marginals import mean_energy
-from fastgibbs._progress import progress_bar
+from fastgibbs._runs.progress import progress_bar
 
 
 def mean_field(

@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from fastgibbs._interrupt import Stop
+from fastgibbs._runs.interrupt import Stop
 
 SLICE_NS = 4e6  # the work between two looks at the clock
 

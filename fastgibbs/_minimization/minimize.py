@@ -13,7 +13,7 @@ from scipy import sparse
 
 from fastgibbs._chains import start_gibbs
 from fastgibbs._checks import Seed, check_count, check_number, check_threads, resolve_seed
-from fastgibbs._interrupt import Interrupted, deferred_interrupt
+from fastgibbs._data.readers.graphs import is_networkx, read_networkx
 from fastgibbs._minimization.categorical import AnyProblem, Choices, StateProblem
 from fastgibbs._minimization.constraints import Constraints, check_constraints, name_rows
 from fastgibbs._minimization.problem import Blocks, Problem
@@ -22,8 +22,8 @@ from fastgibbs._minimization.search import Budget, compile_kernels, search
 from fastgibbs._models import Model, check_model, low_value, unpack_bits, unpack_mask
 from fastgibbs._models.arrays import index_type
 from fastgibbs._models.slots import slots_of
-from fastgibbs._progress import progress_bar
-from fastgibbs._readers.graphs import is_networkx, read_networkx
+from fastgibbs._runs.interrupt import Interrupted, deferred_interrupt
+from fastgibbs._runs.progress import progress_bar
 from fastgibbs._sampling.runners import check_executor
 
 _DEFAULT_NS = 1e9

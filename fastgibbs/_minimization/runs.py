@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgibbs._checks import derive_seed
-from fastgibbs._interrupt import Stop
 from fastgibbs._minimization.annealing import Acceptance, anneal
 from fastgibbs._minimization.categorical import AnyProblem
 from fastgibbs._minimization.effort import Abandoned, Effort
 from fastgibbs._minimization.walks import Candidate
+from fastgibbs._runs.interrupt import Stop
 
 _STEP = 128  # the sweeps by which each run is longer than the last
 _GENERATIONS = 3

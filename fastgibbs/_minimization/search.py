@@ -14,7 +14,6 @@ import numpy as np
 from scipy import sparse
 
 from fastgibbs._checks import derive_seed
-from fastgibbs._interrupt import Stop
 from fastgibbs._kernels.base.threads import thread_limit
 from fastgibbs._minimization.annealing import anneal, measure_acceptance, quench
 from fastgibbs._minimization.categorical import AnyProblem, StateProblem
@@ -23,6 +22,7 @@ from fastgibbs._minimization.effort import Abandoned, Effort
 from fastgibbs._minimization.problem import Problem
 from fastgibbs._minimization.runs import Outcome, Plan, Planner, run
 from fastgibbs._minimization.walks import Candidate
+from fastgibbs._runs.interrupt import Stop
 from fastgibbs._sampling.runners import pool_of
 
 _MOST_TO_ENUMERATE = 20  # spins, or as many states

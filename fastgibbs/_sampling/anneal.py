@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastgibbs._chains import packed_energy, resume, start
+from fastgibbs._chains.samplers import Sampler, gibbs_sampler
 from fastgibbs._checks import Seed, check_count, check_threads
-from fastgibbs._interrupt import Interrupted, deferred_interrupt
 from fastgibbs._models import Model, check_model, unpack
-from fastgibbs._progress import progress_bar
-from fastgibbs._samplers import Sampler, gibbs_sampler
+from fastgibbs._runs.interrupt import Interrupted, deferred_interrupt
+from fastgibbs._runs.progress import progress_bar
 from fastgibbs._sampling.schedule import (
     check_betas,
     count_stages,

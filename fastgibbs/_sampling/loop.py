@@ -7,8 +7,8 @@ next, and a run can stop and resume anywhere: in burn-in, or between two draws.
 import time
 from typing import Any
 
-from fastgibbs._interrupt import Interrupted, Stop, deferred_interrupt
-from fastgibbs._progress import progress_bar
+from fastgibbs._runs.interrupt import Interrupted, Stop, deferred_interrupt
+from fastgibbs._runs.progress import progress_bar
 from fastgibbs._sampling.measure import Measure
 from fastgibbs._sampling.runners import LocalRunner, RoundFailed, SpreadRunner
 from fastgibbs._sampling.sinks import MemorySink, StoreSink

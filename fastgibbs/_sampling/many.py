@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastgibbs._chains.batch import start_batch
+from fastgibbs._chains.engines.batch import gathered, narrowed
 from fastgibbs._chains.members import Members
 from fastgibbs._checks import check_beta, check_count
-from fastgibbs._engines.batch import gathered, narrowed
 from fastgibbs._models import Model, check_model
+from fastgibbs._runs.storage.store_settings import as_json, fingerprint
 from fastgibbs._sampling.measure import Measure
 from fastgibbs._sampling.sample import Subject, describe_model, sample
-from fastgibbs._storage.store_settings import as_json, fingerprint
-from fastgibbs._trace import Trace
-from fastgibbs._trace.batch import KIND, member_counts, member_traces
-from fastgibbs._trace.counts import Counts
-from fastgibbs._trace.draws import Draws
+from fastgibbs._sampling.trace import Trace
+from fastgibbs._sampling.trace.batch import KIND, member_counts, member_traces
+from fastgibbs._sampling.trace.counts import Counts
+from fastgibbs._sampling.trace.draws import Draws
 
 
 def sample_many(

@@ -9,11 +9,16 @@ import numpy as np
 
 from fastgibbs._chains import Snapshot
 from fastgibbs._models import Model
-from fastgibbs._storage.store_arrays import Layout
-from fastgibbs._trace import Trace
-from fastgibbs._trace.counts import Counts
-from fastgibbs._trace.draws import Draws, observable_keys
-from fastgibbs._trace.statistics import Observable, check_same_shape, evaluate, magnetization
+from fastgibbs._runs.storage.store_arrays import Layout
+from fastgibbs._sampling.trace import Trace
+from fastgibbs._sampling.trace.counts import Counts
+from fastgibbs._sampling.trace.draws import Draws, observable_keys
+from fastgibbs._sampling.trace.statistics import (
+    Observable,
+    check_same_shape,
+    evaluate,
+    magnetization,
+)
 
 
 @dataclass(frozen=True)

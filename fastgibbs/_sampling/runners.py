@@ -12,9 +12,9 @@ from typing import Any
 
 from fastgibbs._chains import Ensemble, Snapshot, resume
 from fastgibbs._chains.batch import draw_energies, joined
-from fastgibbs._interrupt import Stop
+from fastgibbs._runs.interrupt import Stop
+from fastgibbs._runs.storage.store_settings import environment
 from fastgibbs._sampling.measure import Block
-from fastgibbs._storage.store_settings import environment
 
 ROUND_SECONDS, MAX_ROUND_SECONDS = 1.0, 30.0
 _UNKNOWN_WORKERS = 64

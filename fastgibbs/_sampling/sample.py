@@ -9,18 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastgibbs._chains import Snapshot, start
+from fastgibbs._chains.samplers import Sampler
 from fastgibbs._checks import Seed, check_count, check_threads, resolve_seed
 from fastgibbs._models import Marginals, Model, parameters, to_bits
-from fastgibbs._samplers import Sampler
+from fastgibbs._runs.storage.store import Record, StorePath, open_store, stored_seed
+from fastgibbs._runs.storage.store_settings import as_json
 from fastgibbs._sampling.loop import run
 from fastgibbs._sampling.measure import Measure, check_observables
 from fastgibbs._sampling.runners import check_executor
 from fastgibbs._sampling.sinks import MemorySink, StoreSink
-from fastgibbs._storage.store import Record, StorePath, open_store, stored_seed
-from fastgibbs._storage.store_settings import as_json
-from fastgibbs._trace import Trace, stored
-from fastgibbs._trace.draws import Draws
-from fastgibbs._trace.statistics import Observable
+from fastgibbs._sampling.trace import Trace, stored
+from fastgibbs._sampling.trace.draws import Draws
+from fastgibbs._sampling.trace.statistics import Observable
 
 
 def sample(

@@ -9,10 +9,10 @@ from scipy import sparse
 
 from fastgibbs._chains import Ensemble, Snapshot, resume, start_gibbs
 from fastgibbs._checks import check_beta
-from fastgibbs._interrupt import Stop
 from fastgibbs._models import Model, low_value, matrix_of, parameters, unpack, unpack_mask
 from fastgibbs._models.arrays import as_numbers
 from fastgibbs._models.scales import squared_fields
+from fastgibbs._runs.interrupt import Stop
 
 _STAGES = 200  # each ends with a look at the energies, which costs about as much as a sweep
 # The square root of the rate of flips, relative to that at infinite temperature.

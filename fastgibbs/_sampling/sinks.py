@@ -8,11 +8,11 @@ import numpy as np
 
 from fastgibbs._chains import Snapshot
 from fastgibbs._checks import check_memory
-from fastgibbs._storage.store import Record, Store
-from fastgibbs._storage.store_arrays import Layout, StoredArray
-from fastgibbs._trace.counts import Counts
-from fastgibbs._trace.draws import Draws
-from fastgibbs._trace.stored import checkpoint, read_draws
+from fastgibbs._runs.storage.store import Record, Store
+from fastgibbs._runs.storage.store_arrays import Layout, StoredArray
+from fastgibbs._sampling.trace.counts import Counts
+from fastgibbs._sampling.trace.draws import Draws
+from fastgibbs._sampling.trace.stored import checkpoint, read_draws
 
 
 class MemorySink:

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgibbs._enumeration.digits import Digits
 from fastgibbs._models.arrays import Matrix
+from fastgibbs.exact._enumeration.digits import Digits
 
 _MAX_PAIRS, _MAX_BITS = 21, 64
 _MAX_LISTED_STATES = 256

@@ -15,10 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._core import Sampler
-from fastgibbs._enumeration.digits import Digits
-from fastgibbs._enumeration.space import Space
-from fastgibbs._enumeration.sums import log_probabilities
+from fastgibbs._chains.contracts import Sampler
 from fastgibbs._models import from_bits
 from fastgibbs._models.states import returned_bits
 from fastgibbs._verification.counts import events_of, some_bits, surprise
@@ -26,6 +23,9 @@ from fastgibbs._verification.matrices import judge_matrix, log_target
 from fastgibbs._verification.moves import Mover
 from fastgibbs._verification.report import FALSE_ALARM_RATE, Report
 from fastgibbs.exact import MarkovChain
+from fastgibbs.exact._enumeration.digits import Digits
+from fastgibbs.exact._enumeration.space import Space
+from fastgibbs.exact._enumeration.sums import log_probabilities
 
 Step = Callable[[np.ndarray, np.random.Generator], Any]
 Move = Callable[[np.ndarray], np.ndarray | None]  # between numbered states

@@ -4,8 +4,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from fastgibbs._core import EngineFactory, Sampler
-from fastgibbs._enumeration.space import Space
+from fastgibbs._chains.contracts import EngineFactory, Sampler
 from fastgibbs._models import Model, matrix_of
 from fastgibbs._verification.counts import ExpectedTransitions, expected_transitions, p_value
 from fastgibbs._verification.moves import Mover
@@ -17,6 +16,7 @@ from fastgibbs._verification.readout import (
     read_swaps,
 )
 from fastgibbs._verification.report import FALSE_ALARM_RATE, KernelCheck, Report
+from fastgibbs.exact._enumeration.space import Space
 
 _MOVES = 2**15
 _READ_STATES = 2048

@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._enumeration.listing import Listing
-from fastgibbs._enumeration.quadratic import log_sum_exp
-from fastgibbs._enumeration.replicas import joint_log_probabilities
-from fastgibbs._enumeration.space import Space
-from fastgibbs._enumeration.sums import log_probabilities
+from fastgibbs._chains.samplers import Sampler
 from fastgibbs._models.arrays import Matrix, as_numbers
-from fastgibbs._samplers import Sampler
 from fastgibbs._verification.report import Report
 from fastgibbs.exact import MarkovChain
 from fastgibbs.exact._balance import balance, stationary_residual
+from fastgibbs.exact._enumeration.listing import Listing
+from fastgibbs.exact._enumeration.quadratic import log_sum_exp
+from fastgibbs.exact._enumeration.replicas import joint_log_probabilities
+from fastgibbs.exact._enumeration.space import Space
+from fastgibbs.exact._enumeration.sums import log_probabilities
 
 _MOST_ROUNDING = 1e-5
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from fastgibbs._core import Sampler
-from fastgibbs._enumeration.replicas import rung_states
-from fastgibbs._enumeration.space import Space
+from fastgibbs._chains.contracts import Sampler
 from fastgibbs._models import pack, unpack_bits
 from fastgibbs._verification.readout import open_chains
+from fastgibbs.exact._enumeration.replicas import rung_states
+from fastgibbs.exact._enumeration.space import Space
 
 
 class Mover:

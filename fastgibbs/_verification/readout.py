@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgibbs._chains import Ensemble, resume, start
-from fastgibbs._core import Sampler
-from fastgibbs._enumeration.clusters import bond_strengths, spin_rows
-from fastgibbs._enumeration.potts_clusters import potts_rows
-from fastgibbs._enumeration.space import Space
-from fastgibbs._enumeration.sums import log_probabilities
+from fastgibbs._chains.contracts import Sampler
 from fastgibbs._models import from_bits, pack, unpack_bits
+from fastgibbs.exact._enumeration.clusters import bond_strengths, spin_rows
+from fastgibbs.exact._enumeration.potts_clusters import potts_rows
+from fastgibbs.exact._enumeration.space import Space
+from fastgibbs.exact._enumeration.sums import log_probabilities
 
 MAX_CHAINS = 2**14
 _WORD_ERROR = 2.0**-31

@@ -15,11 +15,11 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._core import Sampler
-from fastgibbs._enumeration.space import Space
-from fastgibbs._learners import Dataset, make_learner
-from fastgibbs._learners.dataset import to_words
-from fastgibbs._learners.exact_phases import ExactPhases
+from fastgibbs._chains.contracts import Sampler
+from fastgibbs._chains.samplers import gibbs_sampler, resolve_sampler
+from fastgibbs._data.dataset import to_words
+from fastgibbs._learning.minibatch.learners import Dataset, make_learner
+from fastgibbs._learning.minibatch.learners.exact_phases import ExactPhases
 from fastgibbs._models import (
     RBM,
     CategoricalRBM,
@@ -29,9 +29,9 @@ from fastgibbs._models import (
     n_visible,
     parameters,
 )
-from fastgibbs._samplers import gibbs_sampler, resolve_sampler
 from fastgibbs._verification.matrices import judge_method
 from fastgibbs._verification.report import FALSE_ALARM_RATE, KernelCheck, Report
+from fastgibbs.exact._enumeration.space import Space
 
 _MAX_UNITS = 10
 _CHAINS = 2**16  # in each check, over all its trials

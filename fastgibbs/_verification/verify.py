@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from fastgibbs._chains.samplers import Sampler, resolve_sampler
 from fastgibbs._checks import Seed, check_count, resolve_seed
-from fastgibbs._enumeration.space import Space, check_space
 from fastgibbs._models import Model
 from fastgibbs._models.arrays import Matrix
-from fastgibbs._samplers import Sampler, resolve_sampler
 from fastgibbs._verification.functions import Step, judge_function, judge_sampler
 from fastgibbs._verification.kernels import check_model_size, judge_kernels
 from fastgibbs._verification.matrices import as_listed, judge_listed, judge_method, swap_residual
 from fastgibbs._verification.report import FALSE_ALARM_RATE, Report
 from fastgibbs._verification.updates import TrainingMethod, judge_updates
+from fastgibbs.exact._enumeration.space import Space, check_space
 
 _MAX_SPARSE_UNITS = 16
 _MAX_DENSE_UNITS = 12

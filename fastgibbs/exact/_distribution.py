@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from fastgibbs._checks import check_beta
-from fastgibbs._enumeration.digits import Digits
-from fastgibbs._enumeration.listing import Listing
-from fastgibbs._enumeration.quadratic import quadratic
-from fastgibbs._enumeration.sums import Enumeration
 from fastgibbs._models import RBM, CategoricalRBM, Model, check_model, matrix_of
 from fastgibbs.exact._elimination import Elimination
+from fastgibbs.exact._enumeration.digits import Digits
+from fastgibbs.exact._enumeration.listing import Listing
+from fastgibbs.exact._enumeration.quadratic import quadratic
+from fastgibbs.exact._enumeration.sums import Enumeration
 from fastgibbs.exact._layer_sum import LayerSum
 from fastgibbs.exact._limits import MAX_LISTED_UNITS, check_summable, likelihood_cost
 from fastgibbs.exact._ordering import MAX_WIDTH, sizes_of

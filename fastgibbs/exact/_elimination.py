@@ -12,9 +12,9 @@ import numpy as np
 from scipy import sparse
 
 from fastgibbs._checks import check_memory
-from fastgibbs._enumeration.digits import Digits
-from fastgibbs._enumeration.quadratic import log_sum_exp
 from fastgibbs._models import Model, low_value
+from fastgibbs.exact._enumeration.digits import Digits
+from fastgibbs.exact._enumeration.quadratic import log_sum_exp
 from fastgibbs.exact._ordering import MAX_WIDTH, best_order, sizes_of
 from fastgibbs.exact._reduction import Terms, reduce_terms
 

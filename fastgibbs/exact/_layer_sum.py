@@ -12,8 +12,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._enumeration.quadratic import log_sum_exp, times
 from fastgibbs._models import RBM, CategoricalRBM, Coding
+from fastgibbs.exact._enumeration.quadratic import log_sum_exp, times
 from fastgibbs.exact._limits import cheaper_layers
 
 _BLOCK_ENTRIES = 2**18

@@ -6,8 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastgibbs._enumeration.quadratic import quadratic
-from fastgibbs._enumeration.sums import Enumeration
 from fastgibbs._models import (
     RBM,
     BoltzmannGradient,
@@ -23,6 +21,8 @@ from fastgibbs._models import (
     visible_blocks,
 )
 from fastgibbs.exact._distribution import log_partition
+from fastgibbs.exact._enumeration.quadratic import quadratic
+from fastgibbs.exact._enumeration.sums import Enumeration
 from fastgibbs.exact._layer_sum import LayerSum
 from fastgibbs.exact._limits import check_summable
 

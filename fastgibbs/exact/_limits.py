@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from fastgibbs._enumeration.digits import Digits
 from fastgibbs._models import RBM, CategoricalRBM, Model
+from fastgibbs.exact._enumeration.digits import Digits
 
 MAX_SUMMED_UNITS = 30
 MAX_LISTED_UNITS = 26

@@ -8,8 +8,8 @@ adds, multiplies and divides. SciPy's iterative solver is for those too large fo
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._enumeration.quadratic import log_sum_exp
 from fastgibbs._models.arrays import Matrix
+from fastgibbs.exact._enumeration.quadratic import log_sum_exp
 from fastgibbs.exact._spectrum import MAX_DENSE_STATES, arnoldi_options
 
 _PANEL = 32

@@ -2,10 +2,10 @@
 
 from numpy.typing import ArrayLike
 
-from fastgibbs._enumeration.space import check_space
+from fastgibbs._chains.samplers import Sampler, resolve_sampler
 from fastgibbs._models import Model
 from fastgibbs._models.arrays import Matrix
-from fastgibbs._samplers import Sampler, resolve_sampler
+from fastgibbs.exact._enumeration.space import check_space
 from fastgibbs.exact._limits import MAX_DENSE_MATRIX_UNITS, MAX_SPARSE_MATRIX_UNITS
 
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from fastgibbs._chains import Chains
+from fastgibbs._chains.samplers import Sampler
 from fastgibbs._checks import (
     Seed,
     check_beta,
@@ -21,13 +22,12 @@ from fastgibbs._checks import (
     derive_seed,
     resolve_seed,
 )
+from fastgibbs._data.readers.bqm import bqm_model
 from fastgibbs._extras import require
 from fastgibbs._minimization import minimize
 from fastgibbs._minimization.result import check_labels
 from fastgibbs._models import BoltzmannMachine, Ising, Model, check_model, parameters
 from fastgibbs._models.arrays import as_numbers
-from fastgibbs._readers.bqm import bqm_model
-from fastgibbs._samplers import Sampler
 from fastgibbs._sampling import anneal
 from fastgibbs._sampling.schedule import check_betas, default_betas
 from fastgibbs.interop._cqm import from_cqm

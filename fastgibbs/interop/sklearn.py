@@ -14,14 +14,14 @@ from scipy import sparse
 from scipy.special import expit
 
 from fastgibbs._checks import check_count, check_threads
-from fastgibbs._evaluation import log_likelihood
 from fastgibbs._extras import require
-from fastgibbs._learners import RBMLearner
+from fastgibbs._inference.likelihood import log_likelihood
+from fastgibbs._learning.minibatch.learners import RBMLearner
+from fastgibbs._learning.minibatch.limits import check_chain_units, check_rate, check_weights
+from fastgibbs._learning.minibatch.methods import PCD, Method, check_method
+from fastgibbs._learning.minibatch.plain_ascent import PlainAscent
 from fastgibbs._models import RBM
 from fastgibbs._models.arrays import product
-from fastgibbs._training.limits import check_chain_units, check_rate, check_weights
-from fastgibbs._training.methods import PCD, Method, check_method
-from fastgibbs._training.plain_ascent import PlainAscent
 
 require("sklearn", "sklearn")
 

@@ -11,8 +11,9 @@ from scipy import sparse
 
 from fastgibbs._checks import Seed, check_count, check_threads, resolve_seed
 from fastgibbs._extras import require
-from fastgibbs._networks import Edge, Network, Posterior
-from fastgibbs._networks.moments import compare_moments
+from fastgibbs._learning.networks import Edge, Network
+from fastgibbs._learning.networks.moments import compare_moments
+from fastgibbs._learning.posterior import Posterior
 from fastgibbs.plot._axes import new_axes
 
 if TYPE_CHECKING:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._engines.row_groups import principal_components
+from fastgibbs._chains.engines.row_groups import principal_components
 from fastgibbs._models import Coding
 from fastgibbs._models.arrays import as_numbers, check_finite
 from fastgibbs._models.categories import encode_categories, has_categories
 from fastgibbs._models.coding import MAX_STATES
-from fastgibbs._trace import Trace
+from fastgibbs._sampling.trace import Trace
 from fastgibbs.plot._axes import new_axes
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import scipy.sparse
 
-from fastgibbs._trace import Trace
-from fastgibbs._training import FitResult
+from fastgibbs._learning.minibatch import FitResult
+from fastgibbs._sampling.trace import Trace
 from fastgibbs._verification import Report
 from fastgibbs.plot._axes import new_axes
 

@@ -10,7 +10,7 @@ import pytest
 
 import fastgibbs as fg
 from fastgibbs import _checks
-from fastgibbs._engines.graphs import colour_classes
+from fastgibbs._chains.engines.graphs import colour_classes
 
 CAPPED = """
 import resource, fastgibbs as fg

@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 
 import fastgibbs as fg
-from fastgibbs import _sampling, _training, _verification, exact
+from fastgibbs import _sampling, _verification, exact
 from fastgibbs._cli import main, sampling
+from fastgibbs._learning import minibatch
 
 RBM = fg.RBM([[1.0, -1.0], [0.5, 0.3], [-1.0, 0.0], [0.2, 0.7]])
 DATA = [[1, 1, 0, 0], [0, 0, 1, 1], [1, 0, 1, 0]]
@@ -170,7 +171,7 @@ def test_ctrl_c_keeps_the_work_so_far_and_an_earlier_output(run, monkeypatch):
 
     trace = fg.sample(RBM, 3, n_chains=2)
     monkeypatch.setattr(_sampling, "sample", interrupted_with(trace))
-    monkeypatch.setattr(_training, "fit", interrupted_with(SimpleNamespace(model=RBM)))
+    monkeypatch.setattr(minibatch, "fit", interrupted_with(SimpleNamespace(model=RBM)))
     Path("draws.csv").write_text("earlier")
     assert "draws.partial.csv" in run("sample rbm.fg -o draws.csv", 130).err
     assert fg.read_data("draws.partial.csv").shape == (6, 4)

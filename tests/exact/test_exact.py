@@ -8,8 +8,8 @@ from scipy import sparse
 from scipy.special import logsumexp
 
 import fastgibbs as fg
-from fastgibbs._enumeration.quadratic import times
 from fastgibbs._models import parameters
+from fastgibbs.exact._enumeration.quadratic import times
 from fastgibbs.exact._limits import likelihood_cost
 from tests.references import CRITICAL_BETA, kaufman_log_partition, kaufman_mean_energy
 from tests.small_models import KINDS, all_states, random_model, symmetric

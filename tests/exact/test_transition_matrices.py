@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import expit
 
 import fastgibbs as fg
-from fastgibbs._engines.graphs import colour_classes
+from fastgibbs._chains.engines.graphs import colour_classes
 from tests.small_models import KINDS, all_states, random_model
 
 

@@ -17,7 +17,7 @@ def test_the_examples_run(tmp_path, monkeypatch, capsys):
     matplotlib.use("agg")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(EXAMPLES)
-    monkeypatch.setattr("fastgibbs._training.settings._n_updates", lambda _: 2)
+    monkeypatch.setattr("fastgibbs._learning.minibatch.settings._n_updates", lambda _: 2)
     advance = fg.Chains.advance
     monkeypatch.setattr(fg.Chains, "advance", lambda chains, _: advance(chains, 1))
     labels = np.arange(20) % 2

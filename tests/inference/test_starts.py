@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 import fastgibbs as fg
-from fastgibbs._evaluation import importance
-from fastgibbs._evaluation.checking import Checked
-from fastgibbs._evaluation.weights import Mass
+from fastgibbs._inference.likelihood import importance
+from fastgibbs._inference.likelihood.checking import Checked
+from fastgibbs._inference.likelihood.weights import Mass
 from tests.small_models import KINDS, random_model
 
 METHODS = [fg.mean_field, fg.belief_propagation]

@@ -6,7 +6,7 @@ from scipy import sparse
 
 import fastgibbs as fg
 from fastgibbs._chains import resume, start
-from fastgibbs._engines.energies import packed_energy
+from fastgibbs._chains.engines.energies import packed_energy
 from fastgibbs._models import unpack
 from tests.categorical import random_categorical_rbm, random_potts
 

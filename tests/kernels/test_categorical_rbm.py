@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 import fastgibbs as fg
-from fastgibbs._core import Setup
-from fastgibbs._engines.categorical_rbm import CategoricalRBMEngine
+from fastgibbs._chains.contracts import Setup
+from fastgibbs._chains.engines.categorical_rbm import CategoricalRBMEngine
 from fastgibbs._kernels.base import threads
 from fastgibbs._models import pack, to_bits, unpack, unpack_bits
 from tests.categorical import index_of, random_categorical_rbm, slow_probabilities

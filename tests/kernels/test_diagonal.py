@@ -6,7 +6,7 @@ from scipy import sparse, stats
 from scipy.special import expit
 
 import fastgibbs as fg
-from fastgibbs._engines.graphs import colour_classes
+from fastgibbs._chains.engines.graphs import colour_classes
 from tests.references import CRITICAL_BETA, kaufman_mean_energy
 from tests.scan_helpers import bits_of, glass, kernel_names, packed, running
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import fastgibbs as fg
-from fastgibbs._engines import mode_jump
-from fastgibbs._engines.jumps import route_of
+from fastgibbs._chains.engines import mode_jump
+from fastgibbs._chains.engines.jumps import route_of
 from tests import categorical
 
 RNG = np.random.default_rng(0)

@@ -5,8 +5,8 @@ import pytest
 from scipy.special import expit
 
 import fastgibbs as fg
-from fastgibbs._core import Setup
-from fastgibbs._engines.shared_graph import SharedGraph
+from fastgibbs._chains.contracts import Setup
+from fastgibbs._chains.engines.shared_graph import SharedGraph
 from fastgibbs._models import from_bits, pack, unpack
 from tests.many_helpers import bits, complete, dense, gaussians, glasses, unit_glasses
 

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from scipy import io, special, stats
 
 import fastgibbs as fg
-from fastgibbs._engines import rbm_chains
-from fastgibbs._engines.rbm_chains import RBMChains
+from fastgibbs._chains.engines import rbm_chains
+from fastgibbs._chains.engines.rbm_chains import RBMChains
 from fastgibbs._kernels.base.bits import from_words, to_words
 from fastgibbs._kernels.base.rng import make_key
-from fastgibbs._learners import RBMLearner
+from fastgibbs._learning.minibatch.learners import RBMLearner
 from tests.kernels.test_rbm import SIZES, random_rbm
 
 WAYS = ["visible", "hidden", "hidden, within an update"]

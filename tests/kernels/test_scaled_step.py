@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import fastgibbs as fg
-from fastgibbs._engines.row_groups import Components
+from fastgibbs._chains.engines.row_groups import Components
 from fastgibbs._kernels.base.bits import to_words
 from fastgibbs._kernels.rbm.products import matmul
-from fastgibbs._learners import RBMLearner
-from fastgibbs._learners.scaled_steps import ScaledSteps
+from fastgibbs._learning.minibatch.learners import RBMLearner
+from fastgibbs._learning.minibatch.learners.scaled_steps import ScaledSteps
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (3, 0, 2), (63, 65, 17), (200, 3000, 129)])

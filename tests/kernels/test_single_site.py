@@ -9,7 +9,7 @@ from scipy.special import expit
 
 import fastgibbs as fg
 from fastgibbs._chains import packed_energy
-from fastgibbs._engines.graphs import colour_classes, random_scan
+from fastgibbs._chains.engines.graphs import colour_classes, random_scan
 from tests.scan_helpers import (
     CASES,
     KERNELS,

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from fastgibbs._interrupt import Stop
 from fastgibbs._kernels.search import population
 from fastgibbs._minimization.constraints import check_constraints
 from fastgibbs._minimization.effort import Effort
 from fastgibbs._minimization.problem import Problem, shared_blocks
 from fastgibbs._minimization.walks import try_all_states
+from fastgibbs._runs.interrupt import Stop
 
 
 def make_problem(n, sizes, seed=0):

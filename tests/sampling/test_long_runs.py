@@ -13,9 +13,9 @@ import pytest
 import zarr
 
 import fastgibbs as fg
+from fastgibbs._runs.storage import store as store_module
+from fastgibbs._runs.storage import store_arrays
 from fastgibbs._sampling.runners import LocalRunner
-from fastgibbs._storage import store as store_module
-from fastgibbs._storage import store_arrays
 from tests.run_helpers import EVERYTHING, RECORDED, assert_same_trace, small_models, small_rbm
 
 OPTIONS = {"n_chains": 5, "burn_in": 7, "thin": 3, "seed": 1, **EVERYTHING}

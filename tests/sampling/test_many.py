@@ -14,8 +14,8 @@ from scipy import stats
 
 import fastgibbs as fg
 from fastgibbs._chains.batch import Batch
-from fastgibbs._storage import store_arrays, store_rows
-from fastgibbs._storage.store import Store
+from fastgibbs._runs.storage import store_arrays, store_rows
+from fastgibbs._runs.storage.store import Store
 from tests.many_helpers import (
     FALSE_ALARM,
     bits,

@@ -8,12 +8,12 @@ from scipy import sparse
 from scipy.stats import binom
 
 import fastgibbs as fg
-from fastgibbs._core import EngineFactory
-from fastgibbs._engines import rbm_chains
-from fastgibbs._engines.rbm import RBMEngine
-from fastgibbs._engines.single_site import SCAN_ENGINES
-from fastgibbs._enumeration.digits import Digits
+from fastgibbs._chains.contracts import EngineFactory
+from fastgibbs._chains.engines import rbm_chains
+from fastgibbs._chains.engines.rbm import RBMEngine
+from fastgibbs._chains.engines.single_site import SCAN_ENGINES
 from fastgibbs._verification.counts import expected_transitions, p_value
+from fastgibbs.exact._enumeration.digits import Digits
 from tests.naive_sampler import FAULTS, NaiveEngine, step_function, step_matrix
 from tests.scan_helpers import kernel_names
 from tests.small_models import KINDS, random_model

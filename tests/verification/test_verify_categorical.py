@@ -7,12 +7,12 @@ import pytest
 from scipy import sparse
 
 import fastgibbs as fg
-from fastgibbs._engines import clusters
-from fastgibbs._engines.categorical import CategoricalEngine
-from fastgibbs._engines.categorical_rbm import CategoricalWeights
-from fastgibbs._engines.rbm import RBMEngine
-from fastgibbs._engines.scan import ScanEngine
-from fastgibbs._learners.phases import BlockPhases
+from fastgibbs._chains.engines import clusters
+from fastgibbs._chains.engines.categorical import CategoricalEngine
+from fastgibbs._chains.engines.categorical_rbm import CategoricalWeights
+from fastgibbs._chains.engines.rbm import RBMEngine
+from fastgibbs._chains.engines.scan import ScanEngine
+from fastgibbs._learning.minibatch.learners.phases import BlockPhases
 from fastgibbs._models import from_bits, pack, to_bits, unpack
 from tests.categorical import (
     random_categorical_rbm,

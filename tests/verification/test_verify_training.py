@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import fastgibbs as fg
-from fastgibbs._engines.rbm_chains import RBMChains, RBMWeights
-from fastgibbs._learners import PairwiseLearner, RBMLearner
-from fastgibbs._learners.phases import BlockPhases, SamplerPhases
+from fastgibbs._chains.engines.rbm_chains import RBMChains, RBMWeights
+from fastgibbs._learning.minibatch.learners import PairwiseLearner, RBMLearner
+from fastgibbs._learning.minibatch.learners.phases import BlockPhases, SamplerPhases
 from tests.small_models import random_model
 
 # From all off, both models drift slowly to all on, so each sweep changes the update.

@@ -1,0 +1,26 @@
+"""The check of a user's `sampler`, and each model's default."""
+
+from scipy import sparse
+
+from fastgibbs._chains.contracts import Sampler
+from fastgibbs._chains.samplers.block_gibbs import BlockGibbs
+from fastgibbs._chains.samplers.cycle import Cycle
+from fastgibbs._chains.samplers.mode_jump import ModeJump
+from fastgibbs._chains.samplers.systematic_scan import SystematicScan
+from fastgibbs._chains.samplers.user import check_sampler
+from fastgibbs._models import Model, matrix_of
+
+
+def gibbs_sampler(model: Model) -> Sampler:
+    """Return the model's default sampler without any jumps, for work that needs local moves."""
+    in_blocks = model._is_rbm or sparse.issparse(matrix_of(model))
+    return BlockGibbs() if in_blocks else SystematicScan()
+
+
+def resolve_sampler(model: Model, sampler: object, beta: float = 1.0) -> Sampler:
+    """Check a sampler against a model; None stands for the model's default."""
+    if sampler is None:
+        if (centres := model._centres) is None:
+            return gibbs_sampler(model)
+        return Cycle(BlockGibbs(), ModeJump._at_centres(centres, beta, is_default=True))
+    return check_sampler(sampler)._resolve(model, beta)

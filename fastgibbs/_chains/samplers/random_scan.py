@@ -1,0 +1,99 @@
+"""Gibbs updates of units picked at random."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastgibbs._chains.contracts import EngineFactory, GibbsPart, Sampler
+from fastgibbs._chains.engines.graphs import random_scan
+from fastgibbs._chains.engines.selection import scan_engines
+from fastgibbs._models import Model
+from fastgibbs._models.arrays import Matrix, as_numbers
+from fastgibbs.exact._enumeration.gibbs import random_step
+from fastgibbs.exact._enumeration.replicas import side_by_side
+from fastgibbs.exact._enumeration.space import Space
+
+
+@dataclass(frozen=True, eq=False)
+class RandomScan(Sampler):
+    """Pick a unit at random and redraw it given the others. A sweep is ``n_units`` such steps.
+
+    Each step satisfies detailed balance. Groups of up to 64 chains (256 on some Potts models)
+    visit the units in the same random order, but each decides with its own random numbers.
+    Picking a clamped unit counts as a step.
+
+    Parameters
+    ----------
+    site_probabilities : array_like, shape (n_units,), optional
+        The probability of picking each unit, uniform by default. A unit whose probability is 0
+        never changes.
+
+    Examples
+    --------
+    >>> import fastgibbs as fg
+    >>> fg.RandomScan([0.25, 0.75])
+    RandomScan(site_probabilities=array([0.25, 0.75]))
+    """
+
+    site_probabilities: Any = None
+    _single_steps = _mixes_models = True
+
+    def __post_init__(self) -> None:
+        if self.site_probabilities is None:
+            return
+        name = "site_probabilities"
+        q = np.array(as_numbers(self.site_probabilities, name), dtype=np.float64)
+        if q.ndim != 1:
+            raise ValueError(f"{name} must be 1-D, with an entry for each unit, got {q.shape}")
+        if not np.isfinite(q).all():
+            raise ValueError(f"{name} holds NaN or infinity; give each unit a finite probability")
+        if (q < 0).any():
+            raise ValueError(f"{name}[{q.argmin()}] is negative; make every entry at least 0")
+        if abs(q.sum() - 1) > 1e-6:
+            raise ValueError(f"{name} must sum to 1, not {q.sum():g}; divide it by its sum")
+        q.flags.writeable = False
+        object.__setattr__(self, name, q)
+
+    def _resolve(self, model: Model, beta: float) -> Sampler:
+        q = self.site_probabilities
+        if q is not None and len(q) != model.n_units:
+            raise ValueError(
+                f"site_probabilities has {len(q)} entries; "
+                f"give one for each of the model's {model.n_units} units"
+            )
+        return self
+
+    def _engines(self, model: Model, total: int) -> list[EngineFactory]:
+        q = self.site_probabilities
+        factories = scan_engines(model, total, lambda: (random_scan(model.n_units, q), []))
+        return [f._replace(shared_orders=(f.group_size,) * (f.group_size > 1)) for f in factories]
+
+    def _probabilities(self, space: Space) -> np.ndarray:
+        q, n = self.site_probabilities, space.model.n_units
+        return np.full(n, 1 / n) if q is None else q / q.sum()
+
+    def _matrix(self, space: Space, kernel: str | None = None) -> Matrix:
+        return random_step(space, self._probabilities(space))
+
+    def _sweep_matrix(self, spaces: Sequence[Space], kernel: str | None) -> np.ndarray:
+        space, units = spaces[0], np.arange(spaces[0].model.n_units)
+        sweep = partial(np.linalg.matrix_power, n=len(units))
+        factories = self._engines(space.model, 2**30) if kernel else []  # some need many chains
+        if not any(f.name == kernel and f.shared_orders for f in factories):
+            return side_by_side([sweep(self._matrix(each).toarray()) for each in spaces])
+        # Every replica redraws the same unit, so the mixture is one of joint updates.
+        q = self._probabilities(space)
+        step = q[space.held].sum() * sparse.eye_array(space.n_states ** len(spaces))
+        for unit in space.free:
+            step += q[unit] * side_by_side([random_step(each, units == unit) for each in spaces])
+        return sweep(step.toarray())
+
+    def _gibbs_parts(self, kernel: str) -> list[GibbsPart]:
+        return [GibbsPart(self, kernel)]
+
+    def _for_unit(self, alone: np.ndarray) -> Sampler:
+        return RandomScan(alone)

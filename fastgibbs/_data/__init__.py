@@ -1,0 +1,1 @@
+"""Users' tables, and the readers of their files."""

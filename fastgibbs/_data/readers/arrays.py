@@ -1,0 +1,72 @@
+"""Dense, sparse and record arrays as tables."""
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from fastgibbs._data.readers.ids import IdFinder, id_error
+from fastgibbs._data.readers.levels import BLOCK_CELLS, Block, Columns, Table, kept_columns
+
+# The zeros of a sparse matrix take memory that no byte of its file accounts for.
+_SPARE_CELLS, _CELLS_PER_ENTRY, _SPARE_LENGTH = 100_000_000, 1000, 1_000_000
+
+
+def check_sparse_size(n_rows: int, width: int, n_entries: int) -> None:
+    """Refuse a shape that is out of all proportion to the entries that a file holds."""
+    if (
+        n_rows * width > _SPARE_CELLS + _CELLS_PER_ENTRY * n_entries
+        or max(n_rows, width) > _SPARE_LENGTH + n_entries
+    ):
+        raise ValueError(
+            f"the file claims {n_rows:,} rows of {width:,} columns for {n_entries:,} entries, "
+            f"which as an array would take {n_rows * width:,} bytes; correct the size, or read "
+            "it as a sparse matrix with SciPy or scikit-learn, and pass that to fit"
+        )
+
+
+def choose_key(keys: list[str], key: str | None) -> str:
+    """Return the name of the array to read, among those of a file."""
+    if key is None and len(keys) == 1:
+        return keys[0]
+    if key is None or key not in keys:
+        raise ValueError(f"choose one of its arrays {keys[:20]}, as in key={keys[0]!r}")
+    return key
+
+
+def table_of_array(array: Any, columns: Columns) -> Table:
+    """Return the table whose rows lie along the first axis."""
+    names = list(array.dtype.names or ())
+    if scipy.sparse.issparse(array):
+        check_sparse_size(array.shape[0], array.shape[1], array.nnz)
+        array = scipy.sparse.csr_array(array)
+    elif names and array.ndim == 1:
+        array = np.column_stack([array[name] for name in names])
+    if array.ndim < 2 or 0 in array.shape or array.dtype.names:
+        raise ValueError(
+            f"the array has shape {array.shape}, and data needs rows and columns; "
+            "labels and other single vectors are not data"
+        )
+    width = math.prod(array.shape[1:])
+    kept = np.flatnonzero(kept_columns(width, names, columns.drop or ()))
+    kept_names = [names[column] for column in kept] if names else None
+    ids = IdFinder(kept_names, columns.any_level) if kept_names and columns.drop != () else None
+
+    def place(first: int, row: int, index: int) -> str:
+        name = f" ({kept_names[index]!r})" if kept_names else ""
+        return f"the value at [{first + row}, {kept[index]}]{name}"
+
+    def blocks() -> Iterator[Block]:
+        n_rows = max(1, BLOCK_CELLS // width)
+        for first in range(0, array.shape[0], n_rows):
+            rows = array[first : first + n_rows]
+            rows = rows.toarray() if scipy.sparse.issparse(rows) else rows.reshape(-1, width)
+            values = rows.take(kept, axis=1)
+            if ids and (index := ids.find(values.astype(np.float64))) is not None:
+                raise id_error(place(first, 0, index), kept[index], columns.drop or ())
+            yield Block(values, functools.partial(place, first))
+
+    return Table(kept_names, blocks())

@@ -1,0 +1,95 @@
+"""Edge lists as max-cut problems: Gset's and Biq Mac's, DIMACS's, and those without counts."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from fastgibbs._data.readers.edge_header import read_top
+from fastgibbs._data.readers.graphs import cut_model
+from fastgibbs._data.readers.pairs import (
+    Labelled,
+    LoopError,
+    Pairs,
+    check_counts,
+    each_once,
+    labelled,
+    numbered,
+    pair_rows,
+    read_pairs,
+    whole_numbers,
+)
+from fastgibbs._data.readers.text import Line, Row, quote
+from fastgibbs._models import Ising
+
+
+def read_edge_list(lines: Iterable[Line], counted: bool | None, loops: bool) -> Labelled:
+    """Read lines of two nodes and perhaps a weight.
+
+    `counted` tells whether a line with the numbers of nodes and edges comes first; None leaves that
+    to the content. `loops` allows weighted edges from a node to itself.
+    """
+    counts, weighted, has_names, rows = read_top(pair_rows(lines), counted)
+    pairs, loops = read_pairs(rows, weighted), loops or not weighted
+    if counts is not None:
+        check_counts(*counts, len(pairs.lines), "edges")
+        return _as_cut(numbered(pairs, counts[0]), loops)
+    pairs = labelled(pairs)
+    if counted is None and not (weighted or has_names) and isinstance(pairs.names[0], str):
+        others = np.minimum(pairs.first, pairs.second)[1:]
+        if len(others) and others.min() > 1:
+            raise ValueError(
+                f"line {pairs.lines[0]} may name the columns, or be an edge between two nodes that "
+                "have no other. Call the columns source and target, or pass format='edges'"
+            )
+    return _as_cut(pairs, loops)
+
+
+def read_dimacs(lines: Iterable[Line]) -> Labelled:
+    """Read `p edge n m` and then lines `e i j` or `e i j w`, numbered from 1."""
+    rows = ((line, text.split()) for line, text in lines if text.lstrip()[0] not in "cC")
+    line, words = next(rows)
+    if len(words) != 4 or not (counts := whole_numbers(words[2:])):
+        raise ValueError(f"line {line} is {quote(' '.join(words))}; expected 'p edge NODES EDGES'")
+
+    def edges() -> Iterator[Row]:
+        for line, (kind, *cells) in rows:
+            if kind.lower() != "e":
+                raise ValueError(
+                    f"line {line} starts with {quote(kind)}; expected an edge, 'e 1 2'"
+                )
+            yield line, [*cells, "1"] if len(cells) == 2 else cells
+
+    pairs, (n_nodes, n_edges) = read_pairs(edges()), counts
+    n_lines = len(pairs.lines)
+    check_counts(n_nodes, n_lines, n_lines, "edges")
+    pairs = each_once(numbered(pairs, n_nodes, 1))
+    # Of the files that list both directions, some count lines and some count edges.
+    check_counts(n_nodes, n_edges, n_lines if n_lines == n_edges else len(pairs.lines), "edges")
+    return _as_cut(pairs, loops=True)
+
+
+def read_adjacency(matrix: Any) -> Ising:
+    """Take a matrix for a graph's weights: a symmetric one, or one with each edge on one side."""
+    entries = scipy.sparse.csr_array(matrix, dtype=float).tocoo()
+    entries.eliminate_zeros()
+    keep = entries.row != entries.col
+    if not (entries != entries.T).nnz:
+        keep = entries.row < entries.col
+    elif (abs(entries).multiply(abs(entries.T)) > 0).sum() > np.count_nonzero(~keep):
+        raise ValueError("a graph's matrix must be symmetric, or give each edge on one side only")
+    return cut_model(matrix.shape[0], entries.row[keep], entries.col[keep], entries.data[keep])
+
+
+def _as_cut(pairs: Pairs, loops: bool) -> Labelled:
+    is_loop = pairs.first == pairs.second
+    for k in np.flatnonzero(is_loop & (not loops))[:1]:
+        raise LoopError(
+            f"line {pairs.lines[k]} joins node {pairs.names[pairs.first[k]]} to itself, which no "
+            "cut can count. Say what the file is: format='biqmac' for a symmetric QUBO matrix "
+            "after a line of counts, format='qubo' or format='ising' for a list of terms, or "
+            "format='maxcut' for a graph"
+        )
+    pairs = each_once(pairs.where(~is_loop))
+    return cut_model(len(pairs.names), pairs.first, pairs.second, pairs.values), pairs.names

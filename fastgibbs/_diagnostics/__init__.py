@@ -1,0 +1,1 @@
+"""Have the chains mixed, and which modes did they miss?"""

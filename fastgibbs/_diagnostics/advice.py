@@ -1,0 +1,69 @@
+"""What to try when chains have not mixed."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastgibbs._chains.contracts import Snapshot
+from fastgibbs._models import Model, matrix_of
+
+_MAX_DEGREE = 16
+_SMALL = 0.05  # as a share of the couplings' total size
+
+
+def remedies(chains: Snapshot, slow: bool) -> str:
+    """Return the advice for these chains; `slow` says that their autocorrelation is long."""
+    if "swaps" in chains.arrays:
+        other = "more replicas, if trace.swap_rates or trace.round_trips are low"
+    elif any(part._chooses_start for part in chains.sampler._parts()):
+        other = "a ModeJump with more examples or a larger n_sweeps"
+    else:
+        other = "sampler=fastgibbs.Tempering(), if the model has several modes"
+        if chains.model._is_rbm:
+            other += "; with rows from each of them, Cycle(BlockGibbs(), ModeJump(rows)) is better"
+    advice = f"try more draws, a longer burn_in, or {other}"
+    in_use = any(part._flips_clusters for part in chains.sampler._parts())
+    if slow and not in_use and suits_clusters(chains.model):
+        advice += (
+            ". The autocorrelation is long, and this model suits cluster moves: "
+            "sampler=fastgibbs.SwendsenWang() or fastgibbs.Wolff() may be much faster"
+        )
+    return advice
+
+
+def suits_clusters(model: Model) -> bool:
+    """Say whether the model is sparse and mostly unfrustrated, with small fields."""
+    if not model._coding.is_binary:
+        graph = model._equal_couplings()
+        if graph is None or not graph.nnz or graph.data.min() < 0:
+            return False
+        has_field = model._pairwise()[1].any() or not model._coding.allowed.all()
+        return bool(graph.nnz <= model.n_units * _MAX_DEGREE and not has_field)
+    if model._is_rbm:
+        return False
+    matrix: Any = matrix_of(model)
+    n_bonds = matrix.count_nonzero() if sparse.issparse(matrix) else np.count_nonzero(matrix)
+    if not 0 < n_bonds <= model.n_units * min(_MAX_DEGREE, model.n_units / 2):
+        return False
+    spins = model.to_ising()
+    couplings = sparse.csr_array(spins.couplings)
+    total = abs(couplings.data).sum()
+    if abs(spins.field).sum() > _SMALL * total:
+        return False
+    negative = -couplings.data.clip(max=0).sum() / total
+    return bool(
+        negative <= _SMALL
+        or _unfrustrated(couplings)
+        or (negative >= 1 - _SMALL and _unfrustrated(-abs(couplings)))
+    )
+
+
+def _unfrustrated(couplings: Any) -> bool:
+    """Say whether some state satisfies every bond: no chain of bonds ties a spin to its reverse."""
+    from scipy.sparse.csgraph import connected_components
+
+    agree, differ = couplings > 0, couplings < 0
+    both_signs = sparse.block_array([[agree, differ], [differ, agree]])
+    up, down = np.split(connected_components(both_signs, directed=False)[1], 2)
+    return bool((up != down).all())

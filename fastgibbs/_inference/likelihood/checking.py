@@ -1,0 +1,190 @@
+"""Checking AIS against a second path into each mode, and against lower bounds.
+
+A path that crosses a first-order transition leaves its runs in the wrong phase, or brings them over
+too late. Their weights then agree with each other, and are all too low. A path that starts at
+independent units with a mode's own means crosses nothing.
+
+Every run, on any path, is labelled with the mode in which it ends. The mean of the weights that
+bear one label is unbiased for that mode's part of Z, so each part may come from another path and
+none is counted twice. Runs in no known mode make up one more part, which the main path estimates.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgibbs._checks import derive_seed
+from fastgibbs._diagnostics.modes import MAX_MODES, Modes, Search
+from fastgibbs._inference.likelihood.paths import ModePath
+from fastgibbs._inference.likelihood.planning import Plan
+from fastgibbs._inference.likelihood.weights import Mass
+from fastgibbs._models import Model, pack
+
+MAX_DOUBT = 0.1  # nats; less only widens the error
+_ALWAYS_TRIED = 4  # modes that get a pilot however low their bounds, which may be loose
+_NEGLIGIBLE = np.log(1e-5)  # as a share of Z
+_SMALL = np.log(2e-3)  # as a share of Z, for which the pilot is precise enough
+_FEWEST_STEPS = 256  # into a mode; several times the sweeps that decide a label
+_FIRM = 0.3  # a variance that takes several runs: a single one may be heavy by chance
+_LEFT_OUT = 1e-4  # nats, for negligible modes and for rounding, where all else is more precise
+_PILOT_RUNS = 64
+_ANNEALED, _QUICKER = 32, 50  # the runs of a quick pass, and how much quicker it is
+
+
+class Checked(NamedTuple):
+    """The best estimate of Z, and by how many nats the checks show that it may be off."""
+
+    mass: Mass
+    doubt: float = 0.0
+
+
+class _Runs(NamedTuple):
+    log_weights: np.ndarray
+    labels: np.ndarray
+
+    def mass(self, *labels: int) -> Mass:
+        return Mass.of(self.log_weights, np.isin(self.labels, labels))
+
+    def own_mass(self, label: int) -> Mass:
+        """Return the mass of the mode that the runs began in, allowing for those that left it.
+
+        They left by way of states that such a path reaches only at its very end, and underweighs.
+        """
+        mass = self.mass(label)
+        return mass._replace(variance=mass.variance + self.left(label) ** 2)
+
+    def left(self, label: int) -> float:
+        """Return the share of runs that ended outside a mode."""
+        return float(np.mean(self.labels != label))
+
+
+def check(
+    model: Model,
+    beta: float,
+    plan: Plan,
+    log_weights: np.ndarray,
+    ends: np.ndarray,
+    rows: np.ndarray | None,
+    seed: int,
+    n_steps: int,
+) -> Checked:
+    """Check runs that followed the plan, given their packed `ends` and some bool rows of data."""
+    whole, n_runs = Mass.of(log_weights), len(ends)
+    if beta == 0:
+        return Checked(whole)
+    search = Search(model, beta, min(200, 16 + n_steps // 500), seed, plan.path.threads)
+    n_starts = int(np.clip(n_runs * n_steps // 2000, 64, 256))
+    modes = search.explore(_first_profiles(search, plan, rows, seed), n_starts, whole.log)
+
+    def into(k: int, n_runs: int, n_steps: int, n_stages: int, name: str) -> _Runs:
+        path = ModePath(model, beta, modes.log_odds[k], search.threads, -(-n_steps // n_stages))
+        runs = path.begin(n_runs, derive_seed(seed, f"{name} {k}"))
+        gains = path.follow(runs, path.fractions(np.linspace(0, 1, n_stages + 1)))
+        return _Runs(path.log_z0 + gains, search.label(modes, runs.packed()))
+
+    main, top = _Runs(log_weights, search.label(modes, ends)), max(whole.log, modes.bounds[0])
+    n_tried = max(min(len(modes), _ALWAYS_TRIED), (modes.bounds > top + _NEGLIGIBLE).sum())
+    n_stages = min(16, 2 + n_steps // 1000)
+    own = [into(k, _PILOT_RUNS, 2 * n_stages, n_stages, "pilot") for k in range(n_tried)]
+    if not (Mass(modes.bounds[0], 0.0).exceeds(whole) or _is_suspect(main, own)):
+        return Checked(whole)
+    n_runs, n_steps = max(n_runs, _PILOT_RUNS), max(_FEWEST_STEPS, n_steps // 16)
+    for k in range(n_tried):
+        if max(_at_best(own[k].mass(k)), modes.bounds[k]) > top + _SMALL:
+            own[k] = into(k, n_runs, n_steps, min(128, n_steps // 8), "mode")
+    return _combine(main, own, modes)
+
+
+def quick_steps(n_steps: int) -> int:
+    """Return the steps that `check` takes on the plan's own path."""
+    return -(-n_steps // _QUICKER)
+
+
+def _first_profiles(search: Search, plan: Plan, rows: np.ndarray | None, seed: int) -> np.ndarray:
+    """Start from a quick pass along the path, from the data, and from each code in all units.
+
+    The ends of the main runs will not do: modes chosen by them would bias their own parts.
+    """
+    path, fractions = plan
+    runs = path.begin(_ANNEALED, derive_seed(seed, "annealed"))
+    path.follow(runs, np.append(fractions[:-1:_QUICKER], 1.0))
+    starts = [(runs.packed(), 0 * runs.packed())]
+    if rows is not None:
+        hidden = (0, 0), (0, search.model._n_bits - rows.shape[1])
+        starts.append((pack(np.pad(rows, hidden)), pack(np.pad(np.ones_like(rows), hidden))))
+    if not search.model._coding.is_binary:
+        starts.append(search.all_alike())
+    states, held = zip(*starts, strict=True)
+    return search.profiles(np.concatenate(states), np.concatenate(held))
+
+
+def _at_best(pilot: Mass) -> float:
+    """Return a log mass that allows for a short pilot's falling short."""
+    return pilot.log + pilot.variance * pilot.spread
+
+
+def _is_suspect(main: _Runs, own: list[_Runs]) -> bool:
+    """Say whether the pilots found more than the main runs did, or promise a smaller error."""
+    whole, pilots = Mass.of(main.log_weights), [runs.mass(k) for k, runs in enumerate(own)]
+    found = Mass.total([runs.own_mass(k) for k, runs in enumerate(own)])
+    if found.log > whole.log + 1:
+        return True
+    if found.log > whole.log - 1 and whole.variance > max(0.03**2, 2 * found.variance):
+        return True
+    # Modes in which few runs are due to end are judged together, and so are others that all missed.
+    rare = [k for k, p in enumerate(pilots) if p.log < whole.log + np.log(5 / len(main.labels))]
+    common = [k for k in range(len(pilots)) if k not in rare]
+    for group in [rare, [k for k in common if k not in main.labels], *([k] for k in common)]:
+        if group:
+            theirs, ours = Mass.total([pilots[k] for k in group]), main.mass(*group)
+            top = max(whole.log, _at_best(theirs))
+            best, a, b, z = np.exp(
+                np.array([_at_best(theirs), theirs.log, ours.log, whole.log]) - top
+            )
+            noise = np.hypot(a * theirs.variance**0.5, b * ours.variance**0.5)
+            if best - b > 2 * noise + z * max(whole.variance**0.5 / 2, 1e-5):
+                return True
+    return False
+
+
+def _combine(main: _Runs, own: list[_Runs], modes: Modes) -> Checked:
+    """Take each part of Z from the better path, and see whether any evidence is left over."""
+    whole = Mass.of(main.log_weights)
+    masses = [runs.own_mass(k) for k, runs in enumerate(own)]
+    parts: dict[tuple[int, ...], Mass] = {
+        (k,): mass for k, mass in enumerate(masses) if _is_better(mass, main.mass(k))
+    }
+    # A main run or two may have been due in those modes, and have missed them by chance.
+    moved = np.logaddexp.reduce([mass.log for mass in parts.values()]) - whole.log
+    chance = np.exp(min(moved, np.log(1.5 / len(main.labels))))
+    short = np.array([(mass.log, own[k].left(k)) for (k,), mass in parts.items()]).reshape(-1, 2)
+    others = tuple(k for k in range(len(modes) + 1) if (k,) not in parts)
+    rest = main.mass(*others)
+    parts[others] = rest._replace(variance=rest.variance + chance**2)
+    total = Mass.total(list(parts.values()))
+    # Modes that lose runs all fall short, so these errors add up, and do not average out.
+    errors = np.exp(short[:, 0] - total.log) * short[:, 1]
+    total = total._replace(variance=total.variance + float(errors.sum() ** 2 - errors @ errors))
+
+    # Runs that strayed from their own mode, and the best bound, must not prove more than that.
+    logs = []
+    for labels, used in parts.items():
+        strays = [runs.mass(*labels) for runs in own]
+        logs.append(max([used, *(m for m in strays if m.variance < _FIRM and m.exceeds(used))]).log)
+    log_z = float(np.logaddexp.reduce(logs))
+    if Mass(modes.bounds[0], 0.0).exceeds(total):
+        log_z = max(log_z, float(modes.bounds[0]))
+    doubt = log_z - total.log
+    if len(modes) == MAX_MODES and total.exceeds(whole):
+        # The list was cut short, and the main path cannot be relied on for what is left out.
+        doubt += np.log1p(MAX_MODES * np.exp(modes.bounds[-MAX_MODES // 4] - log_z))
+    if doubt > MAX_DOUBT:
+        doubt = max(doubt, abs(log_z - whole.log))
+    elif whole.variance <= total.variance and abs(log_z - whole.log) < 2 * whole.variance**0.5:
+        return Checked(whole)  # confirmed, and the more precise
+    return Checked(total._replace(log=log_z), max(_LEFT_OUT, float(doubt)))
+
+
+def _is_better(own: Mass, main: Mass) -> bool:
+    """Prefer the higher, since AIS fails by falling short; if they agree, the more precise."""
+    return own.exceeds(main) or (own.variance < main.variance and not main.exceeds(own))

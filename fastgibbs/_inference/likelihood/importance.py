@@ -1,0 +1,202 @@
+"""Annealed importance sampling (Neal 2001)."""
+
+import math
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from fastgibbs._checks import Seed, check_beta, check_threads, derive_seed, resolve_seed
+from fastgibbs._inference.likelihood.checking import MAX_DOUBT, check, quick_steps
+from fastgibbs._inference.likelihood.effort import Effort, check_effort, grow
+from fastgibbs._inference.likelihood.planning import (
+    Hints,
+    Plan,
+    hints_from,
+    make_plan,
+    pilot_steps,
+    plan_from,
+    read_hints,
+)
+from fastgibbs._inference.likelihood.weights import average as average
+from fastgibbs._inference.mean_field import bound_at
+from fastgibbs._models import RBM, Marginals, Model, check_model
+from fastgibbs._runs.progress import progress_bar
+from fastgibbs._sampling.trace import MixingWarning
+
+_FEW_STEPS = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogPartition:
+    """An estimate of log Z.
+
+    Attributes
+    ----------
+    value : float
+        The natural log of the estimate of Z.
+    stderr : float
+        The standard error of `value`, widened by any disagreement among the checks.
+    ess : float
+        The effective number of runs: ``sum(w)**2 / sum(w**2)``, or where several paths add up,
+        the figure that goes with their joint error.
+    n_runs, n_steps : int
+        The runs that gave the estimate, and the sweeps of each.
+    converged : bool
+        False if the weights collapsed or the checks disagree. `value` is then likely too low.
+    """
+
+    value: float
+    stderr: float
+    ess: float
+    n_runs: int
+    n_steps: int
+    converged: bool = True
+
+
+def ais(
+    model: Model,
+    *,
+    n_runs: int | None = None,
+    n_steps: int | None = None,
+    beta: float = 1.0,
+    data: ArrayLike | None = None,
+    init: Marginals | None = None,
+    seed: Seed = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> LogPartition:
+    """Estimate the log of a model's partition function by annealed importance sampling.
+
+    Each run starts at a distribution of independent units and moves to the model in small steps.
+    A short pilot decides where the steps are smallest. Runs can all miss a phase, so a search then
+    looks for the model's modes, and a second path leads into each. Where the first path fell short
+    in a mode, the second gives that mode's part of Z.
+
+    Parameters
+    ----------
+    model : RBM, BoltzmannMachine, Ising, Potts or CategoricalRBM
+    n_runs, n_steps : int, optional
+        The number of independent runs, 128 by default, and the sweeps of each, 20,000 by default.
+        Given neither, a small model gets up to 100 times that work, aiming at an error of 0.025.
+    beta : float, default 1
+        The inverse temperature.
+    data : array_like or sparse matrix, shape (n_rows, n_visible), optional
+        Rows like those the model was trained on. An `RBM`'s runs start at their base rates; without
+        data, at rates found from the model. Other models start uniform over their allowed states.
+        Some of the rows also start the search for modes.
+    init : result of `mean_field` or `belief_propagation`, optional
+        In place of `data`: the runs start at independent units with its marginals, and the result
+        is checked against the mean-field bound that they give.
+    seed : int, SeedSequence or Generator, optional
+    threads : int, optional
+        A limit on threads. It has no bearing on the result.
+    progress : bool, optional
+        Whether to show a bar; by default only for long work in a terminal or notebook.
+
+    Returns
+    -------
+    LogPartition
+        With ``value``, ``stderr``, ``ess`` and ``converged``.
+
+    Warns
+    -----
+    MixingWarning
+        If a few runs carry nearly all of the weight, or the checks disagree.
+
+    Notes
+    -----
+    The search starts from rows of data, annealed states, all units alike, and changes of the modes
+    found so far. It keeps the best 32, each with its mean-field bound. A narrow mode that no start
+    leads to goes unseen, with ``converged`` true. So pass `data` if you have it, and double
+    `n_steps` until a figure that matters settles.
+
+    The weights have collapsed if ``ess`` is at most 10, or 1% of the runs. The checks disagree if
+    more than 0.1 nats is unaccounted for. Either way ``stderr`` is widened but is only a guide, and
+    the truth is more likely above ``value``. With dozens of overlapping modes, an unflagged
+    ``stderr`` can be half of what it should be. A Potts model with more than 32 ordered phases, as
+    a cold lattice with so many states has, is flagged if the runs miss them.
+
+    Examples
+    --------
+    >>> import fastgibbs as fg
+    >>> model = fg.RBM([[2.0, -1.0], [0.5, 1.0]])
+    >>> round(fg.ais(model, n_steps=1000, seed=0).value, 1), round(fg.exact.log_partition(model), 1)
+    (3.9, 3.9)
+    """
+    model, beta, threads = check_model(model), check_beta(beta), check_threads(threads)
+    effort = check_effort(n_runs, n_steps)
+    if data is not None and init is not None:
+        raise ValueError("data and init each say where the runs start; pass one of them")
+    hints = None if data is None else read_hints(model, data)
+    if init is not None:
+        hints = hints_from(model, init)
+    seed = resolve_seed(seed)
+    with progress_bar(0, "AIS", "step", progress) as bar:
+        log_z, doubts, _ = estimate(model, beta, hints, effort, seed, threads, bar)
+    if init is not None:
+        bound = bound_at(model, beta, init.marginals[None])[0]
+        if (gap := bound - log_z.value) > 4 * log_z.stderr + 1e-5:
+            doubts.append(f"log Z came out {gap:.2g} below the mean-field bound; raise n_steps")
+            log_z = replace(log_z, stderr=gap, converged=False)
+    warn_of(doubts)
+    return log_z
+
+
+def estimate(
+    model: Model,
+    beta: float,
+    hints: Hints | None,
+    effort: Effort,
+    seed: int,
+    threads: int | None,
+    bar: Any,
+) -> tuple[LogPartition, list[str], Plan]:
+    """Plan, run and check AIS, again if the effort grows. Return any doubts as sentences."""
+    rates, rows, start = hints or (None, None, None)
+    while True:
+        n_runs, steps, _ = effort
+        bar.total += steps + quick_steps(steps)
+        if start is None or isinstance(model, RBM) or beta == 0:
+            bar.total += pilot_steps(model, rates, steps)
+            plan = make_plan(model, beta, rates, steps, seed, threads, bar.update)
+        else:
+            plan = plan_from(model, beta, start, steps, threads, bar.update)
+        path, fractions = plan
+        runs = path.begin(n_runs, seed)
+        log_weights = path.log_z0 + path.follow(runs, fractions)
+        mass, doubt = check(model, beta, plan, log_weights, runs.packed(), rows, seed, steps)
+        if (larger := grow(effort, model, mass.variance)) is None:
+            break
+        effort, seed = larger, derive_seed(seed, "again")
+    # A second path does not vouch for runs that were too short to explore anything.
+    worst = max(mass.variance, float(average(log_weights)[1]) * (steps < _FEW_STEPS))
+    ess, stderr, doubts = n_runs / (1 + (n_runs - 1) * worst), mass.variance**0.5, []
+    if doubt > max(MAX_DOUBT, stderr):
+        doubts.append(
+            f"the checks on log Z disagree by {doubt:.2g} nats: the model has modes that the runs "
+            "do not weigh rightly, and log Z may be higher still. Pass rows from each mode as "
+            f"data, compare several seeds, and raise n_steps from {steps:,}"
+        )
+    if not ess > min(n_runs / 2, max(10, n_runs / 100)):
+        doubt = max(doubt, mass.spread)
+        doubts.append(
+            f"the importance weights have collapsed to {ess:.1f} effective runs of {n_runs}, so "
+            f"log Z may be too low by more than its standard error; raise n_steps from {steps:,}"
+        )
+    log_z = LogPartition(
+        value=mass.log,
+        stderr=math.hypot(stderr, doubt),
+        ess=ess,
+        n_runs=n_runs,
+        n_steps=steps,
+        converged=not doubts,
+    )
+    return log_z, doubts, plan
+
+
+def warn_of(doubts: list[str]) -> None:
+    """Warn the caller of a public function, if there are doubts."""
+    if doubts:
+        warnings.warn("; also, ".join(doubts), MixingWarning, stacklevel=3)

@@ -1,0 +1,1 @@
+"""Models from data: by minibatches, as networks with errors, and as posteriors."""

@@ -1,0 +1,92 @@
+"""When a run's persistent chains jump between modes, and how much of its time that may take.
+
+Chains that stay in their modes hold each mode at its first share, whatever the model gives it. The
+gradient then says nothing of the modes' weights, and they drift without bound. With jumps, a mode
+that is too heavy draws chains, and is pushed down. The last, small steps settle the weights,
+so most of the time for jumps is spent there.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgibbs._chains.engines.jump_pilots import JumpPlan, jump_cost, plan_jumps
+from fastgibbs._chains.engines.jumps import Jumps
+from fastgibbs._chains.engines.scouts import with_scouted_modes
+from fastgibbs._checks import check_count, check_number, derive_seed
+from fastgibbs._learning.minibatch.learners import RBMLearner
+from fastgibbs._learning.minibatch.sketch import Sketch
+from fastgibbs._models.centres import MAX_JUMP_SWEEPS
+
+_FIRST_PILOTS = 50, 200, 800  # updates; modes form early
+_LONGER = 1.8  # by which the later stretches grow if jumps need paths, and so cross seldom
+_FEWEST_ROUNDS = 300  # that a short run makes, if it can afford them
+_PILOT_SHARE = 0.02  # of the run's sweeps, that one step of a pilot may take
+_SCOUTS = 64  # in each round
+_LATER_PILOTS, _SHORTEST_STAGE = 8, 200
+
+
+class _Budget(NamedTuple):
+    """What jumps may take in one stretch of a run."""
+
+    begins: float  # as a fraction of the updates
+    time: float  # the most, as a multiple of that of the updates themselves
+    wait: int  # the fewest updates between two rounds, each of which makes its proposal anew
+    enough: float  # accepted jumps of a chain in one round; many stay within its cluster
+
+
+_BUDGETS = _Budget(0.0, 0.25, 20, 1), _Budget(0.8, 1.5, 10, 2), _Budget(0.92, 10.0, 5, 4)
+
+
+class Crossing:
+    """The jumps of one run. `hidden` is the persistent chains' (chain, word) states themselves."""
+
+    def __init__(
+        self,
+        rbm: RBMLearner,
+        hidden: np.ndarray,
+        sketch: Sketch,
+        n_updates: int,
+        update_cost: int,
+        is_pilot: bool,
+        seed: int,
+    ) -> None:
+        self._rbm, self._hidden, self._sketch = rbm, hidden, sketch
+        self._n_updates, self._update_cost = n_updates, update_cost
+        self._budgets = _BUDGETS[:1] if is_pilot else _BUDGETS  # a score needs only rough weights
+        self._seed = derive_seed(seed, "jumps")
+        self.plan: JumpPlan | None = None
+
+    def _jumps(self) -> Jumps:
+        return Jumps(self._rbm.weights, self._rbm.coding, self._sketch.centres)
+
+    def prepare(self, update: int) -> None:
+        """Before an update, run a pilot and make a round of jumps, if it is time for them."""
+        stage = max(self._n_updates // _LATER_PILOTS, _SHORTEST_STAGE)
+        if (update in _FIRST_PILOTS and update < stage) or (update and update % stage == 0):
+            work = self._n_updates * self._update_cost * len(self._hidden)
+            seed = derive_seed(self._seed, f"pilot {update}")
+            self.plan = plan_jumps(self._jumps(), seed, _PILOT_SHARE * work)
+        if self.plan is None:
+            return
+        left = (1 - update / self._n_updates) / (_LONGER if self.plan.n_sweeps else 1)
+        budget = max(each for each in self._budgets if each.begins <= 1 - left)
+        affordable = budget.time * self._update_cost / jump_cost(self.plan.n_sweeps)  # an update
+        wait = max(min(budget.wait, self._n_updates // _FEWEST_ROUNDS), math.ceil(1 / affordable))
+        if update % wait == 0:
+            n_jumps = round(min(wait * affordable, budget.enough / self.plan.acceptance))
+            seed = derive_seed(self._seed, f"round {update}")
+            jumps = with_scouted_modes(self._jumps(), _SCOUTS, derive_seed(seed, "scouts"))
+            jumps.move_hidden(self._hidden, self.plan.n_sweeps, n_jumps, seed)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Return what a checkpoint needs."""
+        return {} if self.plan is None else {"plan": np.array(self.plan, np.float64)}
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        """Take `arrays` back."""
+        if "plan" in arrays:
+            n_sweeps, acceptance = arrays["plan"].tolist()
+            n_sweeps = check_count(int(n_sweeps), "the sweeps of a jump", 0, MAX_JUMP_SWEEPS)
+            self.plan = JumpPlan(n_sweeps, check_number(acceptance, "acceptance", 1e-300))

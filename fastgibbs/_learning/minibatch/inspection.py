@@ -1,0 +1,137 @@
+"""Watching a run on its own rows, and deciding which model a fit hands out.
+
+The checks take a small, fixed share of the run's work. So they run on every fit, and on a short one
+they see only gross faults.
+"""
+
+import copy
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgibbs._chains.engines.jump_pilots import centres_of_draws, plan_jumps
+from fastgibbs._chains.engines.jumps import Jumps
+from fastgibbs._checks import derive_seed
+from fastgibbs._learning.minibatch.diagnosis import (
+    MARGIN,
+    Problem,
+    Standing,
+    misplaced,
+    no_better,
+    vanished,
+    went_wrong,
+)
+from fastgibbs._learning.minibatch.initial import independent_units
+from fastgibbs._learning.minibatch.learners import Learner, fit_learner
+from fastgibbs._learning.minibatch.run import Run
+from fastgibbs._learning.minibatch.selection import Assessment, Effort, Rows
+from fastgibbs._learning.minibatch.settings import Settings
+from fastgibbs._models import Model
+from fastgibbs._models.base import with_centres
+
+_EARLY_SHARE, _LAST_SHARE = 0.002, 0.008  # of the run's sweeps, for one assessment
+_MODES_EFFORT = 4  # for each step in finding the modes, as a multiple of the last assessment's
+_LEAST_WORK, _SWEEP_OVERHEAD = 2**26, 20_000  # weights added: a few milliseconds
+_SWEEPS_A_ROW, _FEWEST_ROWS, _MOST_ROWS = 2000, 128, 1000  # of the run, for each row that is scored
+
+
+class Checkpoint(NamedTuple):
+    """A model that a run has passed through."""
+
+    model: Model
+    standing: Standing
+
+
+class Verdict(NamedTuple):
+    """The model to hand out, and what is wrong with the one that was trained."""
+
+    model: Model
+    problem: Problem | None = None
+    has_vanished: bool = False
+    has_collapsed: bool = False
+
+
+class Inspector:
+    """The checks of one run. `earlier` is the best model that it has seen before the end."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._seed = run, run.settings.seed
+        n_rows = int(np.clip(run.work / _SWEEPS_A_ROW, _FEWEST_ROWS, _MOST_ROWS))
+        self.rows = Rows(run.sketch.rows(n_rows), self._seed)
+        self.earlier: Checkpoint | None = None
+        self._last: tuple[tuple[int, Effort], Assessment] | None = None
+
+    def _effort(self, is_last: bool) -> Effort:
+        share = _LAST_SHARE if is_last else _EARLY_SHARE
+        least = _LEAST_WORK / (self._run.learner.n_weights + _SWEEP_OVERHEAD)
+        return Effort.of(max(share * self._run.work, least))
+
+    def assess(self, effort: Effort | None = None) -> Assessment:
+        """Return an assessment of the run's present parameters."""
+        run = self._run
+        key = run.n_done, effort or self._effort(run.n_done == run.n_updates)
+        if self._last is None or self._last[0] != key:
+            self._last = key, Assessment(run.learner, run.sketch, key[1], self._seed)
+        return self._last[1]
+
+    def _standing(self, found: Assessment, model: Model, settings: Settings) -> Standing:
+        score = found.score(self.rows)
+        return Standing.of(score, found.mass, model, settings, self._run.n_epochs_done)
+
+    def best_so_far(self, found: Assessment) -> Checkpoint | None:
+        """Return what `earlier` becomes once the present parameters are behind the run."""
+        if self._run.n_done == self._run.n_updates:
+            return self.earlier
+        standing = self._standing(found, found.model, self._run.settings)
+        if self.earlier is not None and self.earlier.standing.lowest >= standing.lowest:
+            return self.earlier
+        return Checkpoint(found.model, standing)
+
+    def judge(
+        self,
+        model: Model,
+        is_present: bool,
+        settings: Settings,
+        held_out: tuple[float, float] | None,
+        may_be_independent: bool,
+    ) -> Verdict:
+        """Check a model, which the run holds now if `is_present`.
+
+        `held_out` is a score of other rows under such a model, and theirs under independent units.
+        """
+        run, effort = self._run, self._effort(is_last=True)
+        learner, found = run.learner, self.assess(effort)
+        if not is_present:
+            learner = fit_learner(model, learner.threads, 0.0)
+            found = Assessment(learner, run.sketch, effort, self._seed)
+        last = self._standing(found, model, settings)
+        floor = self.rows.independent_score(run.data) if may_be_independent else -np.inf
+        if is_present and self.earlier is not None:
+            earlier, standing = self.earlier
+            if standing.beats(last) and standing.score > floor:
+                earlier = self._with_modes(earlier, fit_learner(earlier, learner.threads, 0.0))
+                name = f"that of epoch {standing.epoch}"
+                return Verdict(earlier, went_wrong(last, standing.score, name), has_collapsed=True)
+        if last.highest < floor - MARGIN:
+            fallen = went_wrong(last, floor, "independent units")
+            return Verdict(independent_units(model, run.data), fallen, has_collapsed=True)
+        if problem := vanished(model, settings):
+            return Verdict(model, problem, has_vanished=True)
+        if held_out and may_be_independent and held_out[0] < held_out[1] - MARGIN:
+            return Verdict(independent_units(model, run.data), no_better(*held_out, True))
+        model = self._with_modes(model, learner)
+        if problem := misplaced(found.draws, run.data, run.sketch):
+            return Verdict(model, problem, has_collapsed=True)
+        return Verdict(model, no_better(*held_out, False) if held_out else None)
+
+    def _with_modes(self, model: Model, learner: Learner) -> Model:
+        """Give the model the centres of its modes, if its chains need jumps between them."""
+        if (rbm := learner.as_rbm) is None:
+            return model
+        jumps = Jumps(rbm.weights, rbm.coding, self._run.sketch.centres)
+        seed = derive_seed(self._seed, "modes")
+        budget = _MODES_EFFORT * self._effort(is_last=True).n_sweeps
+        if (plan := plan_jumps(jumps, seed, budget)) is None:
+            return model
+        centres = centres_of_draws(jumps, plan, seed, budget)
+        return with_centres(copy.copy(model), centres)

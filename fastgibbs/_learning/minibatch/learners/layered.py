@@ -1,0 +1,180 @@
+"""A deep Boltzmann machine while it is being trained, as the RBM of its even and odd layers.
+
+Mean field completes each row of data to the whole even side. From there on an update is the RBM's:
+it sums the odd side out, which is one more step of mean field, and its chains alternate the sides.
+"""
+
+from typing import Any, NoReturn
+
+import numpy as np
+
+from fastgibbs._chains.contracts import Sampler
+from fastgibbs._chains.samplers import resolve_sampler
+from fastgibbs._checks import derive_seed
+from fastgibbs._inference.layer_means import LayerMeans
+from fastgibbs._kernels.base.bits import from_words
+from fastgibbs._kernels.base.rng import make_key
+from fastgibbs._kernels.learning.bernoulli import draw_bits
+from fastgibbs._learning.minibatch.learners.base import TRACKING, Learner
+from fastgibbs._learning.minibatch.learners.phases import Phases
+from fastgibbs._learning.minibatch.learners.rbm import RBMLearner
+from fastgibbs._models import BoltzmannMachine, Model
+from fastgibbs._models.bipartite import Layers
+
+_TOLERANCE, _MAX_SWEEPS = 0.05, 5  # of mean field; a batch's own noise is larger
+
+
+class LayeredLearner(Learner):
+    """Rows are states of the even side."""
+
+    def __init__(self, model: Model, layers: Layers, threads: int | None, momentum: float) -> None:
+        super().__init__(threads, momentum)
+        self._layers, self.n_visible = layers, layers.sizes[0]
+        self.offset, self.n_weights = layers.offset, layers.n_edges
+        self.rbm = RBMLearner(layers.to_rbm(model), threads, momentum)
+        self._means = LayerMeans(self.rbm, self.n_visible)
+        self._hidden = slice(self.n_visible, self.rbm.n_visible)
+        # The even side's running mean in the data: where mean field starts, and the offsets.
+        self._mean = self._means.even.is_free / 2
+        self._is_centered = False
+        self._gaps = self._find_gaps()
+
+    def _find_gaps(self) -> list[tuple[int, slice, slice]]:
+        """Return the panel, rows and columns of the RBM's weights that stand for no edge."""
+        layers, gaps = self._layers, []
+        for even in range(0, len(layers.sizes), 2):
+            for odd in range(1, len(layers.sizes), 2):
+                first, stop, _ = layers.place(odd).indices(self.rbm.n_hidden)
+                for panel in range(first // 64, -(-stop // 64)) if abs(even - odd) > 1 else ():
+                    columns = slice(max(first - 64 * panel, 0), min(stop - 64 * panel, 64))
+                    gaps.append((panel, layers.place(even), columns))
+        return gaps
+
+    @property
+    def as_rbm(self) -> RBMLearner:
+        return self.rbm
+
+    def phases(self, sampler: Sampler | None, first: Model | None, n: int, seed: int) -> Phases:
+        if sampler is not None and first is not None:  # its settings may speak of the model's units
+            sampler = resolve_sampler(first, sampler)
+        rbm = first and self._layers.to_rbm(first)
+        return LayeredPhases(self, self.rbm.phases(sampler, rbm, n, seed), seed)
+
+    def center(self, visible_mean: np.ndarray) -> None:
+        self._mean[: self.n_visible] = visible_mean
+        self._mean[self._hidden] = self.complete(visible_mean[None])[0, self._hidden]
+        self.rbm.center(self._mean[: self.rbm.n_visible])
+        self._is_centered = True
+
+    def complete(self, rows: np.ndarray) -> np.ndarray:
+        return self.complete_padded(rows)[:, : self.rbm.n_visible]
+
+    def complete_padded(self, rows: np.ndarray) -> np.ndarray:
+        """Like `complete`, with the even side padded to panels."""
+        means, at_once = self._means, self._means.max_rows
+        completed = np.empty((len(rows), len(self._mean)), np.float32)
+        means.refresh()
+        for first in range(0, len(rows), at_once):
+            some = rows[first : first + at_once]
+            means.solve(some, self._mean, _TOLERANCE, _MAX_SWEEPS)
+            completed[first : first + at_once] = means.even.means[: len(some)]
+        return completed
+
+    def track(self, completed: np.ndarray) -> None:
+        """Move the running mean towards that of a batch."""
+        mean = self._mean[self._hidden]
+        mean += TRACKING * (completed[:, self._hidden].mean(axis=0) - mean)
+
+    def add(self, rows: np.ndarray, share: float) -> None:
+        self.rbm.add(rows, share)
+
+    def ascend(self, rate: float, l2: float = 0.0, l1: float = 0.0) -> None:
+        self.rbm.ascend(rate, l2, l1)
+        self.keep_to_graph()
+        self._recenter()
+
+    def keep_to_graph(self) -> bool:
+        (weights, even, odd), (even_offset, odd_offset) = self.rbm.tables, self.rbm.offsets
+        for panel, rows, columns in self._gaps:  # undo their step, and its share in the biases'
+            step = weights[panel, rows, columns]
+            offsets = odd_offset.reshape(-1, 64)[panel, columns]
+            even.bias[rows] += np.einsum("ij,j->i", step, offsets)
+            bias = odd.bias.reshape(-1, 64)[panel, columns]
+            bias += np.einsum("ij,i->j", step, even_offset[rows])
+            step[:] = 0
+        return bool(self._gaps)
+
+    def _recenter(self) -> None:
+        if self._is_centered:
+            self.rbm.offsets[0][:] = self._mean
+
+    def take_gradient(self) -> NoReturn:
+        raise TypeError("mean field gives the gradient of a bound, not of the likelihood")
+
+    def model(self) -> BoltzmannMachine:
+        return self._layers.to_model(*self.rbm.parameters())
+
+    def weight_rms(self) -> float:
+        return float(self.rbm.weight_rms() * np.sqrt(self.rbm.n_weights / self.n_weights))
+
+    def optimizer_arrays(self) -> dict[str, np.ndarray]:
+        return self.rbm.optimizer_arrays() | {"even_mean": self._mean[self._hidden].copy()}
+
+    def restore_optimizer(self, arrays: dict[str, np.ndarray]) -> None:
+        self.rbm.restore_optimizer(arrays)
+        self._mean[self._hidden] = arrays["even_mean"]
+        self._recenter()
+
+
+class LayeredPhases(Phases):
+    """The phases of the RBM, on rows that mean field has completed."""
+
+    def __init__(self, learner: LayeredLearner, inner: Phases, seed: int) -> None:
+        super().__init__(learner, inner.n_chains, seed)
+        self._inner, self._key = inner, make_key(derive_seed(seed, "even layers")).words
+
+    def _complete(self, rows: np.ndarray, when: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return a draw of the even side for each of some visible words, and its means."""
+        means = self._learner.complete_padded(from_words(rows, self._learner.n_visible))
+        words = np.empty((len(rows), means.shape[1] // 64), np.uint64)
+        draw_bits(
+            means, np.arange(len(rows)), self._key, when, words,
+            items=len(rows), item_ns=100 + means.shape[1] / 2, threads=1,
+        )  # fmt: skip
+        return words, means[:, : self._learner.rbm.n_visible]
+
+    def add_data(self, batch: np.ndarray, values: Any, update: int, n_sweeps: int) -> None:
+        words, means = self._complete(batch, 1 + update)
+        self._learner.track(means)
+        self._inner.add_data(words, means, update, n_sweeps)
+
+    def place(self, rows: np.ndarray) -> None:
+        self._inner.place(self._complete(rows, 0)[0])
+
+    @property
+    def hidden_words(self) -> np.ndarray | None:
+        return self._inner.hidden_words
+
+    def start_at_data(self) -> None:
+        self._inner.start_at_data()
+
+    def start_at_random(self) -> None:
+        self._inner.start_at_random()
+
+    def start_where_left(self) -> None:
+        self._inner.start_where_left()
+
+    def advance(self, n_sweeps: int) -> None:
+        self._inner.advance(n_sweeps)
+
+    def collect(self, n_draws: int = 1) -> None:
+        self._inner.collect(n_draws)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return self._inner.arrays()
+
+    def restore(self, arrays: dict[str, np.ndarray], n_sweeps_done: int) -> None:
+        self._inner.restore(arrays, n_sweeps_done)
+
+    def _visible(self) -> np.ndarray:
+        return self._inner._visible()

@@ -1,0 +1,154 @@
+"""One pass of training under fixed settings, which can stop and go on between any two updates."""
+
+import math
+from array import array
+from collections.abc import Container
+
+import numpy as np
+
+from fastgibbs._checks import check_count, derive_seed
+from fastgibbs._learning.minibatch.crossing import Crossing
+from fastgibbs._learning.minibatch.learners import Dataset, fit_learner
+from fastgibbs._learning.minibatch.result import FitResult
+from fastgibbs._learning.minibatch.scaling import Scaling
+from fastgibbs._learning.minibatch.settings import Settings
+from fastgibbs._learning.minibatch.sketch import Sketch
+from fastgibbs._models import Model
+
+_COLUMNS = "learning_rate", "weight_rms", "train", "validation"
+_GRADIENT_SWEEPS = 2  # that take as long as the rest of an update
+_DIVERGED = 10.0  # the growth of the weights' root mean square: odds of e^10 on a typical edge
+
+
+def check_growth(rms: float, first_rms: float, settings: Settings, update: int) -> None:
+    """Raise if the weights have grown beyond all use."""
+    if not rms <= 2 * first_rms + _DIVERGED:
+        momentum = f" or momentum ({settings.momentum:g})" if settings.momentum else ""
+        raise FloatingPointError(
+            f"training diverged: after {update:,} updates the typical weight is {rms:.3g}; "
+            f"lower learning_rate (it starts at {settings.rate(0.0):g}){momentum}, "
+            f"or raise weight_decay ({settings.weight_decay:g})"
+        )
+
+
+class Run:
+    """Minibatch gradient ascent. Its state is the parameters, the chains and `n_done`."""
+
+    def __init__(
+        self,
+        first: Model,
+        data: Dataset,
+        sketch: Sketch,
+        settings: Settings,
+        threads: int | None,
+        is_pilot: bool = False,
+    ) -> None:
+        self.settings, self._first, self.data, self._threads = settings, first, data, threads
+        self.sketch, self._is_pilot = sketch, is_pilot
+        self.n_batches = -(-data.epoch_size // settings.batch_size)
+        self.n_updates, self.n_done = settings.epochs * self.n_batches, 0
+        self.is_whole = True  # false inside an update
+        self.history = {name: array("d") for name in _COLUMNS}
+        self._order_seed = derive_seed(settings.seed, "order")
+        self._bits_seed = derive_seed(settings.seed, "bits")
+        self._epoch_rows: tuple[int, np.ndarray] = -1, np.empty(0)
+        self._start(first)
+        self._first_rms = self.learner.weight_rms()
+
+    def _start(self, model: Model, stored: Container[str] = ()) -> None:
+        settings, data = self.settings, self.data
+        self.learner = fit_learner(model, self._threads, settings.momentum, stored)
+        if settings.center:
+            self.learner.center(data.mean)
+        method, seed = settings.method, derive_seed(settings.seed, "chains")
+        n_chains = method._n_chains(min(settings.batch_size, data.epoch_size), settings.batch_size)
+        phases = self._phases = method._phases(self.learner, self._first, n_chains, seed)
+        rng = np.random.default_rng(derive_seed(seed, "rows"))
+        rows = data.pick(rng.integers(data.epoch_size, size=n_chains), rng)
+        bits_seed = derive_seed(seed, "bits")
+        method._begin(lambda: phases.place(data.draw(rows, bits_seed, 0, self._threads)))
+        rbm, hidden = self.learner.as_rbm, phases.hidden_words
+        cost = method._n_sweeps + _GRADIENT_SWEEPS
+        self._scaling = self._crossing = None
+        if settings.scale_steps and rbm is not None:
+            self._scaling = Scaling(self.learner, self.sketch, settings, self.n_updates)
+        if settings.mode_jumps and method._persists and hidden is not None:
+            self._crossing = Crossing(
+                rbm, hidden, self.sketch, self.n_updates, cost, self._is_pilot, seed
+            )
+        self.work = self.n_updates * n_chains * cost  # in sweeps of one chain
+
+    @property
+    def _aids(self) -> dict[str, Scaling | Crossing]:
+        """What goes beyond the textbook's update, by its name in a checkpoint."""
+        aids = {"scaling": self._scaling, "crossing": self._crossing}
+        return {name: aid for name, aid in aids.items() if aid is not None}
+
+    @property
+    def n_epochs_done(self) -> int:
+        return self.n_done // self.n_batches
+
+    def advance(self, at_most: int) -> int:
+        """Make updates, but not past the end of the epoch, and return how many."""
+        settings, size = self.settings, self.settings.batch_size
+        update, aids = settings.method._update, self._aids.values()
+        epoch, first = divmod(self.n_done, self.n_batches)
+        rows, n = self._rows(epoch), min(at_most, self.n_batches - first)
+        self.is_whole = False
+        for batch in range(first, first + n):
+            rate = settings.rate(self.n_done / self.n_updates)
+            for aid in aids:
+                aid.prepare(self.n_done)
+            update(self._phases, rows[batch * size : (batch + 1) * size], None, self.n_done)
+            self.learner.ascend(rate, settings.weight_decay, settings.l1_decay)
+            if self._scaling is not None:
+                self._scaling.rescale(rate, bool(self._crossing and self._crossing.plan))
+            self.n_done += 1
+        rms = self.learner.weight_rms()
+        check_growth(rms, self._first_rms, settings, self.n_done)
+        if first + n == self.n_batches:
+            for name, column in self.history.items():
+                column.append({"learning_rate": rate, "weight_rms": rms}.get(name, math.nan))
+        self.is_whole = True
+        return n
+
+    def _rows(self, epoch: int) -> np.ndarray:
+        if self._epoch_rows[0] != epoch:
+            rng = np.random.default_rng([epoch, self._order_seed])
+            order = self.data.pick(rng.permutation(self.data.epoch_size), rng)
+            self._epoch_rows = epoch, self.data.draw(order, self._bits_seed, epoch, self._threads)
+        return self._epoch_rows[1]
+
+    def result(self, with_validation: bool) -> FitResult:
+        """Return the present model, and the history of the whole epochs."""
+        history = {name: np.array(column) for name, column in self.history.items()}
+        epochs = np.arange(1, len(history["weight_rms"]) + 1)
+        if not with_validation:
+            del history["validation"]
+        history = {"epoch": epochs, "updates": epochs * self.n_batches} | history
+        model, settings = self.learner.model(), {**vars(self.settings)}
+        return FitResult(
+            model=model, history=history, settings=settings, categories=self.data.labels
+        )
+
+    def arrays(self) -> dict[str, dict[str, np.ndarray]]:
+        """Return what a checkpoint needs beside the model and `n_done`."""
+        aids = self._aids if self.n_done < self.n_updates else {}  # they tell of the rows
+        return {name: aid.arrays() for name, aid in aids.items()} | {
+            "optimizer": self.learner.optimizer_arrays(),
+            "chains": self.settings.method._arrays(self._phases),
+            "history": {name: np.array(column) for name, column in self.history.items()},
+        }
+
+    def restore(self, model: Model, n_done: int, arrays: dict[str, dict[str, np.ndarray]]) -> None:
+        """Go on from a checkpoint."""
+        self.n_done = check_count(n_done, "updates", 0, self.n_updates)
+        history = {"train": np.full(self.n_epochs_done, np.nan)} | arrays["history"]
+        if any(history[name].shape != (self.n_epochs_done,) for name in self.history):
+            raise ValueError(f"its history is not that of {self.n_epochs_done} epochs")
+        self._start(model, arrays["optimizer"])
+        self.learner.restore_optimizer(arrays["optimizer"])
+        self.settings.method._restore(self._phases, arrays["chains"], n_done)
+        for name, aid in self._aids.items():
+            aid.restore(arrays[name])
+        self.history = {name: array("d", history[name]) for name in self.history}

@@ -1,0 +1,151 @@
+"""Scores of a model in training, and the weighted draws behind them."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgibbs import exact
+from fastgibbs._chains.engines.jumps import Jumps
+from fastgibbs._chains.engines.scouts import with_scouted_modes
+from fastgibbs._checks import derive_seed
+from fastgibbs._inference.likelihood.completion import log_marginals
+from fastgibbs._inference.likelihood.layers import variational_bound
+from fastgibbs._inference.likelihood.planning import make_plan
+from fastgibbs._inference.likelihood.weights import Mass
+from fastgibbs._learning.minibatch.learners import Dataset, Learner
+from fastgibbs._learning.minibatch.sketch import Sketch
+from fastgibbs._models import Model, from_bits, unpack_bits
+from fastgibbs._models.centres import Centres
+from fastgibbs.exact._limits import likelihood_cost
+
+N_SCORES = 5  # in each run, evenly spaced
+_HIDDEN_STEPS = 50
+_AFFORDABLE = 2**26  # terms of an exact sum
+_TERMS_A_SWEEP = 2**12  # that take about as long, for a model whose sum is near that limit
+_FEWEST_RUNS, _USUAL_RUNS, _MOST_RUNS = 32, 128, 4096
+_FEW_HIDDEN, _SHORT_PATH = 16, 2  # so few units need no longer paths
+_LONGEST_PATH, _MOST_SCOUTS = 3000, 512
+_MEAN_SHARE = 1 / 32  # of the runs, which start at the mean of all rows and may find a false mode
+
+
+class Effort(NamedTuple):
+    """What an assessment may take."""
+
+    n_sweeps: float  # of single chains
+    n_terms: float  # of an exact sum in their place
+
+    @staticmethod
+    def of(n_sweeps: float) -> "Effort":
+        """Return the effort that takes the time of so many sweeps."""
+        return Effort(n_sweeps, min(_TERMS_A_SWEEP * n_sweeps, _AFFORDABLE))
+
+
+class Rows:
+    """Rows on which models are scored. Probabilities are drawn into bits once."""
+
+    def __init__(self, data: Dataset, seed: int) -> None:
+        self.words = data.draw_once(derive_seed(seed, "validation"))
+        self.bits, self._weights = data.as_bits(self.words), data.weights
+
+    def independent_score(self, data: Dataset) -> float:
+        """Return the score of independent units that have the base rates of `data`."""
+        on, rates = np.average(self.bits, axis=0, weights=self._weights), data.base_rates
+        off = (1 - on) * np.log1p(-rates) if data.coding.is_binary else 0.0
+        return float((on * np.log(rates) + off).sum())
+
+    def mean(self, per_row: np.ndarray) -> float:
+        """Return the weighted mean of a value for each row."""
+        return float(np.average(per_row, weights=self._weights))
+
+
+class Draws(NamedTuple):
+    """The ends of runs of annealed importance sampling. The mean of their weights estimates Z."""
+
+    visible: np.ndarray  # (run, bit) bools
+    log_weights: np.ndarray
+
+
+class Assessment:
+    """A learner's present parameters, judged on demand. Finish with it before the next update.
+
+    An RBM's runs start in the groups of the data, so that they weigh every cluster. Those of a
+    model that is no two layers start at uniformly random states.
+    """
+
+    def __init__(self, learner: Learner, sketch: Sketch, effort: Effort, seed: int) -> None:
+        self._learner, self._sketch, self._effort = learner, sketch, effort
+        self._seed, self._threads = derive_seed(seed, "score"), learner.threads
+        self._scores: dict[Rows, float] = {}
+
+    @cached_property
+    def model(self) -> Model:
+        return self._learner.model()
+
+    @cached_property
+    def _is_summed(self) -> bool:
+        rbm = self._learner.as_rbm
+        if rbm is not None and min(rbm.coding.n_units - rbm.n_hidden, rbm.n_hidden) > 64:
+            return False  # which is known without a copy of the weights
+        return likelihood_cost(self.model) <= self._effort.n_terms
+
+    @cached_property
+    def draws(self) -> Draws:
+        """Weighted draws of the visible units."""
+        rbm, width = self._learner.as_rbm, self._sketch.width
+        length = int(np.clip(self._effort.n_sweeps / _USUAL_RUNS, 1, _LONGEST_PATH))
+        if rbm is not None:
+            length = min(length, _SHORT_PATH if rbm.n_hidden <= _FEW_HIDDEN else 4 * rbm.n_hidden)
+        n_runs = int(np.clip(self._effort.n_sweeps / (1 + length), _FEWEST_RUNS, _MOST_RUNS))
+        if rbm is not None:
+            jumps = Jumps(rbm.weights, rbm.coding, _with_mean(self._sketch.centres))
+            jumps = with_scouted_modes(
+                jumps, min(n_runs, _MOST_SCOUTS), derive_seed(self._seed, "scouts")
+            )
+            visible, log_weights = jumps.weighted_draws(n_runs, length, self._seed)
+            return Draws(visible[:, :width], log_weights - self._learner.offset)
+        path, fractions = make_plan(self.model, 1.0, None, length, self._seed, self._threads, int)
+        runs = path.begin(n_runs, self._seed)
+        log_weights = path.log_z0 + path.follow(runs, fractions)
+        return Draws(unpack_bits(self.model, runs.packed())[:, :width], log_weights)
+
+    @cached_property
+    def mass(self) -> Mass:
+        """The estimate of Z. It has no error if scores are exact."""
+        return Mass(np.nan, 0.0) if self._is_summed else Mass.of(self.draws.log_weights)
+
+    def score(self, rows: Rows) -> float:
+        """Return the mean log-likelihood of some rows; for a deep model, a lower bound on it."""
+        if rows not in self._scores:
+            self._scores[rows] = self._score(rows)
+        return self._scores[rows]
+
+    def _score(self, rows: Rows) -> float:
+        if self._is_summed:
+            exactly = exact.log_likelihood(self.model, from_bits(self.model, rows.bits))
+            return rows.mean(exactly.per_row)
+        return rows.mean(self._log_weights(rows.bits)) - self.mass.log
+
+    def _log_weights(self, bits: np.ndarray) -> np.ndarray:
+        """Return ``log p + log Z`` for each row."""
+        rbm = self._learner.as_rbm
+        if rbm is not None and rbm.n_visible == self._sketch.width:
+            return rbm.log_weights(bits) - self._learner.offset
+        if bound := variational_bound(self.model, bits, self._seed, self._threads):
+            return bound.gains - bound.rbm.free_energy(bound.rows).mean() - self._learner.offset
+        return log_marginals(self.model, [bits], _HIDDEN_STEPS, self._seed, self._threads)[0]
+
+
+def _with_mean(centres: Centres) -> Centres:
+    mean = np.average(centres.means, axis=0, weights=centres.shares)
+    return Centres(np.vstack([centres.means, mean]), np.append(centres.shares, _MEAN_SHARE))
+
+
+def held_out_effort(is_pilot: bool) -> Effort:
+    """Return the effort for a score that chooses between runs."""
+    return Effort(_USUAL_RUNS * (100 if is_pilot else 500), _AFFORDABLE)
+
+
+def is_scored(epoch: int, epochs: int) -> bool:
+    """Tell whether the model is scored after `epoch` whole epochs. The last one always is."""
+    return epoch > 0 and epoch * N_SCORES // epochs > (epoch - 1) * N_SCORES // epochs

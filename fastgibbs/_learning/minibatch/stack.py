@@ -1,0 +1,117 @@
+"""Greedy training of a stack of RBMs."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from fastgibbs._checks import Seed, check_count, derive_seed, resolve_seed
+from fastgibbs._dbn import DBN
+from fastgibbs._learning.minibatch.fit import fit
+from fastgibbs._learning.minibatch.limits import check_weights
+from fastgibbs._learning.minibatch.result import FitResult
+from fastgibbs._models import RBM, data_blocks
+from fastgibbs._models.categories import has_categories
+from fastgibbs._runs.interrupt import Interrupted
+from fastgibbs._runs.storage.store import StorePath, store_path
+
+
+def fit_dbn(
+    data: Any,
+    n_hidden: Iterable[int],
+    *,
+    validation: Any = None,
+    store: StorePath | None = None,
+    seed: Seed = None,
+    **fit_options: Any,
+) -> DBN:
+    """Train a stack of RBMs, each on the hidden probabilities of the one below.
+
+    Parameters
+    ----------
+    data : array_like or sparse matrix, shape (n_rows, n_visible)
+        0 and 1, or probabilities between them.
+    n_hidden : sequence of int
+        The sizes of the hidden layers, from the bottom up.
+    validation : array_like or sparse matrix, optional
+        Held-out rows, which are passed up the stack like the data.
+    store : str or path-like, optional
+        A folder that gets a store for each RBM: "layer-1", "layer-2" and so on.
+    seed : int, SeedSequence or Generator, optional
+    **fit_options
+        Any other keywords of `fit` but `model` and `n_states`, for every layer.
+
+    Returns
+    -------
+    DBN
+
+    Raises
+    ------
+    Interrupted
+        On Ctrl-C. Its `result` is the stack so far.
+
+    Examples
+    --------
+    >>> import fastgibbs as fg
+    >>> data = [[1, 1, 1, 0, 0, 0], [0, 0, 0, 1, 1, 1]] * 100
+    >>> dbn = fg.fit_dbn(data, [4, 2], epochs=20, seed=0)
+    >>> dbn.transform(data).shape
+    (200, 2)
+    """
+    if not isinstance(n_hidden, Iterable):
+        raise TypeError(f"n_hidden must list the layers, such as [500, 500], got {n_hidden!r}")
+    sizes = [check_count(size, f"n_hidden[{level}]") for level, size in enumerate(n_hidden)]
+    if not sizes:
+        raise ValueError("n_hidden is empty; list at least one layer, such as [500]")
+    for below, above in pairwise(sizes):
+        check_weights(below, above)
+    if "model" in fit_options:
+        raise TypeError("fit_dbn makes its own RBMs; to go on from one, call fit with model=")
+    check_binary_stack(data, fit_options, "fit_dbn")
+    seed = None if seed is None else resolve_seed(seed)  # with None, each store has its own
+    results = fit_layers(data, sizes, validation=validation, store=store, seed=seed, **fit_options)
+    return DBN([result.model for result in results])
+
+
+def fit_layers(
+    data: Any,
+    sizes: Sequence[int],
+    *,
+    validation: Any = None,
+    store: StorePath | None,
+    seed: int | None,
+    **fit_options: Any,
+) -> list[FitResult]:
+    """Return the fit of each RBM of a stack. Ctrl-C gives the stack so far, as a `DBN`."""
+    results: list[FitResult] = []
+    for level, size in enumerate(sizes, 1):
+        name = f"layer-{level}"
+        folder = None if store is None else store_path(store) / name
+        try:
+            if results:
+                data = _lift(results[-1].model, data)
+                validation = None if validation is None else _lift(results[-1].model, validation)
+            result = fit(
+                data, size, validation=validation, store=folder,
+                seed=None if seed is None else derive_seed(seed, name), **fit_options,
+            )  # fmt: skip
+        except KeyboardInterrupt as stop:
+            results += [stop.result] if isinstance(stop, Interrupted) else []
+            raise (Interrupted(DBN([r.model for r in results])) if results else stop) from None
+        results.append(result)
+    return results
+
+
+def check_binary_stack(data: Any, fit_options: dict[str, Any], name: str) -> None:
+    """Refuse categorical units, which only a single RBM has."""
+    if fit_options.get("n_states") is not None or has_categories(data):
+        raise ValueError(
+            f"{name} is for binary units only; call fit with n_states for the first layer, and "
+            f"pass its model's hidden_probabilities to {name}"
+        )
+
+
+def _lift(rbm: RBM, data: Any) -> np.ndarray:
+    blocks = data_blocks(data, low=0, probabilities=True)
+    return np.concatenate([rbm.hidden_probabilities(block).astype(np.float32) for block in blocks])

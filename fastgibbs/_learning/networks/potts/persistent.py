@@ -1,0 +1,211 @@
+"""Boltzmann machine learning: many small updates, with the moments of persistent chains.
+
+A protein family has too many parameters, and mixes too slowly, for Newton's steps from independent
+draws. Here each centred parameter is scaled by how often its pair of states is seen, and one rate
+is kept below that at which the chains would overshoot. Chains that lag behind a changing model
+can hide its faults, so the result is judged by chains that start afresh.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastgibbs._chains import resume, start
+from fastgibbs._checks import derive_seed
+from fastgibbs._learning.networks.potts.problem import PottsProblem
+from fastgibbs._learning.networks.potts.pseudolikelihood import PottsCompletion
+from fastgibbs._learning.networks.potts.table import codes_of
+from fastgibbs._learning.networks.problem import Objective
+from fastgibbs._learning.networks.simulation import MEMORY
+
+
+class _Stage(NamedTuple):
+    rate: float  # over the strongest response; below 2, updates are stable however the chains lag
+    sweeps: int  # between two updates
+    step: float  # the sum of the rates of a step's updates
+
+
+# For the first window, the second, and the rest. At a high rate the weights of subfamilies swing,
+# and the mean of the parameters then gives them wrong ones.
+_STAGES = _Stage(1.5, 4, 0.25), _Stage(0.75, 4, 0.25), _Stage(0.5, 8, 0.125)
+_FEWEST_CHAINS, _MOST_CHAINS = 2**11, 2**15
+_FIRST_WINDOW = 16
+_LARGEST_UPDATE = 2.0
+_N_DRAWS = 8  # of each chain, in a check
+_MISMATCH = 0.25  # the mean square that a check allows, in standard errors of the data's moments
+_MOST_ROWS = 2**21
+
+
+class PersistentLikelihood(PottsCompletion):
+    """Stochastic gradient ascent, whose windows of steps `StochasticFit` averages."""
+
+    problem: PottsProblem
+    n_checks = 4
+
+    def __init__(self, problem: PottsProblem, seed: int) -> None:
+        super().__init__(problem, seed)
+        table, layout = problem.table, problem.layout
+        self._rng = np.random.default_rng(derive_seed(seed, "rows"))
+        # Noise moves a lasso's zeros to one side, which no average undoes.
+        wanted = max(table.total / 2, _FEWEST_CHAINS) * (4 if problem.has_lasso else 1)
+        n_chains = int(min(wanted, _MOST_CHAINS)) // 256 * 256
+        guesses = table.guesses(n_chains, self._rng)
+        filled = table.on | table.missing & guesses[np.arange(len(table.on)) % n_chains]
+        self._sums = layout.sums(codes_of(filled, table.coding), table.counts, problem.dtype)
+        # Where few chains show a pair, one more or less must not throw its coupling far.
+        counts = np.maximum(problem.expected(), self._sums)
+        self._scales = 1 / (counts + table.total / n_chains + problem.ridge)
+        # Most pairs of states in a family are too rare to count as a whole parameter.
+        self._sizes = [float(x.sum()) for x in np.split(counts * self._scales, [layout.n_bits])]
+        self.n_determined = sum(self._sizes)
+        self._codes, self._seed = codes_of(guesses, table.coding), seed
+        self._probe = problem.uncentred(self._scales * problem.centred(self._sums))
+        self._response, self._n_steps, self._n_updates, self._n_sweeps = 0.0, 0, 0, 0
+
+    def first_window(self) -> int:
+        return max(_FIRST_WINDOW, 4 * super().first_window())
+
+    def step(self, theta: np.ndarray) -> tuple[np.ndarray, Objective]:
+        problem, covered = self.problem, 0.0
+        stage = _STAGES[min(self._n_steps // self.first_window(), len(_STAGES) - 1)]
+        self._n_steps += 1
+        self._complete(theta)
+        while covered < stage.step:
+            before = self._codes
+            self._codes = self._advance(self._start(theta, before), stage.sweeps)
+            self._n_sweeps += stage.sweeps
+            if self._n_updates < 16 or self._n_updates % 4 == 0:
+                self._measure_response(before, self._codes)
+            rate = stage.rate / (self._response + 1)  # the ridge adds at most 1
+            update = self._slopes(theta, self._codes)
+            update *= self._scales
+            update *= rate
+            np.clip(update, -_LARGEST_UPDATE, _LARGEST_UPDATE, out=update)
+            if problem.has_lasso:
+                pull = rate * self._scales * problem.lasso
+                update = np.where(
+                    abs(theta + update) > pull, update - np.copysign(pull, theta + update), -theta
+                )
+            update = problem.uncentred(update)
+            update += theta
+            theta, covered, self._n_updates = update, covered + rate, self._n_updates + 1
+            problem.tick()
+        return theta, self._quadratic
+
+    def _start(self, theta: np.ndarray, codes: np.ndarray) -> Any:
+        """Return chains at (unit, chain) codes. None are kept, so two models are never held."""
+        model, self._seed = self.problem.layout.model(theta), derive_seed(self._seed, "free")
+        first = start(model, codes.shape[1], init=codes.T, seed=self._seed)
+        return resume(first, self.problem.threads)
+
+    def _complete(self, theta: np.ndarray) -> None:
+        """Draw the missing cells anew, and count the data's pairs with them."""
+        if self.chains:
+            rows: Any = self.completer.table(self.problem.layout.model(theta))
+            self._sums = self.problem.layout.sums(rows.codes, rows.counts, theta.dtype)
+
+    def _advance(self, chains: Any, n_sweeps: int) -> np.ndarray:
+        chains.advance(n_sweeps)
+        return codes_of(chains.packed(), self.problem.table.coding)
+
+    def _slopes(self, theta: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """Return the centred gradient, with the model's moments from (unit, row) codes."""
+        problem, n_rows = self.problem, codes.shape[1]
+        counts = np.full(n_rows, -problem.table.total / n_rows)
+        gradient = problem.layout.sums(codes, counts, theta.dtype)
+        gradient += self._sums
+        gradient -= problem.ridge * theta
+        return problem.centred(gradient)
+
+    def _quadratic(self, theta: np.ndarray) -> tuple[None, np.ndarray]:
+        """Return the gradient, up to a constant, if the curvature is the chains' covariance."""
+        layout, codes = self.problem.layout, self._codes
+        scores = layout.scores(theta, codes)
+        counts = (scores.mean() - scores) * (self.problem.table.total / len(scores))
+        return None, layout.sums(codes, counts, theta.dtype)
+
+    def _measure_response(self, before: np.ndarray, after: np.ndarray) -> None:
+        """Take a step of the power method, towards the update that the chains answer most.
+
+        If the parameters move by u, the statistics' means move within some sweeps by
+        ``E[d d'] u / 2``, where d is a chain's change of statistics over those sweeps.
+        """
+        problem, layout = self.problem, self.problem.layout
+        codes = np.hstack([after, before])
+        change = np.subtract(*layout.scores(self._probe, codes).reshape(2, -1))
+        counts = np.append(change, -change) * (problem.table.total / codes.shape[1])
+        answer = problem.centred(layout.sums(codes, counts, problem.dtype))
+        size = float((answer * answer * self._scales).sum(dtype=np.float64)) ** 0.5
+        if size:
+            answer *= self._scales
+            answer /= size
+            self._probe = problem.uncentred(answer)
+        if self._n_updates:  # the first probe has any length
+            self._response = max(size, 0.8 * self._response)
+        else:
+            self._response = float(problem.table.n_units)
+
+    def doubts(self, theta: np.ndarray) -> list[str]:
+        """Run chains from random states, for up to as many sweeps as the fit has had."""
+        n_states = self.problem.table.coding.n_states
+        last = self._rng.integers(n_states[:, None], size=self._codes.shape)
+        last, done = self._advance(self._start(theta, last), _N_DRAWS), _N_DRAWS
+        while True:
+            chains = self._start(theta, last)
+            draws = [self._advance(chains, done // _N_DRAWS) for _ in range(_N_DRAWS)]
+            del chains
+            remembered, last, done = _memory(last, draws[-1], n_states), draws[-1], 2 * done
+            mismatch = self._mismatch(theta, np.stack(draws, axis=-1))
+            self.problem.tick()
+            if (remembered <= MEMORY and not mismatch) or done > self._n_sweeps:
+                break
+        if remembered > MEMORY:
+            return [
+                f"the model's chains remember their state after {done // 2:,} sweeps, so it may "
+                "have phases whose weights are wrong. Raise l2"
+            ]
+        message = f"new samples miss the data's moments by {mismatch:.2g} standard errors"
+        return [message] if mismatch else []
+
+    def _mismatch(self, theta: np.ndarray, draws: np.ndarray) -> float:
+        """Return the root mean square slope of (unit, chain, draw) codes, or 0 if it is small.
+
+        Fields and couplings are judged apart. Two halves of the chains tell a slope from noise.
+        """
+
+        def slopes(half: np.ndarray) -> np.ndarray:
+            self._complete(theta)
+            return self._slopes(theta, np.ascontiguousarray(half.reshape(len(half), -1)))
+
+        one, other = map(slopes, np.split(draws, 2, axis=1))
+        if self.problem.has_lasso:
+            pull = np.clip((one + other) / 2, -self.problem.lasso, self.problem.lasso)
+            one, other = one - pull, other - pull
+        worst, n_bits = 0.0, self.problem.layout.n_bits
+        for part, size in zip([slice(n_bits), slice(n_bits, None)], self._sizes, strict=True):
+            if len(scales := self._scales[part]):
+                square = float((one[part] * other[part] * scales).sum()) / size
+                noise = float((np.square(one[part] - other[part]) * scales).sum()) / size / 2
+                if square > _MISMATCH + 5 * noise / min(size, 100) ** 0.5:
+                    worst = max(worst, square**0.5)
+        return worst
+
+    def draw(self, theta: np.ndarray, n_rows: float) -> np.ndarray:
+        """Return about so many (row, byte) states of the model."""
+        chains = self._start(theta, self._codes)
+        n_draws = int(min(n_rows, _MOST_ROWS) / chains.n_chains) + 1
+        draws = chains.record(n_draws, _STAGES[0].sweeps)
+        return draws.reshape(-1, draws.shape[-1])
+
+
+def _memory(earlier: np.ndarray, later: np.ndarray, n_states: np.ndarray) -> float:
+    """Return the share of the states' variance that earlier ones explain, less its noise."""
+    n_chains = later.shape[1]
+    by_chance = sum(
+        np.bincount(a, minlength=q) @ np.bincount(b, minlength=q)
+        for a, b, q in zip(earlier, later, n_states, strict=True)
+    )
+    changed, variance = (earlier != later).sum(axis=0), len(later) - by_chance / n_chains**2
+    return float(
+        (variance - changed.mean() - 3 * changed.std() / n_chains**0.5) / (variance + 1e-9)
+    )

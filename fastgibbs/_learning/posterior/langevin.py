@@ -1,0 +1,170 @@
+"""An approximate posterior where Z is out of reach: Langevin dynamics on auxiliary data.
+
+As in the exchange algorithm, each step draws an auxiliary data set from the present model, and the
+data's statistics less the auxiliary ones stand in for Z. An accept-reject test on that difference
+allows only steps of one standard error in all parameters together. So the difference is used as a
+noisy gradient instead (Alquier et al. 2016), in the BAOAB scheme of Leimkuhler and Matthews, which
+is exact for a normal posterior. The gradient's noise is measured, and replaces some of the
+thermostat's. Two checks guard the result: that the inner chains forget their start, and Stein's
+identity, by which position and force have the covariance -1 along every axis.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastgibbs._checks import derive_seed
+from fastgibbs._learning.networks.counting import pair_sums
+from fastgibbs._learning.networks.errors import covariance_of
+from fastgibbs._learning.networks.methods import rough_estimate
+from fastgibbs._learning.networks.problem import Problem
+from fastgibbs._learning.networks.simulation import Completer, Options, free_chains
+from fastgibbs._learning.networks.stochastic import SampledLikelihood
+from fastgibbs._learning.posterior.hamiltonian import whitening
+from fastgibbs._learning.posterior.prior import Prior
+
+_STEP = 0.4  # in posterior standard deviations
+_STEPS_PER_DRAW = 3
+_KEPT = np.exp(-_STEP)  # the share of the momentum that friction leaves in a step
+_MAX_FORCE = 12.0  # a normal posterior never has so much
+_N_COPIES = 2  # of the data, in the auxiliary rows and in the completions
+_MIN_ROWS, _MAX_ROWS = 1024, 2**20
+_NOISE_SAMPLES = 48
+_CHECK_EVERY = 100  # draws
+_MAX_SWEEPS = 256
+
+
+def _mode_and_axes(
+    problem: Problem, start: np.ndarray, prior_scale: float, options: Options, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a point near a mode, and the axes that the Fisher information has there."""
+    layout, search = problem.layout, SampledLikelihood(problem, seed, options)
+    rough = rough_estimate(problem, start, derive_seed(seed, "rough"), options)
+    mode = search.run(rough, n_windows=4)[0]
+    covariance = covariance_of(
+        layout, search.draw(mode, max(50 * layout.size, 2**16)), problem.threads
+    )
+    return mode, whitening(problem.table.total * covariance, prior_scale)
+
+
+class Langevin:
+    """Chains that start near one mode, or near one each, and have inner chains of their own."""
+
+    approximate = True
+
+    def __init__(
+        self,
+        problem: Problem,
+        prior: Prior,
+        starts: np.ndarray,
+        sampler: Any,
+        inner_sweeps: int | None,
+        seed: int,
+    ) -> None:
+        table, layout, threads = problem.table, problem.layout, problem.threads
+        self._problem, self._prior, self._fixed_sweeps = problem, prior, inner_sweeps
+        self._rng, n_chains = np.random.default_rng(seed), prior.n_chains
+        options = [(sampler, max(_MAX_SWEEPS, inner_sweeps or 0))]
+        found = [
+            _mode_and_axes(problem, start, prior.scale, options, derive_seed(seed, f"mode {k}"))
+            for k, start in enumerate(starts)
+        ]
+        self._modes, self._axes = map(np.array, zip(*found, strict=True))
+        n_rows = int(np.clip(_N_COPIES * table.total, _MIN_ROWS, _MAX_ROWS))
+        self._inner = [
+            (
+                free_chains(table, n_rows, options, derive_seed(seed, f"rows {k}"), threads),
+                Completer(table, _N_COPIES, options, derive_seed(seed, f"cells {k}"), threads),
+            )
+            for k in range(n_chains)
+        ]
+        self._z = np.zeros((n_chains, layout.size))
+        self._needed, self._remembered, self.inner_sweeps = 0, False, inner_sweeps or 0
+        self._check_inner_chains()
+
+        heating = _STEP**2 * _KEPT * np.var([self._forces() for _ in range(_NOISE_SAMPLES)], axis=0)
+        self._thermostat = np.sqrt(np.maximum(1 - _KEPT**2 - heating, 0))
+        self._z, self._momentum = self._rng.standard_normal((2, *self._z.shape))
+        self._z /= 2
+        self._force = self._forces()
+        self._sums = np.zeros((3, *self._z.shape))  # of position, force and their product
+        self._n_moves = self._n_summed = self._n_clipped = 0
+
+    def _theta(self) -> np.ndarray:
+        return self._modes + (self._z[:, None] @ self._axes)[:, 0]
+
+    def _forces(self) -> np.ndarray:
+        problem, layout, thetas = self._problem, self._problem.layout, self._theta()
+        gradients = self._prior(thetas)[1]
+        for theta, gradient, (free, completer) in zip(thetas, gradients, self._inner, strict=True):
+            rows = free.draw(model := layout.model(theta))[0]
+            expected = pair_sums(rows, layout.n_units, None, 1) * (problem.table.total / len(rows))
+            gradient += layout.flat(completer.sums(model, 1) - expected)
+        return (self._axes @ gradients[..., None])[..., 0]
+
+    def _check_inner_chains(self) -> None:
+        """Probe the inner chains at the present parameters, and lengthen them if need be."""
+        every = []
+        for theta, (free, completer) in zip(self._theta(), self._inner, strict=True):
+            for chains in free, *completer.chains:
+                before = chains.sweeps
+                chains.tune(self._problem.layout.model(theta))
+                self._remembered |= not chains.mixed
+                self._needed = max(self._needed, chains.sweeps)
+                chains.sweeps = self._fixed_sweeps or max(before, chains.sweeps)
+                every.append(chains.sweeps)
+        self.inner_sweeps = max(every)
+
+    def _move(self, tick: Callable[[int], object]) -> None:
+        if self._n_moves % _CHECK_EVERY == _CHECK_EVERY // 10:
+            self._check_inner_chains()
+        self._n_moves += 1
+        for _ in range(_STEPS_PER_DRAW):
+            self._n_clipped += int((np.abs(self._force) > _MAX_FORCE).any(axis=1).sum())
+            self._momentum += _STEP * self._force.clip(-_MAX_FORCE, _MAX_FORCE)
+            self._z += _STEP / 2 * self._momentum
+            self._momentum *= _KEPT
+            self._momentum += self._thermostat * self._rng.standard_normal(self._z.shape)
+            self._z += _STEP / 2 * self._momentum
+            self._prior.redraw_images(self._theta(), self._rng)
+            self._force = self._forces()
+            self._sums += self._z, self._force, self._z * self._force
+            self._n_summed += 1
+            tick(0)
+        tick(1)
+
+    def burn_in(self, n_moves: int, tick: Callable[[int], object]) -> None:
+        """Move, and forget what the checks of the dynamics have seen."""
+        for _ in range(n_moves):
+            self._move(tick)
+        self._sums[:] = self._n_summed = self._n_clipped = 0
+
+    def draw(self, tick: Callable[[int], object]) -> np.ndarray:
+        """Return the next (chain, parameter) draw."""
+        self._move(tick)
+        return self._prior.actual(self._theta())
+
+    def doubts(self) -> list[str]:
+        """Return what speaks against the draws, beside their R-hat and ESS."""
+        self._check_inner_chains()
+        found = []
+        if self._remembered:
+            found.append(
+                "the inner chains remember their start, so the model may have phases whose weights "
+                "are wrong: try sampler=fastgibbs.Tempering()"
+            )
+        elif self._needed > self.inner_sweeps:
+            found.append(
+                f"the inner chains need {self._needed} sweeps, and had {self.inner_sweeps}"
+            )
+        z, force, product = self._sums / self._n_summed
+        # The ratio of the variance along each axis to the posterior's, if that is normal, less 1.
+        excess, n_steps = (z * force - product - 1).mean(axis=0), self._n_summed * len(z)
+        noise = 5 * np.sqrt(2 * 10 / n_steps)  # an axis forgets in about 10 steps
+        if excess.mean() > 0.05 + noise / len(excess) ** 0.5 or abs(excess).max() > 0.15 + noise:
+            worst = 1 + excess[np.abs(excess).argmax()]
+            found.append(f"the draws have {worst:.2g} times the right variance in one direction")
+        if self._n_clipped > 0.002 * n_steps:
+            found.append("the posterior has edges too steep for the steps")
+        return found

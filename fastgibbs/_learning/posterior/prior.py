@@ -1,0 +1,50 @@
+"""Independent normal priors, and the moves between an RBM's mirror images.
+
+Swapping a hidden unit's 0 and 1 negates its weights and bias, and adds the weights to the visible
+biases. That keeps the likelihood but not the prior, and no continuous move would cross between the
+two images. So a chain moves in one image, and carries a flag for each hidden unit that says which
+image its parameters stand for.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from fastgibbs._learning.networks.layout import Layout
+
+
+class Prior:
+    """The prior of several chains' (chain, parameter) values."""
+
+    def __init__(self, layout: Layout, n_visible: int, scale: float, n_chains: int) -> None:
+        self.scale, self.n_chains = scale, n_chains
+        self._layout, self._hidden = layout, range(n_visible, layout.n_units)
+        self._swapped = np.zeros((n_chains, layout.size), bool)  # each parameter's hidden unit
+        edges = np.flatnonzero(layout.is_edge)
+        self._to_visible = sparse.csr_array(
+            (np.ones(len(edges)), (layout.i[edges], edges)), (layout.size, layout.size)
+        )
+
+    def actual(self, theta: np.ndarray) -> np.ndarray:
+        """Return the parameters that the chains' own stand for."""
+        if not self._hidden:
+            return theta
+        swapped = theta * self._swapped
+        return theta - 2 * swapped + (self._to_visible @ swapped.T).T
+
+    def __call__(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the log-density, and its gradient in the chains' own parameters."""
+        actual = self.actual(theta)
+        gradient = -actual / self.scale**2
+        value = (gradient * actual).sum(axis=1) / 2
+        if self._hidden:
+            through_bias = self._layout.is_edge * gradient[:, self._layout.i]
+            gradient += self._swapped * (through_bias - 2 * gradient)
+        return value, gradient
+
+    def redraw_images(self, theta: np.ndarray, rng: np.random.Generator) -> bool:
+        """Make a Gibbs update of each flag, and tell whether there are any."""
+        for unit in self._hidden:
+            own, before = self._layout.j == unit, self(theta)[0]
+            self._swapped ^= own
+            self._swapped[self(theta)[0] - before < rng.logistic(size=self.n_chains)] ^= own
+        return bool(self._hidden)

@@ -1,0 +1,101 @@
+"""Series of values over a run's draws: recorded, computed from the states, or given."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastgibbs._diagnostics.mixing import doubts
+from fastgibbs._diagnostics.unvisited import (
+    keeps_one_sign,
+    mirror_images,
+    misses_mirror_image,
+    one_sided_text,
+)
+from fastgibbs._sampling.trace.draws import BUILT_IN, Draws, number_rows
+from fastgibbs._sampling.trace.estimate import Estimate, estimate
+from fastgibbs._sampling.trace.statistics import (
+    BLOCK_VALUES,
+    Observable,
+    check_same_shape,
+    evaluate,
+)
+
+
+@dataclass(frozen=True)
+class Series:
+    """(chain, draw, ...) values in blocks of draws, to be read once."""
+
+    name: str
+    blocks: Iterator[np.ndarray]
+    shape: tuple[int, ...]
+    groups: np.ndarray | None  # of chains that have the same target
+    known_doubts: tuple[str, ...] = ()
+
+    def judge(self) -> tuple[Estimate, list[str]]:
+        """Return the estimate of the mean, and what speaks against it."""
+        result = estimate(self.blocks, self.shape, self.groups)
+        return result, doubts(self.name, result) + list(self.known_doubts)
+
+
+def column_keys(draws: Draws) -> dict[str, str]:
+    """Return the key of each named quantity. A user's name wins over a built-in one."""
+    return {name: name for name in BUILT_IN} | dict(draws.observables)
+
+
+def as_series(draws: Draws, given: Any, name: str) -> Series:
+    """Return the series of a recorded name, a function of the states or an array of values."""
+    if isinstance(given, str):
+        return _recorded(draws, given)
+    return _computed(draws, given, name) if callable(given) else _given(draws, given, name)
+
+
+def _recorded(draws: Draws, name: str) -> Series:
+    keys = column_keys(draws)
+    if name not in keys:
+        raise ValueError(f"this trace has no quantity {name!r}; it has {list(keys)}")
+    one_sided = keys[name] == "magnetization" and keeps_one_sign(draws)
+    found = (one_sided_text(draws.end.model),) * one_sided
+    return Series(name, *draws.series(keys[name]), draws.groups, found)
+
+
+def _computed(draws: Draws, f: Observable, name: str) -> Series:
+    model = draws.end.model
+    packed = draws.read("packed", draws.span[:1])
+    first = evaluate(f, model, packed, name)
+    quantity = first.shape[2:]
+
+    def blocks() -> Iterator[np.ndarray]:
+        for block in draws.blocks("packed", math.prod(quantity)):
+            values = evaluate(f, model, block, name)
+            check_same_shape(quantity, values.shape[2:], name)
+            yield values
+
+    def can_tell(image: np.ndarray) -> bool:
+        return not np.allclose(first, evaluate(f, model, image, name), atol=0.0, equal_nan=True)
+
+    one_sided = misses_mirror_image(draws) and any(map(can_tell, mirror_images(model, packed)))
+    found = (one_sided_text(model),) * one_sided
+    return Series(name, blocks(), (len(first), len(draws.span), *quantity), draws.groups, found)
+
+
+def _given(draws: Draws, given: Any, name: str) -> Series:
+    values, n_chains, n_draws = np.asarray(given), draws.end.n_chains, len(draws.span)
+    if values.dtype.kind not in "biuf" or not values.ndim:
+        raise TypeError(
+            f"{name} must be a function of the states, a name or an array of real values, "
+            f"got {type(given).__name__}" + f" of {values.dtype}" * bool(values.ndim)
+        )
+    if values.shape[:2] not in ((n_chains, n_draws), (n_chains // 2, n_draws)) or not values.size:
+        raise ValueError(
+            f"{name} must have the shape (chain, draw, ...) = ({n_chains}, {n_draws}, ...), or "
+            f"one row for each pair of chains, got {values.shape}; to leave draws out, take "
+            "trace.window first"
+        )
+    step = max(1, BLOCK_VALUES * n_draws // values.size)
+    blocks = (values[:, at : at + step] for at in range(0, n_draws, step))
+    if (groups := draws.groups) is not None and len(values) < n_chains:
+        groups = number_rows(groups[: 2 * len(values)].reshape(-1, 2))
+    return Series(name, blocks, values.shape, groups)

@@ -1,0 +1,101 @@
+"""The records of a store that `sample` writes, in both directions."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from fastgibbs._chains import Snapshot
+from fastgibbs._chains.samplers import Sampler
+from fastgibbs._runs.storage.codecs import snapshot_from_arrays, snapshot_to_arrays
+from fastgibbs._runs.storage.store import CHECKPOINT, Record, Store, StorePath, damaged
+from fastgibbs._runs.storage.store_arrays import Layout, StoredArray
+from fastgibbs._sampling.trace.counts import Counts
+from fastgibbs._sampling.trace.draws import Draws
+from fastgibbs._sampling.trace.trace import Trace
+
+KIND = "sample"
+_RUN = "run"
+_MODEL = "model."
+
+
+def first_records(
+    snapshot: Snapshot,
+    counts: Counts | None,
+    layouts: Mapping[str, Layout],
+    observables: Mapping[str, str],
+    settings: Mapping[str, Any],
+) -> dict[str, Record]:
+    """Return what never changes, which is written once, and the first checkpoint."""
+    _, arrays = snapshot_to_arrays(snapshot)
+    model = {name: array for name, array in arrays.items() if name.startswith(_MODEL)}
+    columns = {key: asdict(layout) for key, layout in layouts.items()}
+    run = hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:16]
+    return {
+        _RUN: ({"run": run, "columns": columns, "observables": dict(observables)}, model),
+        CHECKPOINT: checkpoint(snapshot, 0, counts),
+    }
+
+
+def checkpoint(snapshot: Snapshot, n_draws: int, counts: Counts | None) -> Record:
+    """Return the record of chains that have given `n_draws` draws."""
+    chains, arrays = snapshot_to_arrays(snapshot)
+    arrays = {name: array for name, array in arrays.items() if not name.startswith(_MODEL)}
+    if counts is not None:
+        arrays["counts.units"] = counts.units
+        if counts.pairs is not None:
+            arrays["counts.pairs"] = counts.pairs
+    return {"chains": chains, "n_draws": n_draws}, arrays
+
+
+def read_draws(store: Store, threads: int | None = None, sampler: Sampler | None = None) -> Draws:
+    """Return the draws up to the last checkpoint, without reading any."""
+    (run, model), (meta, arrays) = store.read(_RUN), store.read()
+    try:
+        end, n_draws = (
+            snapshot_from_arrays(meta["chains"], model | arrays, sampler),
+            meta["n_draws"],
+        )
+        columns = {}
+        for key, column in run["columns"].items():
+            layout = Layout(column["dtype"], tuple(column["chunk"]), tuple(column["axes"]))
+            if not key.isidentifier():
+                raise ValueError(f"{key!r} is no name of an array")
+            columns[key] = StoredArray(store.path / key, layout, n_draws, run["run"])
+        counts = None
+        if "counts.units" in arrays:
+            n_states = n_draws * end.n_chains
+            counts = Counts(n_states, arrays["counts.units"], arrays.get("counts.pairs"))
+        burn_in, thin = store.settings["burn_in"], store.settings["thin"]
+        draws = Draws(
+            end, burn_in, thin, columns, run["observables"], counts, range(n_draws), threads
+        )
+        _check_fit(draws)
+    except (KeyError, TypeError, ValueError) as error:
+        raise damaged(store.path, error) from None
+    return draws
+
+
+def _check_fit(draws: Draws) -> None:
+    """Refuse records that do not belong together, since kernels trust the shapes."""
+    end, counts, packed = draws.end, draws.counts, draws.columns.get("packed")
+    fits = len(draws.span) == max(0, (end.sweeps_done - draws.burn_in) // draws.thin)
+    if isinstance(packed, StoredArray):
+        n_bytes = -(-end.model._n_bits // 8)
+        fits &= (packed.layout.dtype, packed.layout.chunk[-1]) == ("uint8", n_bytes)
+    if counts is not None:
+        fits &= counts.fit(end.model)
+    if not fits:
+        raise ValueError("its checkpoint does not match its model and settings")
+
+
+def open_trace(path: StorePath, threads: int | None = None) -> Trace:
+    """Open the trace in a store as of its last checkpoint, also while it is being written."""
+    store = Store(path)
+    if store.kind != KIND:
+        raise ValueError(
+            f"{store.path} was written by {store.kind} and holds no trace: "
+            "repeat the call that made it to get its result"
+        )
+    return Trace(read_draws(store, threads))

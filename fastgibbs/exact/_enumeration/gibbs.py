@@ -1,0 +1,46 @@
+"""The exact matrices of Gibbs updates."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy import sparse
+
+from fastgibbs._checks import check_memory
+from fastgibbs.exact._enumeration.quadratic import Quadratic
+from fastgibbs.exact._enumeration.space import Space
+
+
+def random_step(space: Space, q: np.ndarray) -> sparse.csr_array:
+    """Return the mixture of single updates: a row has an entry for each change, and one to stay."""
+    form, n_states = space.form(), space.n_states
+    shape = n_states, 1 + int((form.digits.radices - 1).sum())
+    check_memory(16 * shape[0] * shape[1], "the matrix of a random scan", "clamp more units")
+    states, column = np.arange(n_states, dtype=np.int32), 0
+    values, targets = np.empty(shape), np.empty(shape, np.int32)
+    values[:, -1], targets[:, -1] = q[space.held].sum(), states
+    for digit, unit in enumerate(space.free):
+        chances = q[unit] * form.conditionals(digit)
+        values[:, -1] += chances.ravel()
+        for shift in range(1, chances.shape[1]):
+            values[:, column] = np.roll(chances, shift, axis=1).ravel()
+            targets[:, column] = np.roll(states.reshape(chances.shape), shift, axis=1).ravel()
+            column += 1
+    starts = np.arange(0, values.size + 1, shape[1], dtype=np.int32)
+    matrix = sparse.csr_array((values.ravel(), targets.ravel(), starts), shape=(n_states,) * 2)
+    matrix.eliminate_zeros()
+    matrix.sort_indices()
+    return matrix
+
+
+def in_turn(form: Quadratic, order: Iterable[int]) -> np.ndarray:
+    """Return the product of the updates of some units, each applied to the columns in place."""
+    matrix = np.eye(form.digits.n_states)
+    for unit in order:
+        chances = form.conditionals(unit)
+        first, *others = np.moveaxis(matrix.reshape(len(matrix), *chances.shape), 2, 0)
+        for columns in others:
+            first += columns
+        for digit, columns in enumerate(others, 1):
+            np.multiply(first, chances[:, digit], out=columns)
+        first *= chances[:, 0]
+    return matrix

@@ -1,0 +1,104 @@
+"""Any model as one small dense quadratic form, and tables over the states of a few units."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastgibbs._models import Model, low_value
+from fastgibbs.exact._enumeration.digits import Digits
+
+
+class Quadratic(NamedTuple):
+    """The log-weight ``x'Mx/2 + a'x + constant`` of bits that take the values `low` and 1."""
+
+    matrix: np.ndarray
+    vector: np.ndarray
+    constant: float
+    low: int
+    digits: Digits
+
+    @property
+    def n_units(self) -> int:
+        return len(self.digits)
+
+    def log_weights(self, states: np.ndarray) -> np.ndarray:
+        """Return the log-weight of each row of `states`."""
+        half_fields = times(states, self.matrix) / 2 + self.vector
+        return (half_fields * states).sum(axis=1) + self.constant
+
+    def conditionals(self, unit: int) -> np.ndarray:
+        """Return, for every state, the probability of the digit of `unit` given the others.
+
+        The shape is (slower digits, the unit's digit, faster digits).
+        """
+        from scipy.special import expit, softmax
+
+        digits, others = self.digits, np.arange(self.n_units) != unit
+        own = slice(*digits.starts[unit : unit + 2])
+        fields = digits[others].sums(self.matrix[own][:, digits.bits_in(others)], self.low)
+        fields += self.vector[own, None]
+        if len(fields) == digits.radices[unit]:
+            chances = softmax(fields, axis=0)
+        else:
+            chances = expit([[self.low - 1], [1 - self.low]] * fields)
+        return chances.reshape(len(chances), -1, digits.strides[unit]).swapaxes(0, 1)
+
+    def part(self, units: slice | np.ndarray) -> "Quadratic":
+        """Return the terms that involve only `units`, in that order."""
+        bits = self.digits.bits_in(units)
+        matrix = self.matrix[np.ix_(bits, bits)]
+        return self._replace(matrix=matrix, vector=self.vector[bits], digits=self.digits[units])
+
+    def scaled(self, factor: float) -> "Quadratic":
+        """Return the form at `factor` times its inverse temperature."""
+        terms = factor * self.matrix, factor * self.vector, factor * self.constant
+        return Quadratic(*terms, self.low, self.digits)
+
+
+def quadratic(model: Model, beta: float) -> Quadratic:
+    """Return ``-beta E`` for a small model."""
+    return conditional(model, beta, np.ones(model.n_units, bool), np.zeros(model._n_bits, bool))
+
+
+def conditional(model: Model, beta: float, free: np.ndarray, bits: np.ndarray) -> Quadratic:
+    """Return ``-beta E`` over the units in the mask `free`, while the others stay as in `bits`.
+
+    The model may be large. Terms in the held units alone are left out.
+    """
+    low, coding = low_value(model), model._coding
+    matrix, vector, offset = model._pairwise()
+    own = np.flatnonzero(coding.spread(free) & coding.allowed)
+    rows = matrix[own].toarray() if sparse.issparse(matrix) else matrix[own]
+    held = np.where(bits, 1.0, low)
+    held[own] = 0
+    vector = vector[own] + (rows * held).sum(axis=1)
+    return Quadratic(rows[:, own], vector, -offset, low, Digits.of(coding)[free]).scaled(beta)
+
+
+def times(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Return ``rows @ matrix`` without BLAS, whose rounding depends on its thread count."""
+    if not len(matrix):  # over an empty axis, einsum multiplies stray memory by 0: perhaps a NaN
+        return np.zeros((*rows.shape[:-1], matrix.shape[1]))
+    return np.einsum("...i,ij->...j", rows, matrix)
+
+
+def bits_of(indices: np.ndarray, n_units: int) -> np.ndarray:
+    """Return the states of binary units with these indices as bools: unit i is bit i."""
+    return (np.asarray(indices)[..., None] >> np.arange(n_units)) & 1 == 1
+
+
+def index_of(bits: np.ndarray) -> np.ndarray:
+    """Return the index of each state of bools."""
+    return bits @ (1 << np.arange(bits.shape[-1]))
+
+
+def states_of(indices: np.ndarray, n_units: int, low: int) -> np.ndarray:
+    """Return the states with these indices as float64 values."""
+    return np.where(bits_of(indices, n_units), 1.0, low)
+
+
+def log_sum_exp(logs: np.ndarray) -> np.ndarray:
+    """Reduce the last axis, in fewer passes than SciPy's general function makes."""
+    top = logs.max(axis=-1, keepdims=True)
+    return np.log(np.exp(logs - top).sum(axis=-1)) + top[..., 0]

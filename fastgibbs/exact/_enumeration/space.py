@@ -1,0 +1,113 @@
+"""The states that a sampler moves among: those of the units that are not clamped."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastgibbs._checks import check_beta
+from fastgibbs._models import Model, check_model, to_bits
+from fastgibbs._models.arrays import as_numbers
+from fastgibbs.exact._enumeration.digits import Digits
+from fastgibbs.exact._enumeration.listing import Listing
+from fastgibbs.exact._enumeration.quadratic import Quadratic, conditional
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """A model at one temperature. Digit k of an allowed state's index is unit ``free[k]``."""
+
+    model: Model
+    beta: float
+    held: np.ndarray  # (unit,) bool, true where clamped
+    bits: np.ndarray  # (bit,) bool, the values of the clamped units; false elsewhere
+
+    @property
+    def free(self) -> np.ndarray:
+        return np.flatnonzero(~self.held)
+
+    @property
+    def n_free(self) -> int:
+        return len(self.free)
+
+    @cached_property
+    def free_bits(self) -> np.ndarray:
+        """The bits that can change: those of the free units' allowed states."""
+        coding = self.model._coding
+        return np.flatnonzero(coding.spread(~self.held) & coding.allowed)
+
+    @cached_property
+    def digits(self) -> Digits:
+        return Digits.of(self.model._coding)[~self.held]
+
+    @property
+    def n_states(self) -> int:
+        return self.digits.n_states
+
+    def listing(self, n_replicas: int = 1) -> Listing:
+        """Return the numbering that users see."""
+        return Listing(self.model._coding, ~self.held, n_replicas)
+
+    def holding(self, held: np.ndarray) -> "Space":
+        """Return the space in which more units are held, each in its first allowed state."""
+        bits = self.whole_states(np.array(0)) & self.model._coding.spread(held)
+        return replace(self, held=held, bits=bits)
+
+    def at(self, fraction: float) -> "Space":
+        """Return the space at a fraction of its beta."""
+        return replace(self, beta=self.beta * fraction)
+
+    def form(self) -> Quadratic:
+        """Return the log-weight of the free units' states."""
+        return conditional(self.model, self.beta, ~self.held, self.bits)
+
+    def whole_states(self, indices: np.ndarray) -> np.ndarray:
+        """Return the states with these indices as (..., bit) bools, clamped units included."""
+        states = np.tile(self.bits, (*indices.shape, 1))
+        states[..., self.free_bits] = self.digits.bits(indices)
+        return states
+
+    def index(self, states: np.ndarray) -> np.ndarray | None:
+        """Undo `whole_states`. Return None if any of the states is not one of this space."""
+        indices = self.digits.index(states[..., self.free_bits])
+        return indices if (self.whole_states(indices) == states).all() else None
+
+    def check_size(self, limit: int, what: str, n_replicas: int = 1) -> None:
+        """Raise if there are more states in all than `limit` binary units have."""
+        listed = self.listing().digits
+        if listed.log2_states * n_replicas <= limit:
+            return
+        most, found = f"{limit} free units", f"{self.n_free}"
+        if not listed.is_binary:
+            most, found = f"{2**limit:,} states of the free units", listed.count_text()
+        fix = "use a smaller model, or clamp the other units"
+        if n_replicas > 1:
+            found, fix = f"{n_replicas} replicas of {found}", f"shorten the ladder, {fix}"
+        raise ValueError(f"{what} is limited to {most}, got {found}; {fix}")
+
+
+def check_space(model: Any, beta: Any, init: Any, clamp: Any) -> Space:
+    """Check the arguments that say which distribution a sampler should have."""
+    n_units, beta = check_model(model).n_units, check_beta(beta)
+    held = np.zeros(n_units, dtype=bool) if clamp is None else as_numbers(clamp, "clamp").copy()
+    if held.shape == model._widths[-1:]:
+        held = np.pad(held, (0, n_units - len(held)))
+    if held.dtype != bool or held.shape != (n_units,):
+        raise ValueError(
+            f"clamp must be one boolean mask of shape ({n_units},), true where a unit is held, "
+            f"got {held.dtype} of shape {held.shape}"
+        )
+    if held.all():
+        raise ValueError("clamp holds every unit, so there is no chain; leave some of them free")
+    bits = np.zeros(model._n_bits, dtype=bool)
+    if init is not None:
+        state = as_numbers(init, "init")
+        if state.ndim != 1:
+            raise ValueError(f"init must be one state, got shape {state.shape}")
+        visible_only = len(state) in model._widths
+        width = len(state) if visible_only and not held[len(state) :].any() else n_units
+        bits[: model._coding.bits_in(width)] = to_bits(model, state, "init", width)
+    elif held.any():
+        raise ValueError("clamp holds units at their values in init; pass init too")
+    return Space(model, beta, held, bits & model._coding.spread(held))
