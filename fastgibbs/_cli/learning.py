@@ -219,4 +219,4 @@ def _read_like(
 def _make_method(method: Method | None, k: int | None) -> Any:
     if method is None and k is None:
         return None
-    return (minibatch.CD if method is Method.cd else _training.PCD)(**opt.given(k=k))
+    return (minibatch.CD if method is Method.cd else minibatch.PCD)(**opt.given(k=k))

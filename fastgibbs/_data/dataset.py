@@ -10,6 +10,7 @@ from fastgibbs._kernels.base.rng import make_key
 from fastgibbs._kernels.learning.bernoulli import draw_bits
 from fastgibbs._models import Coding, Model, data_blocks, low_value, n_visible
 from fastgibbs._models.data import check_row_weights
+from fastgibbs._models.units import Bits
 
 _BLOCK_VALUES = 2**22
 _FULL_BATCH = 100
@@ -33,7 +34,7 @@ class Dataset:
         )
         shape = data.shape if hasattr(data, "shape") else np.shape(data)
         self.n_rows, self.n_columns = int(shape[0]), int(shape[1])
-        self.coding, self._low = coding or Coding(n_binary=self.n_columns), low
+        self.coding, self._low = coding or Bits(self.n_columns), low
         self.width = self.coding.bits_in(self.n_columns)
         self.rows = np.empty((self.n_rows, n_words(self.width)), np.uint64)
         total, done = np.zeros(self.width), 0

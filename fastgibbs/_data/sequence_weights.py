@@ -9,7 +9,7 @@ from fastgibbs._checks import check_number, check_threads
 from fastgibbs._kernels.base.bits import aligned_zeros, n_words, to_words
 from fastgibbs._kernels.learning.neighbours import BLOCK, Rows, add_neighbours
 from fastgibbs._models.arrays import as_numbers
-from fastgibbs._models.coding import MAX_STATES, Coding
+from fastgibbs._models.units import MAX_STATES, Categories
 from fastgibbs._runs.progress import progress_bar
 
 
@@ -57,7 +57,7 @@ def sequence_weights(
             f"codes must be 2-D, with a row for each sequence, got shape {table.shape}"
         )
     n_rows, n_sites = table.shape
-    rows = _bit_planes(Coding(np.full(n_sites, MAX_STATES)).check(table, "codes"))
+    rows = _bit_planes(Categories(np.full(n_sites, MAX_STATES)).check(table, "codes"))
     limit = n_sites - math.ceil(identity * n_sites * (1 - 1e-7))  # 0.55 * 100 rounds to above 55
     n_blocks, block_ns = len(rows.planes), 0.2 * BLOCK * rows.planes[0].size
     counts = np.zeros((2, n_blocks, BLOCK), np.int64)

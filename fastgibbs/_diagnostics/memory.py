@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 from fastgibbs._chains import resume
-from fastgibbs._models import matrix_of
 from fastgibbs._sampling.trace.draws import Draws
 
 _MAX_CHAINS, _MAX_BITS, _SVD_CHAINS = 2048, 2048, 128  # that are looked at
@@ -75,11 +74,7 @@ def _follow(draws: Draws, chains: np.ndarray) -> tuple[np.ndarray, int] | None:
         return np.concatenate(kept, axis=1), n_back * thin
     if any(part._is_users for part in end.sampler._parts()):
         return None
-    work = (
-        len(chains)
-        * len(end.sampler._fractions)
-        * (end.model._n_bits + matrix_of(end.model).size / 16)
-    )
+    work = len(chains) * len(end.sampler._fractions) * (end.model._n_bits + end.model._n_terms / 16)
     spacing = max(int(min(n_sweeps, _MAX_WORK / work)) // _TIMES, 1)
     copies = replace(
         end, arrays={name: array[chains] for name, array in end.arrays.items()}, first=0

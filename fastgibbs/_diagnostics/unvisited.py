@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastgibbs._diagnostics.modes import Search
-from fastgibbs._models import Model, matrix_of, pack, to_bits, unpack, unpack_bits
+from fastgibbs._models import Model, pack, to_bits, unpack, unpack_bits
 from fastgibbs._sampling.trace.draws import Draws
 from fastgibbs._sampling.trace.statistics import products
 
@@ -96,7 +96,7 @@ def _missed_share(draws: Draws) -> float:
     has_signs = symmetric and model._coding.is_binary
     if (
         model._n_bits > _MAX_UNITS
-        or matrix_of(model).size > _MAX_WEIGHTS
+        or model._n_terms > _MAX_WEIGHTS
         or draws.groups is not None
         or not (has_states or draws.rung == -1)
         or (has_signs and not misses_mirror_image(draws))

@@ -10,7 +10,7 @@ from fastgibbs._checks import check_beta, check_memory, check_number
 from fastgibbs._inference.cases import Iteration, check_cases
 from fastgibbs._inference.spins import Spins
 from fastgibbs._inference.states import States
-from fastgibbs._models import Marginals, Model, check_model, matrix_of
+from fastgibbs._models import Marginals, Model, check_model
 from fastgibbs._runs.progress import progress_bar
 
 _BLOCK_MESSAGES = 2**21  # of the rows that run together
@@ -89,11 +89,11 @@ def belief_propagation(
     cases, iteration = check_cases(model, init, clamp), Iteration(tolerance, max_sweeps, threads)
     if check_number(damping, "damping", 0.0) >= 1:
         raise ValueError(f"damping must be below 1, got {damping:g}")
-    check_memory(100 * matrix_of(model).size, "the messages", "use mean_field, which needs none")
+    check_memory(100 * model._n_terms, "the messages", "use mean_field, which needs none")
     form = Spins(model, beta) if model._coding.is_binary else States(model, beta)
     n_rows, pairs = len(cases.start), []
     on, log_z, converged = np.empty_like(cases.start), np.empty(n_rows), np.empty(n_rows, bool)
-    keeps_pairs = n_rows == 1 or n_rows * matrix_of(model).size <= _KEPT_PAIRS
+    keeps_pairs = n_rows == 1 or n_rows * model._n_terms <= _KEPT_PAIRS
     at_once = max(2, _BLOCK_MESSAGES // form.row_size)
     with progress_bar(n_rows, "belief propagation", "row", progress) as bar:
         for first in range(0, n_rows, at_once):

@@ -11,7 +11,7 @@ from fastgibbs._chains.contracts import SLICE_NS
 from fastgibbs._checks import check_count, check_memory, check_number, check_threads
 from fastgibbs._models import Coding, Marginals, Model, low_value, n_visible
 from fastgibbs._models.arrays import as_numbers
-from fastgibbs._models.data import check_values
+from fastgibbs._models.units.binary import check_values
 from fastgibbs._sampling.trace import MixingWarning
 
 

@@ -2,20 +2,20 @@
 
 import numpy as np
 
+from fastgibbs._chains.engines.rbm_chains import RBMWeights
 from fastgibbs._kernels.base.bits import aligned_zeros
 from fastgibbs._kernels.learning.layer_means import MAX_ROWS, Side, solve_rows, transpose_panels
-from fastgibbs._learning.minibatch.learners.rbm import RBMLearner
 
 
 class LayerMeans:
-    """Mean field on a learner's RBM, given the first `n_given` of its visible units.
+    """Mean field on an RBM's weights, given the first `n_given` of its visible units.
 
     After `solve`, the attributes `even` and `odd` hold the rows' means and fields.
     """
 
     max_rows = MAX_ROWS
 
-    def __init__(self, rbm: RBMLearner, n_given: int) -> None:
+    def __init__(self, rbm: RBMWeights, n_given: int) -> None:
         weights, visible, hidden = rbm.tables
         self._n_given, self._threads = n_given, rbm.threads
         turned = aligned_zeros((len(visible.bias) // 64, len(hidden.bias), 64), np.float32)
@@ -24,7 +24,7 @@ class LayerMeans:
         self._n_free_panels = len(turned) - self.even.first_panel
 
     def refresh(self) -> None:
-        """Take the learner's present weights."""
+        """Take the present weights, which a learner changes in place."""
         transpose_panels(
             self.odd.weights, self.even,
             items=self._n_free_panels, item_ns=30 * len(self.odd.bias), threads=self._threads,

@@ -13,8 +13,9 @@ from fastgibbs._kernels.inference.state_messages import (
     next_messages,
     pass_state_messages,
 )
-from fastgibbs._models import Coding, Model, matrix_of
+from fastgibbs._models import Model, matrix_of
 from fastgibbs._models.slots import slots_of
+from fastgibbs._models.units import Categories
 
 
 class States:
@@ -53,7 +54,7 @@ class States:
         self._targets = np.arange(places[-1]) + (coding.starts[rows] - places[:-1]).repeat(heights)
         parts = values, (places[edge] + a, entries.col)
         self._pulls = sparse.csr_array(parts, shape=(places[-1], coding.n_bits))
-        self._of_edges = Coding(heights)
+        self._of_edges = Categories(heights)
 
     def _key(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Return a number for the pair of units that each two slots belong to."""

@@ -5,17 +5,19 @@ from fastgibbs._models.base import (
     check_binary,
     check_model,
     low_value,
-    matrix_of,
     n_visible,
     parameters,
     visible_blocks,
 )
 from fastgibbs._models.categorical_rbm import CategoricalRBM
-from fastgibbs._models.coding import Coding
+from fastgibbs._models.columns import Columns
 from fastgibbs._models.data import data_blocks
 from fastgibbs._models.marginals import Marginals
 from fastgibbs._models.pairwise import BoltzmannMachine, Ising
+from fastgibbs._models.pairwise_form import PairwiseModel, TwoLayerModel, check_pairwise, matrix_of
 from fastgibbs._models.potts import Potts
 from fastgibbs._models.rbm import RBM
 from fastgibbs._models.results import BoltzmannGradient, IsingGradient, Likelihood, RBMGradient
-from fastgibbs._models.states import from_bits, pack, to_bits, unpack, unpack_bits, unpack_mask
+from fastgibbs._models.states import from_bits, to_bits, unpack, unpack_bits, unpack_mask
+from fastgibbs._models.units import Bits, Categories, Coding, Spins
+from fastgibbs._models.units.coding import pack

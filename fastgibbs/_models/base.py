@@ -4,28 +4,42 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastgibbs._models.arrays import Matrix
 from fastgibbs._models.centres import Centres
-from fastgibbs._models.coding import Coding
+from fastgibbs._models.columns import Columns
 from fastgibbs._models.data import data_blocks, map_rows
+from fastgibbs._models.units import Bits, Coding
+from fastgibbs._models.units.binary import BinaryUnits
 
-if TYPE_CHECKING:
-    from fastgibbs._models.pairwise import BoltzmannMachine, Ising
+AnyModel = TypeVar("AnyModel", bound="Model")
+
+STORED_CLASSES: dict[str, type[Model]] = {}
+"""Each class of model, under the name that files give it."""
 
 
 class Model(ABC):
     """A distribution ``p(x) = exp(-beta E(x)) / Z`` over discrete units."""
 
-    __slots__ = ("_own_centres",)
+    # A new model defines `_keywords`, `n_units` and `_energy`, and `_coding` unless its units are
+    # 0 or 1. That is enough for a user's sampler, traces, stores and saved files.
+
+    __slots__ = ("__weakref__", "_own_centres", "_own_columns")
     _own_centres: Centres
-    _low: ClassVar[int] = 0
-    _is_rbm: ClassVar[bool] = False  # whether its matrix joins a visible layer to a hidden one
+    _own_columns: Columns
+
     _keywords: ClassVar[tuple[str, ...]]
+    """The constructor's keywords. Each is also an attribute: an array, a matrix or a number."""
+
+    _stored_name: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        if "_keywords" in vars(cls):
+            cls._stored_name = cls.__name__
+            STORED_CLASSES[cls.__name__] = cls
 
     @property
     @abstractmethod
@@ -51,40 +65,49 @@ class Model(ABC):
         array([-1.,  1.])
         """
         return map_rows(
-            self._energy, states, "states", low=self._low, width=self.n_units, coding=self._coding
+            self._energy,
+            states,
+            "states",
+            low=self._coding.low,
+            width=self.n_units,
+            coding=self._coding,
         )
 
     @property
-    def _coding(self) -> Coding:
-        """How the units lie in the bits of a state."""
-        return Coding(n_binary=self.n_units)
+    def names(self) -> list[str | int] | None:
+        """The names of the visible units, as a fit found them in its data; None if it had none."""
+        names = self._columns.names
+        return None if names is None else list(names)
 
     @property
-    def _n_bits(self) -> int:
-        """The width of a packed state."""
-        return self.n_units
-
-    @property
-    def _centres(self) -> Centres | None:
-        """The centres of the modes, if a fit found that chains need jumps between them."""
-        return getattr(self, "_own_centres", None)
-
-    @property
-    def _over_bits(self) -> Any:
-        """The binary model that has the same energies on this one's allowed states, as bits."""
-        return self
+    def categories(self) -> list[list[Any]] | None:
+        """For each visible unit, the label of each value in a fit's data; None if it had none."""
+        categories = self._columns.categories
+        return None if categories is None else [list(labels) for labels in categories]
 
     @abstractmethod
     def _energy(self, states: np.ndarray) -> np.ndarray:
         """Return the energies of checked float64 (n, bit) states; codes come one-hot."""
 
-    @abstractmethod
-    def _pairwise(self) -> tuple[Matrix, np.ndarray, float]:
-        """Return M, a and the offset of ``E = -x'Mx/2 - a'x + offset``; x is the values, or z."""
+    @property
+    def _coding(self) -> Coding:
+        """The kind of the units, and how they lie in the bits of a state."""
+        return Bits(self.n_units)
 
-    @abstractmethod
-    def _given(self, free: np.ndarray, state: np.ndarray) -> Model:
-        """Return the model of the units in the mask `free`, while the rest stay as in `state`."""
+    @property
+    def _n_bits(self) -> int:
+        """The width of a packed state."""
+        return self._coding.n_bits
+
+    @property
+    def _n_visible(self) -> int:
+        """The number of units that data gives values for. They come first."""
+        return getattr(self, "n_visible", self.n_units)
+
+    @property
+    def _n_terms(self) -> int:
+        """About how many numbers an energy reads. Estimates of work and memory follow from it."""
+        return sum(map(np.size, parameters(self).values()))
 
     @property
     def _widths(self) -> tuple[int, ...]:
@@ -93,41 +116,48 @@ class Model(ABC):
 
     @property
     def _is_symmetric(self) -> bool:
-        """Whether it is known that reversing all spins, or relabelling codes, keeps the energy."""
+        """Whether it is known that the coding's `mirror_images` of a state have its energy."""
         return False
 
-    def _equal_couplings(self) -> Matrix | None:
-        """Return the (unit, unit) J of a standard Potts model, and None for any other model."""
-        return None
+    @property
+    def _centres(self) -> Centres | None:
+        """The centres of the modes, if a fit found that chains need jumps between them."""
+        return getattr(self, "_own_centres", None)
 
-    @abstractmethod
-    def to_boltzmann(self) -> BoltzmannMachine:
-        """Return the `BoltzmannMachine` that gives every state the same energy.
+    @property
+    def _columns(self) -> Columns:
+        """The names and categories of the visible units."""
+        return getattr(self, "_own_columns", Columns())
 
-        Z stays the same too. A sparse model stays sparse. An RBM becomes dense, and keeps its
-        count of hidden units.
-        """
-
-    @abstractmethod
-    def to_ising(self) -> Ising:
-        """Return the `Ising` model that gives every state the same energy, with -1 for 0.
-
-        Z stays the same too. A sparse model stays sparse, and no unit is hidden any longer.
-        """
+    def _given(self, free: np.ndarray, state: np.ndarray) -> Model:
+        """Return the model of the units in the mask `free`, while the rest stay as in `state`."""
+        raise TypeError(f"{self} has no form for some of its units alone, so it takes no clamp")
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Through the constructor, because unpickled arrays would be writable.
-        return _rebuild, (type(self), parameters(self), self._centres)
+        return _rebuild, (type(self), parameters(self), self._centres, self._columns)
 
 
-def _rebuild(kind: type[Model], keywords: dict[str, Any], centres: Centres | None = None) -> Model:
-    return with_centres(kind(**keywords), centres)
+def _rebuild(
+    kind: type[Model],
+    keywords: dict[str, Any],
+    centres: Centres | None = None,
+    columns: Columns | None = None,
+) -> Model:
+    return with_columns(with_centres(kind(**keywords), centres), columns)
 
 
-def with_centres(new: Model, centres: Centres | None) -> Model:
+def with_centres(new: AnyModel, centres: Centres | None) -> AnyModel:
     """Give a model that nobody else holds the centres of its modes, and return it."""
     if centres is not None:
-        new._own_centres = centres.check_width(new._coding, n_visible(new))
+        new._own_centres = centres.check_width(new._coding, new._n_visible)
+    return new
+
+
+def with_columns(new: AnyModel, columns: Columns | None) -> AnyModel:
+    """Give a model that nobody else holds the names and categories of its units, and return it."""
+    if columns:
+        new._own_columns = columns.check_units(new._coding.leading(new._n_visible))
     return new
 
 
@@ -149,35 +179,30 @@ def check_model(model: object) -> Model:
 def check_binary(model: object, name: str) -> Model:
     """Return `model`, if all its units are binary, as the call or sampler `name` needs."""
     checked = check_model(model)
-    if not checked._coding.is_binary:
+    if not isinstance(checked._coding, BinaryUnits):
         raise ValueError(f"{name} is for binary units only, and {model} has categorical ones")
     return checked
 
 
 def low_value(model: Model) -> int:
     """Return the value of a unit that is off: 0, or -1 for spins."""
-    return model._low
+    return model._coding.low
 
 
 def n_visible(model: Model) -> int:
     """Return the number of units that data gives values for."""
-    return getattr(model, "n_visible", model.n_units)
+    return model._n_visible
 
 
 def visible_blocks(model: Model, data: Any, probabilities: bool = False) -> Iterator[np.ndarray]:
     """Return the `data_blocks` of rows of the model's visible units; codes become one-hot."""
     return data_blocks(
         data,
-        low=model._low,
+        low=model._coding.low,
         width=n_visible(model),
         probabilities=probabilities,
         coding=model._coding,
     )
-
-
-def matrix_of(model: Model) -> Matrix:
-    """Return the weights or the couplings. Their `size` is the number of entries stored."""
-    return getattr(model, model._keywords[0])
 
 
 def parameters(model: Model) -> dict[str, Any]:

@@ -8,27 +8,28 @@ import numpy as np
 from scipy import sparse
 
 from fastgibbs._models.arrays import Matrix, as_numbers, freeze
-from fastgibbs._models.base import Model
-from fastgibbs._models.coding import Coding
+from fastgibbs._models.base import Model, with_columns
 from fastgibbs._models.pairwise import BoltzmannMachine, Ising
+from fastgibbs._models.pairwise_form import PairwiseModel
+from fastgibbs._models.units import Categories
 
 
-class Categorical(Model):
+class Categorical(PairwiseModel):
     """A binary model over the one-hot coding z, kept to one allowed state in each unit."""
 
-    __slots__ = ("__weakref__", "_binary", "_units")
+    __slots__ = ("_binary", "_units")
     _binary: Any
-    _units: Coding
+    _units: Categories
 
     @classmethod
-    def _of(cls, over_bits: Model, coding: Coding) -> Any:
+    def _of(cls, over_bits: Model, coding: Categories) -> Any:
         """Return the model of parts that are checked, and fit each other."""
         model = cls.__new__(cls)
         model._binary, model._units = over_bits, coding
         return model
 
     @property
-    def _coding(self) -> Coding:
+    def _coding(self) -> Categories:
         return self._units
 
     @property
@@ -39,9 +40,8 @@ class Categorical(Model):
     def n_units(self) -> int:
         return self._units.n_units
 
-    @property
-    def _n_bits(self) -> int:
-        return self._units.n_bits
+    def _with_binary(self, over_bits: Any) -> Any:
+        return self._of(over_bits, self._units)
 
     @property
     def n_states(self) -> np.ndarray:
@@ -61,12 +61,12 @@ class Categorical(Model):
     def _pairwise(self) -> tuple[Matrix, np.ndarray, float]:
         return self._binary._pairwise()
 
-    def _binary_given(self, free: np.ndarray, state: np.ndarray) -> tuple[Model, Coding]:
+    def _binary_given(self, free: np.ndarray, state: np.ndarray) -> tuple[Model, Categories]:
         """Return the model over the bits of the free units, and those units' coding."""
         coding, n = self._units, len(self.n_states)
         free_bits = coding.spread(free)
         forbidden = ~coding.allowed[free_bits & (coding.unit_of < n)]
-        left = Coding(freeze(self.n_states[free[:n]]), int(free[n:].sum()), forbidden)
+        left = Categories(freeze(self.n_states[free[:n]]), int(free[n:].sum()), forbidden)
         return self._binary._given(free_bits, coding.to_bits(state, "state")), left
 
     def to_boltzmann(self) -> BoltzmannMachine:
@@ -81,12 +81,13 @@ class Categorical(Model):
         off[coding.starts[: len(self.n_states)]] = 1
         signs = sparse.diags_array(1 - 2 * off) @ coding.members
         matrix, field, offset = self._pairwise()
-        return BoltzmannMachine(
+        machine = BoltzmannMachine(
             signs.T @ matrix @ signs,
             (field + matrix @ off) @ signs,
             n_hidden=coding.n_binary,
             offset=offset - off @ (field + matrix @ off / 2),
         )
+        return with_columns(machine, self._columns)
 
     def to_ising(self) -> Ising:
         """Return the `Ising` model with the same energies. Every unit must have two states."""

@@ -11,13 +11,14 @@ from numpy.typing import ArrayLike
 from fastgibbs._models.arrays import as_numbers, product
 from fastgibbs._models.base import Model
 from fastgibbs._models.categorical import Categorical, split_field
-from fastgibbs._models.coding import Coding, check_n_states
 from fastgibbs._models.data import map_rows
+from fastgibbs._models.pairwise_form import TwoLayerModel
 from fastgibbs._models.potts import Potts
 from fastgibbs._models.rbm import RBM, activation
+from fastgibbs._models.units import Categories, check_n_states
 
 
-class CategoricalRBM(Categorical):
+class CategoricalRBM(Categorical, TwoLayerModel):
     """An RBM with categorical visible units and 0/1 hidden ones: ``E = -z'Wh - b'z - c'h``.
 
     A state lists the codes 0, 1, ... of the visible units, then the hidden units; z is the one-hot
@@ -45,7 +46,6 @@ class CategoricalRBM(Categorical):
     """
 
     __slots__ = ()
-    _is_rbm = True
     _keywords = ("weights", "visible_bias", "hidden_bias", "n_states")
 
     def __init__(
@@ -65,7 +65,7 @@ class CategoricalRBM(Categorical):
         counts = check_n_states(n_states, n_bits=len(weights))
         finite, forbidden = split_field(visible_bias, "visible_bias", counts)
         self._binary = RBM(weights, finite, hidden_bias)
-        self._units = Coding(counts, weights.shape[1], forbidden)
+        self._units = Categories(counts, weights.shape[1], forbidden)
 
     @property
     def weights(self) -> np.ndarray:
@@ -160,13 +160,9 @@ class CategoricalRBM(Categorical):
 
     def _given(self, free: np.ndarray, state: np.ndarray) -> Model:
         binary, coding = self._binary_given(free, state)
-        if coding.is_binary:
+        if not len(coding.n_states):  # only hidden units are free
             return binary
         return (CategoricalRBM if coding.n_binary else Potts)._of(binary, coding)
-
-    @property
-    def _widths(self) -> tuple[int, ...]:
-        return self.n_units, self.n_visible
 
     def _free_energy(self, z: np.ndarray) -> np.ndarray:
         return self._unless_forbidden(z, self._binary._free_energy(z))

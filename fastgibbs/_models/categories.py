@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgibbs._models.coding import MAX_STATES
+from fastgibbs._models.units import MAX_STATES
 
 ONE_HOT_ROWS = 256
 _MANY_PATTERNS = 6  # Fewer different rows may be one-hot by chance.
 
 
-class Categories(NamedTuple):
+class CodedTable(NamedTuple):
     """A table in which code k of column i stands for `labels[i][k]`."""
 
     codes: np.ndarray  # (row, column), int8, or int16 beyond 128 states
@@ -42,7 +42,7 @@ def encode_categories(
     labels: Sequence[Sequence[Any]] | None = None,
     name: str = "data",
     missing: bool = False,
-) -> Categories:
+) -> CodedTable:
     """Give each different value of a column a code: in sorted order, or a Categorical's own.
 
     With the `labels` of an earlier table, use its codes. Missing values are refused, or with
@@ -72,7 +72,7 @@ def encode_categories(
             raise ValueError(f"{where} has {cell!r}, which is none of its categories {own}")
         codes[:, k] = [code_of.get(cell, -1) for cell in cells]
         found.append(own)
-    return Categories(narrowed(codes, found), found, names)
+    return CodedTable(narrowed(codes, found), found, names)
 
 
 def codes_for(data: Any, n_states: np.ndarray, name: str) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastgibbs._checks import check_count, check_number
 from fastgibbs._models.arrays import as_numbers, freeze, own_matrix
-from fastgibbs._models.coding import Coding
+from fastgibbs._models.units import Coding
 
 MAX_CENTRES = 64
 MAX_JUMP_SWEEPS = 4096

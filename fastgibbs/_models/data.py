@@ -8,46 +8,10 @@ from scipy import sparse
 
 from fastgibbs._models.arrays import as_numbers
 from fastgibbs._models.categories import codes_for, has_categories
-from fastgibbs._models.coding import Coding
+from fastgibbs._models.units import Coding
+from fastgibbs._models.units.binary import check_values
 
 _BLOCK_ENTRIES = 2**18
-
-
-def check_values(array: np.ndarray, name: str, low: int, probabilities: bool = False) -> bool:
-    """Raise unless every entry is allowed, and tell whether all of them are `low` or 1."""
-    if low == 0 and array.dtype.kind in "bu" and array.max(initial=0) <= 1:  # in one pass
-        return True
-    allowed = (array == low) | (array == 1)
-    if allowed.all():
-        return True
-    if probabilities and low == 0:
-        allowed = (array >= 0) & (array <= 1)
-        if allowed.all():
-            return False
-        expected = "0 and 1, or probabilities between them"
-    else:
-        expected = "0 and 1" if low == 0 else "-1 and +1"
-    found = array[~allowed][0]
-    fix = _fix(float(found), name, low, probabilities)
-    raise ValueError(f"{name} must hold only {expected}, found {found}; {fix}")
-
-
-def _fix(found: float, name: str, low: int, probabilities: bool) -> str:
-    if not np.isfinite(found):
-        return "drop or fill in missing values (NaN) and infinities"
-    if low == -1:
-        if found == 0:
-            return f"convert 0/1 values to spins with np.where({name}, 1, -1)"
-        return f"choose a threshold and pass np.where({name} > threshold, 1, -1)"
-    if found < 0:
-        return f"convert -1/+1 values with {name} > 0"
-    if found < 1:
-        return f"probabilities have no meaning here, so sample them or threshold with {name} > 0.5"
-    scale = f"scale grey levels with {name} / 255, or " if probabilities else ""
-    grey = f"{scale}apply a threshold, such as {name} > 127 for grey levels"
-    if found % 1:
-        return grey
-    return f"for codes of categories, give n_states to fit, fit_network or Potts; or else {grey}"
 
 
 def check_width(shape: tuple[int, ...], name: str, width: int) -> None:

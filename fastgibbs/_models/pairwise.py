@@ -12,16 +12,18 @@ from scipy import sparse
 
 from fastgibbs._checks import check_count, check_number
 from fastgibbs._models.arrays import Matrix, as_numbers, freeze, own_symmetric, own_vector, product
-from fastgibbs._models.base import Model
+from fastgibbs._models.base import STORED_CLASSES, Model, with_columns
 from fastgibbs._models.lattice import check_bonds, check_shape, lattice_couplings
 from fastgibbs._models.layered import layered_parts
+from fastgibbs._models.pairwise_form import PairwiseModel
 from fastgibbs._models.qubo import qubo_terms
+from fastgibbs._models.units import Spins
 
 
-class Pairwise(Model):
+class GraphModel(PairwiseModel):
     """The energy ``-x'Mx/2 - a'x + offset``, for a checked matrix M that nobody else holds."""
 
-    __slots__ = ("__weakref__", "_matrix", "_offset", "_vector")
+    __slots__ = ("_matrix", "_offset", "_vector")
 
     def __init__(self, matrix: Matrix, vector: ArrayLike | None, offset: float) -> None:
         self._matrix = matrix
@@ -52,14 +54,14 @@ class Pairwise(Model):
     def _given(self, free: np.ndarray, state: np.ndarray) -> Model:
         held, rows = np.where(free, 0.0, state)[None], self._matrix[free]
         vector = (self._vector + product(held, self._matrix)[0])[free]
-        kind = Ising if self._low else BoltzmannMachine
+        kind: Any = STORED_CLASSES[self._stored_name]  # not a user's subclass of it
         return kind(rows[:, free], vector, offset=self._energy(held)[0])
 
     def _storage(self) -> str:
         return f"{self._matrix.nnz // 2} edges" if sparse.issparse(self._matrix) else "dense"
 
 
-class BoltzmannMachine(Pairwise):
+class BoltzmannMachine(GraphModel):
     """A Boltzmann machine on 0/1 units: ``E(x) = -x'Wx/2 - b'x + offset``.
 
     The model is immutable and keeps read-only float64 copies of its parameters.
@@ -102,7 +104,7 @@ class BoltzmannMachine(Pairwise):
     def _of(cls, weights: Matrix, bias: ArrayLike | None, offset: float) -> BoltzmannMachine:
         """Return the model of a checked, read-only matrix, without a copy."""
         model = cls.__new__(cls)
-        Pairwise.__init__(model, weights, bias, offset)
+        GraphModel.__init__(model, weights, bias, offset)
         model._n_hidden = 0
         return model
 
@@ -189,7 +191,8 @@ class BoltzmannMachine(Pairwise):
         # Substitute x = (s + 1) / 2.
         row_sums = self._matrix.sum(axis=1)
         offset = self._offset - row_sums.sum() / 8 - self._vector.sum() / 2
-        return Ising(self._matrix / 4, self._vector / 2 + row_sums / 4, offset=offset)
+        spins = Ising(self._matrix / 4, self._vector / 2 + row_sums / 4, offset=offset)
+        return with_columns(spins, None if self._n_hidden else self._columns)
 
     def __repr__(self) -> str:
         return (
@@ -198,7 +201,7 @@ class BoltzmannMachine(Pairwise):
         )
 
 
-class Ising(Pairwise):
+class Ising(GraphModel):
     """An Ising model on -1/+1 spins: ``E(s) = -s'Js/2 - h's + offset``.
 
     The model is immutable and keeps read-only float64 copies of its parameters.
@@ -222,7 +225,6 @@ class Ising(Pairwise):
     """
 
     __slots__ = ()
-    _low = -1
     _keywords = ("couplings", "field", "offset")
 
     def __init__(
@@ -278,7 +280,7 @@ class Ising(Pairwise):
         # The matrix is right by construction, and checking it would triple the memory.
         model = cls.__new__(cls)
         flat = fields.ravel() if fields.shape == sides else fields
-        Pairwise.__init__(model, freeze(matrix), flat, 0.0)
+        GraphModel.__init__(model, freeze(matrix), flat, 0.0)
         return model
 
     @property
@@ -292,6 +294,10 @@ class Ising(Pairwise):
         return self._vector
 
     @property
+    def _coding(self) -> Spins:
+        return Spins(self.n_units)
+
+    @property
     def _is_symmetric(self) -> bool:
         return not self.field.any()
 
@@ -299,7 +305,8 @@ class Ising(Pairwise):
         # Substitute s = 2 x - 1.
         row_sums = self._matrix.sum(axis=1)
         offset = self._offset - row_sums.sum() / 2 + self._vector.sum()
-        return BoltzmannMachine(self._matrix * 4, 2 * (self._vector - row_sums), offset=offset)
+        bits = BoltzmannMachine(self._matrix * 4, 2 * (self._vector - row_sums), offset=offset)
+        return with_columns(bits, self._columns)
 
     def to_ising(self) -> Ising:
         return self

@@ -14,9 +14,9 @@ from fastgibbs._checks import check_count, check_memory
 from fastgibbs._models.arrays import Matrix, freeze, index_type, own_symmetric, own_vector
 from fastgibbs._models.base import Model
 from fastgibbs._models.categorical import Categorical, split_field
-from fastgibbs._models.coding import MAX_STATES, Coding, check_n_states
 from fastgibbs._models.lattice import check_shape
 from fastgibbs._models.pairwise import BoltzmannMachine, Ising
+from fastgibbs._models.units import MAX_STATES, Categories, check_n_states
 
 _graphs: WeakKeyDictionary[Model, sparse.csr_array | None] = WeakKeyDictionary()
 
@@ -60,7 +60,7 @@ class Potts(Categorical):
         matrix = own_symmetric(couplings, "couplings")
         counts = check_n_states(n_states, n_bits=matrix.shape[0])
         finite, forbidden = split_field(field, "field", counts)
-        self._units = Coding(counts, 0, forbidden)
+        self._units = Categories(counts, 0, forbidden)
         matrix = _between_units(matrix, self._units)
         self._binary = BoltzmannMachine._of(
             matrix, own_vector(finite, "field", len(finite)), offset
@@ -102,7 +102,7 @@ class Potts(Categorical):
         matrix = sparse.csr_array(sparse.kron(graph, sparse.eye_array(q), format="csr"))
         index = index_type(max(matrix.nnz, matrix.shape[0]))
         matrix.indices, matrix.indptr = matrix.indices.astype(index), matrix.indptr.astype(index)
-        coding = Coding(check_n_states(q, graph.shape[0]))
+        coding = Categories(check_n_states(q, graph.shape[0]))
         model = cls._of(BoltzmannMachine._of(freeze(matrix), None, 0.0), coding)
         _graphs[model] = graph
         return model
@@ -175,7 +175,7 @@ class Potts(Categorical):
         return f"Potts(n_units={self.n_units}, {self._states_text()}, {storage})"
 
 
-def _between_units(matrix: Matrix, coding: Coding) -> Matrix:
+def _between_units(matrix: Matrix, coding: Categories) -> Matrix:
     """Return a matrix over z, if it couples no two states of one unit. Such zeros are dropped."""
     if sparse.issparse(matrix):
         entries = matrix.tocoo()

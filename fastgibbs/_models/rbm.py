@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from fastgibbs._models.arrays import Matrix, as_numbers, freeze, own_matrix, own_vector, product
-from fastgibbs._models.base import Model
+from fastgibbs._models.base import Model, with_columns
 from fastgibbs._models.data import map_rows
 from fastgibbs._models.pairwise import BoltzmannMachine, Ising
+from fastgibbs._models.pairwise_form import TwoLayerModel
 
 
-class RBM(Model):
+class RBM(TwoLayerModel):
     """A restricted Boltzmann machine on 0/1 units: ``E(v, h) = -v'Wh - b'v - c'h``.
 
     The model is immutable and keeps its own copies of its parameters, which read as float64.
@@ -40,8 +41,7 @@ class RBM(Model):
     -2.5
     """
 
-    __slots__ = ("__weakref__", "_hidden_bias", "_visible_bias", "_weights")
-    _is_rbm = True
+    __slots__ = ("_hidden_bias", "_visible_bias", "_weights")
     _keywords = ("weights", "visible_bias", "hidden_bias")
     _chain_biases = _keywords[1:]  # `Chains` can hold a row of these for each chain
 
@@ -170,7 +170,8 @@ class RBM(Model):
 
     def to_boltzmann(self) -> BoltzmannMachine:
         matrix, bias, _ = self._pairwise()
-        return BoltzmannMachine(matrix.toarray(), bias, n_hidden=self.n_hidden)
+        machine = BoltzmannMachine(matrix.toarray(), bias, n_hidden=self.n_hidden)
+        return with_columns(machine, self._columns)
 
     def to_ising(self) -> Ising:
         return self.to_boltzmann().to_ising()
@@ -196,8 +197,8 @@ class RBM(Model):
         return BoltzmannMachine(np.zeros((len(b) + len(c),) * 2), np.concatenate([b, c]))
 
     @property
-    def _widths(self) -> tuple[int, ...]:
-        return self.n_units, self.n_visible
+    def _n_terms(self) -> int:
+        return self.n_visible * self.n_hidden
 
     def _free_energy(self, v: np.ndarray) -> np.ndarray:
         fields = product(v, self.weights) + self._hidden_bias

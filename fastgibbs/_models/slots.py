@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastgibbs._models.base import Model
-from fastgibbs._models.coding import Coding
+from fastgibbs._models.units import Categories
 
 
 class Slots(NamedTuple):
@@ -15,7 +15,7 @@ class Slots(NamedTuple):
     matrix: Any  # a csr_array, with the entries of the model's pairwise form in their order
     field: np.ndarray
     offset: float
-    coding: Coding
+    coding: Categories
     of_bit: np.ndarray  # the slot of each of the model's bits
 
     def filled(self, on: np.ndarray) -> np.ndarray:
@@ -31,8 +31,8 @@ def slots_of(model: Model) -> Slots:
     """Return the model over slots."""
     coding, (given, vector, offset) = model._coding, model._pairwise()
     n_slots, matrix = coding.n_bits + coding.n_binary, sparse.csr_array(given)
-    is_binary = coding.unit_of >= len(coding.n_states)
-    of_bit = np.arange(coding.n_bits) + np.cumsum(is_binary)
+    needs_off_slot = coding.unit_of >= len(coding.n_states)
+    of_bit = np.arange(coding.n_bits) + np.cumsum(needs_off_slot)
     field, forbidden = np.zeros(n_slots), np.zeros(n_slots, bool)
     field[of_bit], forbidden[of_bit] = vector, ~coding.allowed
     if coding.n_binary:
@@ -41,4 +41,4 @@ def slots_of(model: Model) -> Slots:
         parts = matrix.data, of_bit[matrix.indices], np.cumsum(lengths)
         matrix = sparse.csr_array(parts, shape=(n_slots, n_slots))
     n_states = np.concatenate([coding.n_states, np.full(coding.n_binary, 2)])
-    return Slots(matrix, field, offset, Coding(n_states, 0, forbidden), of_bit)
+    return Slots(matrix, field, offset, Categories(n_states, 0, forbidden), of_bit)

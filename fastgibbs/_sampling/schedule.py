@@ -9,7 +9,7 @@ from scipy import sparse
 
 from fastgibbs._chains import Ensemble, Snapshot, resume, start_gibbs
 from fastgibbs._checks import check_beta
-from fastgibbs._models import Model, low_value, matrix_of, parameters, unpack, unpack_mask
+from fastgibbs._models import Model, low_value, parameters, unpack, unpack_mask
 from fastgibbs._models.arrays import as_numbers
 from fastgibbs._models.scales import squared_fields
 from fastgibbs._runs.interrupt import Stop
@@ -36,7 +36,7 @@ def check_betas(betas: ArrayLike) -> np.ndarray:
 
 def default_sweeps(model: Model) -> int:
     """Return 10,000 sweeps, or more where that many take under a second."""
-    return int(np.clip(2e8 / (matrix_of(model).size + model.n_units), 10_000, 50_000))
+    return int(np.clip(2e8 / (model._n_terms + model.n_units), 10_000, 50_000))
 
 
 def count_stages(n_sweeps: int) -> int:

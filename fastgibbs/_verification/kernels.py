@@ -5,7 +5,7 @@ from functools import cache, partial
 import numpy as np
 
 from fastgibbs._chains.contracts import EngineFactory, Sampler
-from fastgibbs._models import Model, matrix_of
+from fastgibbs._models import Model
 from fastgibbs._verification.counts import ExpectedTransitions, expected_transitions, p_value
 from fastgibbs._verification.moves import Mover
 from fastgibbs._verification.readout import (
@@ -27,12 +27,12 @@ _MATRIX_WORK = 2**25  # steps, times entries of the matrix
 
 def _chain_cost(model: Model) -> int:
     """Return the rough cost of starting and moving one chain, in additions of a weight."""
-    return 64 * model._n_bits + matrix_of(model).size
+    return 64 * model._n_bits + model._n_terms
 
 
 def check_model_size(model: Model) -> None:
     """Raise if the model is too large to start thousands of chains on it."""
-    size = model._n_bits + matrix_of(model).size
+    size = model._n_bits + model._n_terms
     if size > _MAX_MODEL_SIZE:
         raise ValueError(
             f"verify is limited to models of {_MAX_MODEL_SIZE:,} units and stored weights, clamped "

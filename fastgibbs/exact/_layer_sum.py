@@ -12,7 +12,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._models import RBM, CategoricalRBM, Coding
+from fastgibbs._models import RBM, CategoricalRBM
+from fastgibbs._models.units import Bits, Categories
 from fastgibbs.exact._enumeration.quadratic import log_sum_exp, times
 from fastgibbs.exact._limits import cheaper_layers
 
@@ -33,7 +34,7 @@ class LayerSum:
         biases = beta * binary.visible_bias[self._allowed], beta * binary.hidden_bias
         self._large_bias, self._small_bias = biases if self._over_hidden else biases[::-1]
         self._weights = weights if self._over_hidden else weights.T
-        self._large = Coding(n_binary=len(large)) if large.is_binary else Coding(large.widths)
+        self._large = Bits(len(large)) if large.is_binary else Categories(large.widths)
         n_inner = small.n_leading(max(1, _BLOCK_ENTRIES // len(self._weights)))
         self._inner, self._outer = small[:n_inner], small[n_inner:]
 

@@ -13,7 +13,7 @@ from fastgibbs._checks import check_count
 from fastgibbs._dbn import DBN
 from fastgibbs._extras import require
 from fastgibbs._models import RBM, CategoricalRBM
-from fastgibbs._models.coding import Coding, check_n_states
+from fastgibbs._models.units import Categories, Coding, check_n_states
 from fastgibbs.plot._axes import new_axes
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ def states(
     rows = array.reshape(-1, array.shape[-1])[: check_count(limit, "limit")]
     if n_states is not None:
         counts = check_n_states(n_states, rows.shape[1])
-        shares = (Coding(counts).check(rows, "states") + 0.5) / counts.max()
+        shares = (Categories(counts).check(rows, "states") + 0.5) / counts.max()
         return _draw_images(shares, shape, n_columns, ax, "turbo", low=0, label="state")
     if not (rows.min() >= -1 and rows.max() <= 1):
         raise ValueError(

@@ -8,10 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from fastgibbs._chains.engines.row_groups import principal_components
-from fastgibbs._models import Coding
 from fastgibbs._models.arrays import as_numbers, check_finite
 from fastgibbs._models.categories import encode_categories, has_categories
-from fastgibbs._models.coding import MAX_STATES
+from fastgibbs._models.units import MAX_STATES, Categories
 from fastgibbs._sampling.trace import Trace
 from fastgibbs.plot._axes import new_axes
 
@@ -97,6 +96,6 @@ def _as_points(data: np.ndarray, samples: np.ndarray) -> tuple[np.ndarray, np.nd
             "data / 255"
         )
     if both.min() >= 0 and 1 < both.max() < MAX_STATES and not (both % 1).any():
-        coding = Coding(both.max(axis=0).astype(np.int64) + 1)
+        coding = Categories(both.max(axis=0).astype(np.int64) + 1)
         both = coding.to_bits(both, "data").astype(np.float32)
     return both[: len(data)], both[len(data) :]

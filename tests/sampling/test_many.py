@@ -37,7 +37,7 @@ OPTIONS = {"burn_in": 7, "thin": 2, "seed": 1, **RECORDED}
 
 class Metropolis(fg.extend.Sampler):
     def sweep(self, model, states, beta, rng):
-        tried = np.where(rng.random(states.shape) < 0.3, 1 + model._low - states, states)
+        tried = np.where(rng.random(states.shape) < 0.3, 1 + model._coding.low - states, states)
         gain = beta * (model.energy(states) - model.energy(tried))
         return np.where((rng.logistic(size=len(states)) < gain)[:, None], tried, states)
 

@@ -10,7 +10,7 @@ import numpy as np
 from fastgibbs._chains.contracts import Engine, Setup
 from fastgibbs._chains.engines.energies import packed_energy
 from fastgibbs._checks import derive_seed
-from fastgibbs._models import Model, matrix_of, pack, unpack, unpack_bits, unpack_mask
+from fastgibbs._models import Model, pack, unpack, unpack_bits, unpack_mask
 from fastgibbs._models.states import returned_bits
 
 _KEPT_WEIGHTS = 2**24  # in the models of free units
@@ -30,9 +30,7 @@ class FunctionEngine(Engine):
         self._seed, self._first = derive_seed(setup.seed, "sweeps"), setup.first
         self._betas = np.ones(self.n_chains)
         self._held = np.zeros((self.n_chains, -(-self.model._n_bits // 8)), np.uint8)
-        self._given = lru_cache(1 + _KEPT_WEIGHTS // (64 + matrix_of(self.model).size))(
-            self._given_anew
-        )
+        self._given = lru_cache(1 + _KEPT_WEIGHTS // (64 + self.model._n_terms))(self._given_anew)
 
     def load(self, packed: np.ndarray) -> None:
         self._packed = packed.copy()

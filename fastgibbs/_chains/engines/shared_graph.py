@@ -9,7 +9,7 @@ from scipy import sparse
 from fastgibbs._chains.engines.graphs import graph_of, needs_wide_fields
 from fastgibbs._chains.engines.single_site import MultispinEngine
 from fastgibbs._models import Ising, Model, low_value
-from fastgibbs._models.pairwise import Pairwise
+from fastgibbs._models.pairwise import GraphModel
 
 _MAX_DENSE = 1024  # sites; beyond, the search for a common graph would cost more than it gains
 
@@ -26,7 +26,7 @@ class SharedGraph(Ising):
     def __init__(self, members: Sequence[Model]) -> None:
         graph = sparse.csr_array(members[0]._pairwise()[0])
         graph.data = np.ones(graph.nnz)
-        Pairwise.__init__(self, graph, None, 0.0)
+        GraphModel.__init__(self, graph, None, 0.0)
         self.members = members
 
 
@@ -35,7 +35,7 @@ def graph_key(model: Model) -> Hashable:
 
     The graph is the stored entries of a sparse matrix, and those other than zero of a dense one.
     """
-    if not isinstance(model, Pairwise):
+    if not isinstance(model, GraphModel):
         return model
     matrix: Any = model._pairwise()[0]
     if (is_dense := isinstance(matrix, np.ndarray)) and model.n_units > _MAX_DENSE:

@@ -18,11 +18,11 @@ from fastgibbs._chains.engines.mode_jump import (
 )
 from fastgibbs._chains.engines.row_groups import find_centres, sample_size
 from fastgibbs._checks import check_beta, check_count
-from fastgibbs._models import Coding, Model, data_blocks, n_visible
+from fastgibbs._models import Model, data_blocks, n_visible
 from fastgibbs._models.arrays import as_numbers
 from fastgibbs._models.centres import MAX_CENTRES, MAX_JUMP_SWEEPS, Centres
-from fastgibbs._models.coding import MAX_STATES, check_n_states
 from fastgibbs._models.data import as_table
+from fastgibbs._models.units import MAX_STATES, Categories, check_n_states
 from fastgibbs.exact._enumeration.jumps import Proposal, jump_matrix
 from fastgibbs.exact._enumeration.space import Space
 
@@ -159,7 +159,7 @@ class ModeJump(Sampler):
             return self._centres
         if not own:
             means, own = np.stack([1 - means, means], axis=2).reshape(len(means), -1), (2,) * width
-        seen = Coding(np.array(own))
+        seen = Categories(np.array(own))
         is_known = seen.code_of < coding.n_states[seen.unit_of]
         for bit in np.flatnonzero(~is_known & means.any(axis=0))[:1]:
             raise ValueError(
@@ -210,7 +210,7 @@ def _group_examples(examples: Any) -> tuple[Centres, tuple[int, ...]]:
     rows = getattr(table, "iloc", table)[some]
     rows, coding = as_numbers(rows.toarray() if sparse.issparse(rows) else rows, "examples"), None
     if (rows > 1).any() and np.isfinite(rows).all():
-        coding = Coding(rows.max(axis=0).clip(0, MAX_STATES - 1).astype(np.int64) + 1)
+        coding = Categories(rows.max(axis=0).clip(0, MAX_STATES - 1).astype(np.int64) + 1)
         rows = rows[
             np.linspace(0, len(rows) - 1, min(len(rows), sample_size(coding.n_bits)), dtype=int)
         ]

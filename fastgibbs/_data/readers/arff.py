@@ -16,7 +16,7 @@ from fastgibbs._data.readers.labelled import categories_of_rows
 from fastgibbs._data.readers.levels import Columns, Table
 from fastgibbs._data.readers.table import table_of_rows
 from fastgibbs._data.readers.text import Line, Row, quote
-from fastgibbs._models.categories import Categories
+from fastgibbs._models.categories import CodedTable
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*+")
@@ -36,7 +36,7 @@ def read_arff(lines: Iterable[Line], columns: Columns) -> Table:
     return table_of_rows((0, names), first, rows, columns)
 
 
-def read_labelled_arff(lines: Iterable[Line], columns: Columns) -> Categories:
+def read_labelled_arff(lines: Iterable[Line], columns: Columns) -> CodedTable:
     """Return the codes of all attributes, with nominal values in their declared order."""
     names, nominal, _, rows = _split_file(lines)
     return categories_of_rows(names, list(rows), columns, nominal)

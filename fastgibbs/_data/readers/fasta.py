@@ -21,7 +21,7 @@ from fastgibbs._data.readers.alphabets import alphabet_of_letters
 from fastgibbs._data.readers.cells import TEXT, value
 from fastgibbs._data.readers.levels import kept_columns, states_of_columns
 from fastgibbs._data.readers.text import Line, quote
-from fastgibbs._models.categories import Categories
+from fastgibbs._models.categories import CodedTable
 
 _COMMENTS = "#;"
 _STOCKHOLM = re.compile(r"# STOCKHOLM \d")
@@ -64,7 +64,7 @@ def is_alignment(first_lines: list[Line]) -> bool:
 
 def read_alignment(
     lines: Iterator[Line], alphabet: str | None, drop: Sequence[int | str], n_states: Any
-) -> Categories:
+) -> CodedTable:
     """Return the codes of the aligned sites. Letters that the alphabet lacks become gaps."""
     first = next(lines)
     split = _stockholm_records if _STOCKHOLM.match(first[1]) else _fasta_records
@@ -93,7 +93,7 @@ def read_alignment(
             f"the alignment was read with the {len(alphabet)} letters {alphabet!r}, which is not "
             "the number of states that is wanted; give other letters with alphabet='...'"
         )
-    return Categories(codes, [list(alphabet) for _ in names], names)
+    return CodedTable(codes, [list(alphabet) for _ in names], names)
 
 
 def _fasta_records(lines: Iterable[Line]) -> list[_Record]:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from fastgibbs._data.readers.alphabets import alphabet_of_states, check_alphabet
 from fastgibbs._models.arrays import as_numbers
-from fastgibbs._models.coding import Coding
+from fastgibbs._models.units import Categories
 from fastgibbs._runs.storage.streams import PathLike, replacing
 
 
@@ -72,7 +72,7 @@ def write_sequences(
         if os.fspath(path).lower().endswith(".gz"):
             file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))  # type: ignore[arg-type]
         for block in blocks:
-            coding = Coding(np.full(block.shape[1], len(letters)))
+            coding = Categories(np.full(block.shape[1], len(letters)))
             for row in letters[coding.check(block, "codes")]:
                 file.write(f">{next(titles)}\n".encode() + row.tobytes() + b"\n")
 

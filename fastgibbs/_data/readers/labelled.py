@@ -14,13 +14,13 @@ from fastgibbs._data.readers.cells import is_empty
 from fastgibbs._data.readers.ids import id_error, is_id_name
 from fastgibbs._data.readers.levels import Columns, kept_columns
 from fastgibbs._data.readers.text import Line, Row, parse_number, quote, split_table, trimmed
-from fastgibbs._models.categories import Categories, check_label_count, in_order, narrowed
+from fastgibbs._models.categories import CodedTable, check_label_count, in_order, narrowed
 
 _NOT_AVAILABLE = {"na", "n/a", "#n/a", "<na>", "nan", "null", "?"}
 _MANY_ROWS = 8  # So many different values in as many rows name the rows.
 
 
-def read_labelled(lines: Iterable[Line], header: bool | None, columns: Columns) -> Categories:
+def read_labelled(lines: Iterable[Line], header: bool | None, columns: Columns) -> CodedTable:
     """Return the codes of a text table."""
     marked = [row for row in split_table(lines, large_numbers=False) if row[1]]
     plain = [cells for _, cells, mark in marked if not mark and not is_empty(cells)]
@@ -58,7 +58,7 @@ def read_labelled(lines: Iterable[Line], header: bool | None, columns: Columns) 
 
 def categories_of_rows(
     names: list[str], rows: list[Row], columns: Columns, declared: Sequence[list[str]] = ()
-) -> Categories:
+) -> CodedTable:
     """Return the codes of rows of one width. A column's `declared` labels give their order."""
     if not rows:
         raise ValueError("the file has no rows below its names")
@@ -91,7 +91,7 @@ def categories_of_rows(
         code_of = {cell: order.index(label) for cell, label in label_of.items()}
         codes[:, index] = [code_of[cell] for cell in column]
         labels.append(order)
-    return Categories(narrowed(codes, labels), labels, [names[k] for k in kept] if names else None)
+    return CodedTable(narrowed(codes, labels), labels, [names[k] for k in kept] if names else None)
 
 
 def _n_filled(cells: list[str]) -> int:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgibbs._models.categories import narrowed
-from fastgibbs._models.coding import check_n_states
+from fastgibbs._models.units import check_n_states
 
 BLOCK_CELLS = 1 << 18
 

@@ -19,7 +19,7 @@ import scipy.sparse
 from fastgibbs._checks import check_memory
 from fastgibbs._data.readers.text import Line, parse_number, quote
 from fastgibbs._models import BoltzmannMachine, Model, Potts
-from fastgibbs._models.coding import MAX_STATES
+from fastgibbs._models.units import MAX_STATES
 
 _COMMENT = re.compile(r"^\s*(c\b|[#%]).*|\s#.*", re.IGNORECASE)
 

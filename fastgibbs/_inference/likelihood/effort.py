@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from fastgibbs._checks import check_count
-from fastgibbs._models import Model, matrix_of
+from fastgibbs._models import Model
 
 _AIM = 0.025  # the standard error that the default tries for
 _BUDGET = 2e11  # about 20 s, in multiply-adds
@@ -35,7 +35,7 @@ def grow(effort: Effort, model: Model, variance: float) -> Effort | None:
     because where clusters of units freeze, further steps hardly narrow the weights.
     """
     n_runs, n_steps, may_grow = effort
-    size, is_layered = matrix_of(model).size, model._is_rbm
+    size, is_layered = model._n_terms, model._is_rbm
     work = 10 * model._n_bits + (size / 16 + 3000 if is_layered else size)
     growth = min(variance / _AIM**2, _BUDGET / (work * n_runs * n_steps), _MAX_GROWTH)
     if not (may_grow and growth >= 2):

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastgibbs._chains.engines.categorical_rbm import new_weights
 from fastgibbs._checks import check_threads, derive_seed
 from fastgibbs._inference.layer_means import LayerMeans
-from fastgibbs._learning.minibatch.learners import RBMLearner
 from fastgibbs._models import RBM, Likelihood, Model, check_model, data_blocks
 from fastgibbs._models.bipartite import MAX_LAYERS, Layers, layers_of
 
@@ -36,7 +36,7 @@ def _posteriors(
     layers: Layers, rbm: RBM, data: Any, threads: int | None, soft: bool
 ) -> Iterator[_Posterior]:
     blocks = data_blocks(data, low=0, width=layers.sizes[0], probabilities=soft)
-    means = LayerMeans(RBMLearner(rbm, threads), layers.sizes[0])
+    means = LayerMeans(new_weights(rbm, rbm._coding, threads), layers.sizes[0])
     means.refresh()
     for block in blocks:
         for rows in np.array_split(block, -(-len(block) // means.max_rows)):

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._learning.minibatch.learners import Dataset
-from fastgibbs._models import Coding, Model, check_model
+from fastgibbs._models import Model, check_model
 from fastgibbs._models.categories import (
-    Categories,
+    CodedTable,
     encode_categories,
     has_categories,
     warn_if_one_hot,
 )
-from fastgibbs._models.coding import check_n_states
 from fastgibbs._models.data import as_table, first_rows
+from fastgibbs._models.units import Categories, check_n_states
 
 
 def read_rows(
@@ -41,7 +41,7 @@ def read_rows(
     else:
         data, coding = as_table(data, "data"), None
         if n_states is not None and len(data.shape) == 2 and data.shape[1]:  # or else refused below
-            coding = Coding(check_n_states(n_states, data.shape[1]))
+            coding = Categories(check_n_states(n_states, data.shape[1]))
         rows = Dataset(data, "data", 0, None, coding)
         if table is None:
             warn_if_one_hot(first_rows(data), stacklevel=3)
@@ -53,7 +53,7 @@ def _fits(n_states: Any, own: np.ndarray) -> bool:
     return bool(own.size) and np.array_equal(check_n_states(n_states, len(own)), own)
 
 
-def _coded_like(table: Categories, validation: Any) -> np.ndarray:
+def _coded_like(table: CodedTable, validation: Any) -> np.ndarray:
     names = [str(name) for name in getattr(validation, "columns", ())]
     if names and table.names and names != table.names:
         raise ValueError(f"validation must have the columns of data, in the order {table.names}")

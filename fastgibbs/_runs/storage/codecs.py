@@ -20,29 +20,16 @@ from fastgibbs._chains.samplers.stored import rebuild
 from fastgibbs._checks import check_beta, check_count, resolve_seed
 from fastgibbs._dbn import DBN
 from fastgibbs._models import (
-    RBM,
-    BoltzmannMachine,
-    CategoricalRBM,
-    Ising,
+    Columns,
     Model,
-    Potts,
     check_model,
     parameters,
 )
-from fastgibbs._models.base import with_centres
+from fastgibbs._models.base import STORED_CLASSES, with_centres, with_columns
 from fastgibbs._models.centres import Centres
 
 Meta: TypeAlias = dict[str, Any]
 Arrays: TypeAlias = dict[str, np.ndarray]
-
-# For each stored name of a class: the class, its matrix, its vectors and its scalars.
-_LAYOUTS: dict[str, tuple[type, str, tuple[str, ...], tuple[str, ...]]] = {
-    "RBM": (RBM, "weights", ("visible_bias", "hidden_bias"), ()),
-    "BoltzmannMachine": (BoltzmannMachine, "weights", ("bias",), ("n_hidden", "offset")),
-    "Ising": (Ising, "couplings", ("field",), ("offset",)),
-    "Potts": (Potts, "couplings", ("field", "n_states"), ("offset",)),
-    "CategoricalRBM": (CategoricalRBM, "weights", ("visible_bias", "hidden_bias", "n_states"), ()),
-}
 
 
 def model_to_arrays(model: Model | DBN) -> tuple[Meta, Arrays]:
@@ -54,21 +41,22 @@ def model_to_arrays(model: Model | DBN) -> tuple[Meta, Arrays]:
             arrays |= prefixed(f"rbms.{index}", layer)
         return {"class": "DBN", "rbms": [meta for meta, _ in layers]}, arrays
 
-    values = parameters(check_model(model))
-    kind = next(kind for kind, layout in _LAYOUTS.items() if isinstance(model, layout[0]))
-    _, matrix, vectors, scalars = _LAYOUTS[kind]
-    sparse = scipy.sparse.issparse(values[matrix])
-    if sparse:
-        parts = ("data", "indices", "indptr")
-        arrays |= prefixed(matrix, {part: getattr(values[matrix], part) for part in parts})
-    else:
-        arrays[matrix] = values[matrix]
-    arrays |= {name: values[name] for name in vectors}
-    numbers = {name: np.asarray(values[name]).item() for name in scalars}
+    meta: Meta = {"class": check_model(model)._stored_name, "sparse": False}
+    for name, value in parameters(model).items():
+        if scipy.sparse.issparse(value):  # only a model's first keyword may be
+            meta["sparse"] = True
+            parts = ("data", "indices", "indptr")
+            arrays |= prefixed(name, {part: getattr(value, part) for part in parts})
+        elif np.ndim(value):
+            arrays[name] = value
+        else:
+            meta[name] = np.asarray(value).item()
+    if model._columns:
+        meta["columns"] = model._columns.describe()
     if (centres := model._centres) is not None:
         arrays |= {"modes.centres": centres.means, "modes.shares": centres.shares}
-        numbers["modes"] = {"n_sweeps": centres.n_sweeps, "chance": centres.chance}
-    return {"class": kind, "sparse": sparse} | numbers, arrays
+        meta["modes"] = {"n_sweeps": centres.n_sweeps, "chance": centres.chance}
+    return meta, arrays
 
 
 def model_from_arrays(meta: Meta, arrays: Mapping[str, np.ndarray]) -> Any:
@@ -159,15 +147,22 @@ def _batch_from_arrays(
 
 
 def _single_model(meta: Meta, arrays: Mapping[str, np.ndarray]) -> Any:
-    if meta["class"] not in _LAYOUTS:
+    if meta["class"] not in STORED_CLASSES:
         raise ValueError(f"{meta['class']!r} is no kind of model that this version knows")
-    kind, matrix, vectors, scalars = _LAYOUTS[meta["class"]]
-    keywords = {matrix: _sparse_matrix(matrix, arrays) if meta["sparse"] else arrays[matrix]}
-    keywords |= {name: arrays[name] for name in vectors} | {name: meta[name] for name in scalars}
-    centres = None
+    kind = STORED_CLASSES[meta["class"]]
+    keywords = {}
+    for name in kind._keywords:
+        if meta["sparse"] and name == kind._keywords[0]:
+            keywords[name] = _sparse_matrix(name, arrays)
+        else:
+            keywords[name] = meta[name] if name in meta else arrays[name]
+    model = kind(**keywords)
     if "modes" in meta:
         centres = Centres.checked(arrays["modes.centres"], arrays["modes.shares"], **meta["modes"])
-    return with_centres(kind(**keywords), centres)
+        model = with_centres(model, centres)
+    if "columns" in meta:
+        model = with_columns(model, Columns.from_description(meta["columns"]))
+    return model
 
 
 def _sparse_matrix(name: str, arrays: Mapping[str, np.ndarray]) -> scipy.sparse.csr_array:

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 from fastgibbs._chains.batch import Batch
-from fastgibbs._models import matrix_of
 from fastgibbs._runs.storage.store import Store, damaged
 from fastgibbs._runs.storage.store_arrays import StoredArray
 from fastgibbs._runs.storage.store_rows import Bands, StoredRows
@@ -20,7 +19,7 @@ def member_counts(counts: Counts, members: Any, k: int) -> Counts:
     """Return views of one member's counts. A batch's rows are (member, rung), padded."""
     model, n_rungs = members.models[k], len(counts.units) // len(members)
     rows = slice(k * n_rungs, (k + 1) * n_rungs)
-    pairs = None if counts.pairs is None else counts.pairs[rows, : matrix_of(model).size]
+    pairs = None if counts.pairs is None else counts.pairs[rows, : model._n_terms]
     return Counts(counts.n_states // len(members), counts.units[rows, : model._n_bits], pairs)
 
 

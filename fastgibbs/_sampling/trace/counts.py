@@ -28,14 +28,14 @@ class Counts:
     @staticmethod
     def zero(model: Model, n_rungs: int, pairs: bool) -> "Counts":
         units = np.zeros((n_rungs, model._n_bits), np.int64)
-        n_pairs = matrix_of(model).size
+        n_pairs = model._n_terms
         return Counts(0, units, np.zeros((n_rungs, n_pairs), np.int64) if pairs else None)
 
     def fit(self, model: Model) -> bool:
         """Say whether the arrays have the type and the shapes that this model needs."""
         return all(
             array is None or (array.dtype, array.shape) == (np.int64, (len(self.units), width))
-            for array, width in ((self.units, model._n_bits), (self.pairs, matrix_of(model).size))
+            for array, width in ((self.units, model._n_bits), (self.pairs, model._n_terms))
         )
 
     def plus(self, model: Model, packed: np.ndarray, threads: int | None) -> "Counts":

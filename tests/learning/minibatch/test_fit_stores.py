@@ -71,9 +71,8 @@ def fit_through_interrupts(path, options):
 def test_an_interrupted_fit_resumes_to_the_same_bits(case, path, monkeypatch):
     options = OPTIONS | CASES[case]
     expected = fg.fit(**options)
-    monkeypatch.setattr(
-        "fastgibbs._learning.minibatch.session._SLICE", 0.0
-    )  # so stops fall inside epochs
+    # so that stops fall inside epochs
+    monkeypatch.setattr("fastgibbs._learning.minibatch.session._SLICE", 0.0)
     monkeypatch.setattr("fastgibbs._learning.minibatch.session._SLOW", 1e9)
     press_ctrl_c(monkeypatch, (RBMLearner, PairwiseLearner), "ascend", every=7)
     result, n_interrupts = fit_through_interrupts(path, options)

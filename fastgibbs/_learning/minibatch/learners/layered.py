@@ -32,7 +32,7 @@ class LayeredLearner(Learner):
         self._layers, self.n_visible = layers, layers.sizes[0]
         self.offset, self.n_weights = layers.offset, layers.n_edges
         self.rbm = RBMLearner(layers.to_rbm(model), threads, momentum)
-        self._means = LayerMeans(self.rbm, self.n_visible)
+        self._means = LayerMeans(self.rbm.weights, self.n_visible)
         self._hidden = slice(self.n_visible, self.rbm.n_visible)
         # The even side's running mean in the data: where mean field starts, and the offsets.
         self._mean = self._means.even.is_free / 2

@@ -13,8 +13,8 @@ from fastgibbs._learning.networks.counting import blocks, pair_sums
 from fastgibbs._learning.networks.table import Table, check_table, number_blocks
 from fastgibbs._models import Coding, pack
 from fastgibbs._models.categories import encode_categories, has_categories
-from fastgibbs._models.coding import check_n_states
 from fastgibbs._models.data import check_row_weights
+from fastgibbs._models.units import Categories, check_n_states
 from fastgibbs._sampling.trace.statistics import as_words
 
 MAX_BITS = 2**16 - 1
@@ -101,7 +101,7 @@ def read_code_table(
             )
         n_states = counted
     data, names = check_table(data, names)
-    n_rows, coding = data.shape[0], Coding(check_n_states(n_states, data.shape[1]))
+    n_rows, coding = data.shape[0], Categories(check_n_states(n_states, data.shape[1]))
     if coding.n_bits > MAX_BITS:
         raise ValueError(
             f"the columns have {coding.n_bits:,} states in all, and the limit is {MAX_BITS:,}"

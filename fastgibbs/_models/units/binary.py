@@ -1,0 +1,157 @@
+"""Units with two values: bits, which are 0 or 1, and spins, which are -1 or +1."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+
+from fastgibbs._kernels.base.groups import as_words
+from fastgibbs._models.arrays import freeze
+from fastgibbs._models.units.coding import Coding, count_bits, pack
+
+
+class BinaryUnits(Coding):
+    """Units that take one bit each, which is on for the value 1."""
+
+    n_states = freeze(np.zeros(0, np.int64))
+    bits_name = "units"
+    is_binary = True
+
+    def __init__(self, n_units: int) -> None:
+        self.n_units = self.n_bits = self.n_binary = n_units
+
+    def leading(self, n_units: int) -> Self:
+        return type(self)(n_units)
+
+    def bits_in(self, n_units: int) -> int:
+        return n_units
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        return values
+
+    def of_units(self, spread: np.ndarray) -> np.ndarray:
+        return spread
+
+    def to_bits(self, values: np.ndarray, name: str) -> np.ndarray:
+        if values.dtype == bool and not self.low:
+            return values.copy()
+        bits = np.ascontiguousarray(values == 1)
+        if np.count_nonzero(bits) + np.count_nonzero(values == self.low) != values.size:
+            check_values(values, name, self.low)
+        return bits
+
+    def to_inputs(self, values: np.ndarray, name: str, probabilities: bool = False) -> np.ndarray:
+        check_values(values, name, self.low, probabilities)
+        return values
+
+    def from_bits(self, bits: np.ndarray) -> np.ndarray:
+        return self._values_in_place(np.array(bits, dtype=np.int8))
+
+    def unpack(self, packed: np.ndarray) -> np.ndarray:
+        return self._values_in_place(self.unpack_bits(packed).view(np.int8))
+
+    def _values_in_place(self, bits: np.ndarray) -> np.ndarray:
+        return bits
+
+    def check_allowed(self, bits: np.ndarray, name: str) -> np.ndarray:
+        return bits
+
+    def check_packed(self, packed: np.ndarray, name: str) -> None:
+        """Every pattern of bits is a state."""
+
+    def independent(self, log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        size = abs(log_weights)
+        odds = np.exp(-size)
+        rare = odds / (1 + odds)
+        entropy = (np.log1p(odds) + rare * size).sum(axis=-1)
+        return np.where(log_weights > 0, 1 - rare, rare), entropy
+
+    def log_normalizer(self, log_weights: np.ndarray) -> np.ndarray:
+        return np.logaddexp(0, log_weights).sum(axis=-1)
+
+    def log_weights(self, probabilities: np.ndarray) -> np.ndarray:
+        return np.log(probabilities / (1 - probabilities))
+
+    def mean_log_probability(self, shares: np.ndarray, probabilities: np.ndarray) -> float:
+        of_off = (1 - shares) * np.log1p(-probabilities)
+        return float((shares * np.log(probabilities) + of_off).sum())
+
+    @property
+    def uniform(self) -> np.ndarray:
+        return np.full(self.n_units, 0.5)
+
+    def likeliest(self, log_weights: np.ndarray) -> np.ndarray:
+        return log_weights > 0
+
+    def draw(self, probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return rng.random(self.n_units) < probabilities
+
+    def random_packed(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
+        packed = rng.integers(0, 256, (n_rows, -(-self.n_bits // 8)), np.uint8)
+        packed &= pack(np.ones(self.n_bits, bool))
+        return packed
+
+    def magnetization(self, packed: np.ndarray) -> np.ndarray:
+        """Return the mean value of each state's units."""
+        n_on = count_bits(as_words(packed))
+        return (n_on + self.low * (self.n_units - n_on)) / self.n_units
+
+    def overlap(self, packed: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Return the mean product of each two states' units, taken as spins."""
+        return 1 - 2 * count_bits(as_words(packed ^ others)) / self.n_units
+
+    def mirror_images(self, packed: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield the states with every unit reversed."""
+        yield pack(~self.unpack_bits(packed))
+
+
+class Bits(BinaryUnits):
+    """Units that are 0 or 1."""
+
+
+class Spins(BinaryUnits):
+    """Units that are -1 or +1."""
+
+    low = -1
+
+    def _values_in_place(self, bits: np.ndarray) -> np.ndarray:
+        bits *= 2
+        bits -= 1
+        return bits
+
+
+def check_values(array: np.ndarray, name: str, low: int, probabilities: bool = False) -> bool:
+    """Raise unless every entry is allowed, and tell whether all of them are `low` or 1."""
+    if low == 0 and array.dtype.kind in "bu" and array.max(initial=0) <= 1:  # in one pass
+        return True
+    allowed = (array == low) | (array == 1)
+    if allowed.all():
+        return True
+    if probabilities and low == 0:
+        allowed = (array >= 0) & (array <= 1)
+        if allowed.all():
+            return False
+        expected = "0 and 1, or probabilities between them"
+    else:
+        expected = "0 and 1" if low == 0 else "-1 and +1"
+    found = array[~allowed][0]
+    fix = _remedy(float(found), name, low, probabilities)
+    raise ValueError(f"{name} must hold only {expected}, found {found}; {fix}")
+
+
+def _remedy(found: float, name: str, low: int, probabilities: bool) -> str:
+    if not np.isfinite(found):
+        return "drop or fill in missing values (NaN) and infinities"
+    if low == -1:
+        if found == 0:
+            return f"convert 0/1 values to spins with np.where({name}, 1, -1)"
+        return f"choose a threshold and pass np.where({name} > threshold, 1, -1)"
+    if found < 0:
+        return f"convert -1/+1 values with {name} > 0"
+    if found < 1:
+        return f"probabilities have no meaning here, so sample them or threshold with {name} > 0.5"
+    scale = f"scale grey levels with {name} / 255, or " if probabilities else ""
+    grey = f"{scale}apply a threshold, such as {name} > 127 for grey levels"
+    if found % 1:
+        return grey
+    return f"for codes of categories, give n_states to fit, fit_network or Potts; or else {grey}"
