@@ -102,7 +102,7 @@ def start_batch(members: Members, init: Any, clamp: Any, seed: int) -> Batch:
     is_uniform = init is None and clamp is None and not any(p._chooses_start for p in parts)
     if is_uniform and len(members.kinds) == 1:
         return Batch.of(members, seed, 0, arrays)
-    if is_uniform and all(m._coding.is_binary for m in members.models):
+    if is_uniform and all(member._coding.takes_any_bits for member in members.models):
         for kind in members.kinds:
             units = np.arange(members.n_units) < members.models[kind[0]].n_units
             arrays["packed"][members.rows(kind)] &= pack(units)

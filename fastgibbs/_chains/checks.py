@@ -10,7 +10,7 @@ from fastgibbs._chains.contracts import Sampler, Snapshot
 from fastgibbs._chains.engines.rbm_chains import check_size
 from fastgibbs._chains.samplers import BlockGibbs, gibbs_sampler, resolve_sampler
 from fastgibbs._checks import Seed, check_beta, check_count, check_memory, derive_seed, resolve_seed
-from fastgibbs._models import RBM, Marginals, Model, check_model, pack, to_bits, unpack_mask
+from fastgibbs._models import Marginals, Model, check_model, pack, to_bits, unpack_mask
 from fastgibbs._models.arrays import as_numbers, check_finite, freeze
 from fastgibbs._models.states import check_packed
 
@@ -52,7 +52,7 @@ def start_visible(
     n_replicas = len(sampler._fractions)
     if max(n_chains * n_replicas, 64) * max(model._n_bits, 64) > MAX_CHAIN_UNITS:
         replicas = f"{n_replicas} replicas of " if n_replicas > 1 else ""
-        what = "units" if model._coding.is_binary else "one-hot bits"
+        what = model._coding.bits_name
         raise ValueError(
             f"{replicas}{n_chains:,} chains of {model._n_bits:,} {what} pass the limit of "
             f"{MAX_CHAIN_UNITS:,} {what} in all; run fewer chains at a time"
@@ -144,11 +144,12 @@ def own_chain_biases(
     """Return checked copies of those of the given parameters that have a row for each chain."""
     found = {}
     for name, value in given.items():
-        if name == model._keywords[0] or np.ndim(value) != 2:
+        if np.ndim(value) != 2 or np.ndim(getattr(model, name)) != 1:
             continue
-        if not model._coding.is_binary and np.size(value) == len(getattr(model, name)):
-            continue  # a row for each unit
-        if not (isinstance(model, RBM) and sampler._draws_layers):
+        is_one_vector = np.size(value) == len(getattr(model, name))  # as with a row for each unit
+        if is_one_vector and name not in model._chain_biases:
+            continue
+        if not (name in model._chain_biases and sampler._draws_layers):
             raise ValueError(
                 f"{name} must be the same for all chains; "
                 "only an RBM under BlockGibbs can have a row of biases for each"

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._chains.contracts import SLICE_NS, Engine, Snapshot
+from fastgibbs._chains.engines.mode_jump import find_sides
 from fastgibbs._chains.samplers import gibbs_sampler
 from fastgibbs._models import Model, parameters
-from fastgibbs._models.bipartite import layers_of
+from fastgibbs._models.base import with_columns
 from fastgibbs._models.states import check_packed
 
 _MOST_ERROR = 1e-3  # of a probability
@@ -111,10 +112,9 @@ class Ensemble:
 
     def set_model(self, model: Model, chain_biases: dict[str, np.ndarray] | None = None) -> None:
         """Go on under another model of the same class and size."""
-        coding = model._coding
-        if not coding.is_binary and (coding.allowed < self.model._coding.allowed).any():
+        if model._coding.forbids_more_than(self.model._coding):
             check_packed(model, self.engine.replicas(), "a chain")
-        if self._has_default_jumps and not model._is_rbm and layers_of(model) is None:
+        if self._has_default_jumps and find_sides(model) is None:
             self.drop_default_jumps()
         if self.engine.set_model(model):
             self._keep_engine(chain_biases or {})
@@ -123,16 +123,18 @@ class Ensemble:
 
     def set_parameters(self, given: dict[str, Any], chain_biases: dict[str, np.ndarray]) -> None:
         """Go on with some of the model's parameters replaced by a user's, which are checked."""
+        matrix, old = self.model._keywords[0], self.model
         if self.engine.set_parameters(given):
+            with_columns(self.engine.model, old._columns)
             self._keep_engine(chain_biases)
             return
-        matrix, old = self.model._keywords[0], self.model
         if matrix in given and (found := np.shape(given[matrix])) != getattr(old, matrix).shape:
             raise ValueError(
                 f"{matrix} must keep the shape {getattr(old, matrix).shape}, got {tuple(found)}; "
                 "start new Chains for another size"
             )
-        self.set_model(type(old)(**parameters(old) | given), chain_biases)
+        new = type(old)(**parameters(old) | given)
+        self.set_model(with_columns(new, old._columns), chain_biases)
 
     @property
     def _has_default_jumps(self) -> bool:

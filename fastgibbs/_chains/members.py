@@ -60,10 +60,15 @@ class Members:
         return max(map(matrix_of, self.models), key=lambda matrix: matrix.size)
 
     @cached_property
+    def _n_terms(self) -> int:
+        return max(model._n_terms for model in self.models)
+
+    @cached_property
     def kinds(self) -> list[list[int]]:
         """The members of each class, size and storage: their states and samplers are alike."""
         keys: list[Any] = [
-            (type(m), type(matrix_of(m)), m.n_units, m._coding.key) for m in self.models
+            (type(model), model._is_sparse, model.n_units, model._coding.key)
+            for model in self.models
         ]
         parts = () if self.sampler is None else self.sampler._parts()
         has_jumps = any(part._chooses_start for part in parts)

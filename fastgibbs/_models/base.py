@@ -15,6 +15,7 @@ from fastgibbs._models.data import data_blocks, map_rows
 from fastgibbs._models.units import Bits, Coding
 from fastgibbs._models.units.binary import BinaryUnits
 
+_NO_COLUMNS = Columns()
 AnyModel = TypeVar("AnyModel", bound="Model")
 
 STORED_CLASSES: dict[str, type[Model]] = {}
@@ -33,6 +34,9 @@ class Model(ABC):
 
     _keywords: ClassVar[tuple[str, ...]]
     """The constructor's keywords. Each is also an attribute: an array, a matrix or a number."""
+
+    _chain_biases: ClassVar[tuple[str, ...]] = ()
+    """Those keywords of which `Chains` can hold a row for each chain."""
 
     _stored_name: ClassVar[str]
 
@@ -110,6 +114,11 @@ class Model(ABC):
         return sum(map(np.size, parameters(self).values()))
 
     @property
+    def _is_sparse(self) -> bool:
+        """Whether each unit meets few others, so that many can be redrawn at once."""
+        return False
+
+    @property
     def _widths(self) -> tuple[int, ...]:
         """How many units a state may give: all, or those from which the rest can be drawn."""
         return (self.n_units,)
@@ -127,7 +136,7 @@ class Model(ABC):
     @property
     def _columns(self) -> Columns:
         """The names and categories of the visible units."""
-        return getattr(self, "_own_columns", Columns())
+        return getattr(self, "_own_columns", _NO_COLUMNS)
 
     def _given(self, free: np.ndarray, state: np.ndarray) -> Model:
         """Return the model of the units in the mask `free`, while the rest stay as in `state`."""

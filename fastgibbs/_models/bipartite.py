@@ -3,8 +3,9 @@
 The even side starts with the visible layer. Layers that are not neighbours get weights of 0.
 """
 
+from functools import singledispatch
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -51,7 +52,7 @@ class Layers(NamedTuple):
     def _block(self, weights: np.ndarray, lower: int) -> np.ndarray:
         return (weights.T if lower % 2 else weights)[self.place(lower), self.place(lower + 1)]
 
-    def to_rbm(self, model: Model) -> RBM:
+    def to_rbm(self, model: Any) -> RBM:
         """Return the RBM that has the model's energies, less `offset`. The even side is visible."""
         (matrix, bias, _), weights = model._pairwise(), np.zeros(self.shape)
         for lower, block in enumerate(blocks_of(matrix, self.sizes)):
@@ -69,10 +70,14 @@ class Layers(NamedTuple):
 _found: WeakKeyDictionary[Model, Layers | None] = WeakKeyDictionary()
 
 
+@singledispatch
 def layers_of(model: Model) -> Layers | None:
-    """Return the layers of a model that is layered, and can be held as an RBM."""
-    if not isinstance(model, BoltzmannMachine):
-        return None
+    """Return the layers of a deep Boltzmann machine that can be held as an RBM, and else None."""
+    return None
+
+
+@layers_of.register
+def _layers_of_machine(model: BoltzmannMachine) -> Layers | None:
     if model not in _found:
         sizes = find_layers(model.weights, model.n_visible, MAX_LAYERS)
         layers = Layers(tuple(sizes), model.offset) if sizes else None

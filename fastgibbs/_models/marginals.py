@@ -23,11 +23,14 @@ class Marginals:
     log_z : float
         Mean field's lower bound, or the Bethe estimate. Under a clamp, Z sums over the free units.
     converged : bool
+    seed : int or None
+        The seed that repeats the random starts; None if there were none.
     """
 
     marginals: np.ndarray = field(repr=False)
     log_z: Any
     converged: Any
+    seed: int | None = None
 
     def _draw(self, model: Model, n_chains: int, rng: np.random.Generator) -> np.ndarray:
         """Return a state of independent units for each chain, in the model's own values."""

@@ -9,6 +9,7 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
 from fastgibbs._models.arrays import Matrix
 from fastgibbs._models.base import Model, check_model
@@ -30,6 +31,10 @@ class PairwiseModel(Model):
     @property
     def _n_terms(self) -> int:
         return matrix_of(self).size
+
+    @property
+    def _is_sparse(self) -> bool:
+        return sparse.issparse(matrix_of(self))
 
     @property
     def _first_column_bit(self) -> int:
@@ -77,6 +82,10 @@ class TwoLayerModel(PairwiseModel):
     @property
     def _first_column_bit(self) -> int:
         return self._over_bits.n_visible
+
+    @property
+    def _is_sparse(self) -> bool:
+        return False
 
     @property
     def _widths(self) -> tuple[int, ...]:

@@ -43,7 +43,7 @@ class RBM(TwoLayerModel):
 
     __slots__ = ("_hidden_bias", "_visible_bias", "_weights")
     _keywords = ("weights", "visible_bias", "hidden_bias")
-    _chain_biases = _keywords[1:]  # `Chains` can hold a row of these for each chain
+    _chain_biases = _keywords[1:]
 
     # Kernels need only float32, so such weights are not widened until `weights` is read.
     _weights: np.ndarray | Callable[[], np.ndarray]

@@ -25,6 +25,8 @@ class Likelihood:
         How it was computed. With "bound", the figures are those of a variational lower bound.
     converged : bool
         False if the checks on an estimate failed. `stderr` is then widened, and is only a guide.
+    seed : int or None
+        The seed that repeats an estimate; None if nothing was random.
     """
 
     value: float
@@ -33,6 +35,7 @@ class Likelihood:
     conservative: float
     method: str
     converged: bool = True
+    seed: int | None = None
 
 
 @dataclass(frozen=True, eq=False)

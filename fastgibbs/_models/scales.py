@@ -1,5 +1,6 @@
 """A model's size and energy scales, from which defaults are chosen."""
 
+from functools import singledispatch
 from itertools import pairwise
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from fastgibbs._models.base import Model, low_value
+from fastgibbs._models.categorical import Categorical
+from fastgibbs._models.pairwise import GraphModel
 from fastgibbs._models.rbm import RBM
 
 
@@ -17,27 +20,38 @@ def _row_sums(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
     return matrix.sum(axis=1), np.einsum("ij,ij->i", matrix, matrix)
 
 
+@singledispatch
 def field_moments(model: Model) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean and variance, over uniformly random states, of each unit's field.
 
     A unit's field is the energy that turning it on saves: its log-odds at beta 1. With categorical
     units there is one for each allowed state: twice what it saves against the mean of its unit's.
     """
-    if not model._coding.is_binary:
-        return _state_moments(model)
-    if isinstance(model, RBM):
-        both = zip(_row_sums(model.weights), _row_sums(model.weights.T), strict=True)
-        sums, squares = map(np.concatenate, both)
-        bias = np.concatenate([model.visible_bias, model.hidden_bias])
-    else:
-        matrix, bias, _ = model._pairwise()
-        sums, squares = _row_sums(matrix)
+    raise TypeError(
+        f"no temperatures can be chosen for {model}, which has no pairwise form; give the betas"
+    )
+
+
+@field_moments.register
+def _moments_on_graph(model: GraphModel) -> tuple[np.ndarray, np.ndarray]:
+    matrix, bias, _ = model._pairwise()
+    sums, squares = _row_sums(matrix)
     return (2 * bias, 4 * squares) if low_value(model) else (bias + sums / 2, squares / 4)
 
 
-def _state_moments(model: Model) -> tuple[np.ndarray, np.ndarray]:
-    coding, (matrix, bias, _) = model._coding, model._pairwise()
-    members, shares = coding.members, coding.softmax(np.zeros(coding.n_bits))[0]
+@field_moments.register
+def _moments_of_layers(model: RBM) -> tuple[np.ndarray, np.ndarray]:
+    both = zip(_row_sums(model.weights), _row_sums(model.weights.T), strict=True)
+    sums, squares = map(np.concatenate, both)
+    bias = np.concatenate([model.visible_bias, model.hidden_bias])
+    return bias + sums / 2, squares / 4
+
+
+@field_moments.register
+def _moments_of_states(model: Categorical) -> tuple[np.ndarray, np.ndarray]:
+    coding = model._coding
+    matrix, bias, _ = model._pairwise()
+    members, shares = coding.members, coding.uniform
     averages = sparse.csr_array(members.T * shares)  # (unit, bit): of a unit's states
 
     def variance(rows: Any) -> np.ndarray:

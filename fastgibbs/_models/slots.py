@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._models.base import Model
+from fastgibbs._models.pairwise_form import PairwiseModel
 from fastgibbs._models.units import Categories
 
 
@@ -27,7 +27,7 @@ class Slots(NamedTuple):
         return values
 
 
-def slots_of(model: Model) -> Slots:
+def slots_of(model: PairwiseModel) -> Slots:
     """Return the model over slots."""
     coding, (given, vector, offset) = model._coding, model._pairwise()
     n_slots, matrix = coding.n_bits + coding.n_binary, sparse.csr_array(given)
@@ -40,5 +40,5 @@ def slots_of(model: Model) -> Slots:
         lengths[of_bit + 1] = np.diff(matrix.indptr)
         parts = matrix.data, of_bit[matrix.indices], np.cumsum(lengths)
         matrix = sparse.csr_array(parts, shape=(n_slots, n_slots))
-    n_states = np.concatenate([coding.n_states, np.full(coding.n_binary, 2)])
+    n_states = coding.n_values
     return Slots(matrix, field, offset, Categories(n_states, 0, forbidden), of_bit)

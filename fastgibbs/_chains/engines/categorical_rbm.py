@@ -1,6 +1,7 @@
 """Block Gibbs on a categorical RBM: its own kernel, behind the chains of the binary one."""
 
 from collections.abc import Iterator
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from fastgibbs._kernels.base.rng import RandomKey
 from fastgibbs._kernels.rbm.categorical_sweep import run_categorical_sweeps
 from fastgibbs._kernels.rbm.tables import weight_sums
 from fastgibbs._kernels.rbm.tiles import Tiles, fill_tiles, make_tiles
-from fastgibbs._models import RBM, Coding, Model
+from fastgibbs._models import RBM, Categories, Coding
 
 _FEWEST_CHAINS = 12  # that repay the making of tables
 
@@ -52,14 +53,20 @@ class CategoricalWeights(RBMWeights):
 
 
 def new_weights(over_bits: RBM, coding: Coding, threads: int | None) -> RBMWeights:
-    """Return a copy of the parameters of an RBM of either kind."""
-    weights = (
-        RBMWeights(over_bits.n_visible, over_bits.n_hidden, threads)
-        if coding.is_binary
-        else CategoricalWeights(coding, threads)
-    )
+    """Return a copy of the parameters of an RBM with any kind of visible unit."""
+    weights = _empty_weights(coding, over_bits, threads)
     weights.load(over_bits)
     return weights
+
+
+@singledispatch
+def _empty_weights(coding: Coding, over_bits: RBM, threads: int | None) -> RBMWeights:
+    return RBMWeights(over_bits.n_visible, over_bits.n_hidden, threads)
+
+
+@_empty_weights.register
+def _empty_tiles(coding: Categories, over_bits: RBM, threads: int | None) -> RBMWeights:
+    return CategoricalWeights(coding, threads)
 
 
 class CategoricalChains(RBMChains):
@@ -105,7 +112,7 @@ class CategoricalRBMEngine(RBMEngine):
     def _new_weights(self) -> CategoricalWeights:
         return CategoricalWeights(self.model._coding, self.threads)
 
-    def set_model(self, model: Model) -> bool:
+    def set_model(self, model: Any) -> bool:
         old, new = self._weights.coding, model._coding
         if not (np.array_equal(old.sizes, new.sizes) and np.array_equal(old.allowed, new.allowed)):
             return False

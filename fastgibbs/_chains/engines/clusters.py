@@ -6,7 +6,7 @@ Each serves a standard Potts model too, with a byte for each unit.
 from abc import abstractmethod
 from collections.abc import Callable
 from copy import copy
-from functools import partial
+from functools import partial, singledispatch
 from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from fastgibbs._chains.contracts import Engine, EngineFactory, Setup
 from fastgibbs._chains.engines.energies import packed_energy
-from fastgibbs._chains.engines.graphs import graph_of
+from fastgibbs._chains.engines.graphs import graph_of, pairwise_form
 from fastgibbs._kernels.base.bits import aligned_zeros, n_words, to_packed
 from fastgibbs._kernels.base.groups import as_words
 from fastgibbs._kernels.base.threads import Parallel
@@ -22,7 +22,8 @@ from fastgibbs._kernels.clusters import swendsen_wang, wolff
 from fastgibbs._kernels.clusters.links import link_starts, make_links
 from fastgibbs._kernels.clusters.sweeps import Run
 from fastgibbs._kernels.clusters.units import write_one_hot
-from fastgibbs._models import Ising, Model, low_value, pack, unpack, unpack_mask
+from fastgibbs._models import Ising, Model, check_pairwise, low_value, pack, unpack, unpack_mask
+from fastgibbs._models.categorical import Categorical
 
 _NONE_HELD = np.empty((0, 0), np.uint64)
 _LARGE = 2**18  # on more sites, following a bond may wait for main memory
@@ -31,10 +32,14 @@ _tables: WeakKeyDictionary[Model, dict[Any, Any]] = WeakKeyDictionary()
 _bonds: WeakKeyDictionary[Model, Model] = WeakKeyDictionary()
 
 
+@singledispatch
 def bonds_of(model: Model) -> Model:
     """Return the binary model whose couplings join clusters, or say why there is none."""
-    if model._coding.is_binary:
-        return model
+    return check_pairwise(model, "a cluster move")
+
+
+@bonds_of.register
+def _bonds_between_codes(model: Categorical) -> Model:
     if model not in _bonds:
         if (graph := model._equal_couplings()) is None:
             raise ValueError(
@@ -64,7 +69,9 @@ def _spin_fields(model: Model) -> np.ndarray:
     graph, stats = graph_of(model)
     if stats.unbiased:
         return np.empty(0)
-    return graph.vector.copy() if graph.low else 2 * graph.vector + model._pairwise()[0].sum(axis=1)
+    if graph.low:
+        return graph.vector.copy()
+    return 2 * graph.vector + pairwise_form(model)[0].sum(axis=1)
 
 
 class ClusterEngine(Engine):
@@ -72,6 +79,8 @@ class ClusterEngine(Engine):
 
     name: ClassVar[str]
     kernel: ClassVar[Parallel]
+    word_bytes: ClassVar[int] = 16  # that a chain takes for each 64 units, with its clamps
+    spare_bytes: ClassVar[int] = 8  # that a chain takes besides
 
     def __init__(self, setup: Setup, *counts: int) -> None:
         """`counts` is Wolff's number of clusters in a sweep, or nothing."""
@@ -223,8 +232,10 @@ class WolffLinkEngine(_LinkEngine):
 class _OnCodes(ClusterEngine):
     """What any of these engines does differently for a Potts model."""
 
+    word_bytes = spare_bytes = 72
+
     def _units(self) -> tuple[int, np.ndarray, float]:
-        coding, field = self.model._coding, self.model._pairwise()[1]
+        coding, field = self.model._coding, pairwise_form(self.model)[1]
         fields = np.where(coding.allowed, field, -np.inf)
         error = float(np.abs(field).max()) * 2.0**-50
         return int(coding.n_states[0]), fields if fields.any() else np.empty(0), error
@@ -268,14 +279,29 @@ def wolff_engines(model: Model, n_clusters: int) -> list[EngineFactory]:
     return _factories(model, [WolffEngine, WolffLinkEngine], n_clusters)
 
 
+@singledispatch
+def _for_units(model: Model, kind: type[ClusterEngine]) -> type[ClusterEngine]:
+    """Return the form of an engine that holds the model's kind of unit."""
+    return kind
+
+
+@_for_units.register
+def _for_codes(model: Categorical, kind: type[ClusterEngine]) -> type[ClusterEngine]:
+    return _ON_CODES[kind]
+
+
 def _factories(model: Model, kinds: list[type[ClusterEngine]], *counts: int) -> list[EngineFactory]:
     def build(kind: type[ClusterEngine], setup: Setup) -> Engine:
-        return (kind if is_binary else _ON_CODES[kind])(setup, *counts)
+        return kind(setup, *counts)
 
-    n, bonds, is_binary = model.n_units, bonds_of(model), model._coding.is_binary
-    size = (16 if is_binary else 72) * n_words(n) + (8 if is_binary else 72)  # with clamps and beta
+    n_units, bonds = model.n_units, bonds_of(model)
     return [
-        EngineFactory(kind.name, partial(build, kind), kind.cost(bonds) / n, chain_bytes=size)
-        for kind in kinds
+        EngineFactory(
+            kind.name,
+            partial(build, kind),
+            cost=kind.cost(bonds) / n_units,
+            chain_bytes=kind.word_bytes * n_words(n_units) + kind.spare_bytes,
+        )
+        for kind in (_for_units(model, kind) for kind in kinds)
         if kind.suits(bonds)
     ]

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from fastgibbs._chains.contracts import SLICE_NS, EngineFactory, GibbsEngine, Setup
-from fastgibbs._chains.engines.graphs import BondEnergy, colour_classes, graph_of
+from fastgibbs._chains.engines.graphs import BondEnergy, colour_classes, graph_of, pairwise_form
 from fastgibbs._chains.engines.single_site import MultispinEngine
 from fastgibbs._kernels.base.bits import aligned_zeros, n_words, to_packed
 from fastgibbs._kernels.base.threads import thread_limit
@@ -50,7 +50,7 @@ class DiagonalEngine(GibbsEngine):
     def __init__(self, offsets: np.ndarray, setup: Setup) -> None:
         super().__init__(setup)
         model, n_chains = setup[:2]
-        self._lattice = make_diagonals(model._pairwise()[0], offsets, colour_classes(model))
+        self._lattice = make_diagonals(pairwise_form(model)[0], offsets, colour_classes(model))
         self._n_colours, width = self._lattice.classes.shape
         self._states = aligned_zeros((n_chains, 2, width + 2 * MARGIN), np.uint64)
         self._bytes = self._states.view(np.uint8)[..., 8 * MARGIN :][..., : -(-model.n_units // 8)]

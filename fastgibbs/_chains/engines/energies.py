@@ -1,5 +1,6 @@
 """The float64 energies of packed states."""
 
+from functools import singledispatch
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -9,7 +10,7 @@ from fastgibbs._kernels.base.bits import split_words
 from fastgibbs._kernels.base.groups import as_words, to_groups
 from fastgibbs._kernels.rbm.energy import EnergyTables, rbm_energies, to_energy_tables
 from fastgibbs._kernels.sites.energy import graph_energies, one_hot_energies
-from fastgibbs._models import RBM, Model
+from fastgibbs._models import RBM, Model, PairwiseModel, TwoLayerModel, unpack
 
 _tables: WeakKeyDictionary[RBM, EnergyTables] = WeakKeyDictionary()
 
@@ -18,19 +19,29 @@ def packed_energy(model: Model, packed: np.ndarray, threads: int | None = None) 
     """Return the energies of (..., byte) packed states."""
     rows = packed.reshape(-1, packed.shape[-1])
     energies = np.empty(len(rows))
-    at_once, binary = 64 * max(4, 2**16 // model.n_units), model._over_bits
+    at_once = 64 * max(4, 2**16 // model.n_units)
     for start in range(0, len(rows), at_once):
-        some, out = rows[start : start + at_once], energies[start : start + at_once]
-        if isinstance(binary, RBM):
-            _layered_energy(binary, some, out, threads)
-            continue
-        graph = graph_of(model)[0]
-        if graph.dense and model._n_bits > 3 * model.n_units:
-            _one_hot_energy(model, some, out, threads)
-        else:
-            out[:] = graph_energies(graph, to_groups(some, 64), len(some), threads)
-        out += model._pairwise()[2]
+        some = slice(start, start + at_once)
+        write_energies(model, rows[some], energies[some], threads)
     return energies.reshape(packed.shape[:-1])
+
+
+@singledispatch
+def write_energies(model: Model, packed: np.ndarray, out: np.ndarray, threads: int | None) -> None:
+    """Fill `out` with the energies of (row, byte) states. A model with a kernel registers it."""
+    out[:] = model.energy(unpack(model, packed))
+
+
+@write_energies.register
+def _on_graph(
+    model: PairwiseModel, packed: np.ndarray, out: np.ndarray, threads: int | None
+) -> None:
+    graph = graph_of(model)[0]
+    if graph.dense and model._n_bits > 3 * model.n_units:
+        _one_hot_energy(model, packed, out, threads)
+    else:
+        out[:] = graph_energies(graph, to_groups(packed, 64), len(packed), threads)
+    out += model._pairwise()[2]
 
 
 def _one_hot_energy(model: Model, packed: np.ndarray, out: np.ndarray, threads: int | None) -> None:
@@ -41,10 +52,14 @@ def _one_hot_energy(model: Model, packed: np.ndarray, out: np.ndarray, threads: 
     )  # fmt: skip
 
 
-def _layered_energy(model: RBM, packed: np.ndarray, out: np.ndarray, threads: int | None) -> None:
-    if model not in _tables:
-        _tables[model] = to_energy_tables(model.weights, model.visible_bias, model.hidden_bias)
+@write_energies.register
+def _between_layers(
+    model: TwoLayerModel, packed: np.ndarray, out: np.ndarray, threads: int | None
+) -> None:
+    rbm = model._over_bits
+    if rbm not in _tables:
+        _tables[rbm] = to_energy_tables(rbm.weights, rbm.visible_bias, rbm.hidden_bias)
     rbm_energies(
-        _tables[model], *split_words(packed, model.n_visible, model.n_hidden), out,
-        items=len(packed), item_ns=100 + 0.05 * model.weights.size, threads=threads,
+        _tables[rbm], *split_words(packed, rbm.n_visible, rbm.n_hidden), out,
+        items=len(packed), item_ns=100 + 0.05 * rbm.weights.size, threads=threads,
     )  # fmt: skip

@@ -1,6 +1,7 @@
 """Any model as a graph, and the orders in which its sites can be visited."""
 
 from collections.abc import Sequence
+from functools import singledispatch
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -10,7 +11,9 @@ from scipy import sparse
 from fastgibbs._kernels.sites.colouring import WAITING, colour_graph
 from fastgibbs._kernels.sites.graph import Graph, GraphStats, make_graph, rounding_error
 from fastgibbs._kernels.sites.scan import Scan, alias_table
-from fastgibbs._models import Model, low_value, n_visible
+from fastgibbs._models import Model, TwoLayerModel, check_pairwise, low_value, n_visible
+from fastgibbs._models.arrays import Matrix
+from fastgibbs._models.categorical import Categorical
 from fastgibbs._models.scales import field_moments
 
 NEGLIGIBLE = 4e-4  # in a field, at beta 1
@@ -21,18 +24,28 @@ _graphs: WeakKeyDictionary[Model, tuple[Graph, GraphStats]] = WeakKeyDictionary(
 _unit_graphs: WeakKeyDictionary[Model, tuple[Graph, GraphStats]] = WeakKeyDictionary()
 
 
+def pairwise_form(model: Model) -> tuple[Matrix, np.ndarray, float]:
+    """Return the matrix, the bias and the offset that the compiled kernels work from."""
+    return check_pairwise(model, "a compiled sampler")._pairwise()
+
+
 def graph_of(model: Model) -> tuple[Graph, GraphStats]:
     """Return a model's graph and the facts about it."""
     if model not in _graphs:
-        _graphs[model] = make_graph(*model._pairwise()[:2], low_value(model))
+        matrix, bias, _ = pairwise_form(model)
+        _graphs[model] = make_graph(matrix, bias, low_value(model))
     return _graphs[model]
 
 
+@singledispatch
 def unit_graph(model: Model) -> tuple[Graph, GraphStats]:
     """Return a graph with an edge between each two units that are coupled, in any states."""
+    return graph_of(model)
+
+
+@unit_graph.register
+def _graph_of_categorical_units(model: Categorical) -> tuple[Graph, GraphStats]:
     coding = model._coding
-    if coding.is_binary:
-        return graph_of(model)
     if model not in _unit_graphs:
         coupled: Any = model._pairwise()[0] != 0
         if sparse.issparse(coupled):
@@ -81,14 +94,18 @@ class BondEnergy:
         return np.minimum(betas, 64 / self.coupling) * self.coupling * 2
 
 
+@singledispatch
 def colour_classes(model: Model) -> list[np.ndarray]:
-    """Return sets of units with no edge inside: h and then v, or those of a greedy colouring."""
-    if model._is_rbm:
-        return np.split(np.arange(model.n_units), [n_visible(model)])[::-1]
+    """Return sets of units with no edge inside, from a greedy colouring."""
     room = np.full((3, model.n_units + 1), WAITING, np.int32)
     colour_graph(unit_graph(model)[0], *room)
     colours = room[0, :-1]
     return np.split(np.argsort(colours, kind="stable"), np.cumsum(np.bincount(colours))[:-1])
+
+
+@colour_classes.register
+def _hidden_then_visible(model: TwoLayerModel) -> list[np.ndarray]:
+    return np.split(np.arange(model.n_units), [n_visible(model)])[::-1]
 
 
 def ordered_scan(runs: Sequence[np.ndarray]) -> Scan:

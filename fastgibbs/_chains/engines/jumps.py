@@ -48,13 +48,13 @@ class Jumps:
         self.weights, self.coding, self.centres, self._aim = weights, coding, centres, aim
         n_visible, n_hidden = weights.n_visible, weights.n_hidden
         means = self.visible_means = self._completed(centres.means).clip(_RAREST, 1 - _RAREST)
-        self.visible_log_odds = np.log(means / (1 - means) if coding.is_binary else means)
+        self.visible_log_odds = coding.log_weights(means)
         self.hidden_log_odds = self._soft_fields(means).clip(-_SUREST, _SUREST)
-        starts = () if coding.is_binary else coding.starts[: len(coding.n_states) + 1]
+        starts = coding.categorical_starts
         _, visible, hidden = weights.tables
         self._layers = (
             _layer(visible.bias, self.visible_log_odds, coding.allowed[:n_visible], starts),
-            _layer(hidden.bias, self.hidden_log_odds, np.ones(n_hidden, bool), ()),
+            _layer(hidden.bias, self.hidden_log_odds, np.ones(n_hidden, bool), np.zeros(1)),
         )
         log_shares = np.full(MAX_CENTRES, _PADDING, np.float32)
         log_shares[: len(means)] = np.log(centres.shares / centres.shares.sum())
@@ -137,8 +137,10 @@ class Jumps:
 
 
 def _layer(
-    bias: np.ndarray, log_odds: np.ndarray, allowed: np.ndarray, starts: object
+    bias: np.ndarray, log_odds: np.ndarray, allowed: np.ndarray, starts: np.ndarray
 ) -> JumpLayer:
+    """`starts` is a coding's `categorical_starts`. The kernel takes none for a binary layer."""
+    starts = starts if starts[-1] else np.empty(0)
     n_components, n_bits = log_odds.shape
     padded = np.zeros((n_components, 64 * n_words(n_bits)), np.float32)
     padded[:, :n_bits] = log_odds

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fastgibbs._chains.engines.graphs import BondEnergy, graph_of
+from fastgibbs._chains.engines.graphs import BondEnergy, graph_of, pairwise_form
 from fastgibbs._chains.engines.scan import ScanEngine
 from fastgibbs._chains.engines.shared_graph import SharedGraph
 from fastgibbs._chains.engines.single_site import MultispinEngine
@@ -69,7 +69,7 @@ class LanesEngine(ScanEngine):
         terms = self._terms(models)
         self.tables = lane_sweep.make_tables(starts, columns, terms, len(models), width)
         self._quanta = np.repeat([graph_of(model)[1].quantum for model in models], width)
-        self._offsets = np.repeat([model._pairwise()[2] for model in models], width)
+        self._offsets = np.repeat([pairwise_form(model)[2] for model in models], width)
         self._low = low_value(models[0])
 
     def _terms(self, models: Sequence[Model]) -> Iterator[np.ndarray]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastgibbs._chains.contracts import EngineFactory, GibbsEngine, Setup
+from fastgibbs._chains.engines.graphs import pairwise_form
 from fastgibbs._chains.engines.rbm import RBMEngine
 from fastgibbs._models import RBM, Model, matrix_of
 from fastgibbs._models.bipartite import layers_of
@@ -66,7 +67,7 @@ def layered_engines(model: Model) -> list[EngineFactory]:
     layers = layers_of(model)
     if layers is None:
         return []
-    if max(np.abs(x).max() for x in (matrix_of(model).data, model._pairwise()[1])) > _LARGEST:
+    if max(np.abs(x).max() for x in (matrix_of(model).data, pairwise_form(model)[1])) > _LARGEST:
         return []
     cost = 0.0 if layers.n_edges >= _FEWEST_EDGES else math.inf
     return [EngineFactory("layered", LayeredEngine, cost, chain_bytes=6.5 * (model.n_units + 128))]

@@ -1,5 +1,6 @@
 """The engine for jumps between modes, on any model that is two layers of an RBM."""
 
+from functools import singledispatch
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from fastgibbs._chains.engines.jumps import Jumps, route_of
 from fastgibbs._checks import derive_seed
 from fastgibbs._kernels.base.bits import from_words, to_words
 from fastgibbs._kernels.rbm.jump import GROUP as GROUP
-from fastgibbs._models import RBM, Coding, Model, pack, unpack_bits
+from fastgibbs._models import RBM, Coding, Model, TwoLayerModel, pack, unpack_bits
 from fastgibbs._models.bipartite import layers_of
 from fastgibbs._models.centres import Centres
 
@@ -27,15 +28,12 @@ class Sides(NamedTuple):
     @staticmethod
     def of(model: Model) -> "Sides":
         """Return those of an RBM, or the even and odd layers of a deep Boltzmann machine."""
-        if model._is_rbm:
-            rbm, bits = model._over_bits, np.arange(model._n_bits)
-            return Sides(rbm, model._coding, bits[: rbm.n_visible], bits[rbm.n_visible :])
-        if (layers := layers_of(model)) is None:
+        if (sides := find_sides(model)) is None:
             raise TypeError(
                 f"ModeJump needs an RBM, a CategoricalRBM or a layered BoltzmannMachine, got "
                 f"{model}; for other models with several modes, use Tempering"
             )
-        return Sides(layers.to_rbm(model), model._coding, layers.units(0), layers.units(1))
+        return sides
 
     def at(self, beta: float) -> "Sides":
         """Return the sides of the model that has this one's distribution at `beta`."""
@@ -47,6 +45,20 @@ class Sides(NamedTuple):
         """Return jumps on a copy of the parameters."""
         weights = new_weights(self.rbm, self.coding, threads)
         return Jumps(weights, self.coding, centres, aim)
+
+
+@singledispatch
+def find_sides(model: Model) -> Sides | None:
+    """Return a model as the two sides of an RBM, or None if it has no such form."""
+    if (layers := layers_of(model)) is None:
+        return None
+    return Sides(layers.to_rbm(model), model._coding, layers.units(0), layers.units(1))
+
+
+@find_sides.register
+def _own_layers(model: TwoLayerModel) -> Sides:
+    rbm, bits = model._over_bits, np.arange(model._n_bits)
+    return Sides(rbm, model._coding, bits[: rbm.n_visible], bits[rbm.n_visible :])
 
     def packed(self, visible: np.ndarray, hidden: np.ndarray) -> np.ndarray:
         """Return the model's packed states, given each layer's (chain, word) bits."""

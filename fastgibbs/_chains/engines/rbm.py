@@ -12,7 +12,7 @@ from fastgibbs._chains.engines.rbm_chains import LONG_RUN, RBMWeights, check_siz
 from fastgibbs._kernels.base.bits import n_words, split_words, to_packed
 from fastgibbs._kernels.rbm.sweep import State, forget_sums, with_biases
 from fastgibbs._kernels.rbm.tables import from_panels, weight_sums
-from fastgibbs._models import RBM, Model
+from fastgibbs._models import RBM
 from fastgibbs._models.arrays import as_numbers, own_vector
 
 _ROUNDING = 5 * 2.0**-24  # of the weights and of the float32 operations on their sum
@@ -37,8 +37,7 @@ class RBMEngine(GibbsEngine):
     def _new_weights(self) -> RBMWeights:
         return RBMWeights(self.model.n_visible, self.model.n_hidden, self.threads)
 
-    def set_model(self, model: Model) -> bool:
-        assert isinstance(model, RBM)
+    def set_model(self, model: Any) -> bool:
         self._take(model._stored_weights(), model.visible_bias, model.hidden_bias)
         self.model = model
         return True

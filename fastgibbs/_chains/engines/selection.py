@@ -1,56 +1,126 @@
-"""The single-site engines that are right for a model, and what each would cost."""
+"""The Gibbs engines that are right for a model, and what each would cost."""
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, singledispatch
 
 from fastgibbs._chains.contracts import Engine, EngineFactory, Setup
 from fastgibbs._chains.engines.categorical import categorical_engines
+from fastgibbs._chains.engines.categorical_rbm import CategoricalRBMEngine
 from fastgibbs._chains.engines.diagonal import diagonal_engines
-from fastgibbs._chains.engines.graphs import graph_of, needs_wide_fields
+from fastgibbs._chains.engines.graphs import (
+    colour_classes,
+    graph_of,
+    needs_wide_fields,
+    ordered_scan,
+)
 from fastgibbs._chains.engines.lanes import LanesEngine, SignPlanesEngine
+from fastgibbs._chains.engines.layered import layered_engines
+from fastgibbs._chains.engines.rbm import RBMEngine
 from fastgibbs._chains.engines.scan import Order, ScanEngine
 from fastgibbs._chains.engines.shared_graph import SharedGraph, has_only_signs
 from fastgibbs._chains.engines.single_site import SCAN_ENGINES, WideEngine
-from fastgibbs._models import Model
+from fastgibbs._models import RBM, CategoricalRBM, Model, TwoLayerModel
+from fastgibbs._models.categorical import Categorical
+from fastgibbs._models.pairwise import GraphModel
 
 _USUAL_FLIPS = 0.3  # the share of updates that are taken to change their unit
 _FROZEN_NS = 7.0  # the most that an update may take when none does; cached fields always pass
 
 
+@singledispatch
+def layer_engines(model: Model, total: int) -> list[EngineFactory]:
+    """Return the engines that draw a whole layer at once, if the model has layers."""
+    return layered_engines(model)
+
+
+@layer_engines.register
+def _rbm_engines(model: RBM, total: int) -> list[EngineFactory]:
+    return [EngineFactory("rbm", RBMEngine, chain_bytes=4.5 * (model.n_units + 128))]
+
+
+@layer_engines.register
+def _categorical_rbm_engines(model: CategoricalRBM, total: int) -> list[EngineFactory]:
+    build = partial(CategoricalRBMEngine, total=total)
+    return [EngineFactory("rbm", build, chain_bytes=4.5 * (model._n_bits + 128))]
+
+
+@singledispatch
+def block_engines(model: Model, total: int) -> list[EngineFactory]:
+    """Return the engines of block Gibbs for `total` chains."""
+
+    def order() -> Order:
+        classes = colour_classes(model)
+        return ordered_scan(classes), [len(sites) for sites in classes]
+
+    return scan_engines(model, total, order, in_classes=True) + layer_engines(model, total)
+
+
+block_engines.register(TwoLayerModel, layer_engines)
+
+
+@singledispatch
 def scan_engines(
     model: Model, total: int, order: Callable[[], Order], *, in_classes: bool = False
 ) -> list[EngineFactory]:
-    """Return the engines for `total` chains; `in_classes` if the order is one of colour classes."""
-    _, stats = graph_of(model)
+    """Return the single-site engines for `total` chains.
 
-    def update_ns(kind: type[ScanEngine], flips: float) -> float:
-        n_groups, size = -(-total // kind.group_size), min(total, kind.group_size)
-        return n_groups * kind.step_ns(model.n_units, stats, size, flips) / total
+    `in_classes` says that the order is one of colour classes.
+    """
+    raise TypeError(
+        f"the compiled samplers are for models whose terms join two units, and {model} has "
+        "others; pass a sampler of your own, as fastgibbs.extend.Sampler describes"
+    )
 
+
+@scan_engines.register
+def _on_states(
+    model: Categorical, total: int, order: Callable[[], Order], *, in_classes: bool = False
+) -> list[EngineFactory]:
+    return [
+        _factory(model, kind, order, kind.update_ns(model, total))
+        for kind in categorical_engines(model, total)
+    ]
+
+
+@scan_engines.register
+def _on_shared_graph(
+    model: SharedGraph, total: int, order: Callable[[], Order], *, in_classes: bool = False
+) -> list[EngineFactory]:
+    kind = SignPlanesEngine if has_only_signs(model.members[0]) else LanesEngine
+    return [_factory(model, kind, order, _update_ns(model, kind, total, _USUAL_FLIPS))]
+
+
+@scan_engines.register
+def _on_bits(
+    model: GraphModel | RBM, total: int, order: Callable[[], Order], *, in_classes: bool = False
+) -> list[EngineFactory]:
     def cost(kind: type[ScanEngine]) -> float:
         # Beta may change in mid-run, so the choice must also serve chains that hardly move.
-        return update_ns(kind, _USUAL_FLIPS) if update_ns(kind, 0.0) <= _FROZEN_NS else math.inf
+        if _update_ns(model, kind, total, flips=0.0) > _FROZEN_NS:
+            return math.inf
+        return _update_ns(model, kind, total, _USUAL_FLIPS)
 
-    def size(kind: type[ScanEngine]) -> float:
-        return (model._n_bits + 64) * (16 / kind.group_size + 4 * kind.caches_fields)
-
-    def build(kind: type[ScanEngine], setup: Setup) -> Engine:
-        return kind(setup, *order())
-
-    def factory(kind: type[ScanEngine], cost: float) -> EngineFactory:
-        return EngineFactory(kind.name, partial(build, kind), cost, kind.group_size, (), size(kind))
-
-    if not model._coding.is_binary:
-        return [
-            factory(kind, kind.update_ns(model, total))
-            for kind in categorical_engines(model, total)
-        ]
-    if isinstance(model, SharedGraph):
-        only = SignPlanesEngine if has_only_signs(model.members[0]) else LanesEngine
-        return [factory(only, update_ns(only, _USUAL_FLIPS))]
-    return [
-        factory(kind, cost(kind))
+    _, stats = graph_of(model)
+    factories = [
+        _factory(model, kind, order, cost(kind))
         for kind in ([WideEngine] if needs_wide_fields(model) else SCAN_ENGINES)
         if kind.suits(model.n_units, stats, in_classes)
-    ] + (diagonal_engines(model) if in_classes else [])
+    ]
+    return factories + (diagonal_engines(model) if in_classes else [])
+
+
+def _update_ns(model: Model, kind: type[ScanEngine], total: int, flips: float) -> float:
+    """Estimate the time of one chain's update, if this share of them changes its unit."""
+    n_groups, size = -(-total // kind.group_size), min(total, kind.group_size)
+    return n_groups * kind.step_ns(model.n_units, graph_of(model)[1], size, flips) / total
+
+
+def _factory(
+    model: Model, kind: type[ScanEngine], order: Callable[[], Order], cost: float
+) -> EngineFactory:
+    def build(setup: Setup) -> Engine:
+        return kind(setup, *order())
+
+    chain_bytes = (model._n_bits + 64) * (16 / kind.group_size + 4 * kind.caches_fields)
+    return EngineFactory(kind.name, build, cost, kind.group_size, chain_bytes=chain_bytes)

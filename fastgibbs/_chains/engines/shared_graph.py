@@ -1,12 +1,13 @@
 """Models that differ only in their numbers, so that their chains can share machine words."""
 
 from collections.abc import Hashable, Sequence
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._chains.engines.graphs import graph_of, needs_wide_fields
+from fastgibbs._chains.engines.graphs import graph_of, needs_wide_fields, pairwise_form
 from fastgibbs._chains.engines.single_site import MultispinEngine
 from fastgibbs._models import Ising, Model, low_value
 from fastgibbs._models.pairwise import GraphModel
@@ -24,19 +25,21 @@ class SharedGraph(Ising):
     __slots__ = ("members",)
 
     def __init__(self, members: Sequence[Model]) -> None:
-        graph = sparse.csr_array(members[0]._pairwise()[0])
+        graph = sparse.csr_array(pairwise_form(members[0])[0])
         graph.data = np.ones(graph.nnz)
         GraphModel.__init__(self, graph, None, 0.0)
         self.members = members
 
 
+@singledispatch
 def graph_key(model: Model) -> Hashable:
-    """Return what the members of a `SharedGraph` have in common.
+    """Return what the members of a `SharedGraph` have in common: by default, being one model."""
+    return model
 
-    The graph is the stored entries of a sparse matrix, and those other than zero of a dense one.
-    """
-    if not isinstance(model, GraphModel):
-        return model
+
+@graph_key.register
+def _edges_as_key(model: GraphModel) -> Hashable:
+    """The graph is the stored entries of a sparse matrix, and the nonzero ones of a dense one."""
     matrix: Any = model._pairwise()[0]
     if (is_dense := isinstance(matrix, np.ndarray)) and model.n_units > _MAX_DENSE:
         return model

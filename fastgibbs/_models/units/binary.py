@@ -14,6 +14,7 @@ class BinaryUnits(Coding):
     """Units that take one bit each, which is on for the value 1."""
 
     n_states = freeze(np.zeros(0, np.int64))
+    takes_any_bits = True
     bits_name = "units"
     is_binary = True
 
@@ -55,6 +56,9 @@ class BinaryUnits(Coding):
 
     def check_allowed(self, bits: np.ndarray, name: str) -> np.ndarray:
         return bits
+
+    def forbids_more_than(self, other: Coding) -> bool:
+        return False
 
     def check_packed(self, packed: np.ndarray, name: str) -> None:
         """Every pattern of bits is a state."""

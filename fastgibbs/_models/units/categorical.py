@@ -20,6 +20,7 @@ class Categories(Coding):
     `forbidden` marks those of the categorical bits that are never on.
     """
 
+    takes_any_bits = False
     bits_name = "one-hot bits"
     is_binary = False
 
@@ -129,6 +130,9 @@ class Categories(Coding):
                 "model forbids with a field of -inf"
             )
         return bits
+
+    def forbids_more_than(self, other: Coding) -> bool:
+        return bool((self.allowed < other.allowed).any())
 
     def check_packed(self, packed: np.ndarray, name: str) -> None:
         for _, bits in self._in_blocks(packed):

@@ -32,6 +32,9 @@ class Coding(ABC):
     low: ClassVar[int] = 0
     """The value that a bit stands for in an energy while it is off."""
 
+    takes_any_bits: ClassVar[bool]
+    """Whether every pattern of bits is a state, so that random bits are a random state."""
+
     bits_name: ClassVar[str]
     """What a message calls the bits of a state."""
 
@@ -46,6 +49,11 @@ class Coding(ABC):
     def starts(self) -> np.ndarray:
         """The first bit of each unit, and then the number of bits."""
         return freeze(np.concatenate([[0], np.cumsum(self.sizes)]))
+
+    @property
+    def categorical_starts(self) -> np.ndarray:
+        """The first bit of each categorical unit, and then that of the binary ones."""
+        return np.concatenate([[0], np.cumsum(self.n_states)])
 
     @cached_property
     def unit_of(self) -> np.ndarray:
@@ -127,6 +135,10 @@ class Coding(ABC):
     @abstractmethod
     def check_allowed(self, bits: np.ndarray, name: str) -> np.ndarray:
         """Return (..., bit) bools, unless one of them is on and forbidden."""
+
+    @abstractmethod
+    def forbids_more_than(self, other: "Coding") -> bool:
+        """Tell whether some state that `other` allows is forbidden here."""
 
     @abstractmethod
     def check_packed(self, packed: np.ndarray, name: str) -> None:
