@@ -1,4 +1,4 @@
-"""Inference without sampling: fixed points that approximate the marginals and log Z."""
+"""Marginals, log Z and likelihoods: mean field, belief propagation, `ais` and `likelihood`."""
 
 from fastgibbs._inference.belief_propagation import Beliefs, belief_propagation
 from fastgibbs._inference.mean_field import mean_field

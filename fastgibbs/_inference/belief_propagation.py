@@ -8,8 +8,8 @@ import numpy as np
 
 from fastgibbs._checks import check_beta, check_memory, check_number
 from fastgibbs._inference.cases import Iteration, check_cases
-from fastgibbs._inference.spins import Spins
-from fastgibbs._inference.states import States
+from fastgibbs._inference.messages.binary import Spins
+from fastgibbs._inference.messages.categorical import States
 from fastgibbs._models import Marginals, Model, check_model
 from fastgibbs._runs.progress import progress_bar
 

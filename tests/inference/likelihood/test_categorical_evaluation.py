@@ -8,7 +8,8 @@ from scipy import sparse
 from scipy.special import logsumexp
 
 import fastgibbs as fg
-from fastgibbs._inference.likelihood import checking, importance, likelihood
+from fastgibbs._inference.ais import estimate, mode_checks
+from fastgibbs._inference.likelihood import score
 from tests.categorical import all_states, random_categorical_rbm, random_potts
 from tests.inference.likelihood import families
 from tests.inference.likelihood.test_evaluation import Z, unchecked
@@ -52,7 +53,7 @@ def test_two_states_agree_with_the_ising_twin():
 
 @pytest.mark.parametrize("name", ["potts", "rbm"])
 def test_likelihoods_are_the_exact_ones_and_forbidden_rows_score_minus_infinity(name, monkeypatch):
-    monkeypatch.setattr(likelihood, "likelihood_cost", lambda model: np.inf)
+    monkeypatch.setattr(score, "likelihood_cost", lambda model: np.inf)
     model = MODELS[name]
     rows = all_states(model)[:12, : len(model.n_states)]
     expected = fg.exact.log_likelihood(model, rows).per_row
@@ -75,12 +76,12 @@ def test_phases_are_weighed_rightly_across_a_first_order_transition(family):
 
 
 def test_many_small_modes_that_all_runs_miss_are_judged_together():
-    main = checking._Runs(np.random.default_rng(0).normal(0, 1.2, 128), np.zeros(128, int))
+    main = mode_checks._Runs(np.random.default_rng(0).normal(0, 1.2, 128), np.zeros(128, int))
     logs = main.mass(0).log + np.log([1.0] + [0.045] * 20)
-    own = [checking._Runs(np.full(64, log), np.full(64, k)) for k, log in enumerate(logs)]
+    own = [mode_checks._Runs(np.full(64, log), np.full(64, k)) for k, log in enumerate(logs)]
     own[0] = main
-    assert checking._is_suspect(main, own)
-    assert not checking._is_suspect(main, own[:2])
+    assert mode_checks._is_suspect(main, own)
+    assert not mode_checks._is_suspect(main, own[:2])
 
 
 def test_the_one_code_of_many_that_orders_is_found(monkeypatch):
@@ -90,6 +91,6 @@ def test_the_one_code_of_many_that_orders_is_found(monkeypatch):
     log_z = n * np.log(q - 1) + logsumexp(families.clique_terms(n, weight, -np.log(q - 1)))
     for seed in range(3):
         assert_near(fg.ais(model, n_steps=100, seed=seed), log_z)
-    monkeypatch.setattr(importance, "check", unchecked)
+    monkeypatch.setattr(estimate, "check", unchecked)
     with warnings.catch_warnings(action="ignore"):
         assert fg.ais(model, n_steps=100, seed=0).value < log_z - 1

@@ -6,9 +6,10 @@ from scipy import sparse, stats
 from scipy.special import logsumexp
 
 import fastgibbs as fg
-from fastgibbs._inference.likelihood import checking, hidden_sums, importance
-from fastgibbs._inference.likelihood.paths import ModePath
-from fastgibbs._inference.likelihood.weights import Mass
+from fastgibbs._inference.ais import estimate, mode_checks
+from fastgibbs._inference.ais.paths import ModePath
+from fastgibbs._inference.ais.weights import Mass
+from fastgibbs._inference.likelihood import hidden_checks
 from tests.inference.likelihood import families
 from tests.inference.likelihood.families import clique_terms, uniform_rbm
 from tests.inference.likelihood.test_evaluation import Z, make, unchecked
@@ -41,7 +42,7 @@ def test_two_phases_are_weighed_rightly_whatever_the_parameters(family):
 
 @pytest.mark.filterwarnings("ignore::fastgibbs.MixingWarning")
 def test_one_path_alone_fails_on_these_families(monkeypatch):
-    monkeypatch.setattr(importance, "check", unchecked)
+    monkeypatch.setattr(estimate, "check", unchecked)
     drawn = [families.draw("flipped rbm", np.random.default_rng(seed)) for seed in range(8)]
     assert max(log_z - fg.ais(model, n_steps=300, seed=0).value for model, log_z in drawn) > 1
 
@@ -71,7 +72,7 @@ def test_more_modes_than_can_be_weighed_are_flagged_and_covered():
 
 
 def test_collapsed_weights_are_flagged_and_covered(monkeypatch):
-    monkeypatch.setattr(importance, "check", unchecked)
+    monkeypatch.setattr(estimate, "check", unchecked)
     upper = np.triu(np.random.default_rng(0).normal(size=(14, 14)), 1)
     block = fg.Ising(upper + upper.T)
     model = fg.Ising(sparse.block_diag([block.couplings] * 10))
@@ -82,7 +83,7 @@ def test_collapsed_weights_are_flagged_and_covered(monkeypatch):
 
 
 def test_easy_models_keep_their_first_estimate(monkeypatch):
-    monkeypatch.setattr(checking, "_combine", pytest.fail)
+    monkeypatch.setattr(mode_checks, "_combine", pytest.fail)
     for model in (make("rbm"), make("visible"), fg.Ising.lattice((8, 8), 0.3)):
         assert fg.ais(model, n_steps=1000, seed=0).converged
 
@@ -121,7 +122,7 @@ def test_sums_over_hidden_units_count_both_phases():
 
 
 def test_rows_that_are_left_unchecked_are_flagged(monkeypatch):
-    monkeypatch.setattr(hidden_sums, "_MAX_ROWS", 3)
+    monkeypatch.setattr(hidden_checks, "_MAX_ROWS", 3)
     model, rows, truth = hidden_clique()
     with pytest.warns(fg.MixingWarning, match="sums over hidden units fell short"):
         result = fg.log_likelihood(model, rows, n_steps=500, seed=0)

@@ -5,11 +5,12 @@ import pytest
 from scipy import sparse, stats
 
 import fastgibbs as fg
-from fastgibbs._inference.likelihood import completion, importance, likelihood
-from fastgibbs._inference.likelihood.checking import Checked
-from fastgibbs._inference.likelihood.effort import Effort, check_effort, grow
-from fastgibbs._inference.likelihood.paths import BasePath, TemperaturePath
-from fastgibbs._inference.likelihood.weights import Mass
+from fastgibbs._inference.ais import estimate
+from fastgibbs._inference.ais.mode_checks import Checked
+from fastgibbs._inference.ais.paths import BasePath, TemperaturePath
+from fastgibbs._inference.ais.sizes import Effort, check_effort, grow
+from fastgibbs._inference.ais.weights import Mass
+from fastgibbs._inference.likelihood import hidden_sums, score
 from fastgibbs._models import unpack
 from tests.references import CRITICAL_BETA, kaufman_log_partition
 
@@ -43,7 +44,7 @@ def unchecked(model, beta, plan, log_weights, *_):
 
 @pytest.fixture
 def never_exact(monkeypatch):
-    monkeypatch.setattr(likelihood, "AFFORDABLE", 0)
+    monkeypatch.setattr(score, "MAX_EXACT_TERMS", 0)
 
 
 @pytest.mark.parametrize("kind", ["rbm", "visible", "ising"])
@@ -117,8 +118,8 @@ def test_the_default_effort_grows_only_while_it_is_needed_and_cheap():
 
 
 def test_a_second_attempt_narrows_the_error(monkeypatch):
-    monkeypatch.setattr(importance, "check", unchecked)
-    monkeypatch.setattr(importance, "check_effort", lambda *_: Effort(64, 10, may_grow=True))
+    monkeypatch.setattr(estimate, "check", unchecked)
+    monkeypatch.setattr(estimate, "check_effort", lambda *_: Effort(64, 10, may_grow=True))
     model = make("ising")
     result = fg.ais(model, seed=0)
     assert result.n_runs > 64
@@ -129,7 +130,7 @@ def test_several_sweeps_at_one_temperature_keep_the_estimate_unbiased():
     model = make("ising")
     path = TemperaturePath(model, 1.0, None, lambda _: None, stride=7)
     gains = path.follow(path.begin(4000, seed=0), np.linspace(0, 1, 101))
-    value, variance = importance.average(gains)
+    value, variance = estimate.average(gains)
     assert abs(path.log_z0 + value - fg.exact.log_partition(model)) < Z * variance**0.5 < 0.1
 
 
@@ -147,7 +148,7 @@ def test_the_estimated_likelihood_agrees_with_the_exact_one(kind, monkeypatch):
     model = make(kind)
     data = draws(model, 300)
     truth = fg.log_likelihood(model, data)
-    monkeypatch.setattr(likelihood, "AFFORDABLE", 0)
+    monkeypatch.setattr(score, "MAX_EXACT_TERMS", 0)
     result = fg.log_likelihood(model, data, n_steps=1000, seed=6)
     assert (truth.method, result.method) == ("exact", "ais")
     assert abs(result.value - truth.value) < Z * result.stderr < 0.1
@@ -159,7 +160,7 @@ def test_sums_over_hidden_units_take_sparse_weights():
     dense = make("few hidden")
     model = fg.BoltzmannMachine(sparse.csr_array(dense.weights), dense.bias, n_hidden=4, offset=-3)
     data = draws(dense, 20)
-    sums, _ = completion.log_marginals(model, [data > 0], 100, 0, None)
+    sums, _ = hidden_sums.log_marginals(model, [data > 0], 100, 0, None)
     truth = fg.exact.log_likelihood(dense, data).per_row + fg.exact.log_partition(dense)
     assert np.allclose(sums, truth)
 
@@ -167,7 +168,7 @@ def test_sums_over_hidden_units_take_sparse_weights():
 @pytest.mark.filterwarnings("ignore::fastgibbs.MixingWarning")
 @pytest.mark.usefixtures("never_exact")
 def test_reverse_ais_exposes_a_run_that_flatters_the_model(monkeypatch):
-    monkeypatch.setattr(importance, "check", unchecked)
+    monkeypatch.setattr(estimate, "check", unchecked)
     # Nearly all mass is on the state with every unit on, which short runs from the data miss.
     model = fg.RBM(np.full((20, 20), 1.0), np.full(20, -8.0), np.full(20, -10.0))
     data = np.eye(20, dtype=int)

@@ -15,9 +15,9 @@ import numpy as np
 
 from fastgibbs._checks import derive_seed
 from fastgibbs._diagnostics.modes import MAX_MODES, Modes, Search
-from fastgibbs._inference.likelihood.paths import ModePath
-from fastgibbs._inference.likelihood.planning import Plan
-from fastgibbs._inference.likelihood.weights import Mass
+from fastgibbs._inference.ais.paths import ModePath
+from fastgibbs._inference.ais.planning import Plan
+from fastgibbs._inference.ais.weights import Mass
 from fastgibbs._models import Model, pack
 
 MAX_DOUBT = 0.1  # nats; less only widens the error

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastgibbs._inference.cases import entropy
-from fastgibbs._inference.trees import sending_order
+from fastgibbs._inference.messages.trees import sending_order
 from fastgibbs._kernels.inference.messages import Network, pass_messages
 from fastgibbs._models import Model, low_value, matrix_of
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastgibbs._checks import check_memory
-from fastgibbs._inference.trees import sending_order
+from fastgibbs._inference.messages.trees import sending_order
 from fastgibbs._kernels.inference.state_messages import (
     MOST_STRENGTH,
     Blocks,

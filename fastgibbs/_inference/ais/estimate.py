@@ -8,9 +8,8 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from fastgibbs._checks import Seed, check_beta, check_threads, derive_seed, resolve_seed
-from fastgibbs._inference.likelihood.checking import MAX_DOUBT, check, quick_steps
-from fastgibbs._inference.likelihood.effort import Effort, check_effort, grow
-from fastgibbs._inference.likelihood.planning import (
+from fastgibbs._inference.ais.mode_checks import MAX_DOUBT, check, quick_steps
+from fastgibbs._inference.ais.planning import (
     Hints,
     Plan,
     hints_from,
@@ -19,7 +18,8 @@ from fastgibbs._inference.likelihood.planning import (
     plan_from,
     read_hints,
 )
-from fastgibbs._inference.likelihood.weights import average as average
+from fastgibbs._inference.ais.sizes import Effort, check_effort, grow
+from fastgibbs._inference.ais.weights import average as average
 from fastgibbs._inference.mean_field import bound_at
 from fastgibbs._models import RBM, Marginals, Model, check_model
 from fastgibbs._runs.progress import progress_bar

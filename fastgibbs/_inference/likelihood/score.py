@@ -1,0 +1,158 @@
+"""The log-likelihood of data under a model of any size."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastgibbs import exact
+from fastgibbs._checks import Seed, check_threads, derive_seed, resolve_seed
+from fastgibbs._inference.ais.estimate import estimate, warn_of
+from fastgibbs._inference.ais.planning import Plan, read_hints
+from fastgibbs._inference.ais.sizes import check_effort
+from fastgibbs._inference.likelihood.deep import variational_bound
+from fastgibbs._inference.likelihood.hidden_checks import Sums, check_sums
+from fastgibbs._inference.likelihood.hidden_sums import (
+    anneal_hidden,
+    is_summable,
+    log_marginals,
+    with_zero_hidden,
+)
+from fastgibbs._models import (
+    RBM,
+    Likelihood,
+    Model,
+    check_model,
+    pack,
+    visible_blocks,
+)
+from fastgibbs._runs.progress import progress_bar
+from fastgibbs.exact._limits import likelihood_cost
+
+MAX_EXACT_TERMS = 2**30  # terms of an exact sum: some seconds
+
+
+def log_likelihood(
+    model: Model,
+    data: ArrayLike,
+    *,
+    n_runs: int | None = None,
+    n_steps: int | None = None,
+    seed: Seed = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Likelihood:
+    """Return the log-probability of rows of visible units: exact if affordable, else by AIS.
+
+    The answer is exact if Z has at most 2**30 terms, as with 30 units or a 784x20 RBM. Otherwise
+    `ais` estimates and checks log Z. What it misses flatters the model, so reverse AIS (Burda,
+    Grosse and Salakhutdinov 2015) also runs from `n_runs` of the rows, and gives a figure that
+    tends to be too low. If the two are far apart, raise `n_steps`.
+
+    Parameters
+    ----------
+    model : RBM, BoltzmannMachine, Ising, Potts or CategoricalRBM
+    data : array_like or sparse matrix, shape (n_rows, n_visible)
+        0 and 1, or -1 and +1 for an `Ising` model, or codes for categorical units. A row with a
+        forbidden state scores ``-inf``. Missing values are refused.
+    n_runs, n_steps : int, optional
+        The number of runs in each direction, and the sweeps of each. The defaults are as in `ais`.
+    seed : int, SeedSequence or Generator, optional
+    threads : int, optional
+        A limit on the threads of AIS. It has no bearing on the result.
+    progress : bool, optional
+        Whether to show a bar; by default only for long work in a terminal or notebook.
+
+    Returns
+    -------
+    Likelihood
+        ``value`` is the mean of ``per_row``, in nats, and ``stderr`` its Monte Carlo error.
+        ``conservative`` is the lower of ``value`` and the reverse estimate. ``method`` is "exact",
+        "ais" or, for a deep Boltzmann machine, "bound": then all figures estimate the lower bound
+        that mean field gives. ``converged`` is False if a check failed.
+
+    Warns
+    -----
+    MixingWarning
+        If a few runs carry nearly all of the weight, or the checks disagree.
+
+    Notes
+    -----
+    ``stderr`` leaves out the error of having only these rows, and neither figure is a strict bound.
+
+    Hidden units are summed exactly if they number at most 10 or are not coupled to each other. A
+    deep model gets the mean-field bound, the better of two starts for each row; ``stderr`` and
+    ``conservative`` then concern log Z alone. Otherwise each row gets 8 short runs of clamped AIS,
+    whose error and bias are part of ``stderr``. Rows are then checked by `ais` until 8 in a row
+    agree, and the result is flagged if that takes over 500.
+
+    Examples
+    --------
+    >>> import fastgibbs as fg
+    >>> result = fg.log_likelihood(fg.RBM([[0.0], [0.0]]), [[0, 1], [1, 1]])
+    >>> round(result.value, 3), result.method
+    (-1.386, 'exact')
+    """
+    model, threads = check_model(model), check_threads(threads)
+    effort = check_effort(n_runs, n_steps)
+    seed = resolve_seed(seed)
+    if likelihood_cost(model) <= MAX_EXACT_TERMS:
+        return exact.log_likelihood(model, data)
+    if bound := variational_bound(model, data, seed, threads):
+        of_rows = log_likelihood(
+            bound.rbm, bound.rows, n_runs=n_runs, n_steps=n_steps,
+            seed=seed, threads=threads, progress=progress,
+        )  # fmt: skip
+        return bound.given(of_rows)
+
+    blocks = partial(visible_blocks, model, data)
+    hidden_steps = max(100, effort.n_steps // 100)  # given a row, hidden units mix more easily
+    sums, variances = log_marginals(model, blocks(), hidden_steps, seed, threads)
+    hidden = Sums(sums, 0.0, [])
+    if not is_summable(model):
+        hidden = check_sums(model, blocks(), sums, variances, hidden_steps, seed, threads)
+    hints = read_hints(model, data)
+    rng = np.random.default_rng(derive_seed(seed, "rows"))
+    possible = rng.permutation(np.flatnonzero(sums > -np.inf))
+    rows = _pick(blocks(), np.resize(possible, effort.n_runs if len(possible) else 0))
+    with progress_bar(0, "AIS", "step", progress) as bar:
+        log_z, doubts, plan = estimate(model, 1.0, hints, effort, seed, threads, bar)
+        bar.total += log_z.n_steps
+        upper = _reverse(model, plan, rows, hidden_steps, seed) if len(rows) else log_z.value
+    warn_of(doubts := doubts + hidden.doubts)
+    per_row = hidden.values - log_z.value
+    value = float(per_row.mean())
+    return Likelihood(
+        value=value,
+        per_row=per_row,
+        stderr=float(np.hypot(log_z.stderr, hidden.stderr)),
+        conservative=min(value, float(hidden.values.mean() - upper)),
+        method="ais",
+        converged=not doubts,
+    )
+
+
+def _pick(blocks: Iterable[np.ndarray], numbers: np.ndarray) -> np.ndarray:
+    """Return the rows with these numbers."""
+    picked, first = [], 0
+    for block in blocks:
+        picked.append(block[numbers[(first <= numbers) & (numbers < first + len(block))] - first])
+        first += len(block)
+    return np.concatenate(picked)
+
+
+def _reverse(model: Model, plan: Plan, rows: np.ndarray, hidden_steps: int, seed: int) -> float:
+    """Melt the rows along the path, and return a log Z that tends to be too high.
+
+    A run from v with the weight w estimates p(v) as ``w f_1(v) / Z_0``. Its log is on average below
+    the log-probability that a forward run ends at v. All rows give f_1, and the sample gives w.
+    """
+    path, fractions = plan
+    runs = path.begin(len(rows), derive_seed(seed, "reverse"))
+    if isinstance(model, RBM) or rows.shape[1] == model._n_bits:
+        runs.set_packed(pack(with_zero_hidden(model, rows)))
+    else:
+        seed = derive_seed(seed, "hidden")
+        runs.set_packed(anneal_hidden(model, rows, hidden_steps, seed, path.threads)[0].packed())
+    return float(path.log_z0 - path.follow(runs, fractions[::-1]).mean())
