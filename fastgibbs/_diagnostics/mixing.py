@@ -1,8 +1,8 @@
 """Telling the user when an estimate should not be trusted."""
 
-import numpy as np
+from typing import Any
 
-from fastgibbs._sampling.trace.estimate import Estimate
+import numpy as np
 
 MAX_RHAT = 1.05
 MIN_ESS = 100
@@ -25,7 +25,7 @@ class MixingWarning(UserWarning):
     """
 
 
-def doubts(name: str, estimate: Estimate) -> list[str]:
+def doubts(name: str, estimate: Any) -> list[str]:
     """Return what speaks against an estimate, as phrases."""
     value, ess, rhat = (np.ravel(x) for x in (estimate.value, estimate.ess, estimate.rhat))
     finite = np.isfinite(value)

@@ -1,0 +1,178 @@
+"""The one run loop: progress, Ctrl-C, the time limit and checkpoints of every long call.
+
+A long call does its work inside a `RunLoop`, in slices of well under a second:
+
+    with RunLoop("annealing", "sweep", n_sweeps, progress=progress, partial=best) as loop:
+        for beta in betas:
+            sweep(beta)
+            loop.advance()
+    return best()
+
+`advance` says that a slice has ended and that the work is whole: fit to be saved, and to give a
+result. There the loop moves the bar, writes a checkpoint if one is due, and leaves the block if
+the run must stop. It leaves by an exception, so `advance` also serves as an optimizer's callback.
+
+Calls nest. A function that does part of a call takes the call's loop. A call with a loop of its
+own is part of the outer call's slice, and belongs in `interruptible` unless it is quick.
+"""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, Protocol, Self
+
+from fastgibbs._runs.interrupt import Interrupted
+from fastgibbs._runs.progress import Progress
+
+
+class _Store(Protocol):
+    def due(self) -> bool: ...
+
+
+class _Leave(BaseException):
+    """Carries the end of a run from `advance` out to the `with` block of its loop."""
+
+
+class RunLoop:
+    """The block in which a long call works.
+
+    Parameters
+    ----------
+    title, unit, total, done, progress
+        Of the bar, which shows `done` of `total` units. A total of 0 is unknown.
+    time_limit
+        Seconds, after which `advance` leaves the block, and the code after it runs.
+    partial
+        Returns the result so far, or None if there is none yet. Ctrl-C then waits for the end of
+        the slice, and raises `Interrupted`. A second Ctrl-C does not wait.
+    describe
+        Returns the message of `Interrupted`.
+    save
+        Writes a checkpoint. It is called whenever `store` is due one, and when the block ends
+        with the work whole. Ctrl-C waits for it.
+    is_whole
+        Says whether the work may be saved after Ctrl-C has cut a slice short. By default it may
+        only if that happened inside `interruptible`.
+
+    With neither `partial` nor `save` there is nothing to keep, and Ctrl-C acts at once.
+    """
+
+    def __init__(
+        self,
+        title: str = "",
+        unit: str = "step",
+        total: int = 0,
+        *,
+        done: int = 0,
+        progress: bool | None = False,
+        time_limit: float | None = None,
+        partial: Callable[[], Any] | None = None,
+        describe: Callable[[], str] | None = None,
+        store: _Store | None = None,
+        save: Callable[[], None] | None = None,
+        is_whole: Callable[[], bool] | None = None,
+    ) -> None:
+        self.bar = Progress(title, unit, total, done, progress)
+        self.is_interrupted = False
+        self.stopped_by: Literal["end", "time_limit", "interrupt"] | None = None
+        self._deadline = math.inf if time_limit is None else time.monotonic() + time_limit
+        self._partial = partial
+        self._describe = describe
+        self._store = store
+        self._save = save
+        self._is_whole = is_whole
+        self._leave = _Leave()
+        self._defers_signal = False
+        self._was_cut_safely = False
+
+    def advance(self, n: int = 1) -> None:
+        """End a slice of `n` units, with the work whole. Leave the block if the run must stop."""
+        self.bar.add(n)
+        if self.seconds_left() <= 0:
+            raise self._leave
+        if self._store is not None and self._store.due():
+            self.checkpoint()
+
+    def seconds_left(self) -> float:
+        """Return how long the run may go on, which is 0 after Ctrl-C. Any thread may ask."""
+        return 0.0 if self.is_interrupted else self._deadline - time.monotonic()
+
+    def checkpoint(self) -> None:
+        """Save the work now, due or not: before a slice so slow that Ctrl-C must cut it short."""
+        if self._save is not None:
+            self._save()
+
+    @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        """Let Ctrl-C act at once, during slow work that leaves the run whole: a score, say."""
+        was_deferred = self._defers_signal
+        try:
+            self._release_signal()
+            if self.is_interrupted:
+                raise KeyboardInterrupt
+            yield
+        except KeyboardInterrupt:
+            self._was_cut_safely = True
+            raise
+        finally:
+            if was_deferred:
+                self._defer_signal()
+
+    def __enter__(self) -> Self:
+        self.bar.open()
+        if self._partial is not None or self._save is not None:
+            self._defer_signal()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        self._leave.__traceback__ = None  # It would keep the work's arrays alive, in a cycle.
+        try:
+            self.bar.close()
+            if error is None or error is self._leave:
+                self.stopped_by = "end" if error is None else "time_limit"
+                self._finish(is_whole=True)
+            elif isinstance(error, KeyboardInterrupt):
+                self.is_interrupted = True
+                self._finish(self._is_whole() if self._is_whole else self._was_cut_safely)
+            else:
+                return False
+        finally:
+            self._release_signal()
+        if self.is_interrupted:
+            raise self._interruption() from None
+        return True
+
+    def _finish(self, is_whole: bool) -> None:
+        if self.is_interrupted:
+            self.stopped_by = "interrupt"
+        if is_whole:
+            self.checkpoint()
+
+    def _interruption(self) -> KeyboardInterrupt:
+        """Return what to raise. It never carries the result of a call nested in this one."""
+        result = None if self._partial is None else self._partial()
+        if result is None:
+            return KeyboardInterrupt()
+        if self._describe is None:
+            return Interrupted(result)
+        return Interrupted(result, self._describe())
+
+    def _defer_signal(self) -> None:
+        """Take over Ctrl-C, unless the program or an outer loop has, or this is another thread."""
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        if in_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, self._on_signal)
+            self._defers_signal = True
+
+    def _release_signal(self) -> None:
+        if self._defers_signal:
+            self._defers_signal = False
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def _on_signal(self, *_: object) -> None:
+        if self.is_interrupted:
+            raise KeyboardInterrupt
+        self.is_interrupted = True
