@@ -65,6 +65,18 @@ def to_packed(words: np.ndarray, n_bits: int) -> np.ndarray:
 
 
 @inline
+def round_up(n: int, multiple: int) -> int:
+    """Return the first multiple of a power of two that is at least `n`."""
+    return (n + (multiple - 1)) & -multiple
+
+
+@inline
+def round_down(n: int, multiple: int) -> int:
+    """Return the last multiple of a power of two that is at most `n`."""
+    return n & -multiple
+
+
+@inline
 def list_ones(word: Any, base: int, out: Any, n: int) -> int:
     """Append `base + k` for each set bit k to `out[:n]`, and return the new length.
 

@@ -20,7 +20,9 @@ MOST_WEIGHTS = 256 * LANES
 @inline
 def likeliest(fields: Any, n: int) -> tuple[Any, Any]:
     """Return the largest field of each lane, and the first state that has it."""
-    top, mode, k = load(fields, 0, LANES), splat(0, np.int32, LANES), 1
+    top = load(fields, 0, LANES)
+    mode = splat(0, np.int32, LANES)
+    k = 1
     while k < n:
         field = load(fields, LANES * k, LANES)
         is_larger = field > top
@@ -37,7 +39,8 @@ def weigh(fields: Any, n: int, scales: Any, weights: Any) -> tuple[Any, Any]:
     memory if they are float32. A field of -inf gets the weight 2^-60, and is never drawn.
     """
     top, mode = likeliest(fields, n)
-    total, k = splat(0, np.float32, LANES), 0
+    total = splat(0, np.float32, LANES)
+    k = 0
     while k < n:
         weight = decay(convert(load(fields, LANES * k, LANES) - top, np.float32) * scales)
         store(weights, LANES * k, weight)
@@ -49,7 +52,10 @@ def weigh(fields: Any, n: int, scales: Any, weights: Any) -> tuple[Any, Any]:
 @inline
 def pick(weights: Any, n: int, mode: Any, total: Any, words: Any) -> Any:
     """Return the int32 state of each lane, given what `weigh` made and 16 uint32 random words."""
-    rest, per_weight, state, k = words >> 1, 2.0**31 / total, mode, 0
+    rest = words >> 1
+    per_weight = 2.0**31 / total
+    state = mode
+    k = 0
     while k < n:
         weight = select(mode == k, 0.0, load(weights, LANES * k, LANES))
         length = convert(fma(weight, per_weight, 0.5), np.uint32)

@@ -48,7 +48,8 @@ def transpose(block: Any) -> None:
     Each round exchanges the top bit of the row number with one bit of the column number, and the
     interleaving rotates the next bit of the row number to the top.
     """
-    mask, shift = _ALL >> 32, 32
+    mask = _ALL >> 32
+    shift = 32
     while shift:
         upper, lower = load(block, 0, 32), load(block, 32, 32)
         moved = (upper >> shift ^ lower) & mask
@@ -95,6 +96,7 @@ def empty_groups(n_chains: int, n_sites: int, size: int) -> np.ndarray:
 
 def to_groups(packed: np.ndarray, size: int) -> np.ndarray:
     """Turn (chain, byte) packed states into (group, site) words, with `size` chains a group."""
-    rows, words = as_words(packed), empty_groups(len(packed), 8 * packed.shape[1], size)
+    rows = as_words(packed)
+    words = empty_groups(len(packed), 8 * packed.shape[1], size)
     _fill_groups(rows, min(size, 64), words.reshape(-1, 64 * rows.shape[1]))
     return words

@@ -108,7 +108,8 @@ class _Lower(Lower):
         super().pre_lower()
         if self.fndesc.argtypes[-2:] != (int64, int64):  # only another kernel calls this version
             return
-        builder, (*args, start, _) = self.builder, self.function.args
+        builder = self.builder
+        (*args, start, _) = self.function.args
         with cgutils.if_unlikely(builder, builder.icmp_signed("<", start, _WORD(0))):
             # The frame holds the status of a part that failed, and the machine's arguments. Those
             # include the place for an exception, which so reaches the caller from any thread.

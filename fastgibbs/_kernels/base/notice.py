@@ -17,8 +17,10 @@ class _Notice(CompileListener):
     """Adds up the time that this process spends compiling. Reading the cache does not count."""
 
     def __init__(self) -> None:
-        self.advice, self.was_given = _CACHED, False
-        self._depth, self._seconds = 0, 0.0
+        self.advice = _CACHED
+        self.was_given = False
+        self._depth = 0
+        self._seconds = 0.0
 
     def on_start(self, _: Any) -> None:
         self._depth += 1

@@ -74,7 +74,8 @@ class Pools:
             os.register_at_fork(after_in_child=lambda: self._begin(is_forked=True))
 
     def _begin(self, is_forked: bool) -> None:
-        self.lock, self.is_forked = _thread.allocate_lock(), is_forked
+        self.lock = _thread.allocate_lock()
+        self.is_forked = is_forked
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._n_workers = self._n_launches = 0
         self._prange: Launch | None = None

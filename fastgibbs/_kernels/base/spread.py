@@ -40,5 +40,7 @@ class Launch:
     ) -> None:
         """Run `code(*args, start, stop)` in parts."""
         words = self._words
-        words[1], words[2], words[3] = start, stop, n_parts
+        words[1] = start
+        words[2] = stop
+        words[3] = n_parts
         code(*args, self._request, 0)

@@ -20,7 +20,8 @@ SLICE_NS = 50e6  # the work that a thread does before Python may answer Ctrl-C
 _LAUNCH_NS = 20e3  # the least work that is worth a thread
 _SHORT_NS = 5e6  # below this much work, threads that were not asked for must prove their worth
 
-_pools, _trials = Pools(), Trials()
+_pools = Pools()
+_trials = Trials()
 
 
 def thread_limit(threads: int | None) -> int:
@@ -44,13 +45,15 @@ class Parallel:
 
     def __call__(self, *args: Any, items: int, item_ns: float, threads: int | None) -> None:
         """Run the kernel on `range(items)`, where one item takes about `item_ns` nanoseconds."""
-        code, n_parts = self._code_for(args), count_parts(items, item_ns, threads)
+        code = self._code_for(args)
+        n_parts = count_parts(items, item_ns, threads)
         if n_parts == 1 and items * item_ns < SLICE_NS:
             code(*args, 0, items)
             return
         at_once = n_parts * max(1, int(4 * SLICE_NS / item_ns))
         for start in range(0, items, at_once):
-            stop, lock = min(start + at_once, items), _pools.lock
+            stop = min(start + at_once, items)
+            lock = _pools.lock
             if n_parts == 1 or stop - start == 1 or lock.locked():
                 code(*args, start, stop)
                 continue

@@ -23,8 +23,12 @@ class Trials:
     def __init__(self) -> None:
         self.use_threads = False
         self._rates = [math.inf, math.inf]  # the last seconds for a unit of work: alone, on threads
-        self._is_trial, self._patience, self._wait = False, 4, 0.0
-        self._launches, self._work, self._seconds = 0, 0.0, 0.0
+        self._is_trial = False
+        self._patience = 4
+        self._wait = 0.0
+        self._launches = 0
+        self._work = 0.0
+        self._seconds = 0.0
 
     def record(self, work: float, seconds: float) -> None:
         """Count a launch that went as `use_threads` said."""
@@ -35,7 +39,9 @@ class Trials:
             self._launches >= WINDOW or self._seconds > _WINDOW_SECONDS
         ):
             self._decide(self._work, self._seconds)
-            self._launches, self._work, self._seconds = 0, 0.0, 0.0
+            self._launches = 0
+            self._work = 0.0
+            self._seconds = 0.0
 
     def _decide(self, work: float, seconds: float) -> None:
         self._rates[self.use_threads] = seconds / work
@@ -43,7 +49,8 @@ class Trials:
         if self._is_trial:
             self._patience = min(4 * self._patience, _MOST_PATIENCE) if lost > 0 else 4
             self._wait = min(self._patience * max(abs(lost), seconds / 8), _LONGEST_WAIT)
-            self._is_trial, switch = False, lost > 0
+            self._is_trial = False
+            switch = lost > 0
         else:
             self._wait -= seconds
             self._is_trial = switch = self._wait <= 0 or (self.use_threads and lost > 0)

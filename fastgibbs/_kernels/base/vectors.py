@@ -37,7 +37,8 @@ class Vector(types.Type):
     """The Numba type of `lanes` elements of `dtype`."""
 
     def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
+        self.dtype = dtype
+        self.lanes = lanes
         self.is_float = isinstance(dtype, types.Float)
         self.signed = getattr(dtype, "signed", False)
         self.width = getattr(dtype, "bitwidth", 1)
@@ -308,7 +309,8 @@ def sign_bits(_: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         # Without mask registers LLVM narrows more than eight lanes first, by slow shuffles.
         n = vector.lanes if _HAS_MASK_REGISTERS else 8
-        ints, word = ir.VectorType(ir.IntType(32), n), ir.IntType(64)(0)
+        ints = ir.VectorType(ir.IntType(32), n)
+        word = ir.IntType(64)(0)
         for first in range(0, vector.lanes, n):
             some = builder.bitcast(
                 _shuffle(builder, args[0], args[0], range(first, first + n)), ints
@@ -329,7 +331,8 @@ def from_bits(_: Any, word: Any, lanes: Any) -> Any:
         if IS_X86:
             return builder.bitcast(builder.trunc(args[0], ir.IntType(mask.lanes)), mask.llvm)
         # For NEON, LLVM would move the bits one by one. Here each lane tests a copy of its part.
-        width, lanes = 32 if mask.lanes <= 32 else 8, range(mask.lanes)
+        width = 32 if mask.lanes <= 32 else 8
+        lanes = range(mask.lanes)
         parts = builder.bitcast(args[0], ir.VectorType(ir.IntType(width), 64 // width))
         copies = _shuffle(builder, parts, parts, (k // width for k in lanes))
         own = builder.and_(copies, copies.type([1 << k % width for k in lanes]))

@@ -33,7 +33,8 @@ class Flood(NamedTuple):
 @kernel
 def new_flood(links: Links) -> Flood:
     """Return working memory for one thread."""
-    n_words, ring = len(links.starts) - 1, 2
+    n_words = len(links.starts) - 1
+    ring = 2
     while ring <= n_words:
         ring *= 2
     return Flood(
@@ -55,8 +56,10 @@ def _fill_runs(sites: Any, joined: Any) -> Any:
 
 @inline
 def _open_word(links: Links, sweep: Sweep, threshold: Any, flood: Flood, w: int) -> None:
-    starts, supply = pointer(links.starts, w), pointer(flood.supply, 0)
-    link, left = starts[0], flood.left[0]
+    starts = pointer(links.starts, w)
+    supply = pointer(flood.supply, 0)
+    link = starts[0]
+    left = flood.left[0]
     while link < starts[1]:
         if not left:
             draw_open_bonds(sweep, threshold, supply, np.int64(_SUPPLY))
@@ -76,13 +79,19 @@ def grow(links: Links, sweep: Sweep, threshold: Any, flood: Flood, seed: int) ->
     starts, targets = pointer(links.starts, 0), pointer(links.targets, 0)
     cluster, spread = pointer(flood.cluster, 0), pointer(flood.spread, 0)
     opened, entered = pointer(flood.opened, 0), pointer(flood.entered, 0)
-    queue, ring = pointer(flood.queue, 0), len(flood.queue) - 1
-    queue[0], cluster[seed >> 6] = seed >> 6, ONE << (seed & 63)
-    head, tail, n_entered = 0, 1, 0
+    queue = pointer(flood.queue, 0)
+    ring = len(flood.queue) - 1
+    queue[0] = seed >> 6
+    cluster[seed >> 6] = ONE << (seed & 63)
+    head = 0
+    tail = 1
+    n_entered = 0
     while head < tail:
-        w, head = np.int64(queue[head & ring]), head + 1
+        w = np.int64(queue[head & ring])
+        head = head + 1
         if not spread[w]:
-            entered[n_entered], n_entered = w, n_entered + 1
+            entered[n_entered] = w
+            n_entered = n_entered + 1
             _open_word(links, sweep, threshold, flood, w)
         sites = cluster[w] = spread[w] = _fill_runs(cluster[w], opened[starts[w]])
         if sweep.is_held and sites & sweep.held[w]:
@@ -90,10 +99,12 @@ def grow(links: Links, sweep: Sweep, threshold: Any, flood: Flood, seed: int) ->
                 cluster[queue[k & ring]] = 0
             forget(flood, n_entered)
             return 0
-        link, end = starts[w] + 1, starts[w + 1]
+        link = starts[w] + 1
+        end = starts[w + 1]
         while link < end:
             target = np.int64(targets[link])
-            other, before = target >> 6, cluster[target >> 6]
+            other = target >> 6
+            before = cluster[target >> 6]
             after = cluster[other] = before | carried(sites & opened[link], target)
             queue[tail & ring] = other
             tail += (after != before) & (before == spread[other])

@@ -20,7 +20,8 @@ def move_pairs(
     links: Links, words: np.ndarray, key: RandomKey, sweep_number: int, start: int, stop: int
 ) -> None:
     """Move each rung of some chains, (chain, 2, rung, word). Links go both ways, without signs."""
-    flood, stream = new_flood(links), stack(np.uint64, STREAM_WORDS)
+    flood = new_flood(links)
+    stream = stack(np.uint64, STREAM_WORDS)
     differ = np.empty(words.shape[3], np.uint64)
     for chain in range(start, stop):
         seed_stream(stream, key.words, key.first + chain, sweep_number, np.int64(0))
@@ -32,11 +33,14 @@ def move_pairs(
                 n_different += count_ones(differ[w])
             if not n_different:
                 continue
-            spins, never = pointer(differ, 0), np.bool_(False)
+            spins = pointer(differ, 0)
+            never = np.bool_(False)
             sweep = Sweep(spins, spins, never, np.inf, stream, pointer(key.forced, 0), never)
-            rank, w = draw_seed(sweep, n_different)[0], 0
+            rank = draw_seed(sweep, n_different)[0]
+            w = 0
             while rank >= count_ones(differ[w]):
-                rank, w = rank - count_ones(differ[w]), w + 1
+                rank = rank - count_ones(differ[w])
+                w = w + 1
             sites = differ[w]
             for _ in range(rank):
                 sites &= sites - ONE

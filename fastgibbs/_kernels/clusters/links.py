@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgibbs._kernels.base.bits import ONE, n_words
+from fastgibbs._kernels.base.bits import ONE, n_words, round_down
 from fastgibbs._kernels.base.jit import inline, kernel
 from fastgibbs._kernels.base.vectors import load, pointer, to_bits
 from fastgibbs._kernels.clusters.units import by_layout
@@ -49,7 +49,8 @@ def _blank(starts: np.ndarray, n: int) -> Links:
 
 @kernel
 def _gather(graph: Graph, both_ways: bool, links: Links) -> None:
-    n_sites, starts = len(graph.vector), links.starts
+    n_sites = len(graph.vector)
+    starts = links.starts
     latest = np.zeros(64 * len(starts), np.int64)  # the last link that had each target
     for w in range(len(starts) - 1):
         end = starts[w] + 1
@@ -58,13 +59,15 @@ def _gather(graph: Graph, both_ways: bool, links: Links) -> None:
         for site in range(64 * w, min(64 * w + 64, n_sites)):
             columns, values, length = row_of(graph, site)
             for k in range(0 if both_ways else np.int64(graph.upper[site]), length):
-                other, link = np.int64(columns[k]), starts[w]
+                other = np.int64(columns[k])
+                link = starts[w]
                 if values[k] == 0 or (other >> 6 == w and other == site - 1):
                     continue
-                target = other & -64 | other - site & 63
+                target = round_down(other, 64) | ((other - site) & 63)
                 if other >> 6 != w or other != site + 1:
                     if latest[target] <= starts[w]:
-                        latest[target], end = end, end + 1
+                        latest[target] = end
+                        end = end + 1
                     link = latest[target]
                 if len(links.masks):
                     links.targets[link] = target
@@ -90,11 +93,10 @@ def _differing_bits(words: Any, w: int, target: int) -> Any:
 
 
 def _differing_codes(codes: Any, w: int, target: int) -> Any:
-    own, unwrapped = load(codes, 64 * w, 64), ~np.uint64(0) >> (target & 63)
-    above, below = (
-        to_bits(own == load(codes, target, 64)),
-        to_bits(own == load(codes, target - 64, 64)),
-    )
+    own = load(codes, 64 * w, 64)
+    unwrapped = ~np.uint64(0) >> (target & 63)
+    above = to_bits(own == load(codes, target, 64))
+    below = to_bits(own == load(codes, target - 64, 64))
     return ~(above & unwrapped | below & ~unwrapped)
 
 

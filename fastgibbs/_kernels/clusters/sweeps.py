@@ -76,7 +76,8 @@ def begin_sweep(run: Run, chain: int, k: int, stream: Any) -> Sweep:
 def end_sweep(run: Run, chain: int, k: int) -> None:
     """Keep the chain's state, if a draw is due."""
     if len(run.draws) and (k + 1) % run.thin == 0:
-        words, kept = pointer(run.words, (chain, 0)), pointer(run.draws, (chain, k // run.thin, 0))
+        words = pointer(run.words, (chain, 0))
+        kept = pointer(run.draws, (chain, k // run.thin, 0))
         for w in range(run.draws.shape[2]):
             kept[w] = words[w]
 
@@ -118,7 +119,8 @@ def draw_open_bonds(sweep: Sweep, threshold: Any, out: Any, n: int) -> None:
         return
     stream = load_stream(sweep.stream)
     for at in range(0, n, 8):
-        waiting, opened = splat(ALL, np.uint64, 8), splat(0, np.uint64, 8)
+        waiting = splat(ALL, np.uint64, 8)
+        opened = splat(0, np.uint64, 8)
         for k in range(64):
             differs, stream = draw(stream)
             opened |= waiting & differs & np.int64(threshold << k) >> 63

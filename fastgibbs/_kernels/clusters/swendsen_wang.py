@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from fastgibbs._kernels.base.bits import ONE, list_ones
+from fastgibbs._kernels.base.exponential import exp_of_negative
 from fastgibbs._kernels.base.jit import helper, inline, kernel
 from fastgibbs._kernels.base.logistic import logistic_noise
 from fastgibbs._kernels.base.rng import STREAM_WORDS, load_stream, store_stream
-from fastgibbs._kernels.base.series import decay
 from fastgibbs._kernels.base.threads import Pinned
 from fastgibbs._kernels.base.vectors import (
     absolute,
@@ -78,7 +78,8 @@ def make_edges(graph: Graph) -> Edges:
         upper = sparse.triu(sparse.csr_array(rows, shape=(n, n)))
         upper.eliminate_zeros()
     size = upper.nnz + -upper.nnz % 64
-    ends, values = np.zeros((size, 2), np.uint32), np.zeros(size)
+    ends = np.zeros((size, 2), np.uint32)
+    values = np.zeros(size)
     ends[: upper.nnz, 0], ends[: upper.nnz, 1] = upper.coords
     values[: upper.nnz] = upper.data
     return Edges(ends, values)
@@ -116,7 +117,8 @@ def _node(forest: Forest, w: int, bit: int) -> int:
 @helper
 def _number_runs(forest: Forest, n_sites: int) -> None:
     """Make each run a tree of its own."""
-    n_nodes, n_words = 0, n_sites + 63 >> 6
+    n_nodes = 0
+    n_words = n_sites + 63 >> 6
     for w in range(n_words):
         forest.firsts[w] = n_nodes
         n_nodes += count_ones(_run_starts(forest, w, n_sites))
@@ -148,7 +150,9 @@ def _sum_fields(forest: Forest, words: Any, fields: Any, n_sites: int, n_nodes: 
 def _flip_trees(_: Any, forest: Forest, sweep: Sweep, run: Run) -> None:
     """Redraw the sign of each tree given its fields, unless it has a clamped site."""
     fields, n_sites = run.fields, run.n_sites
-    parents, flips, n_words = forest.parents, forest.flips, n_sites + 63 >> 6
+    parents = forest.parents
+    flips = forest.flips
+    n_words = n_sites + 63 >> 6
     n_nodes = np.int64(forest.firsts[n_words])
     for node in range(n_nodes):
         parents[node] = parents[parents[node]]
@@ -168,10 +172,13 @@ def _flip_trees(_: Any, forest: Forest, sweep: Sweep, run: Run) -> None:
             flips[parents[_node(forest, w, lowest_one(held))]] = 0
             held &= held - ONE
     for w in range(n_words):
-        starts, chosen, k = _run_starts(forest, w, n_sites), ZERO, np.int64(forest.firsts[w])
+        starts = _run_starts(forest, w, n_sites)
+        chosen = ZERO
+        k = np.int64(forest.firsts[w])
         while starts:
             chosen |= starts & -starts & -np.uint64(flips[parents[k]])
-            starts, k = starts & starts - ONE, k + 1
+            starts = starts & starts - ONE
+            k = k + 1
         sweep.words[w] ^= forest.joined[w] + chosen ^ forest.joined[w]  # a carry fills its run
 
 
@@ -190,24 +197,30 @@ def _number_trees(parents: Any, n_nodes: int) -> int:
 @helper
 def _weigh_states(forest: Forest, run: Run, rate: float, n_trees: int) -> None:
     """Fill `sums` with the weight of each state of each tree, of which the greatest is 1."""
-    sums, fields, q = forest.sums, pointer(run.fields, 0), run.n_states
+    sums = forest.sums
+    fields = pointer(run.fields, 0)
+    q = run.n_states
     for k in range(0, n_trees * q, 16):
         store(sums, k, splat(0, np.float64, 16))
     for site in range(run.n_sites):
-        first, s = q * np.int64(forest.parents[_node(forest, site >> 6, site & 63)]), 0
+        first = q * np.int64(forest.parents[_node(forest, site >> 6, site & 63)])
+        s = 0
         while s < q:
             sums[first + s] += fields[q * site + s]
             s = opaque(s + 1)
     for tree in range(n_trees):
-        own, top, s = pointer(sums, q * tree), -np.inf, 0
+        own = pointer(sums, q * tree)
+        top = -np.inf
+        s = 0
         while s < q:
-            top, s = maximum(top, own[s]), opaque(s + 1)
+            top = maximum(top, own[s])
+            s = opaque(s + 1)
         while s:
             s = opaque(s - 1)
             own[s] = top - own[s]
     for k in range(0, n_trees * q, 16):
         gaps = load(sums, k, 16)
-        store(sums, k, select(gaps < np.inf, decay(gaps * rate), 0.0))
+        store(sums, k, select(gaps < np.inf, exp_of_negative(gaps * -rate), 0.0))
 
 
 @inline
@@ -216,8 +229,10 @@ def _pick_state(weights: Any, q: int, word: Any) -> int:
     total, s = 0.0, 0
     while s < q:
         total += weights[s]
-        weights[s], s = total, opaque(s + 1)
-    point, state = (word + 0.5) * 2.0**-32 * total, 0
+        weights[s] = total
+        s = opaque(s + 1)
+    point = (word + 0.5) * 2.0**-32 * total
+    state = 0
     while s:
         s = opaque(s - 1)
         state += weights[s] <= point
@@ -226,11 +241,15 @@ def _pick_state(weights: Any, q: int, word: Any) -> int:
 
 def _relabel_trees(codes: Any, forest: Forest, sweep: Sweep, run: Run) -> None:
     """Redraw the code of each tree given its fields, unless it has a clamped site."""
-    trees, new, q, n_words = forest.parents, forest.flips, run.n_states, run.n_sites + 63 >> 6
+    trees = forest.parents
+    new = forest.flips
+    q = run.n_states
+    n_words = run.n_sites + 63 >> 6
     n_trees = _number_trees(trees, np.int64(forest.firsts[n_words]))
     if len(run.fields):
         _weigh_states(forest, run, sweep.rate, n_trees)
-    stream, spare = load_stream(sweep.stream), stack(np.uint32, 16)
+    stream = load_stream(sweep.stream)
+    spare = stack(np.uint32, 16)
     for first in range(0, n_trees, 16):
         words, stream = draw_words(sweep, FLIP, stream)
         if len(run.fields):
@@ -245,10 +264,12 @@ def _relabel_trees(codes: Any, forest: Forest, sweep: Sweep, run: Run) -> None:
             new[trees[_node(forest, w, lowest_one(held))]] = codes[64 * w + lowest_one(held)]
             held &= held - ONE
     for w in range(n_words):
-        starts, k = _run_starts(forest, w, run.n_sites), np.int64(forest.firsts[w])
+        starts = _run_starts(forest, w, run.n_sites)
+        k = np.int64(forest.firsts[w])
         while starts:  # each run is written 64 sites long, and the next one cuts it short
             store(codes, 64 * w + lowest_one(starts), splat(new[trees[k]], np.uint8, 64))
-            starts, k = starts & starts - ONE, k + 1
+            starts = starts & starts - ONE
+            k = k + 1
 
 
 _redraw_trees = by_layout(_flip_trees, _relabel_trees)
@@ -257,8 +278,10 @@ _redraw_trees = by_layout(_flip_trees, _relabel_trees)
 @inline
 def _join_edges(edges: Edges, sweep: Sweep, parents: Any) -> None:
     """Decide all bonds as if they were satisfied, and look at the spins of those that open."""
-    ends, values = pointer(edges.ends, (0, 0)), pointer(edges.values, 0)
-    stream, found = load_stream(sweep.stream), stack(np.int64, 520)
+    ends = pointer(edges.ends, (0, 0))
+    values = pointer(edges.values, 0)
+    stream = load_stream(sweep.stream)
+    found = stack(np.int64, 520)
     for first in range(0, len(edges.values), _BATCH):
         n_found = n_open = 0
         for corner in range(first, min(first + _BATCH, len(edges.values)), 64):
@@ -271,7 +294,8 @@ def _join_edges(edges: Edges, sweep: Sweep, parents: Any) -> None:
                 n_found = list_ones(strong, corner, found, n_found)
         for k in range(n_found):
             edge = found[n_open] = found[k]
-            one, other = np.int64(ends[2 * edge]), np.int64(ends[2 * edge + 1])
+            one = np.int64(ends[2 * edge])
+            other = np.int64(ends[2 * edge + 1])
             agree = value_at(sweep.words, one) == value_at(sweep.words, other)
             n_open += agree == (values[edge] > 0)
         for k in range(n_open):
@@ -281,7 +305,9 @@ def _join_edges(edges: Edges, sweep: Sweep, parents: Any) -> None:
 
 @inline
 def _join_links(links: Links, sweep: Sweep, forest: Forest, opened: Any, n_sites: int) -> None:
-    starts, targets, joined = pointer(links.starts, 0), pointer(links.targets, 0), forest.joined
+    starts = pointer(links.starts, 0)
+    targets = pointer(links.targets, 0)
+    joined = forest.joined
     n_words = len(links.starts) - 1
     for w in range(n_words):
         joined[w] = opened[starts[w]] & satisfied(links, starts[w], sweep.words, w)
@@ -318,7 +344,8 @@ def _sweep_links(links: Links, sweep: Sweep, memory: Forest, opened: np.ndarray,
 @Pinned
 def run_edges(edges: Edges, run: Run, start: int, stop: int) -> None:
     """Sweep some chains of any model."""
-    forest, stream = _new_forest(run), stack(np.uint64, STREAM_WORDS)
+    forest = _new_forest(run)
+    stream = stack(np.uint64, STREAM_WORDS)
     for chain in range(start, stop):
         for k in range(run.n_sweeps):
             _sweep_edges(edges, begin_sweep(run, chain, k, stream), forest, run)
@@ -328,7 +355,8 @@ def run_edges(edges: Edges, run: Run, start: int, stop: int) -> None:
 @Pinned
 def run_links(links: Links, magnitude: float, run: Run, start: int, stop: int) -> None:
     """Sweep some chains of a model whose couplings have one magnitude, given links one way."""
-    forest, stream = _new_forest(run), stack(np.uint64, STREAM_WORDS)
+    forest = _new_forest(run)
+    stream = stack(np.uint64, STREAM_WORDS)
     opened = np.empty(len(links.masks) + 8, np.uint64)
     for chain in range(start, stop):
         threshold = bond_threshold(run.rates[chain] * magnitude)

@@ -118,7 +118,8 @@ def _supply_noise(sweep: Sweep, noise: Any) -> None:
 @inline
 def _add_if(joins: bool, site: int, members: Any, marks: Any, size: int) -> int:
     """Add a site to the cluster unless it is there, with no branch; return the new size."""
-    members[size], before = site, marks[site]
+    before = marks[site]
+    members[size] = site
     marks[site] = before | joins
     return size + (joins & (before == 0))
 
@@ -126,12 +127,15 @@ def _add_if(joins: bool, site: int, members: Any, marks: Any, size: int) -> int:
 @inline
 def _follow(bonds: Any, own: int, sweep: Sweep, members: Any, marks: Any, size: int) -> int:
     """Try up to 16 bonds of a site whose value is `own`; return the new size."""
-    (columns, values, noise, n), words, rate = bonds, sweep.words, sweep.rate
+    (columns, values, noise, n) = bonds
+    words = sweep.words
+    rate = sweep.rate
     if n == 16:  # in a long row most bonds are too weak, and need no look at their spins
         strengths = convert(absolute(load(values, 0, 16) * rate), np.float32)
         strong = to_bits(load(noise, 0, 16) < strengths)
         while strong:
-            k, strong = lowest_one(strong), strong & strong - ONE
+            k = lowest_one(strong)
+            strong = strong & strong - ONE
             joins = (values[k] > 0) == (value_at(words, np.int64(columns[k])) == own)
             size = _add_if(joins, columns[k], members, marks, size)
         return size
@@ -139,7 +143,8 @@ def _follow(bonds: Any, own: int, sweep: Sweep, members: Any, marks: Any, size: 
     while k < n:
         agrees = value_at(words, np.int64(columns[k])) == own
         joins = noise[k] < values[k] * rate * (2 * np.int64(agrees) - 1)
-        size, k = _add_if(joins, columns[k], members, marks, size), opaque(k + 1)
+        size = _add_if(joins, columns[k], members, marks, size)
+        k = opaque(k + 1)
     return size
 
 
@@ -147,16 +152,24 @@ def _follow(bonds: Any, own: int, sweep: Sweep, members: Any, marks: Any, size: 
 def _sweep_rows(
     graph: Graph, n_clusters: int, run: Run, sweep: Sweep, listed: np.ndarray, marked: np.ndarray
 ) -> None:
-    members, marks, words = pointer(listed, 0), pointer(marked, 0), sweep.words
-    noise, left = stack(np.float32, _SUPPLY), 0
+    members = pointer(listed, 0)
+    marks = pointer(marked, 0)
+    words = sweep.words
+    noise = stack(np.float32, _SUPPLY)
+    left = 0
     for _ in range(n_clusters):
         seed, old, new, uniform = _propose(words, sweep, run)
-        members[0], marks[seed], size, done, total = seed, 1, 1, 0, 0.0
+        members[0] = seed
+        marks[seed] = 1
+        size = 1
+        done = 0
+        total = 0.0
         while done < size:
             site = np.int64(members[done])
             if sweep.is_held and bit_at(sweep.held, site):
                 break
-            own, (columns, values, length) = value_at(words, site), row_of(graph, site)
+            own = value_at(words, site)
+            (columns, values, length) = row_of(graph, site)
             total += _loss(words, run, site, old, new) if len(run.fields) else 0.0
             if done + _AHEAD < size:
                 ahead = row_of(graph, np.int64(members[done + _AHEAD]))
@@ -181,7 +194,8 @@ def _sweep_rows(
 @Pinned
 def run_rows(graph: Graph, n_clusters: int, run: Run, start: int, stop: int) -> None:
     """Sweep some chains of any model."""
-    members, marks = np.empty(run.n_sites + 1, np.uint32), np.zeros(run.n_sites, np.uint8)
+    members = np.empty(run.n_sites + 1, np.uint32)
+    marks = np.zeros(run.n_sites, np.uint8)
     stream = stack(np.uint64, STREAM_WORDS)
     for chain in range(start, stop):
         for k in range(run.n_sweeps):
@@ -206,14 +220,17 @@ def run_links(
     links: Links, magnitude: float, n_clusters: int, run: Run, start: int, stop: int
 ) -> None:
     """Sweep some chains of a model whose couplings have one magnitude, given links both ways."""
-    flood, stream = new_flood(links), stack(np.uint64, STREAM_WORDS)
+    flood = new_flood(links)
+    stream = stack(np.uint64, STREAM_WORDS)
     for chain in range(start, stop):
         threshold = bond_threshold(run.rates[chain] * magnitude)
         for k in range(run.n_sweeps):
-            sweep, flood.left[0] = begin_sweep(run, chain, k, stream), 0
+            sweep = begin_sweep(run, chain, k, stream)
+            flood.left[0] = 0
             for _ in range(n_clusters):
                 seed, old, new, uniform = _propose(sweep.words, sweep, run)
-                n_entered, total = grow(links, sweep, threshold, flood, seed), 0.0
+                n_entered = grow(links, sweep, threshold, flood, seed)
+                total = 0.0
                 if len(run.fields):
                     total = _sum_fields(flood, n_entered, sweep.words, run, old, new)
                 if _accepts(sweep.rate * total, uniform):

@@ -25,7 +25,8 @@ class Units(NamedTuple):
 
 @inline
 def _field(graph: Graph, means: Any, bit: int) -> float:
-    (columns, values, length), field = row_of(graph, bit), graph.vector[bit]
+    (columns, values, length) = row_of(graph, bit)
+    field = graph.vector[bit]
     for k in range(length):
         field += values[k] * means[columns[k]]
     return field
@@ -34,8 +35,12 @@ def _field(graph: Graph, means: Any, bit: int) -> float:
 @helper
 def _update_states(graph: Graph, units: Units, beta: float, means: Any, unit: int) -> float:
     """Set a categorical unit's means, and return the largest change."""
-    first, n = units.starts[unit], units.starts[unit + 1] - units.starts[unit]
-    weights, top, total, change = stack(np.float64, 256), -np.inf, 0.0, 0.0
+    first = units.starts[unit]
+    n = units.starts[unit + 1] - units.starts[unit]
+    weights = stack(np.float64, 256)
+    top = -np.inf
+    total = 0.0
+    change = 0.0
     for s in range(n):
         weights[s] = beta * _field(graph, means, first + s) if units.allowed[first + s] else -np.inf
         top = max(top, weights[s])

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastgibbs._kernels.base.exponential import artanh_factor, exp_of_negative
 from fastgibbs._kernels.base.jit import helper
-from fastgibbs._kernels.base.series import decay, series
 from fastgibbs._kernels.base.threads import Parallel
 from fastgibbs._kernels.base.vectors import (
     absolute,
@@ -31,8 +31,6 @@ from fastgibbs._kernels.base.vectors import (
 _AT_ONCE = 256
 _ROOM = _AT_ONCE + 16
 _PENDING = 3 * _ROOM
-# The Taylor series of 2 artanh(z) / z, for |z| <= 1/3.
-_ARTANH = tuple(2 / (2 * k + 1) for k in range(14, -1, -1))
 
 
 class Network(NamedTuple):
@@ -55,11 +53,15 @@ def _send(messages: Any, pending: Any, targets: Any, n: int, damping: float) -> 
         store(pending, _ROOM * k + n, splat(0.0, np.float64, 16))
     change = splat(0.0, np.float64, 16)
     for k in range(0, n, 16):
-        cavity, strength = load(pending, k, 16), load(pending, _ROOM + k, 16)
-        a, b, old = absolute(cavity), absolute(strength), load(pending, 2 * _ROOM + k, 16)
-        p, q = decay(a + b), decay(absolute(a - b))
+        cavity = load(pending, k, 16)
+        strength = load(pending, _ROOM + k, 16)
+        a = absolute(cavity)
+        b = absolute(strength)
+        old = load(pending, 2 * _ROOM + k, 16)
+        p = exp_of_negative(-(a + b))
+        q = exp_of_negative(-absolute(a - b))
         z = (p - q) / (2.0 + p + q)
-        size = fma(z, series(z * z, _ARTANH), select(a < b, a, b))
+        size = fma(z, artanh_factor(z), select(a < b, a, b))
         new = select((cavity < 0.0) ^ (strength < 0.0), -size, size)
         change = maximum(change, absolute(new - old) / (1.0 + size))
         store(pending, k, fma(old, damping, new * (1 - damping)))
@@ -94,14 +96,20 @@ def pass_messages(
                 break
             change, n = 0.0, 0
             for site in network.order:
-                belief, first, end = alone[site], starts[site], starts[site + 1]
+                belief = alone[site]
+                first = starts[site]
+                end = starts[site + 1]
                 k = first
                 while k < end:
-                    belief, k = belief + into[k], opaque(k + 1)
+                    belief = belief + into[k]
+                    k = opaque(k + 1)
                 for k in range(first, end):
-                    pending[n], pending[_ROOM + n] = belief - into[k], strengths[k]
-                    pending[2 * _ROOM + n], targets[n] = into[opposite[k]], opposite[k]
+                    pending[n] = belief - into[k]
+                    pending[_ROOM + n] = strengths[k]
+                    pending[2 * _ROOM + n] = into[opposite[k]]
+                    targets[n] = opposite[k]
                     n += 1
                     if n == _AT_ONCE or (network.is_strict and k == end - 1):
-                        change, n = max(change, _send(into, pending, targets, n, damping)), 0
+                        change = max(change, _send(into, pending, targets, n, damping))
+                        n = 0
             changes[row] = max(change, _send(into, pending, targets, n, damping))

@@ -47,7 +47,8 @@ def _gather(blocks: Blocks, unit: int, own: Any, messages: Any, belief: Any) -> 
 
 @helper
 def _sum_logs(cavity: Any, strengths: Any, n_from: int, stride: int) -> float:
-    top, total = -np.inf, 0.0
+    top = -np.inf
+    total = 0.0
     for b in range(n_from):
         top = max(top, cavity[b] + strengths[b * stride])
     for b in range(n_from):
@@ -59,11 +60,16 @@ def _sum_logs(cavity: Any, strengths: Any, n_from: int, stride: int) -> float:
 def _make_message(blocks: Blocks, k: int, belief: Any, messages: Any, out: Any) -> int:
     """Write what edge k's row sends to its column, not normalised, and return its length."""
     cavity, weights = stack(np.float64, _ROOM), stack(np.float64, _ROOM)
-    places, back = pointer(blocks.places, k), pointer(blocks.places, blocks.opposite[k])
-    n_from, n_to, top, best = places[1] - places[0], back[1] - back[0], -np.inf, 0
+    places = pointer(blocks.places, k)
+    back = pointer(blocks.places, blocks.opposite[k])
+    n_from = places[1] - places[0]
+    n_to = back[1] - back[0]
+    top = -np.inf
+    best = 0
     for b in range(n_from):
         cavity[b] = belief[b] - messages[places[0] + b]
-        best, top = b if cavity[b] > top else best, max(top, cavity[b])
+        best = b if cavity[b] > top else best
+        top = max(top, cavity[b])
     rest = 0.0
     for b in range(n_from):
         weights[b] = math.exp(cavity[b] - top)
@@ -76,7 +82,8 @@ def _make_message(blocks: Blocks, k: int, belief: Any, messages: Any, out: Any) 
     for a in range(n_to):
         out[a] = 0.0
     for b in range(n_from):
-        factors, weight = pointer(blocks.factors, blocks.corners[k] + b * n_to), weights[b]
+        factors = pointer(blocks.factors, blocks.corners[k] + b * n_to)
+        weight = weights[b]
         for a in range(n_to):
             out[a] += weight * factors[a]
     for a in range(n_to):
@@ -115,7 +122,8 @@ def pass_state_messages(
             for unit in blocks.order:
                 _gather(blocks, unit, alone, into, belief)
                 for k in range(blocks.starts[unit], blocks.starts[unit + 1]):
-                    n, top = _make_message(blocks, k, belief, into, out), -np.inf
+                    n = _make_message(blocks, k, belief, into, out)
+                    top = -np.inf
                     for a in range(n):
                         top = max(top, out[a])
                     old = pointer(into, blocks.places[blocks.opposite[k]])
@@ -129,7 +137,8 @@ def pass_state_messages(
 @kernel
 def next_messages(blocks: Blocks, messages: np.ndarray, own: np.ndarray, out: np.ndarray) -> None:
     """Write the messages that follow from one row of them, all at once and not normalised."""
-    belief, into = stack(np.float64, _ROOM), pointer(messages, 0)
+    belief = stack(np.float64, _ROOM)
+    into = pointer(messages, 0)
     for unit in range(len(blocks.starts) - 1):
         _gather(blocks, unit, pointer(own, 0), into, belief)
         for k in range(blocks.starts[unit], blocks.starts[unit + 1]):

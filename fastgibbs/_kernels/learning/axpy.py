@@ -14,8 +14,10 @@ def add_then_dot(
 ) -> None:
     """Add ``a * x`` to y, and set `sums`, (chunk,), to the new y times w. x may be y, or w."""
     for chunk in range(start, stop):
-        first, last = CHUNK * chunk, min(CHUNK * (chunk + 1), len(y))
-        whole, totals = last - (last - first) % 16, splat(0.0, np.float64, 16)
+        first = CHUNK * chunk
+        last = min(CHUNK * (chunk + 1), len(y))
+        whole = last - (last - first) % 16
+        totals = splat(0.0, np.float64, 16)
         for k in range(first, whole, 16):
             new = fma(load(x, k, 16), a, load(y, k, 16))
             store(y, k, new)

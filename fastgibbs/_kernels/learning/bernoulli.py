@@ -21,7 +21,8 @@ def draw_bits(
 
     `probabilities` is float32, with its rows padded by zeros to a multiple of 16.
     """
-    memory, width = stack(np.uint64, STREAM_WORDS), probabilities.shape[1]
+    memory = stack(np.uint64, STREAM_WORDS)
+    width = probabilities.shape[1]
     for k in range(start, stop):
         seed_stream(memory, key, rows[k], when, np.int64(0))
         stream = load_stream(memory)

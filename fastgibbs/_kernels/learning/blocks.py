@@ -25,7 +25,9 @@ class Blocks(NamedTuple):
 @helper
 def _block(blocks: Blocks, edge: int) -> tuple[int, int, int, int]:
     """Return the first bit and the number of states of each of an edge's two units."""
-    starts, i, j = blocks.starts, blocks.first[edge], blocks.second[edge]
+    starts = blocks.starts
+    i = blocks.first[edge]
+    j = blocks.second[edge]
     return starts[i], starts[i + 1] - starts[i], starts[j], starts[j + 1] - starts[j]
 
 
@@ -52,7 +54,8 @@ def count_pairs(
     for edge in range(start, stop):
         _, n_rows, _, n_columns = _block(blocks, edge)
         a, b = pointer(codes, (blocks.first[edge], 0)), pointer(codes, (blocks.second[edge], 0))
-        cell, block = pointer(cells, 0), pointer(sums, blocks.offsets[edge])
+        cell = pointer(cells, 0)
+        block = pointer(sums, blocks.offsets[edge])
         for k in range(n_rows * n_columns):
             cell[k] = 0.0
         for r in range(len(counts)):
@@ -67,7 +70,8 @@ def add_scores(
 ) -> None:
     """Add to `scores`, (row,), the couplings of the pairs of states that each row shows."""
     for edge in range(len(blocks.first)):
-        n_columns, block = _block(blocks, edge)[3], pointer(theta, blocks.offsets[edge])
+        n_columns = _block(blocks, edge)[3]
+        block = pointer(theta, blocks.offsets[edge])
         a, b = pointer(codes, (blocks.first[edge], 0)), pointer(codes, (blocks.second[edge], 0))
         total = pointer(scores, 0)
         for r in range(start, stop):
@@ -83,7 +87,9 @@ def add_outer(
         i, n_rows, j, n_columns = _block(blocks, edge)
         u_j, v_j = pointer(u, j), pointer(v, j)
         for a in range(n_rows):
-            row, u_a, v_a = pointer(theta, blocks.offsets[edge] + a * n_columns), u[i + a], v[i + a]
+            row = pointer(theta, blocks.offsets[edge] + a * n_columns)
+            u_a = u[i + a]
+            v_a = v[i + a]
             for b in range(n_columns):
                 row[b] += u_a * v_j[b] + v_a * u_j[b]
 
@@ -95,7 +101,9 @@ def add_product(blocks: Blocks, theta: np.ndarray, v: np.ndarray, result: np.nda
         i, n_rows, j, n_columns = _block(blocks, edge)
         v_j, result_j = pointer(v, j), pointer(result, j)
         for a in range(n_rows):
-            row, v_a, total = pointer(theta, blocks.offsets[edge] + a * n_columns), v[i + a], 0.0
+            row = pointer(theta, blocks.offsets[edge] + a * n_columns)
+            v_a = v[i + a]
+            total = 0.0
             for b in range(n_columns):
                 total += row[b] * v_j[b]
                 result_j[b] += row[b] * v_a
@@ -117,7 +125,8 @@ def to_zero_sum(blocks: Blocks, theta: np.ndarray, start: int, stop: int) -> Non
         for b in range(n_columns):
             sums[b] = (sums[b] - total / n_columns) / n_rows
         for a in range(n_rows):
-            row, mean = pointer(theta, blocks.offsets[edge] + a * n_columns), 0.0
+            row = pointer(theta, blocks.offsets[edge] + a * n_columns)
+            mean = 0.0
             for b in range(n_columns):
                 mean += row[b]
             mean /= n_columns

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastgibbs._kernels.base.exponential import exp_of_negative
 from fastgibbs._kernels.base.jit import helper
 from fastgibbs._kernels.base.threads import Parallel
 from fastgibbs._kernels.base.vectors import (
@@ -25,7 +26,6 @@ from fastgibbs._kernels.base.vectors import (
     stack,
     store,
 )
-from fastgibbs._kernels.learning.exponential import exp_of_negative
 
 MAX_MISSING = 32
 _INNER = 10
@@ -53,7 +53,10 @@ def sum_completions(
     form, moments = stack(np.float64, _SQUARE), stack(np.float64, _SQUARE)
     for c in range(start, stop):
         for r in range(len(cases.counts)):
-            m, end, count, given = cases.n_missing[r], cases.n_listed[r], cases.counts[r], 0.0
+            m = cases.n_missing[r]
+            end = cases.n_listed[r]
+            count = cases.counts[r]
+            given = 0.0
             for a in range(m):
                 for b in range(a + 1):
                     form[a * MAX_MISSING + b] = models[c, cases.units[r, a], cases.units[r, b]]
@@ -97,7 +100,8 @@ def _enumerate(form: Any, m: int, moments: Any) -> float:
             logs = load(table, s, 8) + load(inner, s, 8)
             largest = maximum(largest, logs)
             store(table, s, logs)
-        shrink, top = math.exp(top - lane_max(largest)), lane_max(largest)
+        shrink = math.exp(top - lane_max(largest))
+        top = lane_max(largest)
         if outer and shrink < 1.0:
             _scale(moments, m, shrink)
         for s in range(0, size, 8):
@@ -164,7 +168,8 @@ def _outer_terms(form: Any, k: int, outer: int, fields: Any) -> float:
     for b in range(k):
         fields[b] = 0.0
     while outer:
-        b, rest = lowest_one(outer), outer
+        b = lowest_one(outer)
+        rest = outer
         for a in range(k):
             fields[a] += form[b * MAX_MISSING + a]
         while rest:
@@ -178,7 +183,8 @@ def _outer_terms(form: Any, k: int, outer: int, fields: Any) -> float:
 def _add_outer(total: float, on: Any, k: int, outer: int, moments: Any) -> None:
     """Add to the rows of the outer units that are on."""
     while outer:
-        b, rest = lowest_one(outer), outer
+        b = lowest_one(outer)
+        rest = outer
         for a in range(k):
             moments[b * MAX_MISSING + a] += on[a]
         while rest:

@@ -55,7 +55,8 @@ def transpose_panels(weights: np.ndarray, side: Side, start: int, stop: int) -> 
             rows = pointer(weights, (w, 64 * panel, 0))
             out = pointer(side.weights, (panel, 64 * w, 0))
             for k in range(64):
-                i, j = k & 48, 4 * (k & 15)
+                i = k & 48
+                j = 4 * (k & 15)
                 transpose_16x4(pointer(rows, 64 * i + j), 64, pointer(out, 64 * j + i), 64)
 
 
@@ -83,13 +84,16 @@ def _add_four(block: Any, entries: Any, changes: Any, width: int, fields: Any) -
 @helper
 def _pass_on(source: Side, target: Side, start: int, stop: int) -> int:
     """Add the source's changes to the target's fields, and return how many words had some."""
-    plan, total, width = stack(np.uint64, _PLAN), 0, source.changes.shape[1]
+    plan = stack(np.uint64, _PLAN)
+    total = 0
+    width = source.changes.shape[1]
     for w in range(len(source.moved)):
         plan_words(pointer(source.moved, (w, start)), stop - start, 64, plan)
         n_sparse = n_busy = int(np.int64(plan[1]))
         while n_sparse >= 4 and count_ones(plan[2 * n_sparse - 6]) >= _DENSE:
             n_sparse -= 4
-        plan[1], total = n_sparse, total + n_busy
+        plan[1] = n_sparse
+        total = total + n_busy
         changes = pointer(source.changes, (start, 64 * w))
         for panel in range(target.first_panel, len(target.fields)):
             block = pointer(target.weights, (panel, 64 * w, 0))
@@ -109,10 +113,8 @@ def _update(side: Side, tolerance: float, start: int, stop: int) -> None:
             moved = np.uint64(0)
             for j in range(0, 64, 16):
                 at = row, 64 * panel + j
-                old, mean = (
-                    load(side.counted, at, 16),
-                    sigmoid(load(side.fields, (panel, row, j), 16)),
-                )
+                old = load(side.counted, at, 16)
+                mean = sigmoid(load(side.fields, (panel, row, j), 16))
                 mean = select(load(side.is_free, at[1], 16) > 0.0, mean, old)
                 is_far = absolute(mean - old) > tolerance
                 store(side.means, at, mean)
@@ -133,7 +135,8 @@ def _begin(even: Side, odd: Side, guess: np.ndarray, start: int, stop: int) -> N
         for row in range(start, stop):
             store(odd.counted, (row, 64 * panel), 0.0 * load(odd.is_free, 64 * panel, 64))
     for panel in range(len(even.fields)):
-        bias, first = load(even.bias, 64 * panel, 64), 64 * panel
+        bias = load(even.bias, 64 * panel, 64)
+        first = 64 * panel
         fill_rows(bias, stop - start, pointer(even.fields, (panel, start, 0)))
         for row in range(start, stop):
             given = load(even.means, (row, first), 64) * (1.0 - load(even.is_free, first, 64))

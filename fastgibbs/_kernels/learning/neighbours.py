@@ -30,10 +30,12 @@ def add_neighbours(
     A pair that differs in at most `limit` sites adds to `counts[0]` of its first row and to
     `counts[1]` of its second, so that no two threads write to one place. Both are (block, row).
     """
-    planes, distances = rows.planes, np.empty(BLOCK, np.int64)
+    planes = rows.planes
+    distances = np.empty(BLOCK, np.int64)
     for first in range(start, stop):
         second = (first + shift) % len(planes)
-        n_others, of_others = min(BLOCK, rows.n_rows - second * BLOCK), counts[1, second]
+        n_others = min(BLOCK, rows.n_rows - second * BLOCK)
+        of_others = counts[1, second]
         for i in range(min(BLOCK, rows.n_rows - first * BLOCK)):
             for j in range(n_others):
                 distances[j] = 0

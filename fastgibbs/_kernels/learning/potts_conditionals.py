@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastgibbs._kernels.base.exponential import exp_of_negative
 from fastgibbs._kernels.base.jit import helper, inline
 from fastgibbs._kernels.base.threads import Parallel
 from fastgibbs._kernels.base.vectors import (
@@ -25,7 +26,6 @@ from fastgibbs._kernels.base.vectors import (
     stack,
     store,
 )
-from fastgibbs._kernels.learning.exponential import exp_of_negative
 
 _BATCH = 32  # rows whose softmaxes overlap in the processor
 _NEVER = -1e30  # the field of a lane past the last state
@@ -57,7 +57,8 @@ def add_conditionals(
     `theta` is laid out as in `blocks`, and `offsets`, (unit, unit), has the place of each block or
     else -1. Of a block's two units, each adds to a gradient of its own.
     """
-    n_bits, widest = starts[-1], 0
+    n_bits = starts[-1]
+    widest = 0
     for unit in range(start, stop):
         widest = max(widest, _width(starts, unit))
     memory = np.empty((2 * n_bits + 2 + _BATCH) * widest + 16, theta.dtype)
@@ -65,7 +66,8 @@ def add_conditionals(
     for unit in range(start, stop):
         width = _width(starts, unit)
         size = (n_bits + 1) * width  # the last row is the bias
-        table, bins = pointer(memory, first), pointer(memory, first + size)
+        table = pointer(memory, first)
+        bins = pointer(memory, first + size)
         fields = pointer(memory, first + 2 * size)
         for k in range(2 * size):
             table[k] = 0
@@ -73,7 +75,8 @@ def add_conditionals(
         for row in range(0, len(rows.counts), _BATCH):
             n = min(_BATCH, len(rows.counts) - row)
             _add_fields(rows, row, n, table, n_bits, width, fields)
-            own, counts = pointer(rows.codes, (unit, row)), pointer(rows.counts, row)
+            own = pointer(rows.codes, (unit, row))
+            counts = pointer(rows.counts, row)
             values[unit] += _to_residuals(own, counts, n, width, fields, theta.dtype.type)
             _add_to_bins(rows, row, n, bins, n_bits, width, fields)
         _add_bins(rows.common, starts, offsets, gradients, unit, width, bins)
@@ -103,7 +106,8 @@ def _fill_table(
     width: int,
     table: Any,
 ) -> None:
-    q, bias = starts[unit + 1] - starts[unit], pointer(table, starts[-1] * width)
+    q = starts[unit + 1] - starts[unit]
+    bias = pointer(table, starts[-1] * width)
     for a in range(width):
         bias[a] = theta[starts[unit] + a] if a < q else _NEVER
     for other in range(len(common)):
@@ -122,7 +126,8 @@ def _fill_table(
 def _add_fields(
     rows: Rows, row: int, n: int, table: Any, n_bits: int, width: int, fields: Any
 ) -> None:
-    bits, ends = pointer(rows.bits, 0), pointer(rows.ends, row)
+    bits = pointer(rows.bits, 0)
+    ends = pointer(rows.ends, row)
     for r in range(n):
         if width == 8:
             total = load(table, 8 * n_bits, 8)
@@ -133,10 +138,14 @@ def _add_fields(
         for lane in range(0, width, 24):
             part = pointer(table, lane)
             at = n_bits * width
-            x, y, z = load(part, at, 8), load(part, at + 8, 8), load(part, at + 16, 8)
+            x = load(part, at, 8)
+            y = load(part, at + 8, 8)
+            z = load(part, at + 16, 8)
             for k in range(ends[r], ends[r + 1]):
                 line = pointer(part, bits[k] * width)
-                x, y, z = x + load(line, 0, 8), y + load(line, 8, 8), z + load(line, 16, 8)
+                x = x + load(line, 0, 8)
+                y = y + load(line, 8, 8)
+                z = z + load(line, 16, 8)
             at = r * width + lane
             store(fields, at, x)
             store(fields, at + 8, y)
@@ -146,13 +155,15 @@ def _add_fields(
 @helper
 def _to_residuals(own: Any, counts: Any, n: int, width: int, fields: Any, dtype: Any) -> float:
     """Replace the fields by count * (z - p), and return the sum of the log-probabilities."""
-    value, weights = 0.0, stack(np.float64, 264)
+    value = 0.0
+    weights = stack(np.float64, 264)
     for r in range(n):
         line = pointer(fields, r * width)
         tops = load(line, 0, 8)
         for lane in range(8, width, 8):
             tops = maximum(tops, load(line, lane, 8))
-        top, totals = np.float64(lane_max(tops)), splat(0.0, np.float64, 8)
+        top = np.float64(lane_max(tops))
+        totals = splat(0.0, np.float64, 8)
         for lane in range(0, width, 8):
             # The floor keeps a residual from being subnormal in float32.
             e = exp_of_negative(maximum(convert(load(line, lane, 8), np.float64) - top, -50.0))
@@ -177,7 +188,8 @@ def _add_at(line: Any, at: int, x: Any) -> None:
 def _add_to_bins(
     rows: Rows, row: int, n: int, bins: Any, n_bits: int, width: int, residuals: Any
 ) -> None:
-    bits, ends = pointer(rows.bits, 0), pointer(rows.ends, row)
+    bits = pointer(rows.bits, 0)
+    ends = pointer(rows.ends, row)
     for r in range(n):
         for lane in range(0, width, 8):
             _add_at(bins, n_bits * width + lane, load(residuals, r * width + lane, 8))
@@ -187,8 +199,11 @@ def _add_to_bins(
                 _add_at(bins, 8 * bits[k], x)
             continue
         for lane in range(0, width, 24):
-            part, source = pointer(bins, lane), pointer(residuals, r * width + lane)
-            x, y, z = load(source, 0, 8), load(source, 8, 8), load(source, 16, 8)
+            part = pointer(bins, lane)
+            source = pointer(residuals, r * width + lane)
+            x = load(source, 0, 8)
+            y = load(source, 8, 8)
+            z = load(source, 16, 8)
             for k in range(ends[r], ends[r + 1]):
                 line = pointer(part, bits[k] * width)
                 _add_at(line, 0, x)
@@ -206,7 +221,8 @@ def _add_bins(
     width: int,
     bins: Any,
 ) -> None:
-    q, bias = starts[unit + 1] - starts[unit], pointer(bins, starts[-1] * width)
+    q = starts[unit + 1] - starts[unit]
+    bias = pointer(bins, starts[-1] * width)
     for a in range(q):
         gradients[0][starts[unit] + a] += bias[a]
     for other in range(len(common)):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastgibbs._kernels.base.exponential import exp_of_negative, log_one_plus
 from fastgibbs._kernels.base.jit import helper
 from fastgibbs._kernels.base.threads import Parallel
 from fastgibbs._kernels.base.vectors import (
@@ -23,7 +24,6 @@ from fastgibbs._kernels.base.vectors import (
     splat,
     store,
 )
-from fastgibbs._kernels.learning.exponential import exp_of_negative, log_one_plus
 
 PANEL = 8
 _BLOCK = 256
@@ -55,7 +55,9 @@ def add_conditionals(
     size = n_words * _WORD_TABLES
     memory = np.empty(2 * size + (_BLOCK + 1) * PANEL)
     first = -(np.int64(memory.ctypes.data) >> 3) & 7  # start on a cache line
-    sums, bins, fields = first, first + size, pointer(memory, first + 2 * size)
+    sums = first
+    bins = first + size
+    fields = pointer(memory, first + 2 * size)
     for panel in range(start, stop):
         target = PANEL * panel
         _fill_tables(model.weights, target, pointer(memory, sums), pointer(memory, bins))
@@ -93,7 +95,8 @@ def _fill_tables(weights: np.ndarray, target: int, sums: Any, bins: Any) -> None
 @helper
 def _add_fields(words: Any, n: int, sums: Any, fields: Any) -> None:
     for r in range(n):
-        word, total = np.int64(words[r]), load(fields, PANEL * r, 8)
+        word = np.int64(words[r])
+        total = load(fields, PANEL * r, 8)
         for k in range(16):
             total += load(sums, PANEL * (16 * k + (word >> 4 * k & 15)), 8)
         store(fields, PANEL * r, total)
@@ -104,7 +107,8 @@ def _to_residuals(words: Any, shift: int, counts: Any, n: int, fields: Any) -> t
     """Replace each field by count * (x - p); return the sums of log-probabilities and of those."""
     value = slope = splat(0.0, np.float64, 8)
     for r in range(n):
-        on, field = from_bits(words[r] >> np.uint64(shift), 8), load(fields, PANEL * r, 8)
+        on = from_bits(words[r] >> np.uint64(shift), 8)
+        field = load(fields, PANEL * r, 8)
         against = select(on, -field, field)  # the log-odds of the value that was not seen
         e = exp_of_negative(-absolute(field))
         value = fma(maximum(against, 0.0) + log_one_plus(e), -counts[r], value)
@@ -118,7 +122,8 @@ def _to_residuals(words: Any, shift: int, counts: Any, n: int, fields: Any) -> t
 @helper
 def _add_to_bins(words: Any, n: int, bins: Any, residuals: Any) -> None:
     for r in range(n):
-        word, residual = np.int64(words[r]), load(residuals, PANEL * r, 8)
+        word = np.int64(words[r])
+        residual = load(residuals, PANEL * r, 8)
         for k in range(16):
             at = PANEL * (16 * k + (word >> 4 * k & 15))
             store(bins, at, load(bins, at, 8) + residual)

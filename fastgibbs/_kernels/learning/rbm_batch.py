@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgibbs._kernels.base.bits import n_words
+from fastgibbs._kernels.base.bits import n_words, round_down
 from fastgibbs._kernels.base.groups import transpose
 from fastgibbs._kernels.base.jit import helper, inline
 from fastgibbs._kernels.base.vectors import (
@@ -71,9 +71,13 @@ class Plans(NamedTuple):
 def lay_out_plans(n_rows: int, width: int, has_real_rows: bool) -> Plans:
     """Return the layout for rows of `width` words."""
     stretch = min(MAX_STRETCH, 64 * width) if n_rows > 64 else 64  # to repay tables, or stay in L1
-    n_blocks, (row_size, unit_size) = n_words(n_rows), map(word_plan_size, (n_rows, stretch))
-    by_row, by_unit = width * row_size, -(-64 * width // stretch) * n_blocks * unit_size
-    n_kinds, first, each = 1 + has_real_rows, 32 * width, by_row + by_unit
+    n_blocks = n_words(n_rows)
+    (row_size, unit_size) = map(word_plan_size, (n_rows, stretch))
+    by_row = width * row_size
+    by_unit = -(-64 * width // stretch) * n_blocks * unit_size
+    n_kinds = 1 + has_real_rows
+    first = 32 * width
+    each = by_row + by_unit
     places = first, first + by_row, each, first + n_kinds * each
     return Plans(n_kinds, stretch, n_blocks, row_size, unit_size, *places)
 
@@ -97,10 +101,14 @@ def write_plans(
 ) -> None:
     """Write the plans of the first `n_rows` into `room`. Those by row begin at row `n_known`."""
     by_row, by_unit = stack(np.uint64, MAX_ROWS), stack(np.uint64, _STRETCH_WORDS)
-    n_units, stretch, gb = batch.values.shape[1], plans.stretch, view_at(room, 0, np.float32)
+    n_units = batch.values.shape[1]
+    stretch = plans.stretch
+    gb = view_at(room, 0, np.float32)
     unit = kind = int(np.int64(0))  # no literal, for which helpers would be compiled twice
     while kind < plans.n_kinds:
-        gradient, place, block = pointer(gb, unit), unit % stretch, 0
+        gradient = pointer(gb, unit)
+        place = unit % stretch
+        block = 0
         if kind == BITS:
             store(gradient, 0, splat(0.0, np.float32, 64))
         _mark_rows(batch, n_rows, kind, unit, by_row, gradient)
@@ -123,7 +131,7 @@ def write_plans(
 @inline
 def _mark_rows(batch: Batch, n_rows: int, kind: int, unit: int, words: Any, gradient: Any) -> None:
     """Write a word for each row of one kind, and 0 for the rest. Add real rows to the gradient."""
-    store(words, n_rows - 1 & -64, splat(0, np.uint64, 64))
+    store(words, round_down(n_rows - 1, 64), splat(0, np.uint64, 64))
     row = 0
     while row < n_rows:
         if batch.is_real[row] != (kind == REAL):
@@ -142,7 +150,8 @@ def _add_shares(words: Any, shares: Any, n_rows: int, gradient: Any) -> None:
     """Add the shares of the rows that each of 64 words names, equal shares at a time."""
     left = ~np.uint64(0) >> (64 - n_rows if n_rows < 64 else 0)
     while left:
-        share, i = shares[lowest_one(left)], 0
+        share = shares[lowest_one(left)]
+        i = 0
         run = left & to_bits(load(shares, 0, 64) == share)
         while i < 64:
             gradient[i] += share * np.float32(count_ones(words[i] & run))

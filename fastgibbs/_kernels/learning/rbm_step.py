@@ -98,13 +98,15 @@ def _weigh_hidden(
     j = 0
     while j < 64:
         is_unit = convert(lane_numbers(np.int32, 16) < width - j, np.float32)
-        old_offset, row = load(offset, j, 16), 0
+        old_offset = load(offset, j, 16)
+        row = 0
         s = total = lag = splat(0.0, np.float32, 16)
         while row < n_rows:
             share = shares[row]
             if j < width:
                 s = sigmoid(load(hidden, 64 * row + j, 16)) * is_unit
-                total, lag = fma(s, share, total), fma(s - old_offset, share * (share > 0), lag)
+                total = fma(s, share, total)
+                lag = fma(s - old_offset, share * (share > 0), lag)
             store(hidden, 64 * row + j, s * share)
             row = opaque(row + 1)
         store(gradient, j, total)
@@ -121,8 +123,11 @@ def _move_rows(
     `visible` points to m, gb and the panel's dW l, and says how far ahead the next panel lies.
     `hidden` points to l, gc and dW'm.
     """
-    (means, gb, along_offset, ahead), i = visible, 0
-    offset, gc, moved = load(hidden[0], 0, 64), load(hidden[1], 0, 64), load(hidden[2], 0, 64)
+    (means, gb, along_offset, ahead) = visible
+    i = 0
+    offset = load(hidden[0], 0, 64)
+    gc = load(hidden[1], 0, 64)
+    moved = load(hidden[2], 0, 64)
     while i < n_rows:
         row, gradient = row_at(weights, 64 * i), row_at(sums, 64 * i)
         old = load(row, 0, 64)
@@ -133,7 +138,8 @@ def _move_rows(
             store(velocity, 64 * i, v)
         store(row, 0, new)
         store(gradient, 0, splat(0.0, np.float32, 64))
-        moved, along_offset[i] = fma(new - old, means[i], moved), lane_sum((new - old) * offset)
+        moved = fma(new - old, means[i], moved)
+        along_offset[i] = lane_sum((new - old) * offset)
         later = row_at(row, ahead)
         prefetch_l2(later, 0)
         prefetch_l2(later, 16)
@@ -164,23 +170,35 @@ def ascend_panels(
     The last rows are the visible units of `chains`, whose hidden units are drawn in passing. The
     fields of the first `n_known` rows are in `known`, (1, panel, row, 64).
     """
-    (n_visible, n_hidden), (_, values, _, shares), n_padded = shape, batch, weights.shape[1]
+    (n_visible, n_hidden) = shape
+    (_, values, _, shares) = batch
+    n_padded = weights.shape[1]
     velocity, _, hidden_velocity, means, offsets, parts, scratch = optimizer
-    memory, stretch, real = np.empty(layout.size, np.uint64), layout.stretch, layout.n_kinds - 1
-    room, hidden = pointer(memory, 0), pointer(scratch, (start, 0, 0))
+    memory = np.empty(layout.size, np.uint64)
+    stretch = layout.stretch
+    real = layout.n_kinds - 1
+    room = pointer(memory, 0)
+    hidden = pointer(scratch, (start, 0, 0))
     write_plans(batch, n_rows, n_known, n_hidden, layout, room)
-    gb, bits = view_at(room, 0, np.float32), np.int64(BITS)
-    sums, gc, moved = pointer(hidden, 64 * MAX_ROWS), stack(np.float32, 64), stack(np.float32, 64)
+    gb = view_at(room, 0, np.float32)
+    bits = np.int64(BITS)
+    sums = pointer(hidden, 64 * MAX_ROWS)
+    gc = stack(np.float32, 64)
+    moved = stack(np.float32, 64)
     copy(pointer(parts, (0, 0)), gb, 0 if start else n_padded)
     for panel in range(start, stop):
-        j, i, fields = 64 * panel, np.int64(0), pointer(hidden, 64 * n_known)
+        j = 64 * panel
+        i = np.int64(0)
+        fields = pointer(hidden, 64 * n_known)
         width = n_hidden - j if n_hidden < j + 64 else 64
-        bias, offset = pointer(hidden_units, (BIAS, j)), pointer(offsets, j)
+        bias = pointer(hidden_units, (BIAS, j))
+        offset = pointer(offsets, j)
         copy(hidden, pointer(known, (0, panel, 0, 0)), 64 * n_known)
         fill_rows(load(bias, 0, 64), n_rows - n_known, fields)
         while i < n_padded:
             plans = plan_by_row(layout, room, bits, i), plan_by_row(layout, room, real, i)
-            block, factors = pointer(weights, (panel, i, 0)), pointer(values, (n_known, i))
+            block = pointer(weights, (panel, i, 0))
+            factors = pointer(values, (n_known, i))
             _add_block(block, width, *plans, factors, (real * n_padded, real), fields)
             i += 64
         if chains.n_chains:
@@ -190,11 +208,13 @@ def ascend_panels(
         store(moved, 0, splat(0.0, np.float32, 64))
         i = np.int64(0)
         while i < n_visible:
-            w, n = np.int64(0), stretch if i + stretch < n_visible else n_visible - i
+            w = np.int64(0)
+            n = stretch if i + stretch < n_visible else n_visible - i
             while 64 * w < n_rows:
                 plan = plan_by_unit(layout, room, bits, i, w)
                 plans = plan, plan_by_unit(layout, room, real, i, w)
-                block, factors = pointer(hidden, 4096 * w), pointer(values, (64 * w, i))
+                block = pointer(hidden, 4096 * w)
+                factors = pointer(values, (64 * w, i))
                 _add_block(block, width, *plans, factors, (real, n_padded), sums)
                 w += 1
             dots = pointer(parts, (1 + panel, i))
@@ -217,8 +237,10 @@ def ascend_visible(
     while i < 64 * stop:
         v = accelerated(load(velocity, i, 64), load(parts, (0, i), 64), step)
         store(velocity, i, v)
-        change, part = v * step.rate, 1
+        change = v * step.rate
+        part = 1
         while part < parts.shape[0]:
-            change, part = change - load(parts, (part, i), 64), opaque(part + 1)
+            change = change - load(parts, (part, i), 64)
+            part = opaque(part + 1)
         store(bias, i, load(bias, i, 64) + change)
         i += 64

@@ -79,14 +79,19 @@ def project_panels(
     stop: int,
 ) -> None:
     """Replace some panels of `weights` by their step D, and project that."""
-    n_rows, n_columns, block = weights.shape[1], found.on_hidden.shape[2], np.int64(64)
+    n_rows = weights.shape[1]
+    n_columns = found.on_hidden.shape[2]
+    block = np.int64(64)
     for panel in range(start, stop):
-        width, squares = min(64, n_hidden - 64 * panel), splat(0.0, np.float32, 16)
+        width = min(64, n_hidden - 64 * panel)
+        squares = splat(0.0, np.float32, 16)
         for k in range(visible.n_stiff):
             _clear(pointer(found.on_visible, (k, 64 * panel)), block)
         _clear(pointer(found.on_hidden, (panel, 0, 0)), n_rows * n_columns)
         for i in range(0, n_rows, 64):
-            new, before, k = pointer(weights, (panel, i, 0)), pointer(old, (panel, i, 0)), 0
+            new = pointer(weights, (panel, i, 0))
+            before = pointer(old, (panel, i, 0))
+            k = 0
             while k < 4096:
                 step = load(new, k, 16) - load(before, k, 16)
                 store(new, k, step)
@@ -106,7 +111,8 @@ def project_panels(
 
 @helper
 def _dot(a: Any, b: Any, count: int) -> float:
-    total, k = splat(0.0, np.float32, 16), 0
+    total = splat(0.0, np.float32, 16)
+    k = 0
     while k < count:
         total = fma(load(a, k, 16), load(b, k, 16), total)
         k = opaque(k + 16)
@@ -130,7 +136,9 @@ def _along(layer: StiffLayer, k: int, vector: Any) -> float:
 @helper
 def _retake_bias(layer: StiffLayer, factor: float) -> None:
     """Shrink the step from `old_bias` to `bias`, and leave the result in both."""
-    step, old, n_units = pointer(layer.bias, 0), pointer(layer.old_bias, 0), len(layer.bias)
+    step = pointer(layer.bias, 0)
+    old = pointer(layer.old_bias, 0)
+    n_units = len(layer.bias)
     _add_multiple(step, -1.0, old, n_units)
     for k in range(layer.n_stiff):
         _add_multiple(step, -_along(layer, k, step), pointer(layer.transposed, (k, 0)), n_units)
@@ -152,9 +160,13 @@ def shrink_projections(
 
     The step's length is the root of the inner product of D and P D R.
     """
-    on_visible, parts, on_both = found.on_visible, found.on_hidden, found.on_both
-    (n_panels, n_visible, n_columns), n_hidden = parts.shape, on_visible.shape[1]
-    on_hidden, square = _panel_rows(parts, 0, 0), np.float64(found.squares[0])
+    on_visible = found.on_visible
+    parts = found.on_hidden
+    on_both = found.on_both
+    (n_panels, n_visible, n_columns) = parts.shape
+    n_hidden = on_visible.shape[1]
+    on_hidden = _panel_rows(parts, 0, 0)
+    square = np.float64(found.squares[0])
     for panel in range(1, n_panels):
         _add_multiple(on_hidden.start, 1.0, pointer(parts, (panel, 0, 0)), n_visible * n_columns)
         square += found.squares[panel]
@@ -164,7 +176,8 @@ def shrink_projections(
         visible.n_stiff, n_visible, hidden.n_stiff,
     )  # fmt: skip
     for k in range(visible.n_stiff):
-        row, share = pointer(on_visible, (k, 0)), np.float64(visible.taken_back[k])
+        row = pointer(on_visible, (k, 0))
+        share = np.float64(visible.taken_back[k])
         square -= share * _dot(row, row, n_hidden)
         along = _along(visible, k, pointer(visible.offset, 0))
         _add_multiple(pointer(hidden.bias, 0), along, row, n_hidden)
@@ -177,7 +190,8 @@ def shrink_projections(
         along = np.zeros(16, np.float32)
         for k in range(min(16, hidden.n_stiff - q)):
             along[k] = _along(hidden, q + k, pointer(hidden.offset, 0))
-        shares, squares = load(hidden.taken_back, q, 16), splat(0.0, np.float32, 16)
+        shares = load(hidden.taken_back, q, 16)
+        squares = splat(0.0, np.float32, 16)
         for i in range(n_visible):
             values = load(parts, (0, i, q), 16)
             squares = fma(values, values, squares)
@@ -206,7 +220,8 @@ def retake_panels(
     stop: int,
 ) -> None:
     """Add the scaled step to some panels of `old`, and copy them to `weights`."""
-    block, factor = np.int64(64), found.factor[0]
+    block = np.int64(64)
+    factor = found.factor[0]
     for panel in range(start, stop):
         width = min(64, n_hidden - 64 * panel)
         for i in range(0, weights.shape[1], 64):
@@ -219,7 +234,8 @@ def retake_panels(
                 steps, _panel_rows(found.on_hidden, 0, i), _rows(hidden.transposed, 0, 64 * panel),
                 block, hidden.n_stiff, width,
             )  # fmt: skip
-            before, k = pointer(old, (panel, i, 0)), 0
+            before = pointer(old, (panel, i, 0))
+            k = 0
             while k < 4096:
                 new = fma(load(steps.start, k, 16), factor, load(before, k, 16)) + _FLUSH - _FLUSH
                 store(steps.start, k, new)

@@ -48,7 +48,8 @@ def _reweigh(
 ) -> None:
     """Add `log f_after(v) - log f_before(v)` to the log-weights of the runs `start:stop`."""
     weights, visible, hidden = tables
-    ends, fields = stack(np.int64, _ENDS), stack(np.float32, 64)
+    ends = stack(np.int64, _ENDS)
+    fields = stack(np.float32, 64)
     ends[0] = n = 0
     for run in range(start, stop):
         for w in range(v.shape[1]):
@@ -59,7 +60,8 @@ def _reweigh(
             bias += pointer(visible.units, (BIAS, lists[k]))[0]
         log_weights[run] += (np.float64(after) - np.float64(before)) * bias
     for panel in range(len(weights)):
-        rows, width = pointer(weights, (panel, 0, 0)), min(64, hidden.n_units - 64 * panel)
+        rows = pointer(weights, (panel, 0, 0))
+        width = min(64, hidden.n_units - 64 * panel)
         for run in range(start, stop):
             x = load(hidden.units, (BIAS, 64 * panel), 64)
             for k in range(ends[run - start], ends[run - start + 1]):
@@ -81,11 +83,13 @@ def anneal_runs(
 ) -> None:
     """Move from each of the float32 `fractions` to the next: reweigh, then sweep."""
     lists = np.empty(min(_GROUP, stop - start) * tables.visible.n_units + 8, np.int32)
-    no_draws, v = np.empty((len(log_weights), 1, 0), np.uint64), state.visible.bits
+    no_draws = np.empty((len(log_weights), 1, 0), np.uint64)
+    v = state.visible.bits
     for a in range(start, stop, _GROUP):
         b = min(a + _GROUP, stop)
         for k in range(len(fractions) - 1):
-            before, after = fractions[k], fractions[k + 1]
+            before = fractions[k]
+            after = fractions[k + 1]
             _reweigh(tables, v, before, after, pointer(lists, 0), log_weights, a, b)
             for run in range(a, b):
                 state.betas[run] = after

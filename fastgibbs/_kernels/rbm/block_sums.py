@@ -42,7 +42,8 @@ def word_plan_size(n_words: int) -> int:
 @helper
 def plan_words(words: Any, n_words: int, width: int, plan: Any) -> None:
     """Sort words into a plan, for blocks of which `width` columns count."""
-    slots, n_halves = stack(np.int64, 65), 1 + (width > 32)
+    slots = stack(np.int64, 65)
+    n_halves = 1 + (width > 32)
     store(slots, 1, splat(0, np.int64, 64))
     slots[0] = k = 0
     while k < n_words:
@@ -51,16 +52,23 @@ def plan_words(words: Any, n_words: int, width: int, plan: Any) -> None:
     n_busy = n_light = gain = 0
     n_ones = 1
     while n_ones <= 64:
-        n, saved = slots[n_ones], n_ones - n_halves * _LOOK_UP
-        slots[n_ones], n_busy = n_busy, n_busy + n
-        n_light, gain = n_light + n * (saved <= 0), gain + n * max(saved, 0)
+        n = slots[n_ones]
+        saved = n_ones - n_halves * _LOOK_UP
+        slots[n_ones] = n_busy
+        n_busy = n_busy + n
+        n_light = n_light + n * (saved <= 0)
+        gain = gain + n * max(saved, 0)
         n_ones = opaque(n_ones + 1)
-    plan[0], plan[1] = n_light if gain > n_halves * _TABLES else n_busy, n_busy
-    slots[0], k = n_busy, 0
+    plan[0] = n_light if gain > n_halves * _TABLES else n_busy
+    plan[1] = n_busy
+    slots[0] = n_busy
+    k = 0
     while k < n_words:
         n_ones = count_ones(words[k])
         slot = slots[n_ones]
-        plan[2 * slot + 2], plan[2 * slot + 3], slots[n_ones] = words[k], k, slot + (n_ones > 0)
+        plan[2 * slot + 2] = words[k]
+        plan[2 * slot + 3] = k
+        slots[n_ones] = slot + (n_ones > 0)
         k = opaque(k + 1)
 
 
@@ -82,9 +90,12 @@ def tabulate(rows: Any, step: int, n_groups: int, table: Any) -> None:
     """Write the 16 sums of each group of four rows, which lie `step` apart, over 32 columns."""
     n = 0
     while n < 2 * n_groups:
-        group, j = n >> 1, 16 * (n & 1)
-        four, out = pointer(rows, 4 * step * group + j), row_at(table, 512 * group + j)
-        a, b = load(four, 0, 16), load(four, step, 16)
+        group = n >> 1
+        j = 16 * (n & 1)
+        four = pointer(rows, 4 * step * group + j)
+        out = row_at(table, 512 * group + j)
+        a = load(four, 0, 16)
+        b = load(four, step, 16)
         c, d = load(four, 2 * step, 16), load(four, 3 * step, 16)
         _store_four(out, splat(0.0, np.float32, 16), a, b)
         _store_four(pointer(out, 128), c, a, b)
@@ -112,23 +123,30 @@ def add_rows(block: Any, width: int, plan: Any, sums: Any) -> None:
 
     Columns from `width` on may be left out.
     """
-    n_light, n_busy, k = int(np.int64(plan[0])), int(np.int64(plan[1])), 0
+    n_light = int(np.int64(plan[0]))
+    n_busy = int(np.int64(plan[1]))
+    k = 0
     while k < n_light:
         word, place = _entry(plan, k)
-        total, out = _row(block, word), row_at(sums, 64 * place)
+        total = _row(block, word)
+        out = row_at(sums, 64 * place)
         word &= word - ONE
         while word:
             total += _row(block, word)
             word &= word - ONE
         store(out, 0, total + load(out, 0, 64))
         k = opaque(k + 1)
-    table, quarter = stack(np.float32, 4096), 0
+    table = stack(np.float32, 4096)
+    quarter = 0
     while quarter < (0 if n_light == n_busy else 4 if width > 32 else 2):
-        first, j, k = 32 * (quarter & 1), 32 * (quarter >> 1), n_light
+        first = 32 * (quarter & 1)
+        j = 32 * (quarter >> 1)
+        k = n_light
         tabulate(pointer(block, 64 * first + j), 64, 8, table)
         while k < n_busy:
             word, place = _entry(plan, k)
-            bits, out = np.int64(word >> first) << 5, row_at(sums, 64 * place + j)
+            bits = np.int64(word >> first) << 5
+            out = row_at(sums, 64 * place + j)
             total = load(row_at(table, bits & 480), 0, 32)
             for group in range(1, 8):
                 total += load(row_at(table, bits >> 4 * group & 480), 512 * group, 32)
@@ -144,7 +162,8 @@ def add_scaled_rows(
     """Like `add_rows`, with each row times `factors[place_step * place + row_step * row]`."""
     for k in range(np.int64(plan[1])):
         word, place = _entry(plan, k)
-        total, of_word = splat(0.0, np.float32, 64), pointer(factors, place_step * place)
+        total = splat(0.0, np.float32, 64)
+        of_word = pointer(factors, place_step * place)
         while word:
             row = lowest_one(word)
             total = fma(load(block, 64 * row, 64), of_word[row_step * row], total)

@@ -62,7 +62,9 @@ class _Group(NamedTuple):
 @helper
 def _read_rows(bits: Any, free: Any, n_words: int, tiles: Tiles, rows: Any, held: Any) -> None:
     """List the bits of one chain's visible units."""
-    firsts, lanes, k = pointer(tiles.firsts, 0), pointer(tiles.lanes, 0), 0
+    firsts = pointer(tiles.firsts, 0)
+    lanes = pointer(tiles.lanes, 0)
+    k = 0
     while k < tiles.n_units:
         store(rows, k, load(firsts, k, 16))
         store(held, k, splat(-1, np.int32, 16))
@@ -72,8 +74,10 @@ def _read_rows(bits: Any, free: Any, n_words: int, tiles: Tiles, rows: Any, held
         word = bits[w]
         while word:
             k = lowest_one(word)
-            bit, lane = 64 * w + k, lanes[64 * w + k]
-            rows[lane], held[lane] = bit, -1 if free[w] >> k & ONE else bit
+            bit = 64 * w + k
+            lane = lanes[64 * w + k]
+            rows[lane] = bit
+            held[lane] = -1 if (free[w] >> k) & ONE else bit
             word &= word - ONE
         w += 1
 
@@ -82,7 +86,8 @@ def _read_rows(bits: Any, free: Any, n_words: int, tiles: Tiles, rows: Any, held
 def _write_bits(rows: Any, n_units: int, bits: Any, n_words: int) -> None:
     k = 0
     while k < n_words:
-        bits[k], k = 0, k + 1
+        bits[k] = 0
+        k = k + 1
     k = 0
     while k < n_units:
         bits[rows[k] >> 6] |= ONE << np.uint64(rows[k] & 63)
@@ -96,19 +101,23 @@ def _add_hidden_fields(weights: Any, n_bits: int, n_units: int, fields: Any, gro
     All chains take the same 16 units in turn, whose rows then stay in cache. Many chains use most
     rows, so meanwhile they ask for those of the next 16.
     """
-    n_chains, first = group.n_chains, 0
+    n_chains = group.n_chains
+    first = 0
     n_ahead = 16 * n_bits // (n_units * n_chains) + 1
     n_ahead = n_ahead if n_ahead <= 6 else 0
     while first < n_units:
-        end, c = min(first + 16, n_units), 0
+        end = min(first + 16, n_units)
+        c = 0
         ahead = pointer(weights, 64 * (n_bits * end // n_units))
         while c < n_chains:
             k = 0
             while k < n_ahead:
                 for j in range(4):
                     prefetch_l2(ahead, 16 * j)
-                ahead, k = pointer(ahead, 64), opaque(k + 1)
-            rows, k = pointer(group.rows, c * group.n_lanes), first + 1
+                ahead = pointer(ahead, 64)
+                k = opaque(k + 1)
+            rows = pointer(group.rows, c * group.n_lanes)
+            k = first + 1
             total = load(row_at(weights, 64 * rows[first]), 0, 64)
             while k < end:
                 total += load(row_at(weights, 64 * rows[k]), 0, 64)
@@ -120,11 +129,14 @@ def _add_hidden_fields(weights: Any, n_bits: int, n_units: int, fields: Any, gro
 
 @helper
 def _draw_hidden(tables: Tables, n_units: int, free: Any, fields: Any, group: _Group) -> None:
-    (weights, visible, hidden), noise = tables, stack(np.float32, 64)
-    n_panels, panel = weights.shape[0], 0
+    (weights, visible, hidden) = tables
+    noise = stack(np.float32, 64)
+    n_panels = weights.shape[0]
+    panel = 0
     store(noise, 0, splat(0.0, np.float32, 64))
     while panel < n_panels:
-        width, c = min(64, hidden.n_units - 64 * panel), 0
+        width = min(64, hidden.n_units - 64 * panel)
+        c = 0
         fill_rows(load(hidden.units, (BIAS, 64 * panel), 64), group.n_chains, fields)
         _add_hidden_fields(pointer(weights, (panel, 0, 0)), visible.n_units, n_units, fields, group)
         while c < group.n_chains:
@@ -141,9 +153,12 @@ def _draw_hidden(tables: Tables, n_units: int, free: Any, fields: Any, group: _G
 def _draw_tile(tiles: Tiles, tile: int, fields: Any, step: int, group: _Group) -> None:
     """Decide a tile in all chains, whose (state, unit) fields lie `step` apart."""
     width = tiles.n_units - 16 * tile
-    depth, firsts, c = pointer(tiles.depths, tile)[0], load(tiles.firsts, 16 * tile, 16), 0
+    depth = pointer(tiles.depths, tile)[0]
+    firsts = load(tiles.firsts, 16 * tile, 16)
+    c = 0
     while c < group.n_chains:
-        own, memory = pointer(fields, step * c), pointer(group.streams, STREAM_WORDS * c)
+        own = pointer(fields, step * c)
+        memory = pointer(group.streams, STREAM_WORDS * c)
         k = depth - 1 if width < 16 else 0
         while k > 0:  # spread a narrow tile over all lanes; the spare ones decide nothing
             store(own, 16 * k, load(own, width * k, 16))
@@ -154,7 +169,8 @@ def _draw_tile(tiles: Tiles, tile: int, fields: Any, step: int, group: _Group) -
         words = reinterpret(bits, np.uint32)
         words = splat(group.forced[c], np.uint32, 16) if group.is_forced else words
         at = c * group.n_lanes + 16 * tile
-        held, states = load(group.held, at, 16), pick(own, depth, mode, total, words)
+        held = load(group.held, at, 16)
+        states = pick(own, depth, mode, total, words)
         store(group.rows, at, select(held < 0, firsts + states, held))
         c += 1
 
@@ -163,20 +179,27 @@ def _draw_tile(tiles: Tiles, tile: int, fields: Any, step: int, group: _Group) -
 def _draw_visible(
     tiles: Tiles, uses_tables: bool, n_words: int, entries: Any, fields: Any, group: _Group
 ) -> None:
-    n_rows, n_chains, tile, strip = tiles.weights.shape[1], group.n_chains, opaque(0), 0
+    n_rows = tiles.weights.shape[1]
+    n_chains = group.n_chains
+    tile = opaque(0)
+    strip = 0
     if uses_tables:
         list_entries(group.hidden, n_words, n_chains, entries)
     while 16 * tile < group.n_lanes:
-        depth, k = pointer(tiles.depths, tile)[0], 0
-        step, n_columns = _room_for(depth), depth * min(16, tiles.n_units - 16 * tile)
+        depth = pointer(tiles.depths, tile)[0]
+        k = 0
+        step = _room_for(depth)
+        n_columns = depth * min(16, tiles.n_units - 16 * tile)
         while k < n_columns:
-            rows, bias = pointer(tiles.weights, (strip, 0, 0)), pointer(tiles.bias, (strip, 0))
+            rows = pointer(tiles.weights, (strip, 0, 0))
+            bias = pointer(tiles.bias, (strip, 0))
             out = pointer(fields, k)
             if uses_tables:
                 sum_by_tables(rows, n_rows, bias, entries, n_chains, out, step)
             else:
                 sum_by_rows(rows, bias, group.hidden, n_words, n_chains, out, step)
-            k, strip = k + 32, strip + 1
+            k = k + 32
+            strip = strip + 1
         _draw_tile(tiles, tile, fields, step, group)
         tile += 1
 
@@ -202,28 +225,35 @@ def run_categorical_sweeps(
     stop: int,
 ) -> None:
     """Like `run_sweeps`. Tables are the quicker way to the visible fields of many chains."""
-    (v, h, betas), (words, first, forced), (_, n_draws, n_out) = state, key, draws.shape
-    n_lanes, n_v, n_h = tiles.firsts.shape[0], v.bits.shape[1], h.bits.shape[1]
+    (v, h, betas) = state
+    (words, first, forced) = key
+    (_, n_draws, n_out) = draws.shape
+    n_lanes = tiles.firsts.shape[0]
+    n_v = v.bits.shape[1]
+    n_h = h.bits.shape[1]
     n_groups = (stop - start + _GROUP - 1) // _GROUP
     size = (stop - start + n_groups - 1) // n_groups
     n_fields = max(64, _room_for(tiles.depths[0])) >> 1  # in words, for either layer
     scratch = np.empty(8 + size * (n_fields + STREAM_WORDS + n_lanes + 4 * n_h), np.uint64)
     room = pointer(scratch, -np.int64(scratch.ctypes.data >> 3) & 7)  # on a cache line
-    fields, streams = view_at(room, 0, np.float32), pointer(room, size * n_fields)
+    fields = view_at(room, 0, np.float32)
+    streams = pointer(room, size * n_fields)
     rows = view_at(streams, size * STREAM_WORDS, np.int32)
-    held, entries = pointer(rows, size * n_lanes), view_at(rows, 2 * size * n_lanes, np.uint16)
+    held = pointer(rows, size * n_lanes)
+    entries = view_at(rows, 2 * size * n_lanes, np.uint16)
     while start < stop:
-        n, sweep, index, c = size if start + size < stop else stop - start, first_sweep, 0, 0
+        n = size if start + size < stop else stop - start
+        sweep = first_sweep
+        index = 0
+        c = 0
         group = _Group(
             n, n_lanes, rows, held, pointer(h.bits, (start, 0)), pointer(betas, start), streams,
             pointer(forced, start), forced.size > 0,
         )  # fmt: skip
         while c < n:
-            ones, free, at = (
-                pointer(v.bits, (start + c, 0)),
-                pointer(v.free, (start + c, 0)),
-                c * n_lanes,
-            )
+            ones = pointer(v.bits, (start + c, 0))
+            free = pointer(v.free, (start + c, 0))
+            at = c * n_lanes
             _read_rows(ones, free, n_v, tiles, pointer(rows, at), pointer(held, at))
             c += 1
         while index < n_draws:

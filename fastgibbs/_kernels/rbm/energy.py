@@ -38,10 +38,14 @@ def rbm_energies(
     tables: EnergyTables, v: np.ndarray, h: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
     """Write `-v'Wh - b'v - c'h` for rows of visible and hidden words."""
-    size, n_visible = min(_GROUP, stop - start), len(tables.visible_bias) - 1
-    lists, starts = np.empty(size * (n_visible + 4) + 8, np.int32), np.empty(size, np.int64)
+    size = min(_GROUP, stop - start)
+    n_visible = len(tables.visible_bias) - 1
+    lists = np.empty(size * (n_visible + 4) + 8, np.int32)
+    starts = np.empty(size, np.int64)
     for a in range(start, stop, _GROUP):
-        b, on, n = min(a + _GROUP, stop), pointer(lists, 0), 0
+        b = min(a + _GROUP, stop)
+        on = pointer(lists, 0)
+        n = 0
         for row in range(a, b):
             starts[row - a] = first = n
             for w in range(v.shape[1]):
@@ -52,11 +56,15 @@ def rbm_energies(
             for k in range(first, n):
                 energy -= pointer(tables.visible_bias, on[k])[0]
                 on[k] *= _WIDTH
-            out[row], on[n], n = energy, -1, n + 1
+            out[row] = energy
+            on[n] = -1
+            n = n + 1
         for panel in range(len(tables.weights)):
-            weights, unit = pointer(tables.weights, (panel, 0, 0)), _WIDTH * panel
+            weights = pointer(tables.weights, (panel, 0, 0))
+            unit = _WIDTH * panel
             for row in range(a, b):
-                fields, k = load(tables.hidden_bias, unit, _WIDTH), starts[row - a]
+                fields = load(tables.hidden_bias, unit, _WIDTH)
+                k = starts[row - a]
                 while on[k] >= 0:
                     two = load(weights, on[k], _WIDTH) + load(weights, on[k + 1], _WIDTH)
                     fields += (

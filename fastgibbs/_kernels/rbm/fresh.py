@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastgibbs._kernels.base.bits import round_up
 from fastgibbs._kernels.base.jit import helper
 from fastgibbs._kernels.base.logistic import logistic_noise
 from fastgibbs._kernels.base.rng import STREAM_WORDS, RandomKey, draw, load_stream, seed_stream
@@ -55,20 +56,26 @@ def field_error(tables: Tables, with_hidden: bool) -> float:
 def draw_panel(half: LayerUpdate, panel: int, width: int, fields: Any) -> None:
     """Draw the first `width` units of a panel, given a row of 64 fields for each chain."""
     key, first, forced = half.key
-    memory, of_chains = stack(np.uint64, STREAM_WORDS), pointer(forced, half.first)
+    memory = stack(np.uint64, STREAM_WORDS)
+    of_chains = pointer(forced, half.first)
     where = 1 + 2 * panel + half.is_hidden  # 0 names the streams of the cached kernel
     seed_stream(memory, key, first + half.first, half.sweep, where)
-    stream, out = load_stream(memory), pointer(half.own, (panel, half.first))
-    chain, n_chains, is_forced = 0, half.n_chains, forced.size > 0
+    stream = load_stream(memory)
+    out = pointer(half.own, (panel, half.first))
+    chain = 0
+    n_chains = half.n_chains
+    is_forced = forced.size > 0
     while chain < n_chains:
-        on, k = np.uint64(0), 0
-        while k < width + 31 & -32:
+        on = np.uint64(0)
+        k = 0
+        while k < round_up(width, 32):
             bits, stream = draw(stream)
             words = reinterpret(bits, np.uint32)
             words = splat(of_chains[chain], np.uint32, 16) if is_forced else words
             on |= to_bits(load(fields, 64 * chain + k, 16) + logistic_noise(words) > 0.0) << k
             k += 16
-        out[chain], chain = on & ~np.uint64(0) >> 64 - width, chain + 1
+        out[chain] = on & (~np.uint64(0) >> (64 - width))
+        chain += 1
 
 
 @helper
@@ -76,7 +83,8 @@ def turn_block(rows: Any, turned: Any) -> None:
     """Transpose a block, and ask for the one behind it."""
     k = 0
     while k < 64:
-        i, j = k & 48, 4 * (k & 15)
+        i = k & 48
+        j = 4 * (k & 15)
         transpose_16x4(pointer(rows, 64 * i + j), 64, pointer(turned, 64 * j + i), 64)
         prefetch_l2(rows, 4096 + 64 * k)
         prefetch_l2(rows, 4112 + 64 * k)
@@ -102,8 +110,11 @@ def draw_layer(
 
     In the stage `SUMS`, an item is a panel of a part. The hidden layer's fields stay in `parts`.
     """
-    (n_parts, n_panels, _, _), n_words, n_chains = parts.shape, other.shape[0], half.n_chains
-    plans, turned = np.empty(n_words * plan_size, np.uint64), stack(np.float32, 4096)
+    (n_parts, n_panels, _, _) = parts.shape
+    n_words = other.shape[0]
+    n_chains = half.n_chains
+    plans = np.empty(n_words * plan_size, np.uint64)
+    turned = stack(np.float32, 4096)
     w = n_words if stage == DRAWS else 0
     while w < n_words:
         plan_words(
@@ -112,10 +123,12 @@ def draw_layer(
         w += 1
     for item in range(start, stop):
         panel = item % n_panels
-        part, width = item // n_panels if stage == SUMS else 0, n_units - 64 * panel
+        part = item // n_panels if stage == SUMS else 0
+        width = n_units - 64 * panel
         place = start if stage == WHOLE and not half.is_hidden else panel  # which stays in cache
         while part < (0 if stage == DRAWS else n_parts):
-            fields, w = pointer(parts, (part, place, 0, 0)), n_words * part // n_parts
+            fields = pointer(parts, (part, place, 0, 0))
+            w = n_words * part // n_parts
             fill_rows(
                 load(units, (BIAS, 64 * panel), 64) * (0.0 if part else 1.0), n_chains, fields
             )
@@ -127,7 +140,8 @@ def draw_layer(
                 w += 1
             part += n_parts if stage == SUMS else 1
         if stage != SUMS:
-            fields, k = pointer(parts, (0, place, 0, 0)), 0
+            fields = pointer(parts, (0, place, 0, 0))
+            k = 0
             while k < 64 * n_chains and n_parts > 1:
                 store(fields, k, load(fields, k, 64) + load(parts, (1, place, 0, k), 64))
                 k = opaque(k + 64)

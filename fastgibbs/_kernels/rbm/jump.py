@@ -107,9 +107,11 @@ def _uniform(memory: Any) -> float:
 @helper
 def _log_all_off(mixture: Mixture, rows: LayerRows, paths: Paths, out: Any) -> None:
     """Write ``log q(h | a)`` for an h whose free units are all off, as (row, 64) float32."""
-    n_words, one = len(mixture.log_off) >> 6, np.int64(1)
+    n_words = len(mixture.log_off) >> 6
+    one = np.int64(1)
     for row in range(paths.n_rows):
-        own, is_like_last = pointer(out, 64 * row), row > 0
+        own = pointer(out, 64 * row)
+        is_like_last = row > 0
         for w in range(n_words if row else 0):
             is_like_last &= rows.free[ROWS * w + row] == rows.free[ROWS * w + row - 1]
         if is_like_last:
@@ -124,7 +126,9 @@ def _log_all_off(mixture: Mixture, rows: LayerRows, paths: Paths, out: Any) -> N
 @helper
 def _log_densities(mixture: Mixture, rows: LayerRows, paths: Paths, all_off: Any, out: Any) -> None:
     """Write ``log q(h | a)`` of the free hidden units, as (row, 64) float32."""
-    n_words, width, words = len(mixture.log_odds) >> 6, mixture.n_components, stack(np.uint64, ROWS)
+    n_words = len(mixture.log_odds) >> 6
+    width = mixture.n_components
+    words = stack(np.uint64, ROWS)
     copy(out, all_off, 64 * paths.n_rows)
     for w in range(n_words):
         store(words, 0, load(rows.bits, ROWS * w, ROWS) & load(rows.free, ROWS * w, ROWS))
@@ -153,7 +157,8 @@ def _pick_component(mixture: Mixture, weights: Any, rest: float) -> int:
 @helper
 def _propose(layer: JumpLayer, mixture: Mixture, rows: LayerRows, paths: Paths, first: int) -> None:
     """Draw a component and its h_0 in the rows from `first` on."""
-    zeros, weights = stack(np.float32, PANEL_SIZE), stack(np.float32, 64)
+    zeros = stack(np.float32, PANEL_SIZE)
+    weights = stack(np.float32, 64)
     fill_rows(splat(0.0, np.float32, 64), paths.n_rows, zeros)
     total = _weigh_components(mixture, zeros, 0.0, weights)
     for row in range(first, paths.n_rows):
@@ -171,7 +176,8 @@ def _weigh_ends(
     """Add each path's factor for h_0 or h_n, whichever it is at. Falling ones pick a component."""
     weights = stack(np.float32, 64)
     for row in range(paths.n_rows):
-        own, label = pointer(log_q, 64 * row), paths.labels[row]
+        own = pointer(log_q, 64 * row)
+        label = paths.labels[row]
         if paths.is_rising[row] == is_first_end:
             paths.log_weights[row] -= np.float64(mixture.log_shares[label]) + own[label]
             continue
@@ -193,7 +199,9 @@ def _follow_paths(
     n_down: int,
 ) -> None:
     """Take the first `n_down` rows from the model to a component, and the rest the other way."""
-    (visible, hidden), (v, h), n_sweeps = layers, rows, len(route.fractions) - 2
+    (visible, hidden) = layers
+    (v, h) = rows
+    n_sweeps = len(route.fractions) - 2
     all_off, log_q = stack(np.float32, PANEL_SIZE), stack(np.float32, PANEL_SIZE)
     _propose(hidden, mixture, h, paths, n_down)
     _log_all_off(mixture, h, paths, all_off)

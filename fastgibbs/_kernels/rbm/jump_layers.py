@@ -111,28 +111,37 @@ def _log_weight(fields: Any, free: Any, held_on: Any) -> tuple[Any, Any]:
 
     A free unit has ``max(x, 0) + log(1 + exp(-|x|))``, and one that is held on has x.
     """
-    term, factor = maximum(fields, 0.0), decay(fields) + 1.0
+    term = maximum(fields, 0.0)
+    factor = decay(fields) + 1.0
     if free & _SIXTEEN == _SIXTEEN:
         return term, factor
-    is_free, of_held = from_bits(free, 16), select(from_bits(held_on, 16), fields, 0.0)
+    is_free = from_bits(free, 16)
+    of_held = select(from_bits(held_on, 16), fields, 0.0)
     return select(is_free, term, of_held), select(is_free, factor, 1.0)
 
 
 @helper
 def _step_bits(layer: JumpLayer, rows: LayerRows, paths: Paths, panel: int, fields: Any) -> None:
     """Weigh and draw a panel of binary visible units. A row's factors share one logarithm."""
-    width, stream = min(64, layer.n_bits - 64 * panel), load_stream(paths.stream)
+    width = min(64, layer.n_bits - 64 * panel)
+    stream = load_stream(paths.stream)
     factors = stack(np.float32, 16)
     for row in range(paths.n_rows):
-        at, log_odds = ROWS * panel + row, _row_log_odds(layer, paths, row, panel)
-        lower, upper, beta = paths.lower[row], paths.upper[row], paths.betas[row]
-        free, held_on = rows.free[at], rows.bits[at] & ~rows.free[at]
+        at = ROWS * panel + row
+        log_odds = _row_log_odds(layer, paths, row, panel)
+        lower = paths.lower[row]
+        upper = paths.upper[row]
+        beta = paths.betas[row]
+        free = rows.free[at]
+        held_on = rows.bits[at] & ~rows.free[at]
         is_drawn = paths.is_rising[row] or lower > 0  # a falling path needs no v at its end
         gain = splat(0.0, np.float32, 16)
         above = below = splat(1.0, np.float32, 16)
-        drawn, k = np.uint64(0), 0
+        drawn = np.uint64(0)
+        k = 0
         while k < width:
-            own, start = load(fields, 64 * row + k, 16), load(log_odds, k, 16)
+            own = load(fields, 64 * row + k, 16)
+            start = load(log_odds, k, 16)
             low, high = _at_fraction(own, start, lower, beta), _at_fraction(own, start, upper, beta)
             term, factor = _log_weight(high, free >> k, held_on >> k)
             gain += term
@@ -158,7 +167,8 @@ def _step_bits(layer: JumpLayer, rows: LayerRows, paths: Paths, panel: int, fiel
 @helper
 def _turn_states(layer: JumpLayer, rows: LayerRows, paths: Paths, panel: int, fields: Any) -> None:
     """Put a panel's fields at both fractions into `turned`, with the one drawn from first."""
-    block, n_padded = stack(np.float32, _BLOCK_SIZE), len(layer.bias)
+    block = stack(np.float32, _BLOCK_SIZE)
+    n_padded = len(layer.bias)
     for side in range(2):
         for first in range(0, paths.n_rows, LANES):
             for lane in range(LANES):
@@ -177,9 +187,11 @@ def _turn_states(layer: JumpLayer, rows: LayerRows, paths: Paths, panel: int, fi
 @helper
 def _step_states(layer: JumpLayer, rows: LayerRows, paths: Paths) -> None:
     """Weigh and draw all categorical units from `turned`, with a vector lane a row."""
-    n_padded, n_units = len(layer.bias), len(layer.starts) - 1
+    n_padded = len(layer.bias)
+    n_units = len(layer.starts) - 1
     states, products = stack(np.int32, LANES), stack(np.float64, LANES)
-    logs, stream = stack(np.float64, 32), load_stream(paths.stream)
+    logs = stack(np.float64, 32)
+    stream = load_stream(paths.stream)
     for k in range(n_padded):
         rows.bits[k] = 0
     for first in range(0, paths.n_rows, LANES):
@@ -189,10 +201,12 @@ def _step_states(layer: JumpLayer, rows: LayerRows, paths: Paths) -> None:
             own_logs = pointer(logs, LANES * side)
             store(own_logs, 0, splat(0.0, np.float64, LANES))
             for some in range(0, n_units, _UNITS_PER_LOG):
-                tops, product = load(own_logs, 0, LANES), splat(1.0, np.float64, LANES)
+                tops = load(own_logs, 0, LANES)
+                product = splat(1.0, np.float64, LANES)
                 for unit in range(some, min(some + _UNITS_PER_LOG, n_units)):
                     bit = layer.starts[unit]
-                    fields, n_states = pointer(turned, LANES * bit), layer.starts[unit + 1] - bit
+                    fields = pointer(turned, LANES * bit)
+                    n_states = layer.starts[unit + 1] - bit
                     tops += convert(likeliest(fields, n_states)[0], np.float64)
                     mode, total = weigh(fields, n_states, 1.0, fields)
                     product *= convert(total, np.float64)
@@ -209,7 +223,9 @@ def _step_states(layer: JumpLayer, rows: LayerRows, paths: Paths) -> None:
                 for lane in range(n_lanes):
                     own_logs[lane] += math.log(products[lane])
         for lane in range(n_lanes):
-            row, drawn_at, other = first + lane, logs[lane], logs[LANES + lane]
+            row = first + lane
+            drawn_at = logs[lane]
+            other = logs[LANES + lane]
             high, low = (drawn_at, other) if paths.is_rising[row] else (other, drawn_at)
             paths.log_weights[row] += high - low if paths.lower[row] > 0 else high
     store_stream(paths.stream, stream)
@@ -220,8 +236,10 @@ def step_visible(
     weights: np.ndarray, layer: JumpLayer, rows: LayerRows, hidden: Any, paths: Paths
 ) -> None:
     """Add the visible units' part of ``log f_upper(h) - log f_lower(h)``, and draw them given h."""
-    fields, turned = stack(np.float32, PANEL_SIZE), stack(np.float32, 4096)
-    n_words, is_categorical = weights.shape[0], len(layer.starts) > 0
+    fields = stack(np.float32, PANEL_SIZE)
+    turned = stack(np.float32, 4096)
+    n_words = weights.shape[0]
+    is_categorical = len(layer.starts) > 0
     plan_layer(hidden, n_words, paths.n_rows, layer.n_bits, paths.plans)
     for panel in range(len(layer.allowed)):
         fill_rows(load(layer.bias, 64 * panel, 64), paths.n_rows, fields)
@@ -240,7 +258,9 @@ def step_visible(
 def weigh_hidden(layer: JumpLayer, rows: LayerRows, paths: Paths) -> None:
     """Add the hidden units' own part of ``log f_upper(h) - log f_lower(h)``."""
     for row in range(paths.n_rows):
-        lower, upper, beta = paths.lower[row], paths.upper[row], paths.betas[row]
+        lower = paths.lower[row]
+        upper = paths.upper[row]
+        beta = paths.betas[row]
         of_start = lower - upper if lower > 0 else 1.0 - upper
         for panel in range(len(layer.allowed)):
             start = load(_row_log_odds(layer, paths, row, panel), 0, 64) * of_start
@@ -254,12 +274,16 @@ def draw_hidden_panel(
     layer: JumpLayer, rows: LayerRows, paths: Paths, panel: int, fields: Any, first_row: int
 ) -> None:
     """Draw a panel of hidden units in the rows from `first_row` on, given their model's fields."""
-    width, stream = min(64, layer.n_bits - 64 * panel), load_stream(paths.stream)
+    width = min(64, layer.n_bits - 64 * panel)
+    stream = load_stream(paths.stream)
     for row in range(first_row, paths.n_rows):
         t = paths.upper[row] if paths.is_rising[row] else paths.lower[row]
-        log_odds, drawn, k = _row_log_odds(layer, paths, row, panel), np.uint64(0), 0
+        log_odds = _row_log_odds(layer, paths, row, panel)
+        drawn = np.uint64(0)
+        k = 0
         while k < width:
-            own, start = load(fields, 64 * row + k, 16), load(log_odds, k, 16)
+            own = load(fields, 64 * row + k, 16)
+            start = load(log_odds, k, 16)
             words, stream = draw(stream)
             noise = logistic_noise(reinterpret(words, np.uint32))
             drawn |= sign_bits(0.0 - (_at_fraction(own, start, t, paths.betas[row]) + noise)) << k
@@ -273,7 +297,8 @@ def step_hidden(
     weights: np.ndarray, layer: JumpLayer, rows: LayerRows, visible: Any, paths: Paths
 ) -> None:
     """Draw the hidden units given the visible ones."""
-    fields, n_words = stack(np.float32, PANEL_SIZE), weights.shape[1] >> 6
+    fields = stack(np.float32, PANEL_SIZE)
+    n_words = weights.shape[1] >> 6
     plan_layer(visible, n_words, paths.n_rows, layer.n_bits, paths.plans)
     for panel in range(weights.shape[0]):
         fill_rows(load(layer.bias, 64 * panel, 64), paths.n_rows, fields)

@@ -30,15 +30,19 @@ def add_product(
     """Add ``left @ right`` to `out`, in whole tiles. Only `left` may have gaps between columns."""
     first = 0
     while first < n_inner:
-        last, i = min(first + _INNER, n_inner), 0
+        last = min(first + _INNER, n_inner)
+        i = 0
         while i < n_rows:
             j = 0
             while j < n_columns:
-                tile, step = pointer(out.start, i * out.row_step + j), out.row_step
-                a, b = load(tile, 0, 16), load(tile, step, 16)
+                tile = pointer(out.start, i * out.row_step + j)
+                step = out.row_step
+                a = load(tile, 0, 16)
+                b = load(tile, step, 16)
                 c, d = load(tile, 2 * step, 16), load(tile, 3 * step, 16)
                 factors = pointer(left.start, i * left.row_step + first * left.column_step)
-                row, k = pointer(right.start, first * right.row_step + j), first
+                row = pointer(right.start, first * right.row_step + j)
+                k = first
                 while k < last:
                     values = load(row, 0, 16)
                     a = fma(values, factors[0], a)
@@ -60,7 +64,9 @@ def add_product(
 @Pinned
 def _multiply(left: np.ndarray, panels: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
     """Fill some of the (row, column) `out`. An item is 64 rows of one panel."""
-    (n_rows, n_inner), n_columns, one = left.shape, out.shape[1], np.int64(1)
+    (n_rows, n_inner) = left.shape
+    n_columns = out.shape[1]
+    one = np.int64(1)
     for item in range(start, stop):
         block, panel = divmod(item, len(panels))
         add_product(
@@ -84,10 +90,8 @@ def times_panels(
     """Return ``left @ right``, where `to_panels` has laid out the `n_columns` of `right`."""
     n_rows, n_inner = left.shape
     shape = round_up(n_rows, TILE_ROWS), round_up(n_columns, TILE_COLUMNS)
-    out, at_once = (
-        aligned_zeros(shape, np.float32),
-        round_up(1 + _BLOCK_VALUES // (1 + n_inner), 64),
-    )
+    out = aligned_zeros(shape, np.float32)
+    at_once = round_up(1 + _BLOCK_VALUES // (1 + n_inner), 64)
     for first in range(0, n_rows, at_once):
         some, part = left[first : first + at_once], out[first : first + at_once]
         padded = np.zeros((len(part), n_inner), np.float32)

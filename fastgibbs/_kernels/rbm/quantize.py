@@ -41,7 +41,8 @@ class Quantizer:
     def __init__(self, visible: Layer, hidden: Layer, threads: int | None) -> None:
         # A sum over all sources must fit in int32.
         self._levels = [min(_LEVELS, (2**31 - 1) // x.n_units) for x in (hidden, visible)]
-        self._quanta, self._threads = (visible.quantum, hidden.quantum), threads
+        self._quanta = (visible.quantum, hidden.quantum)
+        self._threads = threads
         self._arrays = visible.coarse, visible.units, self._levels[0], hidden.coarse, hidden.units
         self._sizes = np.empty((len(visible.coarse), len(hidden.quantum)), np.float32)
         self._limits = np.zeros_like(hidden.quantum)  # the largest weights that its quanta allow
@@ -61,7 +62,8 @@ class Quantizer:
         if largest <= LARGEST:
             # Weights that have changed once will change again, so they get room to grow.
             self._limits = 1.25 * sizes + sizes.mean() / 4 if self._fitted_to else sizes
-            self._quanta[1][:], self._fitted_to = self._limits / self._levels[1], largest
+            self._quanta[1][:] = self._limits / self._levels[1]
+            self._fitted_to = largest
             self._run(weights, _IN_PLACE, False)
         return largest
 
@@ -100,14 +102,16 @@ def _round_columns(
     what the next strip will take: its `block`, its `coarse`, and 64 x 64 and 64 x 32 from `ahead`.
     """
     low_scale, high_scale = 1.0 / load(quanta, 0, 32), 1.0 / load(quanta, 32, 32)
-    largest, i = reinterpret(splat(_TINY, np.float32, 64), np.int32), 0
+    largest = reinterpret(splat(_TINY, np.float32, 64), np.int32)
+    i = 0
     while i < 64:
         row = pointer(rows, (step or 64) * i)
         if step:
             store(block, 64 * i, load(row, 0, 64))
         store(coarse, 32 * i, _pair(load(row, 0, 32), low_scale, load(row, 32, 32), high_scale))
         magnitudes = absolute(load(row, 0, 64))
-        in_row, bits = lane_max(magnitudes), reinterpret(magnitudes, np.int32)
+        in_row = lane_max(magnitudes)
+        bits = reinterpret(magnitudes, np.int32)
         largest = select(bits > largest, bits, largest)  # as integers, NaN is the largest of all
         of_rows[i] = in_row if in_row > of_rows[i] else of_rows[i]
         k = 32 * i
@@ -125,14 +129,17 @@ def _round_columns(
 
 @helper
 def _round_rows(block: Any, scales: Any, coarse: Any) -> None:
-    pairs, i = stack(np.int32, 2048), 0
+    pairs = stack(np.int32, 2048)
+    i = 0
     while i < 32:
-        low, high = load(block, 64 * i, 64), load(block, 64 * i + 2048, 64)
+        low = load(block, 64 * i, 64)
+        high = load(block, 64 * i + 2048, 64)
         store(pairs, 64 * i, _pair(low, scales[i], high, scales[i + 32]))
         i = opaque(i + 1)
     k = 0
     while k < 32:
-        i, j = 16 * (k & 1), 4 * (k >> 1)
+        i = 16 * (k & 1)
+        j = 4 * (k >> 1)
         transpose_16x4(pointer(pairs, 64 * i + j), 64, pointer(coarse, 32 * j + i), 32)
         k = opaque(k + 1)
 
@@ -152,19 +159,25 @@ def _quantize(
     stop: int,
 ) -> None:
     """Go over some strips, and write (strip, hidden unit) `sizes`. Visible units need one pass."""
-    (n_rows, n_columns), n_panels, of_rows = source.shape, weights.shape[0], stack(np.float32, 64)
+    (n_rows, n_columns) = source.shape
+    n_panels = weights.shape[0]
+    of_rows = stack(np.float32, 64)
     while start < stop:
-        first, panel = 64 * start, 0
+        first = 64 * start
+        panel = 0
         store(of_rows, 0, splat(_TINY, np.float32, 64))
         while panel < n_panels:
-            j, step = 64 * panel, n_columns
-            block, rows = pointer(weights, (panel, first, 0)), pointer(source, (first, j))
+            j = 64 * panel
+            step = n_columns
+            block = pointer(weights, (panel, first, 0))
+            rows = pointer(source, (first, j))
             later = pointer(source, (first + 64, 64 * j)) if step else block
             ahead = later, pointer(visible_coarse, (start + 1, j, 0))
             if first + 64 > n_rows or j + 64 > n_columns:
                 if step:
                     _copy_edge(rows, step, n_rows - first, n_columns - j, block)
-                rows, step = block, 0
+                rows = block
+                step = 0
             quanta, of_columns = pointer(hidden_units, (QUANTUM, j)), pointer(sizes, (start, j))
             coarse = pointer(hidden_coarse, (panel, first, 0))
             _round_columns(rows, step, ahead, block, quanta, coarse, of_rows, of_columns)

@@ -52,7 +52,8 @@ def plan_size(n_sources: int) -> int:
 @inline
 def list_rows(word: Any, first: int, out: Any) -> int:
     """Write `first + 32 k` for each set bit k, and return their number. Up to 16 more are lost."""
-    count, n = count_ones(word), 0
+    count = count_ones(word)
+    n = 0
     if CAN_COMPRESS:
         places = stack(np.uint8, 64)
         store(places, 0, compress(lane_numbers(np.uint8, 64), from_bits(word, 64)))
@@ -70,14 +71,17 @@ def list_rows(word: Any, first: int, out: Any) -> int:
 
 @helper
 def _is_sharing_cheaper(now: Any, before: Any, n_chains: int, n_words: int) -> bool:
-    saved, w = -_TERM_COST * ((1 << n_chains) - 1 - n_chains), 0
+    saved = -_TERM_COST * ((1 << n_chains) - 1 - n_chains)
+    w = 0
     while w < n_words:
-        in_any, at = now[w], w
+        in_any = now[w]
+        at = w
         while at < n_chains * n_words:
             in_any |= now[at]
             saved += count_ones(now[at] ^ before[at])
             at = opaque(at + n_words)
-        saved, w = saved - count_ones(in_any), w + 1
+        saved = saved - count_ones(in_any)
+        w = w + 1
     return saved > 0
 
 
@@ -87,30 +91,46 @@ def write_plan(now: Any, before: Any, n_chains: int, n_words: int, plan: Any) ->
 
     Return the plan's length. If `before` is all zero, the old sums are not used.
     """
-    shares, was_on, w = _is_sharing_cheaper(now, before, n_chains, n_words), False, 0
+    shares = _is_sharing_cheaper(now, before, n_chains, n_words)
+    was_on = False
+    w = 0
     while w < n_chains * n_words and not was_on:
-        was_on, w = before[w] != 0, w + 1
-    plan[0], n, chains = shares or not was_on, 1, 1
+        was_on = before[w] != 0
+        w = w + 1
+    plan[0] = shares or not was_on
+    n = 1
+    chains = 1
     while chains >> n_chains == 0:
-        plan[n], began, n, subtracts = chains, n, n + 1, 0
+        plan[n] = chains
+        began = n
+        n = n + 1
+        subtracts = 0
         # The units of a list are those in which four rows of words have the wanted bits.
         own = n_words * lowest_one(chains)
         a, b = pointer(now, own), pointer(before, own)
-        c, d, unwanted = a, a, 2
+        c = a
+        d = a
+        unwanted = 2
         if shares:
-            a, b = now, pointer(now, n_words if n_chains > 1 else 0)
+            a = now
+            b = pointer(now, n_words if n_chains > 1 else 0)
             c = pointer(now, 2 * n_words if n_chains > 2 else 0)
             d = pointer(now, 3 * n_words if n_chains > 3 else 0)
             unwanted = ~(chains | -(chains & 1) << n_chains)
         while subtracts < 2:
-            first, w = n, n_words if shares and subtracts else 0
+            first = n
+            w = n_words if shares and subtracts else 0
             while w < n_words:
                 units = _flip(a[w], unwanted) & _flip(b[w], unwanted >> 1)
                 units &= _flip(c[w], unwanted >> 2) & _flip(d[w], unwanted >> 3)
-                n, w = n + list_rows(units, 2048 * w, pointer(plan, n)), opaque(w + 1)
+                n = n + list_rows(units, 2048 * w, pointer(plan, n))
+                w = opaque(w + 1)
             store(plan, n, splat(2048 * n_words, np.int32, 4))
             n += first - n & 3
-            plan[n], n, unwanted, subtracts = -1, n + 1, ~unwanted, opaque(subtracts + 1)
+            plan[n] = -1
+            n += 1
+            unwanted = ~unwanted
+            subtracts = opaque(subtracts + 1)
         n = n if n > began + 3 else began  # drop a term without rows
         chains += 1 if shares else chains
     plan[n] = 0
@@ -142,17 +162,23 @@ def follow_plan(plan: Any, coarse: Any, n_chains: int, sums: Any) -> int:
         store(sums, 64 * k, splat(0, np.int32, 64))
     k = 1
     while plan[k]:
-        chains, first = plan[k], k + 1
+        chains = plan[k]
+        first = k + 1
         whole = high = splat(0, np.int32, 32)
         k = first
         while plan[k] >= 0:
             four = _add_four(coarse, plan, k)
-            whole, high, k = whole + four, high + (four >> 16), k + 4
-        n_added, k = k - first, k + 1
+            whole = whole + four
+            high = high + (four >> 16)
+            k = k + 4
+        n_added = k - first
+        k = k + 1
         first = k
         while plan[k] >= 0:
             four = _add_four(coarse, plan, k)
-            whole, high, k = whole - four, high - (four >> 16), k + 4
+            whole = whole - four
+            high = high - (four >> 16)
+            k = k + 4
         low = whole - (high << 16) - SHIFT * (n_added - (k - first))
         k += 1
         while chains:

@@ -113,7 +113,8 @@ def sweep_ns(tables: Tables, n_chains: int) -> float:
 @inline
 def make_noise(memory: Any, forced: Any, is_forced: bool, width: int, noise: Any) -> None:
     """Fill `noise[:width]` from the stream in `memory`."""
-    stream, k = load_stream(memory), 0
+    stream = load_stream(memory)
+    k = 0
     while k < 64:
         bits, stream = draw(stream)
         words = splat(forced[0], np.uint32, 16) if is_forced else reinterpret(bits, np.uint32)
@@ -125,7 +126,8 @@ def make_noise(memory: Any, forced: Any, is_forced: bool, width: int, noise: Any
 
 @helper
 def _residual_sum(residuals: Any, other: Any, n_words: int) -> int:
-    total, w = splat(0, np.int32, 32), 0
+    total = splat(0, np.int32, 32)
+    w = 0
     while w < 2 * n_words:
         is_on = from_bits(other[w >> 1] >> 32 * (w & 1), 32)
         total += convert(select(is_on, load(residuals, 32 * w, 32), 0), np.int32)
@@ -136,11 +138,14 @@ def _residual_sum(residuals: Any, other: Any, n_words: int) -> int:
 @helper
 def _fine_sum(weights: Any, word_step: int, bit_step: int, other: Any, n_words: int) -> float:
     """Add up, in float64, the float32 weights that reach a unit from the units that are on."""
-    total, rows, w = 0.0, stack(np.int32, 1040), 0
+    total = 0.0
+    rows = stack(np.int32, 1040)
+    w = 0
     while w < n_words:
         n = k = 0
         while w < n_words and n <= 960:  # listed first, so that the cache misses overlap
-            n, w = n + list_rows(other[w], 2048 * w, pointer(rows, n)), w + 1
+            n = n + list_rows(other[w], 2048 * w, pointer(rows, n))
+            w = w + 1
         while k < n:
             total += weights[(rows[k] >> 11) * word_step + (rows[k] >> 5 & 63) * bit_step]
             k = opaque(k + 1)
@@ -159,9 +164,14 @@ def _plan_group(
             plans = pointer(plans, write_plan(now, before, size, n_words, plans))
         n_on = w = 0
         while w < n_words:
-            before[w], n_on, w = now[w], n_on + count_ones(now[w]), opaque(w + 1)
+            word = now[w]
+            before[w] = word
+            n_on += count_ones(word)
+            w = opaque(w + 1)
         errors[chain] = _HALF_QUANTUM * n_on
-        now, before, chain = pointer(now, n_words), pointer(before, n_words), chain + 1
+        now = pointer(now, n_words)
+        before = pointer(before, n_words)
+        chain = chain + 1
 
 
 @helper
@@ -181,21 +191,29 @@ def _draw_layer(
 
     The chains' `streams` are followed by room for their errors and plans.
     """
-    (n_units, coarse, units, residuals), n_chains = layer, stop - start
+    (n_units, coarse, units, residuals) = layer
+    n_chains = stop - start
     bits, free, all_sums, counted, biases = own
     errors = view_at(streams, STREAM_WORDS * n_chains, np.float32)
-    plans, n_words = view_at(errors, n_chains, np.int32), counted.shape[1]
-    now, noise, unit = pointer(other, start * n_words), stack(np.float32, 64), 0
+    plans = view_at(errors, n_chains, np.int32)
+    n_words = counted.shape[1]
+    now = pointer(other, start * n_words)
+    noise = stack(np.float32, 64)
+    unit = 0
     _plan_group(now, pointer(counted, (start, 0)), n_chains, n_words, plans, errors)
     store(noise, 0, splat(0.0, np.float32, 64))
     # Many chains read nearly every row, so each asks for some lines of the next panel.
     n_ahead = 128 * n_words // n_chains if n_chains > 4 * n_words else 0
     while unit < n_units:
-        panel, width, plan, c = unit >> 6, 64 if unit + 64 < n_units else n_units - unit, plans, 0
+        panel = unit >> 6
+        width = 64 if unit + 64 < n_units else n_units - unit
+        plan = plans
+        c = 0
         quanta, bases = pointer(units, (QUANTUM, unit)), pointer(units, (BASE, unit))
         while c < n_chains:
             chain = start + c
-            sums, beta = pointer(all_sums, (panel, chain, 0)), betas[chain]
+            sums = pointer(all_sums, (panel, chain, 0))
+            beta = betas[chain]
             if not c & BUNDLE - 1:
                 size = BUNDLE if c + BUNDLE < n_chains else n_chains - c
                 plan = pointer(plan, follow_plan(plan, pointer(coarse, (panel, 0, 0)), size, sums))
@@ -207,7 +225,10 @@ def _draw_layer(
             make_noise(stream, pointer(forced, chain), forced.size > 0, width, noise)
 
             bias = pointer(biases, (chain, unit)) if biases.size else pointer(units, (BIAS, unit))
-            error, on, close, k = beta * errors[c], np.uint64(0), np.uint64(0), 0
+            error = beta * errors[c]
+            on = np.uint64(0)
+            close = np.uint64(0)
+            k = 0
             while k < width:
                 quantum = load(quanta, k, 32)
                 field = fma(convert(load(sums, k, 32), np.float32), quantum, load(bias, k, 32))
@@ -219,18 +240,22 @@ def _draw_layer(
             is_free = pointer(free, (chain, panel))[0]
             close &= is_free
             while close:
-                k, bit, sources = lowest_one(close), close & -close, pointer(now, c * n_words)
+                k = lowest_one(close)
+                bit = close & -close
+                sources = pointer(now, c * n_words)
                 rest = np.float64(beta) * bias[k] + bases[k] + noise[k]
                 finer = bound = 0.0
                 if residuals.size:
                     step = quanta[k] / RESIDUAL_STEPS * beta
                     more = _residual_sum(pointer(residuals, (unit + k, 0)), sources, n_words)
-                    finer, bound = (sums[k] * RESIDUAL_STEPS + more) * step + rest, errors[c] * step
+                    finer = (sums[k] * RESIDUAL_STEPS + more) * step + rest
+                    bound = errors[c] * step
                 if -bound <= finer <= bound:
                     first = pointer(weights, (panel, 0, k) if is_hidden else (0, unit + k, 0))
                     word_step, bit_step = (4096, 64) if is_hidden else (64 * weights.shape[1], 1)
                     finer = beta * _fine_sum(first, word_step, bit_step, sources, n_words) + rest
-                on, close = on | bit if finer > 0.0 else on & ~bit, close ^ bit
+                on = on | bit if finer > 0.0 else on & ~bit
+                close = close ^ bit
             word = pointer(bits, (chain, panel))
             word[0] = on & is_free | word[0] & ~is_free
             c += 1
@@ -240,13 +265,16 @@ def _draw_layer(
 @helper
 def join_layers(visible: Any, n_visible: int, hidden: Any, n_hidden: int, out: Any) -> None:
     """Write one chain's visible bits, and its hidden bits right behind them."""
-    n_whole, shift, w = n_visible >> 6, n_visible & 63, 0
+    n_whole = n_visible >> 6
+    shift = n_visible & 63
+    w = 0
     copy(out, visible, n_whole)
     carry = visible[n_whole] if shift else np.uint64(0)
     while 64 * w < shift + n_hidden:
         word = hidden[w] if 64 * w < n_hidden else np.uint64(0)
         out[n_whole + w] = carry | word << shift
-        carry, w = word >> 1 >> (63 - shift), opaque(w + 1)
+        carry = word >> 1 >> (63 - shift)
+        w = opaque(w + 1)
 
 
 @Pinned
@@ -266,15 +294,21 @@ def run_sweeps(
     If `draws` has no words, the sweeps are run and nothing is recorded. If `is_halfway`, the hidden
     units of the first sweep have been drawn already.
     """
-    (weights, visible, hidden), (v, h, betas), (words, first, forced) = tables, state, key
-    n_visible, n_hidden, (_, n_draws, n_out) = visible.n_units, hidden.n_units, draws.shape
+    (weights, visible, hidden) = tables
+    (v, h, betas) = state
+    (words, first, forced) = key
+    n_visible = visible.n_units
+    n_hidden = hidden.n_units
+    (_, n_draws, n_out) = draws.shape
     size = stop - start if stop - start < _GROUP else _GROUP
     room = BUNDLE * (STREAM_WORDS + 1) + (plan_size(n_visible + n_hidden) >> 1)  # for a bundle
     scratch = np.empty((size // BUNDLE + 1) * room, np.uint64)
     streams, all_betas = pointer(scratch, 0), pointer(betas, 0)
     v_bits, h_bits = pointer(v.bits, (0, 0)), pointer(h.bits, (0, 0))
     while start < stop:
-        end, sweep, index = start + size if start + size < stop else stop, first_sweep, 0
+        end = start + size if start + size < stop else stop
+        sweep = first_sweep
+        index = 0
         while index < n_draws:
             while sweep < first_sweep + (index + 1) * thin:
                 chain = start

@@ -70,7 +70,8 @@ def from_panels(panels: np.ndarray, n_visible: int, n_hidden: int) -> np.ndarray
 def weight_sums(tables: Tables) -> tuple[np.ndarray, np.ndarray]:
     """Return the sum of the magnitudes of each visible unit's weights, and of each hidden one's."""
     weights, visible, hidden = tables
-    of_visible, of_hidden = np.zeros(weights.shape[1]), np.empty((len(weights), 64))
+    of_visible = np.zeros(weights.shape[1])
+    of_hidden = np.empty((len(weights), 64))
     for panel, total in zip(weights, of_hidden, strict=True):
         sizes = np.abs(panel)
         of_visible += np.einsum("ij->i", sizes)

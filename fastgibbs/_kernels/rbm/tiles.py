@@ -48,16 +48,20 @@ class Tiles(NamedTuple):
 
 def make_tiles(n_states: np.ndarray, allowed: np.ndarray, n_hidden: int) -> Tiles:
     """Lay units out, given a mask of their allowed bits. `fill_tiles` brings the parameters."""
-    order, starts = np.argsort(-n_states, kind="stable"), np.cumsum(n_states) - n_states
-    depths, lanes = n_states[order[::16]], np.repeat(np.argsort(order), n_states)
+    order = np.argsort(-n_states, kind="stable")
+    starts = np.cumsum(n_states) - n_states
+    depths = n_states[order[::16]]
+    lanes = np.repeat(np.argsort(order), n_states)
     widths = np.bincount(np.arange(len(order)) >> 4)
     strips = np.concatenate([[0], np.cumsum((depths * widths + 31) // 32)])
     states = np.arange(len(lanes)) - np.repeat(starts, n_states)
     columns = 32 * strips[lanes >> 4] + widths[lanes >> 4] * states + (lanes & 15)
-    bits, kept = np.full((strips[-1], 32), -1, np.int32), np.flatnonzero(allowed[: len(lanes)])
+    bits = np.full((strips[-1], 32), -1, np.int32)
+    kept = np.flatnonzero(allowed[: len(lanes)])
     bias = aligned_zeros(bits.shape, np.float32)
-    bits.flat[columns[kept]], bias[:] = kept, -np.inf
-    weights = aligned_zeros((len(bits), n_hidden + 3 & -4, 32), np.float32)
+    bits.flat[columns[kept]] = kept
+    bias[:] = -np.inf
+    weights = aligned_zeros((len(bits), 4 * -(-n_hidden // 4), 32), np.float32)
     firsts = np.pad(starts[order], (0, -len(order) % 16)).astype(np.int32)
     return Tiles(weights, bias, bits, depths, firsts, lanes.astype(np.int32), len(order))
 
@@ -65,9 +69,12 @@ def make_tiles(n_states: np.ndarray, allowed: np.ndarray, n_hidden: int) -> Tile
 @Pinned
 def fill_tiles(weights: np.ndarray, units: np.ndarray, tiles: Tiles, start: int, stop: int) -> None:
     """Fill some strips from `Tables.weights` and the visible layer's `units`."""
-    rows, n_hidden = stack(np.float32, 2048), tiles.weights.shape[1]
+    rows = stack(np.float32, 2048)
+    n_hidden = tiles.weights.shape[1]
     while start < stop:
-        bits, bias, j = pointer(tiles.bits, (start, 0)), pointer(tiles.bias, (start, 0)), 0
+        bits = pointer(tiles.bits, (start, 0))
+        bias = pointer(tiles.bias, (start, 0))
+        j = 0
         while j < n_hidden:
             k = 32 if j & 63 else 0
             while k < 32:
@@ -87,7 +94,9 @@ def fill_tiles(weights: np.ndarray, units: np.ndarray, tiles: Tiles, start: int,
 @helper
 def list_entries(hidden: Any, n_words: int, n_chains: int, entries: Any) -> None:
     """Write where in the tables each four bits point, as (half word, chain, 8) uint16."""
-    halves, groups, half = view_at(hidden, 0, np.uint32), lane_numbers(np.uint32, 8), 0
+    halves = view_at(hidden, 0, np.uint32)
+    groups = lane_numbers(np.uint32, 8)
+    half = 0
     while half < 2 * n_words:
         c = 0
         while c < n_chains:
@@ -104,9 +113,14 @@ def sum_by_tables(
     rows: Any, n_rows: int, bias: Any, entries: Any, n_chains: int, fields: Any, step: int
 ) -> None:
     """Write a strip's fields for each chain, `step` apart."""
-    table, source, source_step = stack(np.float32, 4096), bias, 0
+    table = stack(np.float32, 4096)
+    source = bias
+    source_step = 0
     while n_rows > 0:
-        n_groups, old, out, c = min(n_rows >> 2, 8), source, fields, 0
+        n_groups = min(n_rows >> 2, 8)
+        old = source
+        out = fields
+        c = 0
         tabulate(rows, 32, n_groups, table)
         rows = pointer(rows, 128 * n_groups)
         while c < n_chains:
@@ -114,13 +128,18 @@ def sum_by_tables(
             if n_groups == 8:  # two sums, so that additions need not wait for each other
                 total = _four_entries(table, entries, 0) + _four_entries(table, entries, 4)
             else:
-                total, group = _entry(table, entries, 0), 1
+                total = _entry(table, entries, 0)
+                group = 1
                 while group < n_groups:
-                    total, group = total + _entry(table, entries, group), opaque(group + 1)
+                    total = total + _entry(table, entries, group)
+                    group = opaque(group + 1)
             store(out, 0, total + load(old, 0, 32))
             old, out = pointer(old, source_step), pointer(out, step)
-            entries, c = pointer(entries, 8), opaque(c + 1)
-        source, source_step, n_rows = fields, step, n_rows - 32
+            entries = pointer(entries, 8)
+            c = opaque(c + 1)
+        source = fields
+        source_step = step
+        n_rows = n_rows - 32
 
 
 @inline
@@ -141,12 +160,15 @@ def sum_by_rows(
     """Like `sum_by_tables`, from (chain, word) states. It rounds differently."""
     c = 0
     while c < n_chains:
-        whole, w = load(bias, 0, 32), 0
+        whole = load(bias, 0, 32)
+        w = 0
         while w < n_words:
-            total, word = splat(0.0, np.float32, 32), hidden[n_words * c + w]
+            total = splat(0.0, np.float32, 32)
+            word = hidden[n_words * c + w]
             while word:
                 total += load(row_at(rows, 2048 * w + 32 * lowest_one(word)), 0, 32)
                 word &= word - ONE
-            whole, w = whole + total, w + 1
+            whole = whole + total
+            w = w + 1
         store(fields, step * c, whole)
         c += 1

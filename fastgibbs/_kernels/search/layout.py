@@ -63,7 +63,8 @@ def as_sparse(matrix: Any) -> Sparse:
 
 def make_layout(couplings: Sparse, field: np.ndarray, limits: Limits) -> Layout:
     """Choose each unit's arithmetic and the order of a sweep."""
-    n, reach = len(field), np.abs(field)
+    n = len(field)
+    reach = np.abs(field)
     largest = _add_row_sizes(couplings, reach)
     largest = max(largest, np.abs(field).max(initial=0.0)) or 1.0
     smallest = largest / _INT16_MAX
@@ -126,7 +127,8 @@ def _fill(couplings: Sparse, field: np.ndarray, layout: Layout) -> None:
     scale = 1.0 / layout.quantum
     for position in range(len(field)):
         unit = layout.order[position]
-        at, base = layout.starts[position], field[unit] * scale
+        at = layout.starts[position]
+        base = field[unit] * scale
         layout.own[position] = base
         for k in range(couplings.starts[unit], couplings.starts[unit + 1]):
             weight = couplings.values[k] * scale
@@ -135,4 +137,5 @@ def _fill(couplings: Sparse, field: np.ndarray, layout: Layout) -> None:
             layout.whole_weights[at] = np.int64(np.rint(2 * weight))
             base -= weight
             at += 1
-        layout.base[position], layout.whole_base[position] = base, np.int64(np.rint(base))
+        layout.base[position] = base
+        layout.whole_base[position] = np.int64(np.rint(base))

@@ -72,8 +72,10 @@ def below(state: Any, limit: int) -> Any:
 
 @inline
 def _field(layout: Layout, weights: Any, base: Any, words: Any, position: int, dtype: Any) -> Any:
-    columns, bounds = pointer(layout.columns, 0), pointer(layout.starts, position)
-    field, k = splat(base[position], dtype, REPLICAS), bounds[0]
+    columns = pointer(layout.columns, 0)
+    bounds = pointer(layout.starts, position)
+    field = splat(base[position], dtype, REPLICAS)
+    k = bounds[0]
     while k < bounds[1]:
         field = select(from_bits(words[columns[k]], REPLICAS), field + weights[k], field)
         field = select(from_bits(words[columns[k + 1]], REPLICAS), field + weights[k + 1], field)
@@ -85,7 +87,8 @@ def _field(layout: Layout, weights: Any, base: Any, words: Any, position: int, d
 def _ones(word: Any) -> Any:
     """Return a word's bits as float32. A mask would be built bit by bit on AVX2."""
     places = lane_numbers(np.int32, 32)
-    low, high = splat(word, np.int32, 32), splat(word >> np.uint64(32), np.int32, 32)
+    low = splat(word, np.int32, 32)
+    high = splat(word >> np.uint64(32), np.int32, 32)
     return convert(concatenate(low >> places, high >> places) & 1, np.float32)
 
 
@@ -101,12 +104,15 @@ def _sweep_whole(
 ) -> tuple[Any, int]:
     """Update positions whose fields fit `dtype`. Partial sums may wrap around."""
     weights, base = pointer(layout.whole_weights, 0), pointer(layout.whole_base, 0)
-    order, uphill = pointer(layout.order, 0), 0
+    order = pointer(layout.order, 0)
+    uphill = 0
     for position in range(start, stop):
         field = _field(layout, weights, base, words, position, dtype)
-        unit, random = order[position], next_random(random)
+        unit = order[position]
+        random = next_random(random)
         # The cost is the field or its negative. Without AVX-512, it is quicker to choose by bits.
-        up, window = words[unit], window_at(thresholds, random)
+        up = words[unit]
+        window = window_at(thresholds, random)
         flips = ~(up & to_bits(field > window) | ~up & to_bits(-field > window))
         words[unit] = up ^ flips
         uphill += count_ones(flips & (up & to_bits(field > 0) | ~up & to_bits(field < 0)))
@@ -124,13 +130,15 @@ def _update_float(
     layout: Layout, limits: Limits, penalties: Penalties, words: Any, position: int, window: Any
 ) -> int:
     weights, base = pointer(layout.weights, 0), pointer(layout.base, 0)
-    field, unit = _field(layout, weights, base, words, position, np.float32), layout.order[position]
+    field = _field(layout, weights, base, words, position, np.float32)
+    unit = layout.order[position]
     spins = _ones(words[unit]) * 2 - 1
     cost = field * spins
     starts, rows, values = limits.by_unit
     for k in range(starts[unit], starts[unit + 1]):
         row = rows[k]
-        sums, shift = load(penalties.sums, (row, 0), REPLICAS), penalties.shift[row]
+        sums = load(penalties.sums, (row, 0), REPLICAS)
+        shift = penalties.shift[row]
         lower, upper = limits.lower[row] - shift, limits.upper[row] - shift
         after = _squared_distance(sums - spins * (2 * values[k]), lower, upper)
         cost += (after - _squared_distance(sums, lower, upper)) * (penalties.stiffness[row] / 2)
@@ -146,8 +154,11 @@ def _update_float(
 def _sweep_floats(
     layout: Layout, limits: Limits, penalties: Penalties, words: Any, thresholds: Any, random: Any
 ) -> tuple[Any, int]:
-    first, end = layout.int16_end, len(layout.order)
-    n_tiles, stride, uphill = (end - first + _TILE - 1) // _TILE, 1, 0
+    first = layout.int16_end
+    end = len(layout.order)
+    n_tiles = (end - first + _TILE - 1) // _TILE
+    stride = 1
+    uphill = 0
     # A stiff constraint lets units trade places only with those visited next. In a fixed order that
     # is slow diffusion, so each sweep goes through the tiles with a stride of its own.
     if len(limits.lower) and n_tiles:
@@ -186,7 +197,8 @@ def _adapt(limits: Limits, penalties: Penalties, temperature: float) -> None:
         new = min(max(new, _LEAST_STIFFNESS * temperature), _MOST_STIFFNESS)
         shift *= stiffness / new
         # A shift that decays for long would become subnormal, and slow.
-        penalties.shift[row], penalties.stiffness[row] = shift if abs(shift) > 1e-9 else 0.0, new
+        penalties.shift[row] = shift if abs(shift) > 1e-9 else 0.0
+        penalties.stiffness[row] = new
 
 
 @kernel
@@ -208,7 +220,9 @@ def sweep(
         store(floats, k, some)
         store(int8s, k, convert(-maximum(-some, -127.0), np.int8))
         store(int16s, k, convert(-maximum(-some, -32767.0), np.int16))
-    words, random, uphill = pointer(population, 0), np.uint64(seed), 0
+    words = pointer(population, 0)
+    random = np.uint64(seed)
+    uphill = 0
     if len(limits.lower):
         for row in range(len(limits.lower)):
             store(penalties.sums, (row, 0), splat(0, np.float32, REPLICAS))
@@ -230,7 +244,8 @@ def energies(
     layout: Layout, limits: Limits, penalties: Penalties, population: np.ndarray, out: np.ndarray
 ) -> None:
     """Write each replica's energy after a sweep, penalties included, to within float32 rounding."""
-    words, weights = pointer(population, 0), pointer(layout.weights, 0)
+    words = pointer(population, 0)
+    weights = pointer(layout.weights, 0)
     total = splat(0, np.float64, REPLICAS)
     for position in range(len(population)):
         field = _field(layout, weights, layout.base, words, position, np.float32)

@@ -39,7 +39,8 @@ class Slots(NamedTuple):
 @inline
 def _field(slots: Slots, words: Any, slot: int) -> Any:
     columns, weights = pointer(slots.columns, 0), pointer(slots.weights, 0)
-    bounds, field = pointer(slots.starts, slot), splat(slots.own[slot], np.float32, REPLICAS)
+    bounds = pointer(slots.starts, slot)
+    field = splat(slots.own[slot], np.float32, REPLICAS)
     k = bounds[0]
     while k < bounds[1]:
         field = select(from_bits(words[columns[k]], REPLICAS), field + weights[k], field)
@@ -57,21 +58,25 @@ def sweep(
     seed: int,
 ) -> int:
     """Run sweeps at one temperature, and return the number of changes that went uphill."""
-    words, random, uphill = pointer(population, 0), np.uint64(seed), 0
+    words = pointer(population, 0)
+    random = np.uint64(seed)
+    uphill = 0
     for _ in range(n_sweeps):
         for unit in range(len(slots.firsts) - 1):
-            first, end = slots.firsts[unit], slots.firsts[unit + 1]
+            first = slots.firsts[unit]
+            end = slots.firsts[unit + 1]
             top = old = new = splat(-np.inf, np.float32, REPLICAS)
-            winner, random = splat(0, np.uint8, REPLICAS), next_random(random)
+            winner = splat(0, np.uint8, REPLICAS)
+            random = next_random(random)
             slot = first + below(random, end - first)  # the first to be tried wins a tie
             for _ in range(end - first):
-                field, random = _field(slots, words, slot), next_random(random)
+                field = _field(slots, words, slot)
+                random = next_random(random)
                 score = fma(window_at(variates, random), temperature, field)
-                new, winner = (
-                    select(score > top, field, new),
-                    select(score > top, slot - first, winner),
-                )
-                top, old = maximum(score, top), select(from_bits(words[slot], REPLICAS), field, old)
+                new = select(score > top, field, new)
+                winner = select(score > top, slot - first, winner)
+                top = maximum(score, top)
+                old = select(from_bits(words[slot], REPLICAS), field, old)
                 slot = slot + 1 if slot + 1 < end else first
             for slot in range(first, end):
                 words[slot] = to_bits(winner == slot - first)
@@ -82,7 +87,8 @@ def sweep(
 @kernel
 def energies(slots: Slots, population: np.ndarray, out: np.ndarray) -> None:
     """Write each replica's energy, to within float32 rounding."""
-    words, total = pointer(population, 0), splat(0, np.float64, REPLICAS)
+    words = pointer(population, 0)
+    total = splat(0, np.float64, REPLICAS)
     for slot in range(len(population)):
         if words[slot]:
             both = _field(slots, words, slot) + slots.own[slot]

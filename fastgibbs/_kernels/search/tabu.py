@@ -41,7 +41,8 @@ def _price_row(limits: Limits, walk: Walk, memory: Memory, row: int) -> None:
     _, units, values = limits.by_row
     above, below = walk.sums[row] - limits.upper[row], limits.lower[row] - walk.sums[row]
     weight, multiplier = memory.weights[row], memory.multipliers[row]
-    step, tolerance = _STEP * (limits.lower[row] == limits.upper[row]), limits.tolerance[row]
+    step = _STEP * (limits.lower[row] == limits.upper[row])
+    tolerance = limits.tolerance[row]
     now = max(above, below) + step if max(above, below) > tolerance else 0.0
     for k in entries(limits.by_row, row):
         change = -2 * values[k] * walk.spins[units[k]]
@@ -54,7 +55,8 @@ def _price_row(limits: Limits, walk: Walk, memory: Memory, row: int) -> None:
 @helper
 def _adapt(limits: Limits, walk: Walk, memory: Memory, was_feasible: bool, growth: float) -> None:
     for row in range(len(walk.sums)):
-        distance, weight = excess(limits, row, walk.sums[row]), memory.weights[row]
+        distance = excess(limits, row, walk.sums[row])
+        weight = memory.weights[row]
         if was_feasible:
             memory.weights[row] = max(weight / _GROWTH, _LEAST_WEIGHT)
         elif distance:
@@ -67,13 +69,15 @@ def _adapt(limits: Limits, walk: Walk, memory: Memory, was_feasible: bool, growt
 @inline
 def _choose(walk: Walk, memory: Memory, move: int, record: float) -> int:
     """Return the unit of highest gain that is free to flip, or whose gain passes `record`."""
-    gains, units = splat(-np.inf, np.float64, LANES), splat(0, np.float64, LANES)
+    gains = splat(-np.inf, np.float64, LANES)
+    units = splat(0, np.float64, LANES)
     spins, fields = pointer(walk.spins, 0), pointer(walk.fields, 0)
     penalties, free_at = pointer(memory.penalties, 0), pointer(memory.free_at, 0)
     for k in range(0, len(walk.spins), LANES):
         gain = load(spins, k, LANES) * load(fields, k, LANES) * -2.0 - load(penalties, k, LANES)
         better = (gain > gains) & ((load(free_at, k, LANES) < move + 0.5) | (gain > record))
-        gains, units = select(better, gain, gains), select(better, float(k), units)
+        gains = select(better, gain, gains)
+        units = select(better, float(k), units)
     units += lane_numbers(np.float64, LANES)
     return int(lane_max(select(gains == lane_max(gains), units, 0.0)))
 
@@ -94,15 +98,19 @@ def make_moves(
     With an `urgency` of 1, weights rise as fast as they fall. With less, the walk is infeasible for
     more of the time, and keeps closer to low energies.
     """
-    n_units, n_rows = len(couplings.starts) - 1, len(walk.sums)
+    n_units = len(couplings.starts) - 1
+    n_rows = len(walk.sums)
     period = 4 + (2 * len(memory.parts) + 10 * n_rows) // n_units  # keeps the cost of adapting low
-    random, growth, was_feasible = np.uint64(seed), _GROWTH**urgency, False
+    random = np.uint64(seed)
+    growth = _GROWTH**urgency
+    was_feasible = False
     for move in range(n_moves):
         if n_rows and move % period == 0:
             _adapt(limits, walk, memory, was_feasible, growth)
             was_feasible = False
         record = np.inf if n_rows else walk.score[ENERGY] - walk.best_score[ENERGY]
-        unit, random = min(_choose(walk, memory, move, record), n_units - 1), next_random(random)
+        unit = min(_choose(walk, memory, move, record), n_units - 1)
+        random = next_random(random)
         flip(couplings, limits, walk, unit)
         memory.free_at[unit] = move + 2 + below(random, tenure)
         for k in entries(limits.by_unit, unit):

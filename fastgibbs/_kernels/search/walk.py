@@ -40,7 +40,9 @@ def excess(limits: Limits, row: int, total: float) -> float:
 @inline
 def flip(couplings: Sparse, limits: Limits, walk: Walk, unit: int) -> None:
     """Flip a spin, and keep the new state if it is the best."""
-    change, score, best = -2 * walk.spins[unit], walk.score, walk.best_score
+    change = -2 * walk.spins[unit]
+    score = walk.score
+    best = walk.best_score
     score[ENERGY] -= change * walk.fields[unit]
     walk.spins[unit] += change
     for k in entries(couplings, unit):
@@ -57,7 +59,8 @@ def flip(couplings: Sparse, limits: Limits, walk: Walk, unit: int) -> None:
     if score[VIOLATION] < best[VIOLATION] * (1 - _SAME) or (
         score[VIOLATION] <= best[VIOLATION] * (1 + _SAME) and score[ENERGY] < best[ENERGY]
     ):
-        best[ENERGY], best[VIOLATION] = score[ENERGY], score[VIOLATION]
+        best[ENERGY] = score[ENERGY]
+        best[VIOLATION] = score[VIOLATION]
         for k in range(len(walk.spins)):
             walk.best_spins[k] = walk.spins[k]
 

@@ -51,7 +51,8 @@ def set_digits(levels: np.ndarray, planes: np.ndarray, odds: np.ndarray) -> None
     """Fill the digits, given (group, lane) values of x."""
     for group in range(planes.shape[0]):
         for index in range(levels.shape[0]):
-            digits, x = pointer(planes, (group, index, 0)), pointer(odds, (group, 0))
+            digits = pointer(planes, (group, index, 0))
+            x = pointer(odds, (group, 0))
             for lane in range(64):
                 if lane and x[lane] == x[lane - 1]:
                     digits[lane] = digits[lane - 1]
@@ -94,8 +95,10 @@ def clear_rows(rows: Any) -> None:
 @helper
 def draw_acceptances(chances: Chances, group: int, memory: Any, n_words: int, rows: Any) -> None:
     """Fill the start of each row from the stream in `memory`, 8 words at a time."""
-    stream, firsts = load_stream(memory), stack(np.uint64, 256)
-    levels, n_levels = pointer(chances.levels, 0), chances.levels.shape[0]
+    stream = load_stream(memory)
+    firsts = stack(np.uint64, 256)
+    levels = pointer(chances.levels, 0)
+    n_levels = chances.levels.shape[0]
     digits = pointer(chances.digits, (group, 0, _DIGITS - 1))  # the highest one
     for step in range(0, n_words, 8):
         coins, stream = draw(stream)

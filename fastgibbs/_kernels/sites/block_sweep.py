@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgibbs._kernels.base.bits import aligned_zeros
+from fastgibbs._kernels.base.bits import aligned_zeros, round_up
 from fastgibbs._kernels.base.choice import LANES, MOST_WEIGHTS
 from fastgibbs._kernels.base.jit import helper, inline, kernel
 from fastgibbs._kernels.base.vectors import (
@@ -46,7 +46,7 @@ class Tables(NamedTuple):
 
 def padded(n_states: Any) -> Any:
     """Return the length of a unit's rows."""
-    return n_states + 7 & -8
+    return 8 * -(-n_states // 8)
 
 
 def make_tables(
@@ -65,13 +65,14 @@ def make_tables(
 
 @kernel
 def _fill_blocks(tables: Tables, graph: Graph, scale: float, row_places: np.ndarray) -> None:
-    terms, places = pointer(tables.terms, 0), pointer(row_places, 0)
+    terms = pointer(tables.terms, 0)
+    places = pointer(row_places, 0)
     for unit in range(len(tables.starts) - 1):
         bits, n = states_of(tables.states, unit)
         for edge in range(tables.starts[unit], tables.starts[unit + 1]):
             others, n_others = states_of(tables.states, tables.neighbours[edge])
             for other in range(n_others):
-                places[others[other]] = tables.places[edge] + other * (n + 7 & -8)
+                places[others[other]] = tables.places[edge] + other * round_up(n, 8)
         for state in range(n):
             columns, values, length = row_of(graph, bits[state])
             for k in range(length):
@@ -82,7 +83,9 @@ def _fill_blocks(tables: Tables, graph: Graph, scale: float, row_places: np.ndar
 @inline
 def _note_codes(states: States, words: Any, unit: int, chain: int, codes: Any) -> None:
     bits, n = states_of(states, unit)
-    masks, found, k = masks_of(states, words, chain), splat(0, np.uint8, LANES), 1
+    masks = masks_of(states, words, chain)
+    found = splat(0, np.uint8, LANES)
+    k = 1
     while k < n:
         found = select(from_bits(masks[4 * bits[k]], LANES), k, found)
         k = opaque(k + 1)
@@ -138,13 +141,16 @@ def _adder(get: Any, add: Any, put: Any) -> Any:
         tables: Tables, tile: Tile, first: int, last: int, column: int, width: int, sums: Any
     ) -> None:
         neighbours, places = pointer(tables.neighbours, 0), pointer(tables.places, 0)
-        terms, size = pointer(tables.terms, column), tables.codes.shape[2]
+        terms = pointer(tables.terms, column)
+        size = tables.codes.shape[2]
         # Meanwhile ask for as much again, which the next edges, or the next unit, will read.
         ahead = pointer(terms, places[last])
         pace = 4 * (places[first + 1] - places[first]) // max(tile.n_chains, 64) + 1
         for chain in range(0, tile.n_chains, 4):
-            at, edge = pointer(sums, chain * width + column), first
-            a, b = get(at), get(pointer(at, width))
+            at = pointer(sums, chain * width + column)
+            edge = first
+            a = get(at)
+            b = get(pointer(at, width))
             c, d = get(pointer(at, 2 * width)), get(pointer(at, 3 * width))
             all_codes = pointer(tables.codes, (tile.group, 0, chain))
             while edge < last:
@@ -173,16 +179,19 @@ _add_rows_24, _add_rows_8 = _adder(_load_24, _add_24, _store_24), _adder(_load_8
 def run_blocks(tables: Tables, tile: Tile) -> None:
     """Redraw the units of a tile in all chains of a group."""
     sums, fields = stack(np.int32, MOST_SUMS), stack(np.int32, MOST_WEIGHTS)
-    states, places = tables.states, pointer(tables.places, 0)
+    states = tables.states
+    places = pointer(tables.places, 0)
     skip_to_start(tile)
     for step in range(tile.start, tile.stop):
         unit = np.int64(tile.sites[step])
-        n, own = states_of(states, unit)[1], pointer(tables.own, states.firsts[unit])
-        width = n + 7 & -8
+        n = states_of(states, unit)[1]
+        own = pointer(tables.own, states.firsts[unit])
+        width = round_up(n, 8)
         for column in range(0, width, 8):
             for chain in range(tile.n_chains + LANES - 1 & -LANES):
                 store(sums, chain * width + column, load(own, column, 8))
-        first, end = tables.starts[unit], tables.starts[unit + 1]
+        first = tables.starts[unit]
+        end = tables.starts[unit + 1]
         while first < end:
             last = min(first + 8, end)
             while last < end and places[last + 1] - places[first] <= _CACHED_TERMS:

@@ -36,7 +36,8 @@ class Bonds(NamedTuple):
 
 def make_bonds(graph: Graph, stats: GraphStats) -> Bonds:
     """Keep only the signs of a graph's couplings."""
-    is_bond, starts = graph.values != 0, graph.starts
+    is_bond = graph.values != 0
+    starts = graph.starts
     if stats.n_entries < len(is_bond):
         starts = np.searchsorted(np.flatnonzero(is_bond), starts)
     columns = (np.tile(graph.columns, len(graph.vector)) if graph.dense else graph.columns)[is_bond]
@@ -59,9 +60,11 @@ def count_in(counts: Any, word: Any) -> Any:
 def count_broken(bonds: Bonds, words: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
     """Write to `out`, (group, 64) int64, twice the number of bonds that each chain defies."""
     starts, columns = pointer(bonds.starts, 0), pointer(bonds.columns, 0)
-    n_sites, at_once = len(bonds.starts) - 1, MAX_COUNT // bonds.max_degree
+    n_sites = len(bonds.starts) - 1
+    at_once = MAX_COUNT // bonds.max_degree
     for group in range(start, stop):
-        sites, totals = pointer(words, (group, 0)), splat(0, np.int64, 64)
+        sites = pointer(words, (group, 0))
+        totals = splat(0, np.int64, 64)
         signs = pointer(bonds.signs, group * bonds.stride)
         for first in range(0, n_sites, at_once):
             counts = splat(0, np.uint8, 64)

@@ -18,7 +18,8 @@ def colour_graph(
     than there are sites, and full of `WAITING`. `taken_at` is the last site that had a neighbour of
     each colour.
     """
-    n, queued = len(graph.vector), -1
+    n = len(graph.vector)
+    queued = -1
     head = tail = 0
     for root in range(n):
         if colours[root] == WAITING:

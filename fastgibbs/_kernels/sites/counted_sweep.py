@@ -34,15 +34,19 @@ _NOISE = 64 * _BATCH
 def run_counted(bonds: Bonds, tile: Tile) -> None:
     """Redraw the sites of a tile in all chains of a group. The scales are beta times J."""
     starts, columns = pointer(bonds.starts, 0), pointer(bonds.columns, 0)
-    signs, noise = pointer(bonds.signs, 0), stack(np.float32, _NOISE)
+    signs = pointer(bonds.signs, 0)
+    noise = stack(np.float32, _NOISE)
     for corner in range(0, tile.stop, _BATCH):
-        first, last = max(corner, tile.start), min(corner + _BATCH, tile.stop)
+        first = max(corner, tile.start)
+        last = min(corner + _BATCH, tile.stop)
         fetch_rows(tile, first, last, starts, columns, signs)
         fill_noise(tile, noise, last - corner, 64)
         fetch_words(tile, first, last, starts, columns)
         for step in range(first, last):
             site = tile.sites[step]
-            counts, k, end = splat(0, np.uint8, 64), starts[site], starts[site + 1]
+            counts = splat(0, np.uint8, 64)
+            k = starts[site]
+            end = starts[site + 1]
             while k < end:
                 counts = count_in(counts, favours_on(tile.words, columns, signs, k))
                 k = opaque(k + 1)

@@ -39,13 +39,16 @@ _MARKS = 4 * LANES  # for a chain with flips: its number; where its additions st
 @helper
 def _decide(cache: Cache, tile: Tile, sites: Any, n_steps: int, noise: Any, flips: Any) -> None:
     """Take the steps. A word of `flips` gets the chains that turned on, then those turned off."""
-    fields, starts = stack(np.int32, _CELLS), pointer(cache.rows.starts, 0)
-    cached, stride = pointer(cache.fields, (LANES * tile.group, 0)), cache.fields.shape[1]
+    fields = stack(np.int32, _CELLS)
+    starts = pointer(cache.rows.starts, 0)
+    cached = pointer(cache.fields, (LANES * tile.group, 0))
+    stride = cache.fields.shape[1]
     for chain in range(tile.n_chains):
         column = pointer(cached, chain * stride)
         for step in range(n_steps):
             fields[LANES * step + chain] = column[sites[step]]
-    real, scales = (ONE << tile.n_chains) - ONE, load(tile.scales, 0, LANES)
+    real = (ONE << tile.n_chains) - ONE
+    scales = load(tile.scales, 0, LANES)
     for step in range(n_steps):
         field = convert(load(fields, LANES * step, LANES), np.float32)
         on = to_bits(fma(field, scales, load(noise, LANES * step, LANES)) > 0.0) & real
@@ -76,7 +79,8 @@ def _list_rows(steps: Any, offsets: Any, listed: Any, n: int) -> int:
 @helper
 def _apply(cache: Cache, tile: Tile, sites: Any, n_steps: int, flips: Any) -> None:
     """Add the rows of the units that turned on to each chain's fields, and subtract the others."""
-    offsets, starts = stack(np.int64, _BLOCK), pointer(cache.rows.starts, 0)
+    offsets = stack(np.int64, _BLOCK)
+    starts = pointer(cache.rows.starts, 0)
     listed, marks = stack(np.int64, _CELLS), stack(np.int64, _MARKS)
     moved = np.uint64(0)
     for step in range(n_steps):
@@ -88,7 +92,8 @@ def _apply(cache: Cache, tile: Tile, sites: Any, n_steps: int, flips: Any) -> No
     n = n_busy = 0
     for chain in range(tile.n_chains):
         mark = pointer(marks, 4 * n_busy)
-        mark[0], mark[1] = LANES * tile.group + chain, n
+        mark[0] = LANES * tile.group + chain
+        mark[1] = n
         mark[2] = n = _list_rows(flips[chain], offsets, listed, n)
         mark[3] = n = _list_rows(flips[LANES + chain], offsets, listed, n)
         n_busy += n > mark[1]
@@ -104,7 +109,9 @@ def _apply(cache: Cache, tile: Tile, sites: Any, n_steps: int, flips: Any) -> No
                 for line in range(4):
                     prefetch(panel, ahead[k] + 64 + 16 * line)
                 k = opaque(k + 1)
-            k, middle, end = mark[1], mark[2], mark[3]
+            k = mark[1]
+            middle = mark[2]
+            end = mark[3]
             while k < middle:
                 total += load(panel, listed[k], 64)
                 k = opaque(k + 1)
@@ -119,7 +126,8 @@ def run_dense(cache: Cache, tile: Tile) -> None:
     """Redraw the sites of a tile in all chains of a group."""
     noise, flips = stack(np.float32, _CELLS), stack(np.uint64, _BLOCK)
     for corner in range(0, tile.stop, _BLOCK):
-        first, last = max(corner, tile.start), min(corner + _BLOCK, tile.stop)
+        first = max(corner, tile.start)
+        last = min(corner + _BLOCK, tile.stop)
         fill_noise(tile, noise, last - corner, LANES)
         if first < last:
             sites = pointer(tile.sites, first)

@@ -46,7 +46,9 @@ def _blocks(bits: np.ndarray) -> np.ndarray:
 
 def make_diagonals(matrix: Any, offsets: np.ndarray, classes: list[np.ndarray]) -> Diagonals:
     """Lay out a dense or CSR matrix, whose entries other than zero are on these diagonals."""
-    n, bonded, negative = matrix.shape[0], [], []
+    n = matrix.shape[0]
+    bonded = []
+    negative = []
     degree = np.zeros(n, np.uint8)
     for offset in offsets.tolist():
         values = np.pad(matrix.diagonal(offset), (max(0, -offset), max(0, offset)))
@@ -56,7 +58,8 @@ def make_diagonals(matrix: Any, offsets: np.ndarray, classes: list[np.ndarray]) 
     degrees = np.flatnonzero(np.bincount(degree))
     table = np.array([*bonded, *negative, *(_blocks(degree == d) for d in degrees)]).T
     unique, places = np.unique(table.ravel(), return_inverse=True)
-    places, masks = 8 * places.reshape(table.shape), aligned_zeros((8 * len(unique),), np.uint64)
+    places = 8 * places.reshape(table.shape)
+    masks = aligned_zeros((8 * len(unique),), np.uint64)
     masks[:] = unique.view(np.uint64)
     block, k = np.nonzero(masks.reshape(-1, 8).max(axis=1)[places[:, : len(offsets)] // 8])
     terms = [512 * block + offsets[k], places[block, k], places[block, len(offsets) + k]]
@@ -75,7 +78,8 @@ def make_diagonals(matrix: Any, offsets: np.ndarray, classes: list[np.ndarray]) 
 
 @inline
 def _favours_on(lattice: Diagonals, words: Any, term: Any) -> Any:
-    w, shift = term[0] >> 6, term[0] & 63
+    w = term[0] >> 6
+    shift = term[0] & 63
     neighbours = load(words, w, 8) >> shift | load(words, w + 1, 8) << 1 << 63 - shift
     return neighbours ^ load(lattice.masks, term[2], 8)
 
@@ -83,17 +87,18 @@ def _favours_on(lattice: Diagonals, words: Any, term: Any) -> Any:
 @inline
 def _decide(lattice: Diagonals, words: Any, block: int, rows: Any) -> Any:
     """Return the new values of a block's sites, as if each were the only one redrawn."""
-    coins, every = load(rows, 0, 8), ~splat(0, np.uint64, 8)
-    at_most, bounds = (every, every, every), pointer(lattice.starts, block)
+    coins = load(rows, 0, 8)
+    every = ~splat(0, np.uint64, 8)
+    at_most = (every, every, every)
+    bounds = pointer(lattice.starts, block)
     k = bounds[0]
     while k < bounds[1]:
         term = pointer(lattice.terms, (k, 0))
         absent = ~load(lattice.masks, term[1], 8)
-        at_most, k = (
-            tally(at_most, _favours_on(lattice, words, term) ^ coins | absent),
-            opaque(k + 1),
-        )
-    (none, one, two), k = at_most, 0
+        at_most = tally(at_most, _favours_on(lattice, words, term) ^ coins | absent)
+        k = opaque(k + 1)
+    (none, one, two) = at_most
+    k = 0
     while k < lattice.degrees.shape[0]:
         at = pointer(rows, BATCH * (ZERO + pointer(lattice.degrees, k)[0]))
         overturned = none & load(at, 0, 8) | (one ^ none) & load(at, -2 * BATCH, 8)
@@ -110,7 +115,8 @@ def _redraw_batch(
     for w in range(0, n_words, 8):
         store(rows, w, _decide(lattice, words, first + w >> 3, pointer(rows, w)))
     for w in range(first, first + n_words, 8):  # afterwards, or shifted loads would wait for it
-        old, mask = load(words, w, 8), load(free, w, 8) & load(colour, w, 8)
+        old = load(words, w, 8)
+        mask = load(free, w, 8) & load(colour, w, 8)
         store(words, w, old ^ (old ^ load(rows, w - first, 8)) & mask)
 
 
@@ -132,13 +138,17 @@ def run_diagonals(
     an item is a part, and there may be several only in a single pass.
     """
     memory, rows = stack(np.uint64, STREAM_WORDS), stack(np.uint64, CELLS)
-    (first_pass, n_passes, n_parts), (n_colours, n_words) = passes, lattice.classes.shape
-    n_tiles, width = (n_words + TILE - 1) // TILE, draws.shape[2]
+    (first_pass, n_passes, n_parts) = passes
+    (n_colours, n_words) = lattice.classes.shape
+    n_tiles = (n_words + TILE - 1) // TILE
+    width = draws.shape[2]
     clear_rows(rows)
     for item in range(start, stop):
-        chain, part = item // n_parts, item % n_parts
+        chain = item // n_parts
+        part = item % n_parts
         words, free = pointer(states, (chain, 0, MARGIN)), pointer(states, (chain, 1, MARGIN))
-        begin, end = n_tiles * part // n_parts * TILE, n_tiles * (part + 1) // n_parts * TILE
+        begin = n_tiles * part // n_parts * TILE
+        end = n_tiles * (part + 1) // n_parts * TILE
         for index in range(draws.shape[1]):
             for number in range(first_pass + index * n_passes, first_pass + (index + 1) * n_passes):
                 colour = pointer(lattice.classes, (number % n_colours, 0))
@@ -159,7 +169,8 @@ def count_broken(
     """Write twice the number of bonds that each chain defies."""
     broken = stack(np.uint64, 8)
     for chain in range(start, stop):
-        words, total = pointer(states, (chain, 0, MARGIN)), 0
+        words = pointer(states, (chain, 0, MARGIN))
+        total = 0
         for block in range(len(lattice.by_degree)):
             for k in range(lattice.starts[block], lattice.starts[block + 1]):
                 term = pointer(lattice.terms, (k, 0))

@@ -36,16 +36,19 @@ def graph_energies(
 def _energies(
     graph: Graph, table: np.ndarray, words: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
-    n_sites, pair = len(graph.vector), stack(np.uint64, 1)
+    n_sites = len(graph.vector)
+    pair = stack(np.uint64, 1)
     spins = np.uint64(graph.low)  # all ones if two units that are off have the product 1
     for half in range(start, stop):
-        group, byte = pointer(words, (half >> 1, 0)), 4 * (half & 1)
+        group = pointer(words, (half >> 1, 0))
+        byte = 4 * (half & 1)
         store(out, (half, 0), splat(0, np.float64, 32))
         for first in range(0, n_sites, _SITES_IN_A_SUM):
             total = splat(0, np.float64, 32)
             for site in range(first, min(first + _SITES_IN_A_SUM, n_sites)):
                 columns, values, length = row_of(graph, site)
-                own, k = group[site], np.int64(pointer(graph.upper, site)[0])
+                own = group[site]
+                k = np.int64(pointer(graph.upper, site)[0])
                 bias = pointer(graph.vector, site)[0]
                 if bias != 0:
                     total = fma(spread32(table, bytes_at(group, site), byte), bias, total)
@@ -67,16 +70,22 @@ def one_hot_energies(
     unit's rows of M in turn, while those are in the cache.
     """
     for block in range(start, stop):
-        states, n = range(64 * block, min(64 * block + 64, len(rows))), 0
+        states = range(64 * block, min(64 * block + 64, len(rows)))
+        n = 0
         for state in states:
-            n, out[state] = 0, 0.0
+            n = 0
+            out[state] = 0.0
             for w in range(rows.shape[1]):
                 n = list_ones(rows[state, w], 64 * w, pointer(ones, (state, 0)), n)
         for unit in range(n):
             for state in states:
-                bits, k = pointer(ones, (state, 0)), 0
-                values, even, odd = row_of(graph, bits[unit])[1], graph.vector[bits[unit]], 0.0
+                bits = pointer(ones, (state, 0))
+                k = 0
+                values = row_of(graph, bits[unit])[1]
+                even = graph.vector[bits[unit]]
+                odd = 0.0
                 while k < unit:  # the last may be the unit's own entry, which is 0
-                    even, odd = even + values[bits[k]], odd + values[bits[k + 1]]
+                    even = even + values[bits[k]]
+                    odd = odd + values[bits[k + 1]]
                     k = opaque(k + 2)
                 out[state] -= even + odd

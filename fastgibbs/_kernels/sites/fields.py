@@ -20,7 +20,8 @@ class Cache(NamedTuple):
 @inline
 def sum_field(rows: Rows, words: Any, site: int) -> Any:
     """Return a site's field in a group of one chain, whose words are 0 or 1."""
-    bounds, field = pointer(rows.starts, site), np.uint64(pointer(rows.base, site)[0])
+    bounds = pointer(rows.starts, site)
+    field = np.uint64(pointer(rows.base, site)[0])
     columns, weights = pointer(rows.columns, 0), pointer(rows.weights, 0)
     k, end = bounds[0], bounds[1]
     while k < end:
@@ -32,9 +33,12 @@ def sum_field(rows: Rows, words: Any, site: int) -> Any:
 @inline
 def add_row(rows: Rows, site: int, sign: int, fields: Any) -> None:
     """Update one chain's fields for a site that turned on (+1) or off (-1)."""
-    bounds, weights = pointer(rows.starts, site), pointer(rows.weights, 0)
+    bounds = pointer(rows.starts, site)
+    weights = pointer(rows.weights, 0)
     if len(rows.columns):
-        columns, k, end = pointer(rows.columns, 0), bounds[0], bounds[1]
+        columns = pointer(rows.columns, 0)
+        k = bounds[0]
+        end = bounds[1]
         while k < end:
             fields[columns[k]] += sign * weights[k]
             k = opaque(k + 1)
@@ -49,7 +53,8 @@ def refresh_fields(cache: Cache, words: np.ndarray, size: int, start: int, stop:
     """Add the fields up afresh from (group, site) words with `size` chains a group."""
     rows = cache.rows
     for chain in range(start, stop):
-        fields, group = pointer(cache.fields, (chain, 0)), pointer(words, (chain // size, 0))
+        fields = pointer(cache.fields, (chain, 0))
+        group = pointer(words, (chain // size, 0))
         for site in range(len(rows.base)):
             fields[site] = rows.base[site]
         bit = np.uint64(1) << np.uint64(chain % size)
@@ -66,10 +71,13 @@ def field_sums(
 
     Without cached fields, each group must be one chain.
     """
-    rows, own = cache.rows, pointer(cache.rows.own, 0)
+    rows = cache.rows
+    own = pointer(cache.rows.own, 0)
     for chain in range(start, stop):
-        fields, group = pointer(cache.fields, (chain, 0)), pointer(words, (chain // size, 0))
-        bit, total = np.uint64(1) << np.uint64(chain % size), 0
+        fields = pointer(cache.fields, (chain, 0))
+        group = pointer(words, (chain // size, 0))
+        bit = np.uint64(1) << np.uint64(chain % size)
+        total = 0
         for site in range(len(rows.own)):
             field = fields[site] if len(cache.fields) else sum_field(rows, group, site)
             total += (1 if group[site] & bit else low) * (field + own[site])

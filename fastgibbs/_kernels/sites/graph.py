@@ -60,13 +60,16 @@ def _shared(array: np.ndarray) -> np.ndarray:
 
 def make_graph(matrix: Any, vector: np.ndarray, low: int) -> tuple[Graph, GraphStats]:
     """Wrap a symmetric C-ordered or canonical CSR matrix."""
-    n, dense = len(vector), not sparse.issparse(matrix)
+    n = len(vector)
+    dense = not sparse.issparse(matrix)
     if dense:
-        starts, columns = n * np.arange(n + 1, dtype=np.int64), np.arange(n, dtype=np.uint32)
+        starts = n * np.arange(n + 1, dtype=np.int64)
+        columns = np.arange(n, dtype=np.uint32)
     else:
         starts = matrix.indptr.astype(np.int64)
         columns = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
-    values, upper = _shared(matrix if dense else matrix.data), np.empty(n, np.uint32)
+    values = _shared(matrix if dense else matrix.data)
+    upper = np.empty(n, np.uint32)
     graph = Graph(starts, _shared(columns), values, _shared(vector), upper, low, dense)
     n_entries, max_degree, magnitude, unbiased, reach = _gather_stats(graph)
     return graph, GraphStats(
@@ -95,10 +98,18 @@ def row_of(graph: Graph, site: int) -> tuple[Any, Any, int]:
 @kernel
 def _gather_stats(graph: Graph) -> tuple[int, int, float, bool, float]:
     """Fill `graph.upper`, and return `GraphStats`' fields, with the shrunken largest field."""
-    n_entries, max_degree, least, most, unbiased, reach = 0, 0, np.inf, 0.0, True, 0.0
+    n_entries = 0
+    max_degree = 0
+    least = np.inf
+    most = 0.0
+    unbiased = True
+    reach = 0.0
     for site in range(len(graph.vector)):
         columns, values, length = row_of(graph, site)
-        degree, n_left, total, size = 0, 0, 0.0, abs(graph.vector[site]) * _SHRINK
+        degree = 0
+        n_left = 0
+        total = 0.0
+        size = abs(graph.vector[site]) * _SHRINK
         for k in range(length):
             magnitude = abs(values[k])
             n_left += columns[k] < site
@@ -119,10 +130,14 @@ def _one_hot_reach(graph: Graph, unit_of: np.ndarray) -> float:
     reach = 0.0
     for site in range(len(graph.vector)):
         columns, values, length = row_of(graph, site)
-        size, most, unit = 0.0, abs(graph.vector[site]), -1
+        size = 0.0
+        most = abs(graph.vector[site])
+        unit = -1
         for k in range(length):
             if unit_of[columns[k]] != unit:
-                size, most, unit = size + most * _SHRINK, 0.0, int(unit_of[columns[k]])
+                size = size + most * _SHRINK
+                most = 0.0
+                unit = int(unit_of[columns[k]])
             most = max(most, abs(values[k]))
         reach = max(reach, size + most * _SHRINK)
     return reach
@@ -154,7 +169,8 @@ def _round(graph: Graph, scale: float, stride: int, rows: Rows) -> float:
     for site in range(len(graph.vector)):
         columns, values, length = row_of(graph, site)
         own = np.int64(np.rint(scale * graph.vector[site]))
-        total, error = 0, abs(scale * graph.vector[site] - own)
+        total = 0
+        error = abs(scale * graph.vector[site] - own)
         for k in range(length):
             rounded = np.rint(scale * values[k])
             error += abs(scale * values[k] - rounded)
@@ -163,10 +179,12 @@ def _round(graph: Graph, scale: float, stride: int, rows: Rows) -> float:
             if stride:
                 rows.weights[end + columns[k]] = weight
             elif values[k] != 0 and len(rows.columns):
-                rows.columns[end], rows.weights[end] = columns[k], weight
+                rows.columns[end] = columns[k]
+                rows.weights[end] = weight
                 end += 1
         end += stride
         rows.starts[site + 1] = end
-        rows.own[site], rows.base[site] = own, own + graph.low * total
+        rows.own[site] = own
+        rows.base[site] = own + graph.low * total
         worst = max(worst, error)
     return worst

@@ -69,7 +69,8 @@ def _find_vector(tables: Tables, chain: int) -> Any:
 
 @inline
 def _find(tables: Tables, group: int) -> Any:
-    a, b = _find_vector(tables, 64 * group), _find_vector(tables, 64 * group + 16)
+    a = _find_vector(tables, 64 * group)
+    b = _find_vector(tables, 64 * group + 16)
     return a, b, _find_vector(tables, 64 * group + 32), _find_vector(tables, 64 * group + 48)
 
 
@@ -82,7 +83,8 @@ def _of_two_models(vector: Any, k: int, n_terms: int) -> Any:
 @inline
 def _term(tables: Tables, vectors: Any, k: int) -> Any:
     """Return term k of each of a group's 64 chains."""
-    (a, b, c, d), n = vectors, tables.terms.shape[1]
+    (a, b, c, d) = vectors
+    n = tables.terms.shape[1]
     if tables.width < LANES:
         low = concatenate(load(a[0], LANES * k, 16), load(b[0], LANES * k, 16))
         return concatenate(low, concatenate(load(c[0], LANES * k, 16), load(d[0], LANES * k, 16)))
@@ -92,8 +94,11 @@ def _term(tables: Tables, vectors: Any, k: int) -> Any:
 
 @inline
 def _fields(tables: Tables, vectors: Any, words: Any, site: int) -> Any:
-    bounds, columns = pointer(tables.starts, site), pointer(tables.columns, 0)
-    fields, k, end = _term(tables, vectors, len(tables.columns) + site), bounds[0], bounds[1]
+    bounds = pointer(tables.starts, site)
+    columns = pointer(tables.columns, 0)
+    fields = _term(tables, vectors, len(tables.columns) + site)
+    k = bounds[0]
+    end = bounds[1]
     while k < end:
         fields += select(from_bits(words[columns[k]], 64), _term(tables, vectors, k), 0)
         k = opaque(k + 1)
@@ -103,9 +108,11 @@ def _fields(tables: Tables, vectors: Any, words: Any, site: int) -> Any:
 @scan_kernel
 def run_lanes(tables: Tables, tile: Tile) -> None:
     """Redraw the sites of a tile in all chains of a group."""
-    noise, vectors = stack(np.float32, _NOISE), _find(tables, tile.group)
+    noise = stack(np.float32, _NOISE)
+    vectors = _find(tables, tile.group)
     for corner in range(0, tile.stop, _BATCH):
-        first, last = max(corner, tile.start), min(corner + _BATCH, tile.stop)
+        first = max(corner, tile.start)
+        last = min(corner + _BATCH, tile.stop)
         fill_noise(tile, noise, last - corner, 64)
         for step in range(first, last):
             site = np.int64(tile.sites[step])
@@ -121,7 +128,8 @@ def field_sums(
     """Write `sum_i v_i (field_i + own_i)` to `out`, (group, 64) int64."""
     n_sites = len(tables.starts) - 1
     for group in range(start, stop):
-        sites, vectors = pointer(words, (group, 0)), _find(tables, group)
+        sites = pointer(words, (group, 0))
+        vectors = _find(tables, group)
         totals = splat(0, np.int64, 64)
         for site in range(n_sites):
             own = convert(_term(tables, vectors, len(tables.columns) + n_sites + site), np.int64)

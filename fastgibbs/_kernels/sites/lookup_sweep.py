@@ -56,15 +56,18 @@ def make_tables(rows: Rows, max_degree: int) -> Tables:
 @Pinned
 def tabulate(tables: Tables, scale: np.float32, start: int, stop: int) -> None:
     """Fill the pages of the sites, for fields that count `scale` for each quantum."""
-    rows, weights = tables.rows, pointer(tables.rows.weights, 0)
+    rows = tables.rows
+    weights = pointer(tables.rows.weights, 0)
     for site in range(start, stop):
         bounds = pointer(rows.starts, site)
         for page in range(tables.pages.shape[1]):
-            index, k = lane_numbers(np.int32, 16) + 16 * page, bounds[1]
+            index = lane_numbers(np.int32, 16) + 16 * page
+            k = bounds[1]
             fields = splat(rows.base[site], np.int32, 16)
             while k > bounds[0]:
                 k = opaque(k - 1)
-                fields, index = fields + (-(index & 1) & weights[k]), index >> 1
+                fields = fields + (-(index & 1) & weights[k])
+                index = index >> 1
             top = convert(sigmoid(convert(fields, np.float32) * scale) * 65536, np.int32)
             top = select(top > 65535, 65535, top) ^ 0x8080
             store(tables.pages, (site, page, 0), convert(top >> 8, np.int8))
@@ -82,13 +85,16 @@ def _draw_bytes(tile: Tile, n_steps: int, octets: Any) -> None:
         for step in range(n_steps):
             for chain in range(tile.n_chains):
                 top = tile.forced[chain] >> 16 ^ 0x8080
-                octets[128 * step + chain], octets[128 * step + 64 + chain] = top >> 8, top
+                octets[128 * step + chain] = top >> 8
+                octets[128 * step + 64 + chain] = top
 
 
 @helper
 def _break_ties(rows: Rows, tile: Tile, step: int, octets: Any, key: Any, tied: Any) -> Any:
     """Return the tied chains that turn on. Their words end in bits from a stream of their own."""
-    site, memory, on = tile.sites[step], stack(np.uint64, STREAM_WORDS), np.uint64(0)
+    site = tile.sites[step]
+    memory = stack(np.uint64, STREAM_WORDS)
+    on = np.uint64(0)
     while lowest_one(tied) < tile.n_chains:
         chain = lowest_one(tied)
         seed_stream(memory, key, chain, step, np.int64(0))
@@ -105,7 +111,8 @@ def _break_ties(rows: Rows, tile: Tile, step: int, octets: Any, key: Any, tied: 
 
 @inline
 def _look_up_site(words: Any, columns: Any, degree: int, pages: Any) -> tuple[Any, Any]:
-    index, k = splat(0, np.int8, 64), 0
+    index = splat(0, np.int8, 64)
+    k = 0
     while k < degree:
         index = index + index - select(from_bits(words[columns[k]], 64), splat(-1, np.int8, 64), 0)
         k = opaque(k + 1)
@@ -123,21 +130,27 @@ def _look_up_site(words: Any, columns: Any, degree: int, pages: Any) -> tuple[An
 @scan_kernel
 def run_lookup(tables: Tables, tile: Tile) -> None:
     """Redraw the sites of a tile in all chains of a group."""
-    rows, octets, key = tables.rows, stack(np.int8, _BYTES), stack(np.uint64, 8)
-    starts, words = pointer(rows.starts, 0), tile.words
+    rows = tables.rows
+    octets = stack(np.int8, _BYTES)
+    key = stack(np.uint64, 8)
+    starts = pointer(rows.starts, 0)
+    words = tile.words
     bits, stream = draw(load_stream(tile.stream))
     store(key, 0, bits)
     store_stream(tile.stream, stream)
     for corner in range(0, tile.stop, _BATCH):
-        first, last = max(corner, tile.start), min(corner + _BATCH, tile.stop)
+        first = max(corner, tile.start)
+        last = min(corner + _BATCH, tile.stop)
         for step in range(first, last if tile.is_random else first):
             prefetch(rows.columns, starts[tile.sites[step]])
             prefetch(tables.pages, (tile.sites[step], 0, 0))
         _draw_bytes(tile, last - corner, octets)
         fetch_words(tile, first, last, starts, pointer(rows.columns, 0))
         for step in range(first, last):
-            site, drawn = tile.sites[step], pointer(octets, 128 * (step - corner))
-            columns, degree = pointer(rows.columns, starts[site]), starts[site + 1] - starts[site]
+            site = tile.sites[step]
+            drawn = pointer(octets, 128 * (step - corner))
+            columns = pointer(rows.columns, starts[site])
+            degree = starts[site + 1] - starts[site]
             high, low = _look_up_site(words, columns, degree, pointer(tables.pages, (site, 0, 0)))
             level = load(drawn, 0, 64) == high
             on = to_bits((load(drawn, 0, 64) < high) | level & (load(drawn, 64, 64) < low))

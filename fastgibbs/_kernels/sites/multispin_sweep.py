@@ -41,7 +41,8 @@ def _decide_square(words: Any, columns: Any, rows: Any) -> Any:
 
 @inline
 def _decide(words: Any, columns: Any, signs: Any, degree: int, rows: Any) -> Any:
-    at_most, k = (_ALL, _ALL, _ALL), 0
+    at_most = (_ALL, _ALL, _ALL)
+    k = 0
     if degree >= 4:
         for k in range(4):
             at_most = tally(at_most, favours_on(words, columns, signs, k) ^ rows[0])
@@ -49,30 +50,38 @@ def _decide(words: Any, columns: Any, signs: Any, degree: int, rows: Any) -> Any
     while k < degree:
         at_most = tally(at_most, favours_on(words, columns, signs, k) ^ rows[0])
         k = opaque(k + 1)
-    (none, one, two), at = at_most, pointer(rows, BATCH * (ZERO + degree))
+    (none, one, two) = at_most
+    at = pointer(rows, BATCH * (ZERO + degree))
     return rows[0] ^ (none & at[0] | (one ^ none) & at[-2 * BATCH] | (two ^ one) & at[-4 * BATCH])
 
 
 @scan_kernel
 def run_multispin(tables: Tables, tile: Tile) -> None:
     """Redraw the sites of a tile in all chains of a group."""
-    bonds, rows = tables.bonds, stack(np.uint64, CELLS)
-    starts, columns, words = pointer(bonds.starts, 0), pointer(bonds.columns, 0), tile.words
+    bonds = tables.bonds
+    rows = stack(np.uint64, CELLS)
+    starts = pointer(bonds.starts, 0)
+    columns = pointer(bonds.columns, 0)
+    words = tile.words
     signs = pointer(bonds.signs, tile.group * bonds.stride)
     clear_rows(rows)
     for corner in range(0, tile.stop, BATCH):
-        first, last = max(corner, tile.start), min(corner + BATCH, tile.stop)
+        first = max(corner, tile.start)
+        last = min(corner + BATCH, tile.stop)
         if tile.is_scattered:
             fetch_rows(tile, first, last, starts, columns, signs)
         draw_acceptances(tables.chances, tile.group, tile.stream, last - corner, rows)
         fetch_words(tile, first, last, starts, columns)
         while tables.is_square and not tile.any_held and first < last:
-            site, ahead = np.int64(tile.sites[first]), pointer(rows, first - corner)
+            site = np.int64(tile.sites[first])
+            ahead = pointer(rows, first - corner)
             words[site] = _decide_square(words, pointer(columns, 4 * site), ahead)
             first = opaque(first + 1)
         for step in range(first, last):
-            site, ahead = tile.sites[step], pointer(rows, step - corner)
-            k, degree = starts[site], starts[site + 1] - starts[site]
+            site = tile.sites[step]
+            ahead = pointer(rows, step - corner)
+            k = starts[site]
+            degree = starts[site + 1] - starts[site]
             on = _decide(words, pointer(columns, k), pointer(signs, k), degree, ahead)
             set_site(tile, site, on)
 

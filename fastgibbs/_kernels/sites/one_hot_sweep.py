@@ -32,7 +32,8 @@ class WideTables(NamedTuple):
 @scan_kernel
 def run_one_hot(tables: Tables, tile: Tile) -> None:
     """Redraw the units of a tile in all chains of a group."""
-    (states, rows), fields = tables, stack(np.int32, MOST_WEIGHTS)
+    (states, rows) = tables
+    fields = stack(np.int32, MOST_WEIGHTS)
     starts, base = pointer(rows.starts, 0), pointer(rows.base, 0)
     columns, weights = pointer(rows.columns, 0), pointer(rows.weights, 0)
     skip_to_start(tile)
@@ -43,7 +44,9 @@ def run_one_hot(tables: Tables, tile: Tile) -> None:
             masks = masks_of(states, tile.words, chain)
             for state in range(n):
                 bit = bits[state]
-                field, k, end = splat(base[bit], np.int32, LANES), starts[bit], starts[bit + 1]
+                field = splat(base[bit], np.int32, LANES)
+                k = starts[bit]
+                end = starts[bit + 1]
                 while k < end:
                     is_on = from_bits(masks[4 * columns[k]], LANES)
                     field = select(is_on, field + weights[k], field)
@@ -55,7 +58,8 @@ def run_one_hot(tables: Tables, tile: Tile) -> None:
 @scan_kernel
 def run_wide(tables: WideTables, tile: Tile) -> None:
     """The same with fields in float64, for the rare models that 32 bits cannot hold."""
-    (states, graph, per_quantum), fields = tables, stack(np.float64, MOST_WEIGHTS)
+    (states, graph, per_quantum) = tables
+    fields = stack(np.float64, MOST_WEIGHTS)
     skip_to_start(tile)
     for step in range(tile.start, tile.stop):
         unit = np.int64(tile.sites[step])
@@ -64,7 +68,8 @@ def run_wide(tables: WideTables, tile: Tile) -> None:
             masks = masks_of(states, tile.words, chain)
             for state in range(n):
                 columns, values, length = row_of(graph, bits[state])
-                field, k = splat(graph.vector[bits[state]] * per_quantum, np.float64, LANES), 0
+                field = splat(graph.vector[bits[state]] * per_quantum, np.float64, LANES)
+                k = 0
                 while k < length:
                     is_on = from_bits(masks[4 * columns[k]], LANES)
                     field = select(is_on, field + values[k] * per_quantum, field)

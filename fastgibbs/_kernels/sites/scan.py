@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastgibbs._kernels.base.bits import round_up
 from fastgibbs._kernels.base.groups import write_rows
 from fastgibbs._kernels.base.jit import helper, inline, kernel
 from fastgibbs._kernels.base.logistic import logistic_noise
@@ -84,20 +85,24 @@ def alias_table(shares: np.ndarray, pending: np.ndarray, aliases: np.ndarray) ->
     `pending` lists the sites, those with a share below 1 first. Each in turn is topped up from the
     first site that still has 1 or more. A share of 0 is never kept, and is never an alias.
     """
-    n, donor = len(shares), 0
+    n = len(shares)
+    donor = 0
     for k in range(n):
         site = pending[k]
         while donor < n - 1 and (donor <= k or shares[pending[donor]] < 1):
             donor += 1
         kept = min(max(shares[site], 0.0), 1 - 2.0**-53)
-        aliases[site, 0], aliases[site, 1] = np.uint64(kept * 2.0**64), pending[donor]
+        aliases[site, 0] = np.uint64(kept * 2.0**64)
+        aliases[site, 1] = pending[donor]
         shares[pending[donor]] -= 1 - kept
 
 
 @helper
 def _pick_sites(scan: Scan, memory: Any, sites: Any, n_steps: int) -> None:
     """Pick the site `floor(n u / 2^64)` for each 64-bit word u, and then perhaps its alias."""
-    stream, coins, n = load_stream(memory), stack(np.uint64, 8), scan.n_sites & _LOW_HALF
+    stream = load_stream(memory)
+    coins = stack(np.uint64, 8)
+    n = scan.n_sites & _LOW_HALF
     for step in range(0, n_steps, 8):
         u, stream = draw(stream)
         store(sites, step, convert((u >> 32) * n + ((u & _LOW_HALF) * n >> 32) >> 32, np.uint32))
@@ -113,7 +118,8 @@ def _pick_sites(scan: Scan, memory: Any, sites: Any, n_steps: int) -> None:
 @helper
 def fill_noise(tile: Tile, noise: Any, n_steps: int, width: int) -> None:
     """Write logistic noise for `n_steps` steps of `width` lanes each, rounded up to 32 numbers."""
-    stream, n = load_stream(tile.stream), n_steps * width + 31 & -32
+    stream = load_stream(tile.stream)
+    n = round_up(n_steps * width, 32)
     for k in range(0, n, 16):
         bits, stream = draw(stream)
         store(noise, k, reinterpret(bits, np.float32))
@@ -143,7 +149,8 @@ def fetch_words(tile: Tile, first: int, last: int, starts: Any, columns: Any) ->
     """Ask for the words that those rows name, once the rows have had time to arrive."""
     while tile.is_scattered and first < last:
         site = tile.sites[first]
-        k, end = starts[site], starts[site + 1]
+        k = starts[site]
+        end = starts[site + 1]
         prefetch(tile.words, site)
         while k < end:
             prefetch(tile.words, columns[k])
@@ -179,20 +186,22 @@ def _scan(
     a group; there may be several only if the steps do not depend on each other.
     """
     memory, picks = stack(np.uint64, STREAM_WORDS), stack(np.uint32, TILE)
-    (_, n_draws, width), is_random = draws.shape, not len(scan.order)
+    (_, n_draws, width) = draws.shape
+    is_random = not len(scan.order)
     for item in range(start, stop):
-        group, part = item // n_parts, item % n_parts
+        group = item // n_parts
+        part = item % n_parts
         chain = group * groups.size
-        n_chains, words = (
-            min(groups.size, groups.n_chains - chain),
-            pointer(groups.words, (group, 0)),
-        )
+        n_chains = min(groups.size, groups.n_chains - chain)
+        words = pointer(groups.words, (group, 0))
         for index in range(n_draws):
             step = first_step + index * n_steps + n_steps * part // n_parts
             end = first_step + index * n_steps + n_steps * (part + 1) // n_parts
             while step < end:
-                sweep, at = step // scan.n_sites, step % scan.n_sites
-                skipped, corner = at % TILE, at - at % TILE
+                sweep = step // scan.n_sites
+                at = step % scan.n_sites
+                skipped = at % TILE
+                corner = at - at % TILE
                 length = min(TILE, scan.n_sites - corner)
                 seed_stream(memory, key.words, key.first + chain, sweep, at // TILE)
                 if is_random:
@@ -208,15 +217,14 @@ def _scan(
                 _update(tables, tile)
                 step += tile.stop - skipped
             for first in range(0, n_chains if width else 0, 64):
-                plane, rows = (
-                    pointer(words, first * width),
-                    pointer(draws, (chain + first, index, 0)),
-                )
+                plane = pointer(words, first * width)
+                rows = pointer(draws, (chain + first, index, 0))
                 write_rows(plane, min(64, n_chains - first), rows, n_draws * width, width)
 
 
 def scan_kernel(update: Any) -> Pinned:
     """Return `_scan` around `update(tables, tile)`, cached under the name and module of that."""
     loop = types.FunctionType(_scan.__code__, {**globals(), "_update": helper(update)})
-    loop.__module__, loop.__qualname__ = update.__module__, update.__qualname__
+    loop.__module__ = update.__module__
+    loop.__qualname__ = update.__qualname__
     return Pinned(loop)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastgibbs._kernels.base.bits import round_down
 from fastgibbs._kernels.base.jit import inline
 from fastgibbs._kernels.base.logistic import MOST_NOISE
 from fastgibbs._kernels.base.vectors import (
@@ -22,7 +23,8 @@ from fastgibbs._kernels.sites.scan import TILE, Tile, fill_noise, scan_kernel, s
 @scan_kernel
 def run_single(cache: Cache, tile: Tile) -> None:
     """Redraw the sites of a tile. A step reads a row, and takes no branch on its outcome."""
-    noise, scale = stack(np.float32, TILE), tile.scales[0]
+    noise = stack(np.float32, TILE)
+    scale = tile.scales[0]
     fill_noise(tile, noise, tile.stop, 1)
     for step in range(tile.start, tile.stop):
         site = tile.sites[step]
@@ -33,10 +35,11 @@ def run_single(cache: Cache, tile: Tile) -> None:
 @inline
 def _is_frozen(fields: Any, tile: Tile) -> bool:
     """Tell whether a tile's sites lie in a short range, whose fields hold it against any noise."""
-    first, last = np.int64(tile.sites[tile.start]), np.int64(tile.sites[tile.stop - 1])
+    first = np.int64(tile.sites[tile.start])
+    last = np.int64(tile.sites[tile.stop - 1])
     if tile.stop - tile.start < 32 or not 0 <= last - first < 4 * (tile.stop - tile.start):
         return False
-    for k in range(first & -32, last + 1, 32):
+    for k in range(round_down(first, 32), last + 1, 32):
         odds = convert(load(fields, k, 32), np.float32) * tile.scales[0]
         signs = convert(load(tile.words, k, 32), np.int32) - 1 << 31
         held = reinterpret(reinterpret(odds, np.int32) ^ signs, np.float32)
@@ -52,7 +55,8 @@ def _is_frozen(fields: Any, tile: Tile) -> bool:
 @scan_kernel
 def run_cached(cache: Cache, tile: Tile) -> None:
     """Redraw the sites of a tile. A step reads a row only if its unit changes."""
-    noise, scale = stack(np.float32, TILE), tile.scales[0]
+    noise = stack(np.float32, TILE)
+    scale = tile.scales[0]
     fields = pointer(cache.fields, (tile.group, 0))
     if _is_frozen(fields, tile):
         return

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastgibbs._kernels.base.bits import round_up
 from fastgibbs._kernels.base.groups import lane_table, spread16, spread32
 from fastgibbs._kernels.base.jit import helper, inline
 from fastgibbs._kernels.base.vectors import (
@@ -50,12 +51,15 @@ def _decide(fields: Any, scales: Any, noise: Any) -> Any:
 
 @helper
 def _step_64(tables: Tables, tile: Tile, first: int, last: int, noise: Any) -> None:
-    rows, masks = tables.rows, pointer(tables.masks, 0)
+    rows = tables.rows
+    masks = pointer(tables.masks, 0)
     starts, base = pointer(rows.starts, 0), pointer(rows.base, 0)
     columns, weights = pointer(rows.columns, 0), pointer(rows.weights, 0)
     for step in range(first, last):
         site = tile.sites[step]
-        fields, k, end = splat(base[site], np.int32, 64), starts[site], starts[site + 1]
+        fields = splat(base[site], np.int32, 64)
+        k = starts[site]
+        end = starts[site + 1]
         while k < end:
             word = bytes_at(tile.words, columns[k])
             fields += weights[k] & concatenate(spread32(masks, word, 0), spread32(masks, word, 4))
@@ -65,17 +69,23 @@ def _step_64(tables: Tables, tile: Tile, first: int, last: int, noise: Any) -> N
 
 @helper
 def _step_16(tables: Tables, tile: Tile, first: int, last: int, noise: Any, width: int) -> None:
-    rows, masks = tables.rows, pointer(tables.masks, 0)
+    rows = tables.rows
+    masks = pointer(tables.masks, 0)
     starts, base = pointer(rows.starts, 0), pointer(rows.base, 0)
     columns, weights = pointer(rows.columns, 0), pointer(rows.weights, 0)
     for step in range(first, last):
-        site, on, lane = tile.sites[step], np.uint64(0), 0
+        site = tile.sites[step]
+        on = np.uint64(0)
+        lane = 0
         while lane < width:
-            fields, k, end = splat(base[site], np.int32, 16), starts[site], starts[site + 1]
+            fields = splat(base[site], np.int32, 16)
+            k = starts[site]
+            end = starts[site + 1]
             while k < end:
                 fields += weights[k] & spread16(masks, bytes_at(tile.words, columns[k]), lane >> 3)
                 k = opaque(k + 1)
-            scales, chance = load(tile.scales, lane, 16), load(noise, width * step + lane, 16)
+            scales = load(tile.scales, lane, 16)
+            chance = load(noise, width * step + lane, 16)
             on |= _decide(fields, scales, chance) << lane
             lane = opaque(lane + 16)
         set_site(tile, site, on)
@@ -84,10 +94,13 @@ def _step_16(tables: Tables, tile: Tile, first: int, last: int, noise: Any, widt
 @scan_kernel
 def run_sparse(tables: Tables, tile: Tile) -> None:
     """Redraw the sites of a tile in all chains of a group."""
-    rows, starts, memory = tables.rows, pointer(tables.rows.starts, 0), stack(np.float32, _NOISE)
-    width = 64 if tile.n_chains > 32 else tile.n_chains + 15 & -16
+    rows = tables.rows
+    starts = pointer(tables.rows.starts, 0)
+    memory = stack(np.float32, _NOISE)
+    width = 64 if tile.n_chains > 32 else round_up(tile.n_chains, 16)
     for corner in range(0, tile.stop, _BATCH):
-        first, last = max(corner, tile.start), min(corner + _BATCH, tile.stop)
+        first = max(corner, tile.start)
+        last = min(corner + _BATCH, tile.stop)
         fetch_rows(tile, first, last, starts, rows.columns, rows.weights)
         fill_noise(tile, memory, last - corner, width)
         fetch_words(tile, first, last, starts, pointer(rows.columns, 0))

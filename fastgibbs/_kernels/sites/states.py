@@ -63,9 +63,11 @@ def skip_to_start(tile: Tile) -> None:
 @inline
 def redraw(states: States, tile: Tile, unit: int, chain: int, fields: Any) -> None:
     """Redraw a unit in the 16 chains from `chain` on, given (state, lane) fields in quanta."""
-    words, weights = _next_words(tile), stack(np.float32, MOST_WEIGHTS)
+    words = _next_words(tile)
+    weights = stack(np.float32, MOST_WEIGHTS)
     if tile.is_forced:
-        forced, k = stack(np.uint32, LANES), 0
+        forced = stack(np.uint32, LANES)
+        k = 0
         while k < LANES:
             forced[k] = tile.forced[min(chain + k, tile.n_chains - 1)]
             k = opaque(k + 1)
@@ -78,7 +80,8 @@ def redraw(states: States, tile: Tile, unit: int, chain: int, fields: Any) -> No
         n_choices = 2
     mode, total = weigh(fields, n_choices, load(tile.scales, chain, LANES), weights)
     chosen = pick(weights, n_choices, mode, total, words)
-    masks, k = masks_of(states, tile.words, chain), 0
+    masks = masks_of(states, tile.words, chain)
+    k = 0
     held = masks_of(states, tile.held, chain)[4 * bits[0]] if tile.any_held else np.uint16(0)
     while k < n:
         masks[4 * bits[k]] = masks[4 * bits[k]] & held | to_bits(chosen == k) & ~np.uint64(held)

@@ -31,7 +31,8 @@ def swap_rungs(
     """
     slots, headings, swaps, round_trips = exchange
     last = betas.shape[1] - 1
-    memory, words = stack(np.uint64, STREAM_WORDS), np.empty(last + 8, np.uint64)
+    memory = stack(np.uint64, STREAM_WORDS)
+    words = np.empty(last + 8, np.uint64)
     for chain in range(len(slots)):
         seed_stream(memory, key.words, key.first + chain, sweep, np.int64(0))
         stream = load_stream(memory)
@@ -40,14 +41,17 @@ def swap_rungs(
             store(words, k, bits >> 11)
         for parity in range(2):
             for k in range(parity, last, 2):
-                hot, cold = slots[chain, k], slots[chain, k + 1]
+                hot = slots[chain, k]
+                cold = slots[chain, k + 1]
                 colder = betas[chain, k + 1] - betas[chain, k]
                 gain = colder * (energies[chain, cold] - energies[chain, hot])
                 u = key.forced[chain] * 2.0**-32 if len(key.forced) else words[k] * 2.0**-53
                 if gain >= 0 or u < math.exp(gain):
-                    slots[chain, k], slots[chain, k + 1] = cold, hot
+                    slots[chain, k] = cold
+                    slots[chain, k + 1] = hot
                     swaps[chain, k] += 1
-            hottest, coldest = slots[chain, 0], slots[chain, last]
+            hottest = slots[chain, 0]
+            coldest = slots[chain, last]
             round_trips[chain] += headings[chain, hottest] == HEATING
             headings[chain, hottest] = COOLING
             if headings[chain, coldest] == COOLING:

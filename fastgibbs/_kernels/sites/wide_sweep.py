@@ -28,12 +28,14 @@ class Tables(NamedTuple):
 @scan_kernel
 def run_wide(tables: Tables, tile: Tile) -> None:
     """Redraw the sites of a tile in all chains of a group."""
-    graph, noise = tables.graph, stack(np.float32, 64)
+    graph = tables.graph
+    noise = stack(np.float32, 64)
     for step in range(tile.stop):
         fill_noise(tile, noise, np.int64(1), np.int64(64))
         if step < tile.start:
             continue
-        site, k = tile.sites[step], 0
+        site = tile.sites[step]
+        k = 0
         columns, values, length = row_of(graph, site)
         fields = splat(graph.vector[site] * tables.per_quantum, np.float64, 64)
         while k < length:
