@@ -138,6 +138,20 @@ class Model(ABC):
         """The names and categories of the visible units."""
         return getattr(self, "_own_columns", _NO_COLUMNS)
 
+    @property
+    def _has_free_energy(self) -> bool:
+        """Whether `_free_energy` can sum over the hidden units exactly, and cheaply."""
+        return self._n_visible == self.n_units
+
+    def _free_energy(self, v: np.ndarray) -> np.ndarray:
+        """Return ``-log sum_h exp(-E(v, h))`` of checked float64 (n, bit) visible rows."""
+        return self._energy(v)
+
+    @property
+    def _sweep_cost(self) -> float:
+        """About the time of a Gibbs sweep of one chain, counted in multiply-adds."""
+        return 10 * self._n_bits + self._n_terms
+
     def _given(self, free: np.ndarray, state: np.ndarray) -> Model:
         """Return the model of the units in the mask `free`, while the rest stay as in `state`."""
         raise TypeError(f"{self} has no form for some of its units alone, so it takes no clamp")

@@ -61,6 +61,9 @@ class Categorical(PairwiseModel):
     def _pairwise(self) -> tuple[Matrix, np.ndarray, float]:
         return self._binary._pairwise()
 
+    def _tilted(self, scale: float, field: np.ndarray) -> PairwiseModel:
+        return self._with_binary(self._binary._tilted(scale, field))
+
     def _binary_given(self, free: np.ndarray, state: np.ndarray) -> tuple[Model, Categories]:
         """Return the model over the bits of the free units, and those units' coding."""
         coding, n = self._units, len(self.n_states)

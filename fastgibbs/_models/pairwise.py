@@ -19,6 +19,8 @@ from fastgibbs._models.pairwise_form import PairwiseModel
 from fastgibbs._models.qubo import qubo_terms
 from fastgibbs._models.units import Spins
 
+_MAX_LISTED_HIDDEN = 10  # coupled hidden units whose states are summed one by one
+
 
 class GraphModel(PairwiseModel):
     """The energy ``-x'Mx/2 - a'x + offset``, for a checked matrix M that nobody else holds."""
@@ -56,6 +58,10 @@ class GraphModel(PairwiseModel):
         vector = (self._vector + product(held, self._matrix)[0])[free]
         kind: Any = STORED_CLASSES[self._stored_name]  # not a user's subclass of it
         return kind(rows[:, free], vector, offset=self._energy(held)[0])
+
+    def _tilted(self, scale: float, field: np.ndarray) -> PairwiseModel:
+        kind: Any = STORED_CLASSES[self._stored_name]  # not a user's subclass of it
+        return kind(scale * self._matrix, scale * self._vector + field)
 
     def _storage(self) -> str:
         return f"{self._matrix.nnz // 2} edges" if sparse.issparse(self._matrix) else "dense"
@@ -183,6 +189,26 @@ class BoltzmannMachine(GraphModel):
         """
         matrix, bias, n_hidden = layered_parts(weights, biases)
         return cls(matrix, bias, n_hidden=n_hidden)
+
+    @property
+    def _has_free_energy(self) -> bool:
+        return self._n_hidden <= _MAX_LISTED_HIDDEN or not self._among_hidden().count_nonzero()
+
+    def _among_hidden(self) -> sparse.csr_array:
+        return sparse.csr_array(self._matrix[self.n_visible :, self.n_visible :])
+
+    def _free_energy(self, v: np.ndarray) -> np.ndarray:
+        first, n_hidden = self.n_visible, self._n_hidden
+        with_hidden_off = self._energy(np.pad(v, ((0, 0), (0, n_hidden))))
+        if not n_hidden:
+            return with_hidden_off
+        fields = product(v, self._matrix[:first, first:]) + self._vector[first:]
+        among = self._among_hidden()
+        if not among.count_nonzero():
+            return with_hidden_off - np.logaddexp(0, fields).sum(axis=1)
+        h = (np.arange(2**n_hidden)[:, None] >> np.arange(n_hidden) & 1).astype(np.float64)
+        log_weights = product(h, fields.T).T + (product(h, among) * h).sum(axis=1) / 2
+        return with_hidden_off - np.logaddexp.reduce(log_weights, axis=1)
 
     def to_boltzmann(self) -> BoltzmannMachine:
         return self

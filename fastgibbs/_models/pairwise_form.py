@@ -50,6 +50,10 @@ class PairwiseModel(Model):
         """Return the model on these same units whose `_over_bits` is given."""
         return over_bits
 
+    @abstractmethod
+    def _tilted(self, scale: float, field: np.ndarray) -> PairwiseModel:
+        """Return the model whose energy is ``scale * E(x) - field'x``, up to a constant."""
+
     def _equal_couplings(self) -> Matrix | None:
         """Return the (unit, unit) J of a standard Potts model, and None for any other model."""
         return None
@@ -90,6 +94,14 @@ class TwoLayerModel(PairwiseModel):
     @property
     def _widths(self) -> tuple[int, ...]:
         return self.n_units, self._n_visible
+
+    @property
+    def _has_free_energy(self) -> bool:
+        return True
+
+    @property
+    def _sweep_cost(self) -> float:
+        return 10 * self._n_bits + (self._n_terms / 16 + 3000)
 
     @abstractmethod
     def _free_energy(self, v: np.ndarray) -> np.ndarray:

@@ -187,6 +187,14 @@ class RBM(TwoLayerModel):
         matrix.sort_indices()
         return matrix, np.concatenate([self._visible_bias, self._hidden_bias]), 0.0
 
+    def _tilted(self, scale: float, field: np.ndarray) -> RBM:
+        on_v, on_h = np.split(field, [self.n_visible])
+        return RBM(
+            scale * self.weights,
+            scale * self._visible_bias + on_v,
+            scale * self._hidden_bias + on_h,
+        )
+
     def _given(self, free: np.ndarray, state: np.ndarray) -> Model:
         on_v, on_h = np.split(free, [self.n_visible])
         v, h = np.split(np.where(free, 0.0, state)[None], [self.n_visible], axis=1)

@@ -70,6 +70,10 @@ class RBMWeights:
         self.is_stale, self._n_sweeps = False, 0
         return largest
 
+    def set_base(self, log_odds: np.ndarray) -> None:
+        """Give the visible units log-odds that beta does not scale, from which AIS starts."""
+        self.tables.visible.base[: self.n_visible] = log_odds
+
     def coarse(self, n_sweeps: int) -> Tables:
         """Return the tables with their coarse weights, for sweeps that are about to run."""
         if self.is_stale:

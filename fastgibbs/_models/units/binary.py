@@ -95,6 +95,24 @@ class BinaryUnits(Coding):
         packed &= pack(np.ones(self.n_bits, bool))
         return packed
 
+    def to_probabilities(self, means: np.ndarray, name: str) -> np.ndarray:
+        if not ((means >= self.low) & (means <= 1)).all():
+            raise ValueError(f"{name} must hold states or means from {self.low} to 1, with no NaN")
+        return (means - float(self.low)) / (1 - self.low)
+
+    def entropy(self, probabilities: np.ndarray) -> np.ndarray:
+        return binary_entropy(probabilities).sum(axis=-1)
+
+    @property
+    def log_n_states(self) -> float:
+        return self.n_units * np.log(2)
+
+    def varied_starts(self, field: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        yield np.ones(self.n_units)
+        yield np.zeros(self.n_units)
+        while True:
+            yield rng.integers(2, size=self.n_units)
+
     def magnetization(self, packed: np.ndarray) -> np.ndarray:
         """Return the mean value of each state's units."""
         n_on = count_bits(as_words(packed))
@@ -122,6 +140,13 @@ class Spins(BinaryUnits):
         bits *= 2
         bits -= 1
         return bits
+
+
+def binary_entropy(p: np.ndarray) -> np.ndarray:
+    """Return the entropy of each binary unit that is on with the probability p."""
+    from scipy.special import entr
+
+    return entr(p) + entr(1 - p)
 
 
 def check_values(array: np.ndarray, name: str, low: int, probabilities: bool = False) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from fastgibbs._checks import check_count
 from fastgibbs._kernels.base.groups import as_words
 from fastgibbs._models.arrays import as_numbers, freeze
+from fastgibbs._models.units.binary import binary_entropy
 from fastgibbs._models.units.coding import Coding, count_bits, pack
 
 MAX_STATES = 256
@@ -202,6 +203,26 @@ class Categories(Coding):
             np.put_along_axis(bits, chosen, True, axis=1)
             rows |= pack(bits)
         return packed
+
+    def to_probabilities(self, means: np.ndarray, name: str) -> np.ndarray:
+        return self.to_bits(means, name)
+
+    def entropy(self, probabilities: np.ndarray) -> np.ndarray:
+        from scipy.special import entr
+
+        of_states, of_binary = np.split(probabilities, [self.n_bits - self.n_binary], axis=-1)
+        return entr(of_states).sum(axis=-1) + binary_entropy(of_binary).sum(axis=-1)
+
+    @property
+    def log_n_states(self) -> float:
+        return float(self.log_normalizer(np.zeros(self.n_bits)))
+
+    def varied_starts(self, field: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        totals = np.bincount(self.code_of, field * self.allowed)
+        for code in np.argsort(-totals, kind="stable")[:2]:
+            yield self.softmax(np.where(self.code_of == code, 40.0, 0.0))[0]
+        while True:
+            yield self.draw(self.uniform, rng)
 
     def magnetization(self, packed: np.ndarray) -> np.ndarray:
         """Return Potts' order parameter, which follows the share of the commonest code."""

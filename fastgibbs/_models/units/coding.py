@@ -192,6 +192,26 @@ class Coding(ABC):
     def random_packed(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
         """Return (row, byte) packed states, uniform among those that are allowed."""
 
+    @abstractmethod
+    def to_probabilities(self, means: np.ndarray, name: str) -> np.ndarray:
+        """Check (..., unit) values, or means of binary units. Return each bit's probability."""
+
+    @abstractmethod
+    def entropy(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return the entropy of each row of independent units, given (..., bit) probabilities."""
+
+    @property
+    @abstractmethod
+    def log_n_states(self) -> float:
+        """The log of the number of allowed states of all units together."""
+
+    @abstractmethod
+    def varied_starts(self, field: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """Yield (bit,) probabilities without end: two with all units alike, then random states.
+
+        Where there are more than two values, those that the (bit,) `field` favours are taken.
+        """
+
     # Order parameters
 
     @abstractmethod
