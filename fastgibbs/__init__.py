@@ -16,8 +16,8 @@ from fastgibbs._data.readers import read_data, read_model, write_fasta
 from fastgibbs._data.sequence_weights import sequence_weights
 from fastgibbs._dbn import DBN
 from fastgibbs._inference import belief_propagation, mean_field
-from fastgibbs._inference.likelihood import ais, log_likelihood
-from fastgibbs._inference.likelihood.layers import layer_features
+from fastgibbs._inference.ais import ais
+from fastgibbs._inference.likelihood import layer_features, log_likelihood
 from fastgibbs._learning.minibatch import CD, PCD, FitResult, LongRun, fit, fit_dbn, gradient
 from fastgibbs._learning.minibatch.deep import fit_dbm
 from fastgibbs._learning.networks import fit_network

@@ -12,7 +12,7 @@ from fastgibbs._cli.app import app
 MODULES = ["", ".exact", ".extend", ".plot", ".interop.sklearn", ".interop.dimod"]
 # Users get these from calls, and neither import nor construct them.
 RESULTS = {
-    "_inference.likelihood": ["LogPartition"],
+    "_inference.ais": ["LogPartition"],
     "_inference": ["Beliefs"],
     "_models": ["Marginals", "Likelihood", "RBMGradient", "BoltzmannGradient", "IsingGradient"],
     "_learning.networks": ["Network", "Edge"],

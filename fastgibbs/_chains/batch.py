@@ -33,15 +33,20 @@ class Batch(Snapshot):
     @staticmethod
     def of(members: Members, seed: int, n_sweeps: int, arrays: dict[str, np.ndarray]) -> Batch:
         """Return a whole batch."""
-        sampler, beta = members.samplers[members.largest], float(members.betas.max()) or 1.0
-        steps, total = n_sweeps * members.n_units, len(members) * members.n_chains
+        sampler = members.samplers[members.largest]
+        beta = float(members.betas.max()) or 1.0
+        steps = n_sweeps * members.n_units
+        total = len(members) * members.n_chains
         return Batch(members, sampler, beta, seed, steps, arrays, 0, total)
 
     def member(self, k: int) -> Snapshot:
         """Return the chains of one model, to be read. They would not run on as the batch does."""
-        members, model, n = self.model, self.model.models[k], self.model.n_chains
+        members = self.model
+        model = self.model.models[k]
+        n = self.model.n_chains
         arrays = self._arrays_of(slice(k * n, (k + 1) * n), model._n_bits)
-        steps, beta = self.sweeps_done * model.n_units, float(members.betas[k])
+        steps = self.sweeps_done * model.n_units
+        beta = float(members.betas[k])
         return Snapshot(model, members.samplers[k], beta, self.seed, steps, arrays, 0, n)
 
     def _arrays_of(self, rows: slice | np.ndarray, n_bits: int) -> dict[str, np.ndarray]:
@@ -54,10 +59,14 @@ class Batch(Snapshot):
         return engine
 
     def _place(self, part: Part, threads: int | None, kernel: str | None) -> Placed:
-        members, k, n = self.model, part.members[0], self.model.n_chains
+        members = self.model
+        k = part.members[0]
+        n = self.model.n_chains
         model = members.shared_graph(part.members) if part.is_mixed else members.models[k]
-        rows, seed = members.rows(part.members), derive_seed(self.seed, f"models {part.number}")
-        arrays, place = self._arrays_of(rows, model._n_bits), (n * part.first, n * part.total)
+        rows = members.rows(part.members)
+        seed = derive_seed(self.seed, f"models {part.number}")
+        arrays = self._arrays_of(rows, model._n_bits)
+        place = (n * part.first, n * part.total)
         chains = Snapshot(model, members.samplers[k], 1.0, seed, 0, arrays, *place)
         betas = members.betas[k] if part.one_beta else members.betas[part.members].repeat(n)
         return Placed(chains.engine(threads, kernel), rows, betas / self.beta)
@@ -78,7 +87,8 @@ class Batch(Snapshot):
 
     def tuned(self, names: Sequence[str], threads: int | None) -> Batch:
         """Choose some settings of the sampler for all members, by a pilot run of the largest."""
-        members, one = self.model, self.member(self.model.largest)
+        members = self.model
+        one = self.member(self.model.largest)
         rows = np.arange(_PILOT_CHAINS) % one.n_chains
         pilot = replace(one, arrays={k: v[rows] for k, v in one.arrays.items()}, total=len(rows))
         sampler = _with_settings(members.sampler, one.sampler._tuned(pilot, threads), names)
@@ -93,7 +103,8 @@ def _with_settings(sampler: Any, source: Sampler, names: Sequence[str]) -> Any:
 def start_batch(members: Members, init: Any, clamp: Any, seed: int) -> Batch:
     """Like `start`. An `init` or `clamp` with three axes has the model as its first."""
     model, beta = members.models[members.largest], members.betas[members.largest]
-    resolved, n = resolve_sampler(model, members.sampler, beta), members.n_chains
+    resolved = resolve_sampler(model, members.sampler, beta)
+    n = members.n_chains
     if members.sampler is not None and (names := members.sampler._left_to_pilot):
         sampler = _with_settings(members.sampler, resolved, names)
         members = Members(members.models, members.betas, n, sampler)
@@ -107,7 +118,9 @@ def start_batch(members: Members, init: Any, clamp: Any, seed: int) -> Batch:
             units = np.arange(members.n_units) < members.models[kind[0]].n_units
             arrays["packed"][members.rows(kind)] &= pack(units)
         return Batch.of(members, seed, 0, arrays | resolved._new_arrays(arrays["packed"]))
-    inits, clamps, each = _for_each(init, "init", members), _for_each(clamp, "clamp", members), []
+    inits = _for_each(init, "init", members)
+    clamps = _for_each(clamp, "clamp", members)
+    each = []
     for k, model in enumerate(members.models):
         own = {"init": inits[k], "clamp": clamps[k], "seed": derive_seed(seed, f"model {k}")}
         try:
@@ -117,7 +130,8 @@ def start_batch(members: Members, init: Any, clamp: Any, seed: int) -> Batch:
         except ValueError as error:
             hint = "; to give each model its own, use the shape (model, 1, unit)"
             raise ValueError(f"models[{k}]: {error}" + hint * ("shape" in str(error))) from None
-    rows, width = [members.rows([k]) for k in range(len(members))], -(-members._n_bits // 8)
+    rows = [members.rows([k]) for k in range(len(members))]
+    width = -(-members._n_bits // 8)
     arrays = {name: gathered([own[name] for own in each], rows, width) for name in each[0]}
     return Batch.of(members, seed, 0, arrays)
 

@@ -175,7 +175,9 @@ class Chains:
     def energy(self) -> np.ndarray:
         """The energy of each chain's state."""
         with locked_ensemble(self) as e:
-            model, biases, packed = e.model, e.chain_biases, e.packed()
+            model = e.model
+            biases = e.chain_biases
+            packed = e.packed()
         energies = packed_energy(model, packed, e.threads)
         for name, rows in biases.items():
             v, h = np.hsplit(unpack(model, packed), [model._widths[-1]])
@@ -222,7 +224,8 @@ class Chains:
                 f"the new model must have the class and size of {old}, got {model}; "
                 "start new Chains for it"
             )
-        wanted, found = old._coding.n_states, model._coding.n_states
+        wanted = old._coding.n_states
+        found = model._coding.n_states
         for unit in np.flatnonzero(wanted != found)[:1]:
             raise ValueError(
                 f"unit {unit} has {found[unit]} states in the new model, and {wanted[unit]} in "

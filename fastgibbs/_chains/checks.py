@@ -62,7 +62,8 @@ def start_visible(
         each = factory.chain_bytes + n_replicas * (16 + model._n_bits / 2)
         check_memory(n_chains * each, f"{n_chains:,} chains", "run fewer at a time")
     arrays = {} if clamp is None else {"clamp": pack_clamp(model, clamp, n_chains)}
-    seed, lacks_hidden = resolve_seed(seed), False
+    seed = resolve_seed(seed)
+    lacks_hidden = False
     if isinstance(init, Marginals):
         init = init._draw(model, n_chains, np.random.default_rng(derive_seed(seed, "init")))
     if init is not None:
@@ -74,14 +75,16 @@ def start_visible(
         arrays["packed"] = sampler._first_states(model, n_chains, derive_seed(seed, "init"))
     first = Snapshot(model, sampler, beta, seed, 0, arrays, first=0, total=n_chains)
     if lacks_hidden and not sampler._draws_layers:
-        arrays["packed"], lacks_hidden = draw_hidden(first), False
+        arrays["packed"] = draw_hidden(first)
+        lacks_hidden = False
     arrays |= sampler._new_arrays(arrays["packed"])
     return first, lacks_hidden
 
 
 def _is_visible_part(model: Model, array: Any, name: str, n_chains: int) -> bool:
     """Check the shape of states or of a mask, and tell whether it leaves an RBM's h out."""
-    shape, widths = array.shape, model._widths
+    shape = array.shape
+    widths = model._widths
     if (
         len(shape) not in (1, 2)
         or shape[-1] not in widths
@@ -154,7 +157,8 @@ def own_chain_biases(
                 f"{name} must be the same for all chains; "
                 "only an RBM under BlockGibbs can have a row of biases for each"
             )
-        rows, shape = as_numbers(value, name), (n_chains, len(getattr(model, name)))
+        rows = as_numbers(value, name)
+        shape = (n_chains, len(getattr(model, name)))
         if rows.shape != shape:
             raise ValueError(
                 f"{name} must have shape {shape[1:]}, or {shape} for a row for each chain, "
@@ -167,7 +171,9 @@ def own_chain_biases(
 
 def check_snapshot(snapshot: Snapshot) -> Snapshot:
     """Return a snapshot that was read from a file, if its parts fit each other."""
-    model, sampler, arrays = snapshot.model, snapshot.sampler, snapshot.arrays
+    model = snapshot.model
+    sampler = snapshot.sampler
+    arrays = snapshot.arrays
     padding = ~pack(np.ones(model._n_bits, bool))
     one_chain = {"packed": padding[None], "clamp": padding[None]} | sampler._new_arrays(
         padding[None]
@@ -191,7 +197,8 @@ def check_snapshot(snapshot: Snapshot) -> Snapshot:
         elif array.dtype == np.uint8:
             check_packed(model, array, name)
     sampler._check_arrays(arrays, arrays.get("clamp", 0 * padding[None]) | padding)
-    first, last = snapshot.first, snapshot.first + snapshot.n_chains
+    first = snapshot.first
+    last = snapshot.first + snapshot.n_chains
     if last > snapshot.total or (first and first % snapshot.factory().group_size):
         raise ValueError(f"chains {first} to {last} are no part of a run of {snapshot.total}")
     if snapshot.steps_done % model.n_units and not sampler._single_steps:

@@ -44,19 +44,27 @@ class Ensemble:
     """Chains without the checks and the lock of `Chains`, for drivers."""
 
     def __init__(self, snapshot: Snapshot, threads: int | None, kernel: str | None) -> None:
-        self.sampler, self.beta, self.seed = snapshot.sampler, snapshot.beta, snapshot.seed
-        self.steps_done, self.n_chains = snapshot.steps_done, snapshot.n_chains
-        self.clamp, self._place = snapshot.arrays.get("clamp"), (snapshot.first, snapshot.total)
-        self.threads, self._kernel = threads, kernel
+        self.sampler = snapshot.sampler
+        self.beta = snapshot.beta
+        self.seed = snapshot.seed
+        self.steps_done = snapshot.steps_done
+        self.n_chains = snapshot.n_chains
+        self.clamp = snapshot.arrays.get("clamp")
+        self._place = (snapshot.first, snapshot.total)
+        self.threads = threads
+        self._kernel = kernel
         self._start_engine(snapshot)
 
     def _start_engine(self, snapshot: Snapshot) -> None:
         engine = snapshot.engine(self.threads, self._kernel)
         warn_if_imprecise(_log_odds_error(engine, self.beta), self.beta)
-        self.model, self.engine, self.chain_biases = snapshot.model, engine, snapshot.chain_biases
+        self.model = snapshot.model
+        self.engine = engine
+        self.chain_biases = snapshot.chain_biases
 
     def _keep_engine(self, chain_biases: dict[str, np.ndarray]) -> None:
-        self.model, self.chain_biases = self.engine.model, chain_biases
+        self.model = self.engine.model
+        self.chain_biases = chain_biases
         self.engine.set_chain_biases(chain_biases)
         warn_if_imprecise(_log_odds_error(self.engine, self.beta), self.beta)
 
@@ -75,7 +83,8 @@ class Ensemble:
 
     def step(self, n_steps: int) -> None:
         """Take steps, in slices."""
-        end, at_once = self.steps_done + n_steps, self._sweeps_per_call * self.model.n_units
+        end = self.steps_done + n_steps
+        at_once = self._sweeps_per_call * self.model.n_units
         for first in range(self.steps_done, end, at_once):
             # Counted beforehand: Ctrl-C arrives after the kernel, and must not repeat its streams.
             self.steps_done = min(first + at_once, end)
@@ -88,7 +97,8 @@ class Ensemble:
         at_once = self._sweeps_per_call // thin
         for index in range(0, n_draws, max(1, at_once)):
             if at_once:
-                n, first = min(at_once, n_draws - index), self.steps_done
+                n = min(at_once, n_draws - index)
+                first = self.steps_done
                 self.steps_done += n * thin * self.model.n_units
                 draws[:, index : index + n] = self.engine.record(first, n, thin)
             else:
@@ -123,7 +133,8 @@ class Ensemble:
 
     def set_parameters(self, given: dict[str, Any], chain_biases: dict[str, np.ndarray]) -> None:
         """Go on with some of the model's parameters replaced by a user's, which are checked."""
-        matrix, old = self.model._keywords[0], self.model
+        matrix = self.model._keywords[0]
+        old = self.model
         if self.engine.set_parameters(given):
             with_columns(self.engine.model, old._columns)
             self._keep_engine(chain_biases)

@@ -47,9 +47,13 @@ class Members:
     def __init__(
         self, models: Sequence[Model], betas: np.ndarray, n_chains: int, sampler: Sampler | None
     ) -> None:
-        self.models, self.betas, self.n_chains, self.sampler = models, betas, n_chains, sampler
+        self.models = models
+        self.betas = betas
+        self.n_chains = n_chains
+        self.sampler = sampler
         sizes = [model.n_units for model in models]
-        self.n_units, self._n_bits = max(sizes), max(model._n_bits for model in models)
+        self.n_units = max(sizes)
+        self._n_bits = max(model._n_bits for model in models)
         self.largest = int(np.lexsort((betas, np.array(sizes)))[-1])  # and of those, the coldest
 
     def __len__(self) -> int:
@@ -138,10 +142,12 @@ class Members:
 
     def split(self, n_pieces: int) -> list[tuple[np.ndarray, "Members"]]:
         """Deal the members out by size, between groups. Return each piece's numbers, and itself."""
-        stretches, done = defaultdict(list), 0
+        stretches = defaultdict(list)
+        done = 0
         whole = sum(model.n_units for model in self.models)
         for part in self.parts:
-            n_units, places = self.models[part.members[0]].n_units, np.arange(len(part.members))
+            n_units = self.models[part.members[0]].n_units
+            places = np.arange(len(part.members))
             owners = (done + n_units * (places - places % part.group_size)) * n_pieces // whole
             for owner, first in zip(*np.unique(owners, return_index=True), strict=True):
                 members = part.members[owners == owner]
@@ -153,7 +159,8 @@ class Members:
         chosen = np.sort(np.concatenate([part.members for part in parts]))
         models = [self.models[k] for k in chosen]
         piece = Members(models, self.betas[chosen], self.n_chains, self.sampler)
-        piece.n_units, piece._n_bits = self.n_units, self._n_bits
+        piece.n_units = self.n_units
+        piece._n_bits = self._n_bits
         piece.parts = [p._replace(members=np.searchsorted(chosen, p.members)) for p in parts]
         return chosen, piece
 

@@ -120,7 +120,8 @@ def own_symmetric(value: Any, name: str) -> Matrix:
     matrix[loops, loops] = 0
     for top, left in itertools.combinations_with_replacement(range(0, len(matrix), _TILE), 2):
         rows, columns = slice(top, top + _TILE), slice(left, left + _TILE)
-        upper, lower = matrix[rows, columns], matrix[columns, rows].T
+        upper = matrix[rows, columns]
+        lower = matrix[columns, rows].T
         i, j = np.nonzero(upper != lower)
         upper[i, j] = lower[i, j] = rounding.mean(upper[i, j], lower[i, j], top + i, left + j)
     return freeze(matrix)
@@ -130,7 +131,9 @@ class _Rounding:
     """How far apart rounding may have put two entries of a matrix that should be equal."""
 
     def __init__(self, matrix: Matrix, dtype: np.dtype, name: str) -> None:
-        self._matrix, self._dtype, self._name = matrix, dtype, name
+        self._matrix = matrix
+        self._dtype = dtype
+        self._name = name
 
     @functools.cached_property
     def allowed(self) -> np.ndarray:
@@ -217,7 +220,8 @@ def _symmetric_graph(
 
 def _both_ways(matrix: sparse.csr_array, mirror: sparse.csr_array) -> sparse.csr_array:
     """Store a zero opposite each entry that has none, and drop the diagonal."""
-    entries, mirrored = matrix.tocoo(), mirror.tocoo()
+    entries = matrix.tocoo()
+    mirrored = mirror.tocoo()
     rows = np.concatenate([entries.row, mirrored.row])
     columns = np.concatenate([entries.col, mirrored.col])
     values = np.concatenate([entries.data, np.zeros(mirrored.nnz)])

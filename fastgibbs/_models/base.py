@@ -156,6 +156,9 @@ class Model(ABC):
         """Return the model of the units in the mask `free`, while the rest stay as in `state`."""
         raise TypeError(f"{self} has no form for some of its units alone, so it takes no clamp")
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(n_units={self.n_units})"
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Through the constructor, because unpickled arrays would be writable.
         return _rebuild, (type(self), parameters(self), self._centres, self._columns)

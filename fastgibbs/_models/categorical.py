@@ -25,7 +25,8 @@ class Categorical(PairwiseModel):
     def _of(cls, over_bits: Model, coding: Categories) -> Any:
         """Return the model of parts that are checked, and fit each other."""
         model = cls.__new__(cls)
-        model._binary, model._units = over_bits, coding
+        model._binary = over_bits
+        model._units = coding
         return model
 
     @property
@@ -66,7 +67,8 @@ class Categorical(PairwiseModel):
 
     def _binary_given(self, free: np.ndarray, state: np.ndarray) -> tuple[Model, Categories]:
         """Return the model over the bits of the free units, and those units' coding."""
-        coding, n = self._units, len(self.n_states)
+        coding = self._units
+        n = len(self.n_states)
         free_bits = coding.spread(free)
         forbidden = ~coding.allowed[free_bits & (coding.unit_of < n)]
         left = Categories(freeze(self.n_states[free[:n]]), int(free[n:].sum()), forbidden)
@@ -103,7 +105,8 @@ class Categorical(PairwiseModel):
 
 def split_field(value: Any, name: str, n_states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return a field over z with 0 in place of -inf, and the mask of those forbidden states."""
-    field, n_bits = as_numbers(0.0 if value is None else value, name), n_states.sum()
+    field = as_numbers(0.0 if value is None else value, name)
+    n_bits = n_states.sum()
     if field.shape == (len(n_states), n_states.max()) and field.size == n_bits:
         field = field.ravel()
     if field.shape not in ((), (n_bits,)):

@@ -151,7 +151,8 @@ class CategoricalRBM(Categorical, TwoLayerModel):
         >>> fg.CategoricalRBM([[0.0], [2.0]], n_states=2).visible_probabilities([1]).round(3)
         array([0.119, 0.881])
         """
-        weights, bias = np.ascontiguousarray(self.weights.T), self._binary.visible_bias
+        weights = np.ascontiguousarray(self.weights.T)
+        bias = self._binary.visible_bias
 
         def downward(rows: np.ndarray) -> np.ndarray:
             return self._units.softmax(product(rows, weights) + bias)[0]

@@ -26,7 +26,9 @@ def check_shape(shape: Any) -> tuple[int, ...]:
 
 def check_bonds(coupling: Any, sides: tuple[int, ...], periodic: bool) -> np.ndarray:
     """Return (axis, *sides) couplings, of each site with its next along each axis."""
-    n_axes, n_sites, full = len(sides), math.prod(sides), (len(sides), *sides)
+    n_axes = len(sides)
+    n_sites = math.prod(sides)
+    full = (len(sides), *sides)
     if not np.iterable(coupling) and not isinstance(coupling, np.ndarray):
         return np.broadcast_to(check_number(coupling, "coupling"), full)
     if (padded := _with_ends(coupling, sides)) is not None and not periodic:
@@ -82,7 +84,8 @@ def lattice_couplings(
     neighbours: np.ndarray = np.empty((*sides, degree), dtype=index)
     values = np.empty((*sides, degree))
     for axis, onward in enumerate(axes):
-        values[..., 2 * axis], values[..., 2 * axis + 1] = np.roll(onward, 1, axis), onward
+        values[..., 2 * axis] = np.roll(onward, 1, axis)
+        values[..., 2 * axis + 1] = onward
         for column, shift, wrapped in ((2 * axis, 1, 0), (2 * axis + 1, -1, -1)):
             neighbours[..., column] = np.roll(sites, shift, axis)
             if not periodic:

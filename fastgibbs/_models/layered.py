@@ -72,7 +72,8 @@ def find_layers(matrix: Matrix, n_visible: int, at_most: int) -> list[int] | Non
     """Return the sizes of the layers, if the matrix is layered and has `at_most` of them."""
     if not sparse.issparse(matrix) or n_visible == matrix.shape[0]:
         return None
-    sizes, starts = [0, n_visible], matrix.indptr
+    sizes = [0, n_visible]
+    starts = matrix.indptr
     while (total := sum(sizes)) < matrix.shape[0] and len(sizes) <= at_most and sizes[-1] > 0:
         sizes.append(int(starts[total] - starts[total - 1]) - sizes[-2])
     sizes = sizes[1:]

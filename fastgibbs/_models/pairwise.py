@@ -54,7 +54,8 @@ class GraphModel(PairwiseModel):
         return self._matrix, self._vector, self._offset
 
     def _given(self, free: np.ndarray, state: np.ndarray) -> Model:
-        held, rows = np.where(free, 0.0, state)[None], self._matrix[free]
+        held = np.where(free, 0.0, state)[None]
+        rows = self._matrix[free]
         vector = (self._vector + product(held, self._matrix)[0])[free]
         kind: Any = STORED_CLASSES[self._stored_name]  # not a user's subclass of it
         return kind(rows[:, free], vector, offset=self._energy(held)[0])

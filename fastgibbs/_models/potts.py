@@ -95,7 +95,8 @@ class Potts(Categorical):
         >>> fg.Potts.lattice((4, 4), 3).energy([0] * 16).item()
         -32.0
         """
-        sides, q = check_shape(shape), check_count(n_states, "n_states", 1, MAX_STATES)
+        sides = check_shape(shape)
+        q = check_count(n_states, "n_states", 1, MAX_STATES)
         n_bytes = math.prod(sides) * q * (40 + 60 * len(sides))
         check_memory(n_bytes, f"a {sides} lattice of {q} states", "make it smaller")
         graph = Ising.lattice(sides, coupling, periodic=periodic).couplings
@@ -140,10 +141,12 @@ class Potts(Categorical):
         >>> fg.Potts.lattice(4, 3).coupling_scores()[0].round(2)
         array([ 0.  ,  0.71, -0.71,  0.71])
         """
-        n_units, allowed = self.n_units, self._units.allowed
+        n_units = self.n_units
+        allowed = self._units.allowed
         check_memory(40 * n_units**2, f"the scores of {n_units:,} units", "use a smaller model")
         members = sparse.diags_array(allowed.astype(float)) @ self._units.members
-        matrix, sizes = self.couplings, members.sum(axis=0)
+        matrix = self.couplings
+        sizes = members.sum(axis=0)
         row_sums = matrix @ members
         parts = (members.T @ matrix**2) @ members, members.T @ row_sums**2, members.T @ row_sums
         squares, of_rows, totals = (p.toarray() if sparse.issparse(p) else p for p in parts)
@@ -180,7 +183,9 @@ def _between_units(matrix: Matrix, coding: Categories) -> Matrix:
     if sparse.issparse(matrix):
         entries = matrix.tocoo()
         inside = coding.unit_of[entries.row] == coding.unit_of[entries.col]
-        rows, columns, values = entries.row[inside], entries.col[inside], entries.data[inside]
+        rows = entries.row[inside]
+        columns = entries.col[inside]
+        values = entries.data[inside]
     else:
         rows, columns = (coding.members @ coding.members.T).nonzero()
         values = matrix[rows, columns]

@@ -66,7 +66,9 @@ class RBM(TwoLayerModel):
     ) -> RBM:
         """Return the model of checked arrays that never change. A function gives W on demand."""
         model = cls.__new__(cls)
-        model._weights, model._visible_bias, model._hidden_bias = weights, visible, hidden
+        model._weights = weights
+        model._visible_bias = visible
+        model._hidden_bias = hidden
         return model
 
     def _stored_weights(self) -> np.ndarray:

@@ -61,7 +61,8 @@ def _moments_of_states(model: Categorical) -> tuple[np.ndarray, np.ndarray]:
 
     # A binary unit's other state has the field 0, so these hold for it too. The variance of a
     # state's difference from the mean is taken as its average over the unit.
-    starts, mean = coding.starts, matrix @ shares + bias
+    starts = coding.starts
+    mean = matrix @ shares + bias
     edges = np.unique([*starts[:: 1 + 2**22 * coding.n_units // max(matrix.size, 1)], starts[-1]])
     own = np.concatenate([variance(matrix[a:b]) for a, b in pairwise(edges)])
     spread = np.maximum(averages @ own - variance(averages @ matrix), 0)

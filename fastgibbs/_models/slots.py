@@ -29,12 +29,16 @@ class Slots(NamedTuple):
 
 def slots_of(model: PairwiseModel) -> Slots:
     """Return the model over slots."""
-    coding, (given, vector, offset) = model._coding, model._pairwise()
-    n_slots, matrix = coding.n_bits + coding.n_binary, sparse.csr_array(given)
+    coding = model._coding
+    (given, vector, offset) = model._pairwise()
+    n_slots = coding.n_bits + coding.n_binary
+    matrix = sparse.csr_array(given)
     needs_off_slot = coding.unit_of >= len(coding.n_states)
     of_bit = np.arange(coding.n_bits) + np.cumsum(needs_off_slot)
-    field, forbidden = np.zeros(n_slots), np.zeros(n_slots, bool)
-    field[of_bit], forbidden[of_bit] = vector, ~coding.allowed
+    field = np.zeros(n_slots)
+    forbidden = np.zeros(n_slots, bool)
+    field[of_bit] = vector
+    forbidden[of_bit] = ~coding.allowed
     if coding.n_binary:
         lengths = np.zeros(n_slots + 1, np.int64)
         lengths[of_bit + 1] = np.diff(matrix.indptr)

@@ -40,7 +40,9 @@ class Engine(ABC):
     """If not, Ctrl-C can land between the sweeps of `run`, so it is given one at a time."""
 
     def __init__(self, setup: Setup) -> None:
-        self.model, self.n_chains, self.threads = setup.model, setup.n_chains, setup.threads
+        self.model = setup.model
+        self.n_chains = setup.n_chains
+        self.threads = setup.threads
         self.key = make_key(setup.seed, setup.first)
 
     @property
@@ -102,7 +104,8 @@ class Engine(ABC):
 
     def record(self, first_step: int, n_draws: int, thin: int) -> np.ndarray:
         """Run, and return a draw after every `thin` sweeps, as (chain, draw, ...)."""
-        n_steps, draws = thin * self.model.n_units, []
+        n_steps = thin * self.model.n_units
+        draws = []
         for index in range(n_draws):
             self.run(first_step + index * n_steps, n_steps)
             draws.append(self.draw())

@@ -40,7 +40,9 @@ class BatchEngine(Engine):
     """States are padded to `n_bits`, and a sweep has `n_units` steps."""
 
     def __init__(self, parts: Sequence[Placed], n_units: int, n_bits: int) -> None:
-        self._parts, self._n_units, self._n_bits = parts, n_units, n_bits
+        self._parts = parts
+        self._n_units = n_units
+        self._n_bits = n_bits
         self._engines = [part.engine for part in parts]
         self.is_compiled = all(engine.is_compiled for engine in self._engines)
         self.field_error = max(np.max(betas) * engine.field_error for engine, _, betas in parts)

@@ -25,7 +25,8 @@ _quanta: WeakKeyDictionary[Model, float] = WeakKeyDictionary()
 def _states(model: Model) -> States:
     coding = model._coding
     bits = np.flatnonzero(coding.allowed)
-    firsts, plane = np.searchsorted(bits, coding.starts), 64 * n_words(coding.n_bits)
+    firsts = np.searchsorted(bits, coding.starts)
+    plane = 64 * n_words(coding.n_bits)
     return States(firsts.astype(np.int64), bits.astype(np.uint32), len(coding.n_states), plane)
 
 
@@ -51,7 +52,8 @@ def _rounding_error(model: Model) -> float:
 
 def _n_terms(model: Model) -> int:
     """Return the size of all blocks, with padded rows."""
-    units, sizes = unit_graph(model)[0], model._coding.sizes
+    units = unit_graph(model)[0]
+    sizes = model._coding.sizes
     return int(block_sweep.padded(sizes).repeat(np.diff(units.starts)) @ sizes[units.columns])
 
 
@@ -128,7 +130,8 @@ class BlocksEngine(CategoricalEngine):
 
     @staticmethod
     def _sums_ns(model: Model, n_chains: int) -> float:
-        n_edges, n_terms = unit_graph(model)[1].n_entries, _n_terms(model)
+        n_edges = unit_graph(model)[1].n_entries
+        n_terms = _n_terms(model)
         n_columns = n_terms * model.n_units / model._n_bits
         fetched = min(n_terms, n_chains * n_columns) if n_terms > _CACHED_TERMS else 0
         each = 0.4 * n_edges + 0.03 * n_columns + 0.3 * model._n_bits
@@ -156,7 +159,8 @@ def categorical_engines(model: Model, total: int) -> list[type[CategoricalEngine
     """Return the engines that are right for `total` chains of a model."""
     if _rounding_error(model) > NEGLIGIBLE:
         return [WideOneHotEngine]
-    coding, size = model._coding, ManyBlocksEngine.group_size
+    coding = model._coding
+    size = ManyBlocksEngine.group_size
     if coding.n_binary or _n_terms(model) > 4 * graph_of(model)[1].n_entries + _CACHED_TERMS:
         return [OneHotEngine]
     fits = size * block_sweep.padded(coding.n_states.max()) <= block_sweep.MOST_SUMS

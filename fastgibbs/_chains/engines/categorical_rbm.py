@@ -113,11 +113,13 @@ class CategoricalRBMEngine(RBMEngine):
         return CategoricalWeights(self.model._coding, self.threads)
 
     def set_model(self, model: Any) -> bool:
-        old, new = self._weights.coding, model._coding
+        old = self._weights.coding
+        new = model._coding
         if not (np.array_equal(old.sizes, new.sizes) and np.array_equal(old.allowed, new.allowed)):
             return False
         largest = self._weights.load(model._over_bits)
-        self.model, self._field_error = model, -1.0
+        self.model = model
+        self._field_error = -1.0
         n_terms = 2 + 2 * model.n_units
         self._rough_error = (70 + n_terms / 32) * 2.0**-24 * n_terms * largest
         return True

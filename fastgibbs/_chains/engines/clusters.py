@@ -86,7 +86,8 @@ class ClusterEngine(Engine):
         """`counts` is Wolff's number of clusters in a sweep, or nothing."""
         super().__init__(setup)
         self._bonds = model = bonds_of(self.model)
-        self._arguments, self._held = (*self._tables(), *counts), _NONE_HELD
+        self._arguments = (*self._tables(), *counts)
+        self._held = _NONE_HELD
         self._rates, self._no_draws = np.empty(self.n_chains), self._new_draws(0, 0)
         self._n_states, self._fields, self.field_error = self._units()
         slowdown = 10 if model.n_units > _LARGE else 2
@@ -235,7 +236,8 @@ class _OnCodes(ClusterEngine):
     word_bytes = spare_bytes = 72
 
     def _units(self) -> tuple[int, np.ndarray, float]:
-        coding, field = self.model._coding, pairwise_form(self.model)[1]
+        coding = self.model._coding
+        field = pairwise_form(self.model)[1]
         fields = np.where(coding.allowed, field, -np.inf)
         error = float(np.abs(field).max()) * 2.0**-50
         return int(coding.n_states[0]), fields if fields.any() else np.empty(0), error
@@ -294,7 +296,8 @@ def _factories(model: Model, kinds: list[type[ClusterEngine]], *counts: int) -> 
     def build(kind: type[ClusterEngine], setup: Setup) -> Engine:
         return kind(setup, *counts)
 
-    n_units, bonds = model.n_units, bonds_of(model)
+    n_units = model.n_units
+    bonds = bonds_of(model)
     return [
         EngineFactory(
             kind.name,

@@ -30,7 +30,8 @@ _offsets: WeakKeyDictionary[Model, np.ndarray] = WeakKeyDictionary()
 
 def diagonal_engines(model: Model) -> list[EngineFactory]:
     """Return this engine, if it is right for the model."""
-    (graph, stats), n = graph_of(model), model.n_units
+    (graph, stats) = graph_of(model)
+    n = model.n_units
     if not MultispinEngine.suits(n, stats, True):
         return []
     if model not in _offsets:
@@ -40,7 +41,8 @@ def diagonal_engines(model: Model) -> list[EngineFactory]:
         _offsets[model] = np.flatnonzero(is_used)[: _MAX_DIAGONALS + 1] - n
     if len(offsets := _offsets[model]) > _MAX_DIAGONALS:
         return []
-    build, cost = partial(DiagonalEngine, offsets), 2 * (_SITE_NS + _PASS_NS / n)
+    build = partial(DiagonalEngine, offsets)
+    cost = 2 * (_SITE_NS + _PASS_NS / n)
     return [EngineFactory("diagonal", build, cost, chain_bytes=n / 4 + 4096)]
 
 
@@ -54,10 +56,8 @@ class DiagonalEngine(GibbsEngine):
         self._n_colours, width = self._lattice.classes.shape
         self._states = aligned_zeros((n_chains, 2, width + 2 * MARGIN), np.uint64)
         self._bytes = self._states.view(np.uint8)[..., 8 * MARGIN :][..., : -(-model.n_units // 8)]
-        self._chances, self._energy = (
-            make_chances(self._lattice.degrees, n_chains),
-            BondEnergy(model),
-        )
+        self._chances = make_chances(self._lattice.degrees, n_chains)
+        self._energy = BondEnergy(model)
         self._pass_ns = _PASS_NS + _SITE_NS * model.n_units
         self.sweep_ns = 2 * n_chains * self._n_colours * self._pass_ns
         self._no_draws = np.empty((n_chains, 1, 0), np.uint64)
@@ -107,7 +107,8 @@ class DiagonalEngine(GibbsEngine):
 
     def _n_parts(self) -> int:
         """Cut each pass where the chains leave threads idle, or where it is too long for Ctrl-C."""
-        n_threads, most = thread_limit(self.threads), int(self._pass_ns / _PART_NS)
+        n_threads = thread_limit(self.threads)
+        most = int(self._pass_ns / _PART_NS)
         wanted = n_threads if 8 * (-self.n_chains % n_threads) > self.n_chains else 1
         wanted *= 1 + int(self._pass_ns / SLICE_NS)
         return max(1, min(wanted, most, self.model.n_units // (64 * TILE)))

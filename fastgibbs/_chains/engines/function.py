@@ -26,8 +26,11 @@ class FunctionEngine(Engine):
 
     def __init__(self, sweep: Callable[..., Any], name: str, block: int, setup: Setup) -> None:
         super().__init__(setup)
-        self._sweep, self._name, self._block = sweep, name, block
-        self._seed, self._first = derive_seed(setup.seed, "sweeps"), setup.first
+        self._sweep = sweep
+        self._name = name
+        self._block = block
+        self._seed = derive_seed(setup.seed, "sweeps")
+        self._first = setup.first
         self._betas = np.ones(self.n_chains)
         self._held = np.zeros((self.n_chains, -(-self.model._n_bits // 8)), np.uint8)
         self._given = lru_cache(1 + _KEPT_WEIGHTS // (64 + self.model._n_terms))(self._given_anew)
@@ -59,7 +62,8 @@ class FunctionEngine(Engine):
             self.sweep_ns = 1 + time.perf_counter_ns() - began  # it sizes slices, never bits
 
     def _alike(self, block: slice) -> list[np.ndarray]:
-        held, betas = self._held[block], self._betas[block, None].view(np.uint8)
+        held = self._held[block]
+        betas = self._betas[block, None].view(np.uint8)
         targets = np.hstack([betas, held, held & self._packed[block]])
         if (targets == targets[0]).all():
             return [np.arange(len(targets))]
@@ -72,11 +76,13 @@ class FunctionEngine(Engine):
         return self.model._given(~mask, state) if any(held) else self.model
 
     def _move(self, chains: np.ndarray, rng: np.random.Generator) -> None:
-        held, packed = self._held[chains[0]], self._packed[chains]
+        held = self._held[chains[0]]
+        packed = self._packed[chains]
         if not (free := ~unpack_mask(self.model, held)).any():
             return
         model = self._given(held.tobytes(), (held & self._packed[chains[0]]).tobytes())
-        states, bits = unpack(self.model, packed).compress(free, 1), unpack_bits(self.model, packed)
+        states = unpack(self.model, packed).compress(free, 1)
+        bits = unpack_bits(self.model, packed)
         result = self._sweep(model, states, float(self._betas[chains[0]]), rng)
         new = returned_bits(model, result, len(chains), f"{self._name}.sweep")
         bits[:, self.model._coding.spread(free)] = new

@@ -66,7 +66,8 @@ def plan_jumps(
     if forgetting is None:
         return None
     chains.draw(True, 2 * _LONGEST_LAG + 1)
-    state, key = jumps.new_state(_CHAINS), make_key(derive_seed(seed, "paths"))
+    state = jumps.new_state(_CHAINS)
+    key = make_key(derive_seed(seed, "paths"))
     state.targets[:] = labels  # both paths are then in one mode, and its weight cancels
     best, least_gap = None, 0.0
     best_rate = 0.0 if even_if_slower else max(forgetting / _FAVOUR, _HOPELESS)
@@ -78,7 +79,8 @@ def plan_jumps(
             gaps = state.log_weights[:, FALLING] - state.log_weights[:, RISING]
             gap = np.average(gaps.clip(*_GAPS), weights=jumps.centres.shares[labels])
             if (rate := _acceptance(gap) / jump_cost(n_sweeps)) > best_rate:
-                best, best_rate = JumpPlan(n_sweeps, _acceptance(gap)), rate
+                best = JumpPlan(n_sweeps, _acceptance(gap))
+                best_rate = rate
             least_gap = gap / _MOST_NARROWING
     return best
 
@@ -114,7 +116,8 @@ def _rate_of_forgetting(
         found -= found.mean(axis=0)
         return found / np.sqrt(np.square(found).sum(axis=0) + 1e-9)
 
-    before, lag = positions(), 1
+    before = positions()
+    lag = 1
     while True:
         chains.sweep(lag, lag, is_halfway=False)
         after = positions()
@@ -123,7 +126,8 @@ def _rate_of_forgetting(
             return None
         if 2 * lag > min(max(affordable_lag, _SHORTEST_LAG), _LONGEST_LAG):
             return -math.log(min(memory / _FROZEN, 1.0)) / lag
-        before, lag = after, 2 * lag
+        before = after
+        lag = 2 * lag
 
 
 def centres_of_draws(jumps: Jumps, plan: JumpPlan, seed: int, budget: float = math.inf) -> Centres:
@@ -131,7 +135,8 @@ def centres_of_draws(jumps: Jumps, plan: JumpPlan, seed: int, budget: float = ma
 
     They fit the model better than the rows behind `jumps` do, and hold nothing of any one of those.
     """
-    rng, old = np.random.default_rng(derive_seed(seed, "centres")), jumps.centres
+    rng = np.random.default_rng(derive_seed(seed, "centres"))
+    old = jumps.centres
     width = old.means.shape[1]
     n_draws = int(min(sample_size(width), max(budget / _SETTLING_SWEEPS, _FEWEST_CHAINS)))
     points = (np.arange(n_draws) + 0.5) / n_draws

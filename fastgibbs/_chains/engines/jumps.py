@@ -45,7 +45,10 @@ class Jumps:
     def __init__(
         self, weights: RBMWeights, coding: Coding, centres: Centres, aim: float = 1.0
     ) -> None:
-        self.weights, self.coding, self.centres, self._aim = weights, coding, centres, aim
+        self.weights = weights
+        self.coding = coding
+        self.centres = centres
+        self._aim = aim
         n_visible, n_hidden = weights.n_visible, weights.n_hidden
         means = self.visible_means = self._completed(centres.means).clip(_RAREST, 1 - _RAREST)
         self.visible_log_odds = coding.log_weights(means)
@@ -65,7 +68,9 @@ class Jumps:
 
     def _soft_fields(self, means: np.ndarray) -> np.ndarray:
         weights = self.weights
-        panels, n_hidden, threads = weights.tables.weights, weights.n_hidden, weights.threads
+        panels = weights.tables.weights
+        n_hidden = weights.n_hidden
+        threads = weights.threads
         with np.errstate(over="ignore"):  # an infinite variance gives a field of 0
             variances = times_panels(means * (1 - means), np.square(panels), n_hidden, threads)
         fields = weights.hidden_fields(means).astype(np.float64)
@@ -75,7 +80,8 @@ class Jumps:
         """Return the means of the whole visible side, by mean field for those not given."""
         from scipy.special import expit
 
-        weights, n_given = self.weights, given.shape[1]
+        weights = self.weights
+        n_given = given.shape[1]
         means = np.full((len(given), weights.n_visible), 0.5, np.float32)
         means[:, :n_given] = given
         if n_given < weights.n_visible:
@@ -97,7 +103,8 @@ class Jumps:
     def new_state(self, n_chains: int) -> JumpState:
         """Return room for chains, with every unit free."""
         visible, hidden = (np.tile(layer.allowed, (n_chains, 1)) for layer in self._layers)
-        betas, log_weights = np.full(n_chains, self._aim), np.zeros((n_chains, 2))
+        betas = np.full(n_chains, self._aim)
+        log_weights = np.zeros((n_chains, 2))
         targets = np.full(n_chains, -1, np.int64)
         return JumpState(0 * visible, 0 * hidden, visible, hidden, betas, targets, log_weights)
 
@@ -116,7 +123,9 @@ class Jumps:
 
     def move_hidden(self, hidden: np.ndarray, n_sweeps: int, n_jumps: int, seed: int) -> None:
         """Make jumps in free chains that are known by their (chain, word) hidden units alone."""
-        state, route, key = self.new_state(len(hidden)), route_of(n_sweeps), make_key(seed)
+        state = self.new_state(len(hidden))
+        route = route_of(n_sweeps)
+        key = make_key(seed)
         state.hidden[:] = hidden
         for index in range(n_jumps):
             self.jump(state, route, key, index)

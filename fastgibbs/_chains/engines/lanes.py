@@ -76,7 +76,8 @@ class LanesEngine(ScanEngine):
         for model in models:
             graph, stats = graph_of(model)
             rows, error = make_rows(graph, stats, dense=False)
-            self.field_error, weights = max(self.field_error, error), rows.weights
+            self.field_error = max(self.field_error, error)
+            weights = rows.weights
             if len(weights) < self.stats.n_entries:  # stored zeros were left out
                 weights = np.zeros(self.stats.n_entries, np.int32)
                 weights[graph.values != 0] = rows.weights

@@ -24,7 +24,8 @@ class LayeredEngine(GibbsEngine):
         assert layers is not None
         rbm = layers.to_rbm(self.model)
         turned = RBM(rbm.weights.T, rbm.hidden_bias, rbm.visible_bias)  # its hidden side goes first
-        self._inner, self._offset = RBMEngine(setup._replace(model=turned)), layers.offset
+        self._inner = RBMEngine(setup._replace(model=turned))
+        self._offset = layers.offset
         self._inward = np.concatenate([layers.units(1), layers.units(0)])
         self._outward = np.argsort(self._inward)
         self.sweep_ns, self.field_error = self._inner.sweep_ns, self._inner.field_error

@@ -57,7 +57,8 @@ def find_sides(model: Model) -> Sides | None:
 
 @find_sides.register
 def _own_layers(model: TwoLayerModel) -> Sides:
-    rbm, bits = model._over_bits, np.arange(model._n_bits)
+    rbm = model._over_bits
+    bits = np.arange(model._n_bits)
     return Sides(rbm, model._coding, bits[: rbm.n_visible], bits[rbm.n_visible :])
 
     def packed(self, visible: np.ndarray, hidden: np.ndarray) -> np.ndarray:
@@ -73,8 +74,11 @@ class JumpEngine(Engine):
 
     def __init__(self, centres: Centres, aim: float, setup: Setup) -> None:
         super().__init__(setup)
-        self._centres, self._aim, self._route = centres, aim, route_of(centres.n_sweeps)
-        self._chance, self._coin_seed = centres.chance, derive_seed(setup.seed, "coins")
+        self._centres = centres
+        self._aim = aim
+        self._route = route_of(centres.n_sweeps)
+        self._chance = centres.chance
+        self._coin_seed = derive_seed(setup.seed, "coins")
         self._sides = Sides.of(self.model)
         self.set_model(self.model)
         self._state = self._jumps.new_state(self.n_chains)
@@ -85,7 +89,8 @@ class JumpEngine(Engine):
         sides = Sides.of(model)
         if not np.array_equal(sides.visible, self._sides.visible):  # other layers need other room
             return False
-        self.model, self._sides = model, sides
+        self.model = model
+        self._sides = sides
         self._jumps = self._sides.jumps(self._centres, self._aim, self.threads)
         weights = self._jumps.weights
         self.field_error = weights.float_error(with_hidden=self._centres.n_sweeps > 0)

@@ -68,15 +68,18 @@ class RBMEngine(GibbsEngine):
         if weights is not None:
             forget_sums(self.state)
             self._largest_sum = max(self._shape) * self._weights.load_coarse(weights)
-        self._weights.biases[0][:], self._weights.biases[1][:] = visible, hidden
-        self._largest_bias, self._field_error = largest_bias, -1.0
+        self._weights.biases[0][:] = visible
+        self._weights.biases[1][:] = hidden
+        self._largest_bias = largest_bias
+        self._field_error = -1.0
 
     def set_chain_biases(self, biases: dict[str, np.ndarray]) -> None:
         if biases or self._chain_biases:
             rows = [biases.get(name) for name in RBM._chain_biases]
             visible, hidden = map(with_biases, self.state[:2], rows)
             self.state = self.chains.state = State(visible, hidden, self.state.betas)
-            self._chain_biases, self._field_error = biases, -1.0
+            self._chain_biases = biases
+            self._field_error = -1.0
             self._largest_bias += sum(float(np.abs(bias).max()) for bias in biases.values())
 
     @property

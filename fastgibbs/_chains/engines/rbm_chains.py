@@ -35,10 +35,14 @@ class RBMWeights:
 
     def __init__(self, n_visible: int, n_hidden: int, threads: int | None) -> None:
         """Make room, for `load` or `load_coarse` to fill."""
-        self.n_visible, self.n_hidden, self.threads = n_visible, n_hidden, threads
+        self.n_visible = n_visible
+        self.n_hidden = n_hidden
+        self.threads = threads
         layers = make_layer(n_visible, n_hidden), make_layer(n_hidden, n_visible)
         self.tables = self._coarse = Tables(np.empty((0, 0, 0), np.float32), *layers)
-        self.is_stale, self._n_sweeps, self._quantize = True, 0, Quantizer(*layers, threads)
+        self.is_stale = True
+        self._n_sweeps = 0
+        self._quantize = Quantizer(*layers, threads)
         self.biases = layers[0].bias[:n_visible], layers[1].bias[:n_hidden]
 
     def load(self, model: RBM) -> float:
@@ -47,7 +51,8 @@ class RBMWeights:
         parameters = weights, model.visible_bias, model.hidden_bias
         check_size(largest := float(max(max(x.max(), -x.min()) for x in parameters)))
         self.biases[0][:], self.biases[1][:] = parameters[1:]
-        self.tables, self.is_stale = self.tables._replace(weights=weights), True
+        self.tables = self.tables._replace(weights=weights)
+        self.is_stale = True
         return largest
 
     def load_coarse(self, matrix: np.ndarray) -> float:
@@ -67,7 +72,8 @@ class RBMWeights:
             check_finite(matrix, "weights")
             check_size(largest)
         self.tables = self._coarse = Tables(weights, visible, hidden)
-        self.is_stale, self._n_sweeps = False, 0
+        self.is_stale = False
+        self._n_sweeps = 0
         return largest
 
     def set_base(self, log_odds: np.ndarray) -> None:
@@ -78,7 +84,9 @@ class RBMWeights:
         """Return the tables with their coarse weights, for sweeps that are about to run."""
         if self.is_stale:
             self._quantize(self.tables.weights)
-            self._coarse, self.is_stale, self._n_sweeps = self.tables, False, 0
+            self._coarse = self.tables
+            self.is_stale = False
+            self._n_sweeps = 0
         self._n_sweeps += n_sweeps
         if self._n_sweeps >= LONG_RUN and self._coarse is self.tables:
             self._coarse = with_residuals(self.tables)
@@ -106,14 +114,17 @@ class RBMChains:
     """
 
     def __init__(self, weights: RBMWeights, n_chains: int, key: RandomKey) -> None:
-        self.weights, self.key, self.n_running = weights, key, n_chains
+        self.weights = weights
+        self.key = key
+        self.n_running = n_chains
         shape = n_words(weights.n_visible), n_words(weights.n_hidden)
         self._words = [aligned_zeros((n, n_chains), np.uint64) for n in shape]
 
     @cached_property
     def _parts(self) -> list[np.ndarray]:
         """Room for each layer's fields. Visible ones have two parts, for two cores' weights."""
-        (n_visible_words, n_chains), n_hidden_words = self._words[0].shape, len(self._words[1])
+        (n_visible_words, n_chains) = self._words[0].shape
+        n_hidden_words = len(self._words[1])
         shapes = (min(2, n_hidden_words), n_visible_words), (1, n_hidden_words)
         return [aligned_zeros((*s, min(n_chains, MAX_ROWS), 64), np.float32) for s in shapes]
 
@@ -137,7 +148,8 @@ class RBMChains:
         self, first_sweep: int, thin: int, draws: np.ndarray = NO_DRAWS, is_halfway: bool = False
     ) -> None:
         """Run `thin` sweeps for each draw of the (chain, draw, word) array `draws`."""
-        n, n_sweeps = self.n_running, thin * draws.shape[1]
+        n = self.n_running
+        n_sweeps = thin * draws.shape[1]
         run_sweeps(
             self.weights.coarse(n_sweeps * n), self.state, self.key, first_sweep, is_halfway, thin,
             draws, items=n, item_ns=1 + n_sweeps * self.sweep_ns / n, threads=self.weights.threads,
@@ -145,7 +157,8 @@ class RBMChains:
 
     def anneal(self, first_sweep: int, fractions: np.ndarray, log_weights: np.ndarray) -> None:
         """Take a step of AIS from each fraction to the next, and add to the runs' log-weights."""
-        n, n_steps = self.n_running, len(fractions) - 1
+        n = self.n_running
+        n_steps = len(fractions) - 1
         anneal_runs(
             self.weights.coarse(n_steps * n), self.state, self.key, first_sweep,
             fractions.astype(np.float32), log_weights,
@@ -161,17 +174,22 @@ class RBMChains:
 
     def draw(self, is_hidden: bool, sweep: int) -> None:
         """Take half a sweep."""
-        (weights, *layers), threads = self.weights.tables, self.weights.threads
-        other, parts, layer = self._words[not is_hidden], self._parts[is_hidden], layers[is_hidden]
+        (weights, *layers) = self.weights.tables
+        threads = self.weights.threads
+        other = self._words[not is_hidden]
+        parts = self._parts[is_hidden]
+        layer = layers[is_hidden]
         n_parts, n_panels, _, _ = parts.shape
         for first in range(0, self.n_running, MAX_ROWS):
             n = min(MAX_ROWS, self.n_running - first)
-            half, sum_ns = self.half(is_hidden, sweep, first, n), len(other) * (500 + 40 * n)
+            half = self.half(is_hidden, sweep, first, n)
+            sum_ns = len(other) * (500 + 40 * n)
             job = weights, layer.units, layer.n_units, half, other, parts, word_plan_size(n)
             stage = WHOLE
             if n_parts > 1 and count_parts(2 * n_panels, sum_ns / 2, threads) > 1:
                 draw_layer(*job, SUMS, items=2 * n_panels, item_ns=sum_ns / 2, threads=threads)
-                stage, sum_ns = DRAWS, 0
+                stage = DRAWS
+                sum_ns = 0
             draw_layer(*job, stage, items=n_panels, item_ns=60 * n + sum_ns, threads=threads)
 
     @property
@@ -191,9 +209,12 @@ class RBMChains:
 
     def sweep_cached(self, first_sweep: int, k: int, is_halfway: bool) -> None:
         """Like `sweep`, always on the kernel that caches coarse sums."""
-        n, state, at_once = self.n_running, self.state, max(1, int(SLICE_NS / self.sweep_ns))
+        n = self.n_running
+        state = self.state
+        at_once = max(1, int(SLICE_NS / self.sweep_ns))
         forget_sums(state)
-        state.visible.bits[:n], state.hidden.bits[:n] = self.visible, self.hidden
+        state.visible.bits[:n] = self.visible
+        state.hidden.bits[:n] = self.hidden
         for done in range(0, k, at_once):
             self.run(first_sweep + done, min(at_once, k - done), is_halfway=is_halfway and not done)
         self.visible[:] = state.visible.bits[:n]

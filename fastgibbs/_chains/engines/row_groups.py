@@ -13,7 +13,9 @@ from fastgibbs._models.centres import Centres
 _POWER_STEPS, _LLOYD_STEPS = 3, 8
 _NEGLIGIBLE = 1e-5  # of the largest variance: what float32 cannot tell from 0
 _GROUPING_COMPONENTS = 32  # the rest is mostly noise, in which rare clusters would be lost
-_MOST_VALUES, _FEWEST_ROWS, _MOST_ROWS = 2**21, 256, 3000
+_MOST_VALUES = 2**21
+_FEWEST_ROWS = 256
+_MOST_ROWS = 3000
 _DECIMALS = 4  # of a centre, which keeps its stored description short
 
 
@@ -33,7 +35,8 @@ def principal_components(
     rows: np.ndarray, at_most: int, rng: np.random.Generator, threads: int | None = 1
 ) -> Components:
     """Find the leading components of (row, column) values, by subspace iteration."""
-    width, mean = rows.shape[1], rows.mean(axis=0, dtype=np.float32)
+    width = rows.shape[1]
+    mean = rows.mean(axis=0, dtype=np.float32)
 
     def scores(directions: np.ndarray) -> np.ndarray:
         found = matmul(rows, directions, threads)

@@ -41,7 +41,8 @@ class ScanEngine(GibbsEngine):
         self.graph, self.stats = graph_of(model)
         self.quantum = self.stats.quantum  # the unit in which the kernel counts fields
         self.offset = getattr(model, "offset", 0.0)
-        n, self.n_groups = model.n_units, -(-n_chains // self.group_size)
+        n = model.n_units
+        self.n_groups = -(-n_chains // self.group_size)
         words = empty_groups(n_chains, model._n_bits, self.group_size)
         scales = aligned_zeros((64 * n_words(n_chains),), np.float32)
         self.groups = Groups(words, _NONE_HELD, scales, self.group_size, n_chains)

@@ -22,7 +22,9 @@ _UNCOVERED = 8.0  # nats by which the proposal underweighs a state that is new
 
 def with_scouted_modes(jumps: Jumps, n_scouts: int, seed: int) -> Jumps:
     """Return jumps that also aim at up to `MAX_FOUND` modes that scouts have found."""
-    weights, known, rng = jumps.weights, jumps.centres, np.random.default_rng(seed)
+    weights = jumps.weights
+    known = jumps.centres
+    rng = np.random.default_rng(seed)
     chains = weights.chains(n_scouts, make_key(int(rng.integers(2**63))))
     chains.hidden[:] = to_words(_scrambled(jumps.hidden_log_odds > 0, n_scouts, rng))
     chains.sweep(0, _SWEEPS, is_halfway=True)

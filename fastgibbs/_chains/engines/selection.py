@@ -112,7 +112,8 @@ def _on_bits(
 
 def _update_ns(model: Model, kind: type[ScanEngine], total: int, flips: float) -> float:
     """Estimate the time of one chain's update, if this share of them changes its unit."""
-    n_groups, size = -(-total // kind.group_size), min(total, kind.group_size)
+    n_groups = -(-total // kind.group_size)
+    size = min(total, kind.group_size)
     return n_groups * kind.step_ns(model.n_units, graph_of(model)[1], size, flips) / total
 
 

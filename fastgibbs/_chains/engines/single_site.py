@@ -34,7 +34,8 @@ def _is_full(n_sites: int, stats: GraphStats) -> bool:
 
 def _field_energies(engine: ScanEngine, site_ns: float) -> np.ndarray:
     """Return the energies from the fields of an engine whose tables are a `Cache`."""
-    sums, low = np.empty(engine.n_chains), engine.graph.low
+    sums = np.empty(engine.n_chains)
+    low = engine.graph.low
     field_sums(
         engine.tables, engine.groups.words, engine.group_size, low, sums,
         items=engine.n_chains, item_ns=engine.model.n_units * site_ns, threads=engine.threads,
@@ -89,7 +90,8 @@ class LookupEngine(SparseEngine):
             self.kernel, self.tables = lookup_sweep.run_lookup, self._lookup
 
     def _scan(self, first_step: int, n_steps: int, n_parts: int, draws: np.ndarray) -> None:
-        scale, n = self.groups.scales[0], self.model.n_units
+        scale = self.groups.scales[0]
+        n = self.model.n_units
         if n_steps and self.tables is self._lookup and scale != self._tabulated_for:
             self._tabulated_for = None  # in case of Ctrl-C
             lookup_sweep.tabulate(self.tables, scale, items=n, item_ns=20, threads=self.threads)

@@ -35,7 +35,9 @@ class TemperedEngine(Engine):
         self, inner: EngineFactory, ladder: np.ndarray, keep_all: bool, setup: Setup
     ) -> None:
         super().__init__(setup)
-        self.ladder, self._keep_all, n = ladder, keep_all, len(ladder)
+        self.ladder = ladder
+        self._keep_all = keep_all
+        n = len(ladder)
         self.inner = inner.build(setup._replace(n_chains=n * self.n_chains, first=n * setup.first))
         self.key = make_key(derive_seed(setup.seed, "swaps"), setup.first)
         self.field_error, self.sweep_ns = self.inner.field_error, 2 * self.inner.sweep_ns
@@ -85,7 +87,8 @@ class TemperedEngine(Engine):
 
     def hold(self, mask: np.ndarray | None) -> None:
         if mask is not None:  # every rung must hold the values of the last, or swaps change them
-            replicas, held = self.replicas(), mask[:, None]
+            replicas = self.replicas()
+            held = mask[:, None]
             self.load_replicas(replicas & ~held | replicas[:, -1:] & held)
         self.inner.hold(None if mask is None else mask.repeat(len(self.ladder), axis=0))
 

@@ -90,6 +90,11 @@ class BinaryUnits(Coding):
     def draw(self, probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return rng.random(self.n_units) < probabilities
 
+    def draw_packed(
+        self, probabilities: np.ndarray, n_rows: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        return pack(rng.random((n_rows, self.n_units)) < probabilities)
+
     def random_packed(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
         packed = rng.integers(0, 256, (n_rows, -(-self.n_bits // 8)), np.uint8)
         packed &= pack(np.ones(self.n_bits, bool))

@@ -79,7 +79,8 @@ class Categories(Coding):
             valid &= codes == np.floor(codes)
         if not valid.all():
             at = np.unravel_index(np.argmin(valid), valid.shape)
-            found, unit = codes[at], at[-1]
+            found = codes[at]
+            unit = at[-1]
             fix = "codes are whole numbers that start at 0 and stay below n_states"
             if not np.isfinite(found):
                 fix = "drop rows with missing values, or give those a code of their own"
@@ -90,7 +91,8 @@ class Categories(Coding):
         return codes.astype(np.int16)
 
     def to_bits(self, values: np.ndarray, name: str) -> np.ndarray:
-        codes, n = self.check(values, name), len(self.n_states)
+        codes = self.check(values, name)
+        n = len(self.n_states)
         bits = np.zeros((*codes.shape[:-1], self.bits_in(codes.shape[-1])), bool)
         np.put_along_axis(bits, self.starts[:n] + codes[..., :n], True, axis=-1)
         bits[..., self.starts[n] :] = codes[..., n:]
@@ -167,7 +169,8 @@ class Categories(Coding):
     def likeliest(self, log_weights: np.ndarray) -> np.ndarray:
         """Of equally likely states, take the first."""
         n = len(self.n_states)
-        end, starts = self.starts[n], self.starts[:n]
+        end = self.starts[n]
+        starts = self.starts[:n]
         bits = log_weights > 0
         of_states = np.where(self.allowed, log_weights, -np.inf)[..., :end]
         is_top = of_states == self.spread(np.maximum.reduceat(of_states, starts, axis=-1))
@@ -178,10 +181,12 @@ class Categories(Coding):
     def draw(self, probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         uniform = rng.random(self.n_units)
         n = len(self.n_states)
-        starts, first_binary = self.starts[: n + 1], self.starts[n]
+        starts = self.starts[: n + 1]
+        first_binary = self.starts[n]
         weights = np.where(self.allowed, probabilities, 0.0)[:first_binary]
         ends = np.concatenate([[0.0], np.cumsum(weights)])
-        low, high = ends[starts[:-1]], ends[starts[1:]]
+        low = ends[starts[:-1]]
+        high = ends[starts[1:]]
         if not (low < high).all():
             raise ValueError("init gives a unit no state that the model allows")
         points = np.minimum(low + uniform[:n] * (high - low), np.nextafter(high, 0))
@@ -189,6 +194,15 @@ class Categories(Coding):
         bits[np.searchsorted(ends, points, side="right") - 1] = True
         bits[first_binary:] = uniform[n:] < probabilities[first_binary:]
         return bits
+
+    def draw_packed(
+        self, probabilities: np.ndarray, n_rows: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        of_units = np.split(probabilities, self.starts[1:-1])
+        n = len(self.n_states)
+        columns = [rng.choice(len(p), n_rows, p=p) for p in of_units[:n]]
+        columns += [rng.random(n_rows) < p for p in of_units[n:]]
+        return pack(self.to_bits(np.column_stack(columns), "states"))
 
     def random_packed(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
         n = len(self.n_states)
@@ -240,7 +254,8 @@ class Categories(Coding):
 
     def mirror_images(self, packed: np.ndarray) -> Iterator[np.ndarray]:
         """Yield the states under each rotation of the codes. All units have the same states."""
-        codes, q = self.unpack(packed).astype(int), self.n_states[0]
+        codes = self.unpack(packed).astype(int)
+        q = self.n_states[0]
         for shift in range(1, q):
             yield pack(self.to_bits((codes + shift) % q, "states"))
 

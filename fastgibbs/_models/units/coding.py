@@ -189,6 +189,12 @@ class Coding(ABC):
         """Return the (bit,) bools of one state, given each bit's probability."""
 
     @abstractmethod
+    def draw_packed(
+        self, probabilities: np.ndarray, n_rows: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Return (row, byte) packed states, given each bit's probability."""
+
+    @abstractmethod
     def random_packed(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
         """Return (row, byte) packed states, uniform among those that are allowed."""
 

@@ -108,7 +108,9 @@ def snapshot_from_arrays(
 
 
 def _batch_to_arrays(batch: Batch) -> tuple[Meta, Arrays]:
-    members, arrays, models = batch.model, prefixed("chains", batch.arrays), []
+    members = batch.model
+    arrays = prefixed("chains", batch.arrays)
+    models = []
     numbers = {model: number for number, model in enumerate(dict.fromkeys(members.models))}
     for model, number in numbers.items():
         meta, own = model_to_arrays(model)
