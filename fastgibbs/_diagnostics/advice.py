@@ -1,15 +1,24 @@
-"""What to try when chains have not mixed."""
+"""What should the user try, when chains have not mixed?"""
 
-from typing import Any
+from functools import singledispatch
 
 import numpy as np
 from scipy import sparse
 
 from fastgibbs._chains.contracts import Snapshot
-from fastgibbs._models import Model, matrix_of
+from fastgibbs._models import (
+    BoltzmannMachine,
+    Ising,
+    Model,
+    PairwiseModel,
+    Potts,
+    TwoLayerModel,
+    matrix_of,
+)
 
 _MAX_DEGREE = 16
 _SMALL = 0.05  # as a share of the couplings' total size
+_TEMPERING = "sampler=fastgibbs.Tempering(), if the model has several modes"
 
 
 def remedies(chains: Snapshot, slow: bool) -> str:
@@ -19,9 +28,7 @@ def remedies(chains: Snapshot, slow: bool) -> str:
     elif any(part._chooses_start for part in chains.sampler._parts()):
         other = "a ModeJump with more examples or a larger n_sweeps"
     else:
-        other = "sampler=fastgibbs.Tempering(), if the model has several modes"
-        if chains.model._is_rbm:
-            other += "; with rows from each of them, Cycle(BlockGibbs(), ModeJump(rows)) is better"
+        other = _way_between_modes(chains.model)
     advice = f"try more draws, a longer burn_in, or {other}"
     in_use = any(part._flips_clusters for part in chains.sampler._parts())
     if slow and not in_use and suits_clusters(chains.model):
@@ -32,17 +39,41 @@ def remedies(chains: Snapshot, slow: bool) -> str:
     return advice
 
 
+@singledispatch
+def _way_between_modes(model: Model) -> str:
+    return "a sampler with larger moves, if the model has several modes"
+
+
+@_way_between_modes.register
+def _(model: PairwiseModel) -> str:
+    return _TEMPERING
+
+
+@_way_between_modes.register
+def _(model: TwoLayerModel) -> str:
+    return (
+        f"{_TEMPERING}; with rows from each of them, Cycle(BlockGibbs(), ModeJump(rows)) is better"
+    )
+
+
+@singledispatch
 def suits_clusters(model: Model) -> bool:
     """Say whether the model is sparse and mostly unfrustrated, with small fields."""
-    if not model._coding.is_binary:
-        graph = model._equal_couplings()
-        if graph is None or not graph.nnz or graph.data.min() < 0:
-            return False
-        has_field = model._pairwise()[1].any() or not model._coding.allowed.all()
-        return bool(graph.nnz <= model.n_units * _MAX_DEGREE and not has_field)
-    if model._is_rbm:
+    return False
+
+
+@suits_clusters.register
+def _(model: Potts) -> bool:
+    graph = model._equal_couplings()
+    if graph is None or not graph.nnz or graph.data.min() < 0:
         return False
-    matrix: Any = matrix_of(model)
+    has_field = model._pairwise()[1].any() or not model._coding.allowed.all()
+    return bool(graph.nnz <= model.n_units * _MAX_DEGREE and not has_field)
+
+
+@suits_clusters.register
+def _(model: BoltzmannMachine | Ising) -> bool:
+    matrix = matrix_of(model)
     n_bonds = matrix.count_nonzero() if sparse.issparse(matrix) else np.count_nonzero(matrix)
     if not 0 < n_bonds <= model.n_units * min(_MAX_DEGREE, model.n_units / 2):
         return False
@@ -59,7 +90,7 @@ def suits_clusters(model: Model) -> bool:
     )
 
 
-def _unfrustrated(couplings: Any) -> bool:
+def _unfrustrated(couplings: sparse.csr_array) -> bool:
     """Say whether some state satisfies every bond: no chain of bonds ties a spin to its reverse."""
     from scipy.sparse.csgraph import connected_components
 

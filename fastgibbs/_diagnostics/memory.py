@@ -1,4 +1,4 @@
-"""Do the chains still remember where they are? That can be asked of a run with a single draw.
+"""Do the chains stay apart, each where it was? That can be asked of a run with a single draw.
 
 The chains' last states give a few directions in which they differ most. A handful of chains, spread
 along each direction, are followed over a third of the run's length. If they keep their places, they
@@ -10,30 +10,35 @@ from dataclasses import replace
 import numpy as np
 
 from fastgibbs._chains import resume
-from fastgibbs._sampling.trace.draws import Draws
+from fastgibbs._diagnostics.recorded import RecordedRun
 
-_MAX_CHAINS, _MAX_BITS, _SVD_CHAINS = 2048, 2048, 128  # that are looked at
-_COMPONENTS, _FOLLOWED = 3, 8  # leading directions, and chains along each
-_TIMES, _FEWEST_TIMES = 16, 6
+_MAX_CHAINS = 2048  # that are looked at
+_MAX_BITS = 2048
+_DIRECTION_CHAINS = 128  # that give the leading directions
+_N_DIRECTIONS = 3
+_N_FOLLOWED = 8  # chains along each direction
+_N_TIMES = 16  # at which a chain is looked at
+_MIN_TIMES = 6
 _MAX_WORK = 2e9  # of further sweeps, in units or weights over 16: a few seconds at most
 _FROZEN = 0.9  # of the variance lies between the chains: what a memory of the whole run gives
 
 
-def lasting_memory(draws: Draws) -> str | None:
+def lasting_memory(run: RecordedRun) -> str | None:
     """Return the doubt, as a phrase, if chains that have one target stay apart."""
-    chains = _comparable_chains(draws)
-    if len(chains) < 2 or not draws.span:
+    chains = _comparable_chains(run)
+    if len(chains) < 2 or not run.span:
         return None
-    model = draws.end.model
+    model = run.end.model
     bits = np.random.default_rng(0).choice(model._n_bits, min(model._n_bits, _MAX_BITS), False)
-    last = _some_bits(draws.read("packed", draws.span[-1:])[chains, 0], bits)
+    last = _some_bits(run.read("packed", run.span[-1:])[chains, 0], bits)
     directions = _widest_directions(last - last.mean(axis=0))
-    ranks = np.unique(np.linspace(0, len(chains) - 1, _FOLLOWED).round().astype(int))
+    ranks = np.unique(np.linspace(0, len(chains) - 1, _N_FOLLOWED).round().astype(int))
     followed = np.argsort(last @ directions.T, axis=0)[ranks].T  # (direction, chain)
     distinct, places = np.unique(followed, return_inverse=True)
-    if (found := _follow(draws, chains[distinct])) is None:
+    if (found := _follow(run, chains[distinct])) is None:
         return None
-    states, n_sweeps = _some_bits(found[0], bits), found[1]
+    packed, n_sweeps = found
+    states = _some_bits(packed, bits)
     for direction, own in zip(directions, places.reshape(followed.shape), strict=True):
         series = states[own] @ direction
         if series.mean(axis=1).var() > _FROZEN * series.var() + 1e-6:
@@ -41,10 +46,20 @@ def lasting_memory(draws: Draws) -> str | None:
     return None
 
 
-def _comparable_chains(draws: Draws) -> np.ndarray:
+def can_test_memory(run: RecordedRun) -> bool:
+    """Say whether `lasting_memory` can tell, however few the draws."""
+    return run.has_states and len(_comparable_chains(run)) > 1 and _can_run_on(run)
+
+
+def _can_run_on(run: RecordedRun) -> bool:
+    """A user's sampler may be slow, and a store does not hold its code."""
+    return not any(part._is_users for part in run.end.sampler._parts())
+
+
+def _comparable_chains(run: RecordedRun) -> np.ndarray:
     """Return the largest set of chains that have the same clamps."""
-    if (groups := draws.groups) is None:
-        return np.arange(min(draws.end.n_chains, _MAX_CHAINS))
+    if (groups := run.groups) is None:
+        return np.arange(min(run.end.n_chains, _MAX_CHAINS))
     return np.flatnonzero(groups == np.bincount(groups).argmax())[:_MAX_CHAINS]
 
 
@@ -54,30 +69,30 @@ def _some_bits(packed: np.ndarray, bits: np.ndarray) -> np.ndarray:
 
 def _widest_directions(centred: np.ndarray) -> np.ndarray:
     """Return unit vectors: the leading components, and the way to the chain that lies farthest."""
-    some = centred[:_SVD_CHAINS]
-    leading = np.linalg.eigh(some @ some.T)[1][:, -_COMPONENTS:].T @ some
+    some = centred[:_DIRECTION_CHAINS]
+    leading = np.linalg.eigh(some @ some.T)[1][:, -_N_DIRECTIONS:].T @ some
     directions = np.vstack([leading, centred[np.square(centred).sum(axis=1).argmax()]])
     return directions / (np.linalg.norm(directions, axis=1, keepdims=True) + 1e-3)
 
 
-def _follow(draws: Draws, chains: np.ndarray) -> tuple[np.ndarray, int] | None:
+def _follow(run: RecordedRun, chains: np.ndarray) -> tuple[np.ndarray, int] | None:
     """Return (chain, time, byte) states other than the last draw's, and the sweeps that they span.
 
     They are earlier draws, if there are enough. Otherwise copies of the chains run on.
     """
-    end, span, thin = draws.end, draws.span, draws.thin
-    n_sweeps = max((draws.burn_in + span.stop * thin) // 3, _TIMES)
+    end, span, thin = run.end, run.span, run.thin
+    n_sweeps = max((run.burn_in + span.stop * thin) // 3, _N_TIMES)
     n_back = n_sweeps // thin
-    if _FEWEST_TIMES <= n_back < len(span):
-        times = np.unique(np.linspace(len(span) - 1 - n_back, len(span) - 2, _TIMES).astype(int))
-        kept = [draws.read("packed", span[time : time + 1])[chains] for time in times]
+    if _MIN_TIMES <= n_back < len(span):
+        times = np.unique(np.linspace(len(span) - 1 - n_back, len(span) - 2, _N_TIMES).astype(int))
+        kept = [run.read("packed", span[time : time + 1])[chains] for time in times]
         return np.concatenate(kept, axis=1), n_back * thin
-    if any(part._is_users for part in end.sampler._parts()):
+    if not _can_run_on(run):
         return None
     work = len(chains) * len(end.sampler._fractions) * (end.model._n_bits + end.model._n_terms / 16)
-    spacing = max(int(min(n_sweeps, _MAX_WORK / work)) // _TIMES, 1)
+    spacing = max(int(min(n_sweeps, _MAX_WORK / work)) // _N_TIMES, 1)
     copies = replace(
         end, arrays={name: array[chains] for name, array in end.arrays.items()}, first=0
     )
-    states = resume(copies, draws.threads).record(_TIMES, spacing)
-    return states[:, :, draws.rung] if states.ndim == 4 else states, _TIMES * spacing
+    states = resume(copies, run.threads).record(_N_TIMES, spacing)
+    return states[:, :, run.rung] if states.ndim == 4 else states, _N_TIMES * spacing

@@ -1,8 +1,9 @@
-"""Telling the user when an estimate should not be trusted."""
+"""Are R-hat and the effective size good enough? And the warning for chains that have not mixed."""
 
-from typing import Any
+from typing import Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 MAX_RHAT = 1.05
 MIN_ESS = 100
@@ -25,7 +26,18 @@ class MixingWarning(UserWarning):
     """
 
 
-def doubts(name: str, estimate: Any) -> list[str]:
+class _Figures(Protocol):
+    @property
+    def value(self) -> ArrayLike: ...
+
+    @property
+    def ess(self) -> ArrayLike: ...
+
+    @property
+    def rhat(self) -> ArrayLike: ...
+
+
+def doubts(name: str, estimate: _Figures) -> list[str]:
     """Return what speaks against an estimate, as phrases."""
     value, ess, rhat = (np.ravel(x) for x in (estimate.value, estimate.ess, estimate.rhat))
     finite = np.isfinite(value)

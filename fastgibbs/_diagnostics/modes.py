@@ -1,5 +1,6 @@
-"""A search for a model's modes: regions that a Gibbs chain does not soon leave.
+"""Which modes has a model, and what do they weigh at least?
 
+A mode is a region that a Gibbs chain does not soon leave.
 Short chains start from many states. Each is summed up by its *profile*: how often each unit was on
 in the first half of its draws, and in the second. Two chains are in different modes if they differ
 from each other by more than their halves do. Independent units with a mode's means give a lower
@@ -8,17 +9,15 @@ bound on log Z, the mean-field bound, which is near that mode's share if it is t
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from fastgibbs._chains import packed_energy, resume, start_gibbs
 from fastgibbs._checks import derive_seed
-from fastgibbs._models import Model, low_value, pack, unpack_bits
-from fastgibbs._models.arrays import product
+from fastgibbs._diagnostics.mode_starts import ModeStarts, StatesAndHeld, mode_starts
+from fastgibbs._models import Bits, Model, check_pairwise, pack, unpack_bits
+from fastgibbs._models.arrays import Matrix
 from fastgibbs._models.marginals import mean_energy
-from fastgibbs._models.scales import field_moments
 
 MAX_MODES = 32
 _HALF = 32  # draws
@@ -56,19 +55,26 @@ class Modes:
         return np.argmax(bits @ centres.T - (centres**2).sum(axis=1) / (2 * _HALF), axis=-1)
 
 
-class Search:
+class ModeSearch:
     """Short chains at `beta`. Those from far-fetched starts get `burn_in` sweeps to settle."""
 
     def __init__(
         self, model: Model, beta: float, burn_in: int, seed: int, threads: int | None
     ) -> None:
-        self.model, self.beta, self.threads = model, beta, threads
-        self._burn_in, self._rng = burn_in, np.random.default_rng(derive_seed(seed, "modes"))
+        self.model = check_pairwise(model, "the search for modes")
+        self.beta = beta
+        self.threads = threads
+        self._burn_in = burn_in
+        self._rng = np.random.default_rng(derive_seed(seed, "modes"))
         self._at_once = max(8, _MAX_VALUES // model._n_bits)
 
     @cached_property
-    def _form(self) -> tuple[Any, np.ndarray, float]:
+    def _form(self) -> tuple[Matrix, np.ndarray, float]:
         return self.model._pairwise()
+
+    @cached_property
+    def _start_maker(self) -> ModeStarts:
+        return mode_starts(self.model._coding, self.model, self._form[0], self._rng)
 
     def profiles(self, packed: np.ndarray, held: np.ndarray | None = None) -> np.ndarray:
         """Run a chain from each state.
@@ -85,8 +91,9 @@ class Search:
         No distribution has more entropy than independent units with its means.
         """
         draws = self._draws(packed, None)
-        profiles, energies = self._profiles(draws), packed_energy(self.model, draws, self.threads)
-        entropy = self.independent(self._log_odds(profiles))[1]
+        profiles = self._profiles(draws)
+        energies = packed_energy(self.model, draws, self.threads)
+        entropy = self.model._coding.independent(self._log_odds(profiles))[1]
         return profiles, float(entropy - self.beta * energies.mean())
 
     def _draws(self, packed: np.ndarray, held: np.ndarray | None) -> np.ndarray:
@@ -123,7 +130,7 @@ class Search:
         noises = _distance(profiles[:, 0].astype(np.int16), profiles[:, 1])
         # A chain that changes its mode on the way is a poor example of either.
         left = np.argsort(noises / _MARGIN - bounds, kind="stable")
-        found: list[tuple[Any, ...]] = []
+        found: list[tuple[np.ndarray, float, np.ndarray]] = []
         while len(left) and len(found) < min(MAX_MODES, self._at_once):
             apart = _apart(profiles[left], noises[left])
             members, left = left[~apart], left[apart]
@@ -154,132 +161,54 @@ class Search:
                 break
         return modes
 
-    def _starts(self, modes: Modes, n: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return n changed copies of the modes, at least 8, and the units to hold in each."""
-        coding, weights = self.model._coding, np.exp(modes.bounds - modes.bounds[0]) + 0.01
-        known = coding.likeliest(modes.log_odds)
+    def _starts(self, modes: Modes, n: int) -> StatesAndHeld:
+        """Return n changed copies of the modes, at least 8, and the bits to hold in each."""
+        weights = np.exp(modes.bounds - modes.bounds[0]) + 0.01
+        known = self.model._coding.likeliest(modes.log_odds)
         states = known[self._rng.choice(len(modes), n, p=weights / weights.sum())]
-        if not coding.is_binary:
-            return self._categorical_starts(states, np.logical_or.reduce(known))
-        held = np.zeros_like(states)
-        # All off, all on, random, and mirror images.
-        plain = max(5, n // 8)
-        states[:plain] ^= True
-        states[0], states[1], states[2] = False, True, self._rng.random(states.shape[1]) < 0.5
-        # The difference between two modes, made to a third: groups of units may tip separately.
-        a, b = (index[: n // 4] for index in np.tril_indices(len(modes) * (len(modes) > 2), -1))
-        mixed = plain + len(a)
-        states[plain:mixed] ^= known[a] ^ known[b]
-        held[3:mixed:2, self.model._widths[-1] :] = True  # or an RBM's sweep would forget h
-        held[mixed:] = self._tip(states[mixed:])
-        return states, held
+        return self._start_maker.changed(states, known)
 
-    def all_alike(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return for each code a packed state with it in all units that allow it, and a mask."""
-        coding = self.model._coding
-        states = [
-            pack(coding.likeliest(unpack_bits(self.model, m) - 0.5)) for m in coding.state_masks
-        ]
-        return np.array(states), np.tile(np.bitwise_or.reduce(coding.state_masks), (len(states), 1))
-
-    def _categorical_starts(
-        self, states: np.ndarray, used: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Like `_starts`: one code in all units, random codes, and one changed unit, supported.
-
-        Every other change prefers a state that no known mode has `used`.
-        """
-        coding, rng, n = self.model._coding, self._rng, len(states)
-        strengths = np.zeros(coding.n_bits)
-        strengths[coding.allowed] = self._strengths + np.finfo(float).tiny
-        scores = strengths * ~states * rng.random(states.shape) ** 4
-        scores[::2, used] /= 100
-        bits = np.argmax(scores, axis=1)
-        push = self._support(bits, np.ones(n))
-        push[coding.unit_of == coding.unit_of[bits, None]] = 0
-        push[np.arange(n), bits] = 2
-        push[abs(push) < rng.uniform(0, 0.5, (n, 1))] = 0
-        plain = max(5, min(n // 3, len(coding.state_masks) + 1))
-        codes = np.resize(rng.permutation(len(coding.state_masks)), plain - 1)
-        push[0] = rng.normal(size=coding.n_bits)
-        push[1:plain] = unpack_bits(self.model, coding.state_masks[codes])
-        held = coding.spread(np.logical_or.reduceat(push != 0, coding.starts[:-1], axis=1))
-        return coding.likeliest(push + 1e-3 * (states - 0.5)), held
-
-    def _support(self, bits: np.ndarray, signs: np.ndarray) -> np.ndarray:
-        """Return in turn the pull of a bit on all others: direct, none, and through two others."""
-        matrix = self._form[0]
-        push = matrix[bits].toarray() if sparse.issparse(matrix) else matrix[bits]
-        push = _scaled(push) * signs[:, None]
-        push[1::3] = 0
-        for _ in range(2):
-            push[2::3] = _scaled(product(push[2::3], matrix))
-        return push
-
-    def _tip(self, states: np.ndarray) -> np.ndarray:
-        """Flip one unit of each state, strong units first, and return the units to hold.
-
-        In two states of three, the units that bear on it, directly or through two others, are set
-        to support the flip. That tips a whole group of cooperating units, whatever their signs.
-        """
-        rng, rows = self._rng, np.arange(len(states))
-        order = np.argsort(-self._strengths / rng.exponential(size=states.shape[1]), kind="stable")
-        units = np.resize(order, len(states))
-        values = ~states[rows, units]
-        push = self._support(units, np.where(values, 1, -1))
-        held = abs(push) > rng.uniform(0, 0.5, (len(states), 1))
-        states[held] = push[held] > 0
-        states[rows, units], held[rows, units] = values, True
-        return held
-
-    @cached_property
-    def _strengths(self) -> np.ndarray:
-        return field_moments(self.model)[1]
-
-    def independent(self, log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Like `independent_units`, also where a row has a log weight for each state of a unit."""
-        if (coding := self.model._coding).is_binary:
-            return independent_units(log_odds)
-        on, normalisers = coding.softmax(log_odds)
-        return on, normalisers.sum(axis=-1) - (on * log_odds).sum(axis=-1)
+    def all_alike(self) -> StatesAndHeld:
+        """Return packed states whose units all have one code, and masks. There may be none."""
+        return self._start_maker.ordered_phases()
 
     def _log_odds(self, profiles: np.ndarray) -> np.ndarray:
         """Pool (..., chain, half, bit) profiles into finite log-odds, or log weights of states."""
-        on, coding = profiles.sum(axis=(-3, -2), dtype=np.int64), self.model._coding
+        coding = self.model._coding
+        on = profiles.sum(axis=(-3, -2), dtype=np.int64)
         off = profiles.shape[-3] * 2 * _HALF - on
         off[..., : coding.n_bits - coding.n_binary] = 1
         return np.log((on + 0.1) / (off + 0.1))
 
     def _fit(self, log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the best of a few mean-field steps, which remove the noise, and its bound."""
-        best, (top, trial) = log_odds, self._bound(log_odds)
+        best = log_odds
+        top, trial = self._bound(log_odds)
         for _ in range(_MEAN_FIELD_STEPS):
             bound, following = self._bound(trial)
-            best, top = np.where((bound > top)[:, None], trial, best), np.maximum(bound, top)
+            best = np.where((bound > top)[:, None], trial, best)
+            top = np.maximum(bound, top)
             trial = following
         return best, top
 
     def _bound(self, log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the bound of each row of independent units, and the log-odds that they exert."""
-        (on, entropy), low = self.independent(log_odds), low_value(self.model)
+        on, entropy = self.model._coding.independent(log_odds)
+        low = self.model._coding.low
         energy, fields = mean_energy(self._form, low + (1 - low) * on)
         return entropy - self.beta * energy, self.beta * (1 - low) * fields
 
 
+Search = ModeSearch
+
+
 def independent_units(log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the probabilities of (..., unit) independent units, and each row's entropy."""
-    size = abs(log_odds)
-    odds = np.exp(-size)
-    rare = odds / (1 + odds)
-    return np.where(log_odds > 0, 1 - rare, rare), (np.log1p(odds) + rare * size).sum(axis=-1)
+    return Bits(log_odds.shape[-1]).independent(log_odds)
 
 
 def _parts(n: int, step: int) -> list[slice]:
     return [slice(first, first + step) for first in range(0, n, step)]
-
-
-def _scaled(rows: np.ndarray) -> np.ndarray:
-    return rows / np.maximum(abs(rows).max(axis=1, keepdims=True), np.finfo(float).tiny)
 
 
 def _distance(halves: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -13,12 +13,7 @@ from fastgibbs._runs.storage.store_arrays import Layout
 from fastgibbs._sampling.trace import Trace
 from fastgibbs._sampling.trace.counts import Counts
 from fastgibbs._sampling.trace.draws import Draws, observable_keys
-from fastgibbs._sampling.trace.statistics import (
-    Observable,
-    check_same_shape,
-    evaluate,
-    magnetization,
-)
+from fastgibbs._sampling.trace.statistics import Observable, check_same_shape, evaluate
 
 
 @dataclass(frozen=True)
@@ -41,6 +36,10 @@ def check_observables(observables: object) -> dict[str, Observable]:
             "energy and magnetization are always recorded"
         )
     return dict(observables)
+
+
+def _magnetization(model: Model, packed: np.ndarray) -> np.ndarray:
+    return model._coding.magnetization(packed)
 
 
 class Measure:
@@ -108,7 +107,7 @@ class Measure:
         columns = {"packed": block.packed} if self.states else {}
         if block.energy is not None:
             columns["energy"] = block.energy
-            columns["magnetization"] = self._apply(magnetization, block.packed, "magnetization")
+            columns["magnetization"] = self._apply(_magnetization, block.packed, "magnetization")
         for name in self.functions:
             label, example = f"the observable {name!r}", self.examples[name]
             values = self._observe(name, block.packed)

@@ -11,7 +11,7 @@ import scipy.sparse
 
 from fastgibbs._kernels.base.groups import as_words
 from fastgibbs._kernels.learning.pair_counts import Pairs, add_pair_counts
-from fastgibbs._models import Model, low_value, matrix_of
+from fastgibbs._models import Model, PairwiseModel, check_pairwise, matrix_of
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,9 @@ class Counts:
     @staticmethod
     def zero(model: Model, n_rungs: int, pairs: bool) -> "Counts":
         units = np.zeros((n_rungs, model._n_bits), np.int64)
-        n_pairs = model._n_terms
-        return Counts(0, units, np.zeros((n_rungs, n_pairs), np.int64) if pairs else None)
+        return Counts(0, units, np.zeros((n_rungs, model._n_terms), np.int64) if pairs else None)
 
-    def fit(self, model: Model) -> bool:
+    def matches(self, model: Model) -> bool:
         """Say whether the arrays have the type and the shapes that this model needs."""
         return all(
             array is None or (array.dtype, array.shape) == (np.int64, (len(self.units), width))
@@ -47,7 +46,7 @@ class Counts:
             planes = _bit_planes(rows[:, rung])[: model._n_bits]
             units[rung] += np.bitwise_count(planes).sum(axis=1, dtype=np.int64)
             if pairs is not None:
-                graph = _pairs(model)
+                graph = _pairs(check_pairwise(model, "pair_means"))
                 heads = len(graph.first)
                 cost = 1.0 + planes.shape[1] * pairs.shape[1] / heads
                 add_pair_counts(
@@ -57,14 +56,16 @@ class Counts:
 
     def unit_means(self, model: Model, rung: int) -> np.ndarray:
         on = self.units[rung]
-        return (on + low_value(model) * (self.n_states - on)) / self.n_states
+        return (on + model._coding.low * (self.n_states - on)) / self.n_states
 
-    def pair_means(self, model: Model, rung: int) -> Any:
+    def pair_means(self, model: PairwiseModel, rung: int) -> Any:
         """Return the mean products, in the shape and the form of the model's matrix."""
         assert self.pairs is not None
-        matrix, on, products = matrix_of(model), self.units[rung], self.pairs[rung]
+        matrix = matrix_of(model)
+        on = self.units[rung]
+        products = self.pairs[rung]
         sparse = scipy.sparse.issparse(matrix)
-        if low_value(model):  # s t = (2 x - 1) (2 y - 1)
+        if model._coding.low:  # s t = (2 x - 1) (2 y - 1)
             if sparse:
                 either = np.repeat(on, np.diff(matrix.indptr)) + on[matrix.indices]
             else:
@@ -78,13 +79,13 @@ class Counts:
         return means.reshape(matrix.shape)
 
 
-def _pairs(model: Model) -> Pairs:
+def _pairs(model: PairwiseModel) -> Pairs:
     matrix = matrix_of(model)
     if scipy.sparse.issparse(matrix):
         offsets = matrix.indptr.astype(np.int64)
         return Pairs(offsets, offsets[:-1], matrix.indices.astype(np.int64))
     n_rows, n_columns = matrix.shape
-    partners = np.arange(n_columns) + (n_rows if model._is_rbm else 0)
+    partners = np.arange(n_columns) + model._first_column_bit
     return Pairs(np.arange(n_rows + 1) * n_columns, np.zeros(n_rows, np.int64), partners)
 
 

@@ -1,21 +1,20 @@
 """What a run recorded, and reading it in blocks, whether it lies in memory or on disk."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from fastgibbs._chains import Snapshot, packed_energy
 from fastgibbs._runs.storage.store_arrays import StoredArray
 from fastgibbs._sampling.trace.counts import Counts
-from fastgibbs._sampling.trace.statistics import BLOCK_VALUES, magnetization
+from fastgibbs._sampling.trace.statistics import BLOCK_VALUES
 
 BUILT_IN = ("energy", "magnetization")
 
 
-def observable_keys(names: Any) -> dict[str, str]:
+def observable_keys(names: Collection[str]) -> dict[str, str]:
     """Give each observable the key of its column. Users' names are not fit to name files."""
     keys = {name: f"observable_{index}" for index, name in enumerate(sorted(names))}
     return {name: keys[name] for name in names}
@@ -50,6 +49,10 @@ class Draws:
         return self.end.beta * (self.end.sampler._kept_rungs or (1.0,))[self.rung]
 
     @property
+    def has_states(self) -> bool:
+        return "packed" in self.columns
+
+    @property
     def groups(self) -> np.ndarray | None:
         """(chain,): one number for all chains with the same clamped values; None if all have."""
         if (clamp := self.end.arrays.get("clamp")) is None:
@@ -62,7 +65,7 @@ class Draws:
 
     def read(self, key: str, span: range) -> np.ndarray:
         """Return one column at this rung, for draws that are numbered as in `self.span`."""
-        if key == "packed" and key not in self.columns:
+        if key == "packed" and not self.has_states:
             raise ValueError(
                 "this run did not keep its states: sample with keep_states=True, or record what "
                 "you need with observables=, unit_means=True or pair_means=True. Those running "
@@ -72,7 +75,7 @@ class Draws:
             packed = self.read("packed", span)
             if key == "energy":
                 return packed_energy(self.end.model, packed, self.threads)
-            return magnetization(self.end.model, packed)
+            return self.end.model._coding.magnetization(packed)
         column = self.columns[key]
         rung = (self.rung,) if self.end.sampler._kept_rungs else ()
         if isinstance(column, StoredArray):

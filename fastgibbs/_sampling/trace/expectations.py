@@ -7,15 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from fastgibbs._diagnostics.estimate import Estimate, estimate
 from fastgibbs._diagnostics.mixing import doubts
-from fastgibbs._diagnostics.unvisited import (
-    keeps_one_sign,
-    mirror_images,
-    misses_mirror_image,
-    one_sided_text,
-)
+from fastgibbs._diagnostics.symmetry import symmetry_of
 from fastgibbs._sampling.trace.draws import BUILT_IN, Draws, number_rows
-from fastgibbs._sampling.trace.estimate import Estimate, estimate
 from fastgibbs._sampling.trace.statistics import (
     BLOCK_VALUES,
     Observable,
@@ -56,8 +51,9 @@ def _recorded(draws: Draws, name: str) -> Series:
     keys = column_keys(draws)
     if name not in keys:
         raise ValueError(f"this trace has no quantity {name!r}; it has {list(keys)}")
-    one_sided = keys[name] == "magnetization" and keeps_one_sign(draws)
-    found = (one_sided_text(draws.end.model),) * one_sided
+    symmetry = symmetry_of(draws)
+    is_biased = keys[name] == "magnetization" and symmetry.biases_magnetization()
+    found = (symmetry.doubt,) if is_biased else ()
     return Series(name, *draws.series(keys[name]), draws.groups, found)
 
 
@@ -76,13 +72,15 @@ def _computed(draws: Draws, f: Observable, name: str) -> Series:
     def can_tell(image: np.ndarray) -> bool:
         return not np.allclose(first, evaluate(f, model, image, name), atol=0.0, equal_nan=True)
 
-    one_sided = misses_mirror_image(draws) and any(map(can_tell, mirror_images(model, packed)))
-    found = (one_sided_text(model),) * one_sided
+    symmetry = symmetry_of(draws)
+    is_biased = symmetry.is_broken() and any(map(can_tell, model._coding.mirror_images(packed)))
+    found = (symmetry.doubt,) if is_biased else ()
     return Series(name, blocks(), (len(first), len(draws.span), *quantity), draws.groups, found)
 
 
 def _given(draws: Draws, given: Any, name: str) -> Series:
-    values, n_chains, n_draws = np.asarray(given), draws.end.n_chains, len(draws.span)
+    values = np.asarray(given)
+    n_chains, n_draws = draws.end.n_chains, len(draws.span)
     if values.dtype.kind not in "biuf" or not values.ndim:
         raise TypeError(
             f"{name} must be a function of the states, a name or an array of real values, "

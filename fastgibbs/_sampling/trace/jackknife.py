@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from fastgibbs._diagnostics.estimate import Batches, Estimate, estimate
 from fastgibbs._diagnostics.mixing import doubts
-from fastgibbs._sampling.trace.estimate import Batches, Estimate, estimate
 from fastgibbs._sampling.trace.expectations import Series
 
 _MAX_BATCHES = 2048  # each costs one call of the function
@@ -30,7 +30,9 @@ def estimate_derived(
             "average the two chains of each pair, as in (e[0::2] + e[1::2]) / 2"
         )
     width = sum(math.prod(each.shape[2:]) for each in series.values())
-    means, left_out, found = {}, {}, []
+    means: dict[str, Estimate] = {}
+    left_out: dict[str, np.ndarray] = {}
+    found: list[str] = []
     for name, each in series.items():
         batches = Batches.within(each.shape, _MAX_BATCHES, width)
         means[name], doubted = replace(each, blocks=map(batches.add, each.blocks)).judge()

@@ -1,47 +1,18 @@
-"""Functions of single states, evaluated on packed draws in bounded memory."""
+"""Users' functions of single states, evaluated on packed draws in bounded memory."""
 
 import math
 from collections.abc import Callable
-from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastgibbs._kernels.base.groups import as_words
-from fastgibbs._models import Model, low_value, unpack
+from fastgibbs._kernels.base.groups import as_words  # noqa: F401
+from fastgibbs._models import Model, unpack
 
 Observable: TypeAlias = Callable[[np.ndarray], Any]
 
 # How many unpacked units, or values of a function, are in hand at once.
 BLOCK_VALUES = 2**20
-
-
-def _count(words: np.ndarray) -> np.ndarray:
-    return np.bitwise_count(words).sum(axis=-1, dtype=np.int64)
-
-
-def magnetization(model: Model, packed: np.ndarray) -> np.ndarray:
-    """Return the mean of each state's units, in the model's own values, or Potts' order."""
-    coding, words = model._coding, as_words(packed)
-    if coding.is_binary:
-        on = _count(words)
-        return (on + low_value(model) * (model.n_units - on)) / model.n_units
-    most = reduce(np.maximum, (_count(words & mask) for mask in as_words(coding.state_masks)))
-    q = max(2, coding.n_states.max())
-    return (q * most / len(coding.n_states) - 1) / (q - 1)
-
-
-def products(model: Model, packed: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Return 1 less the units in which each two packed states differ, over those of random ones.
-
-    For binary units that is the mean product of the spins.
-    """
-    coding, words = model._coding, as_words(packed ^ others)
-    if coding.is_binary:
-        return 1 - 2 * _count(words) / model.n_units
-    categorical = np.bitwise_or.reduce(as_words(coding.state_masks))  # two bits differ in each
-    differ = _count(words) - _count(words & categorical) / 2
-    return 1 - differ / ((1 - 1 / coding.n_states).sum() + coding.n_binary / 2 or 1.0)
 
 
 def evaluate(f: Observable, model: Model, packed: np.ndarray, name: str) -> np.ndarray:

@@ -85,7 +85,7 @@ def _check_fit(draws: Draws) -> None:
         n_bytes = -(-end.model._n_bits // 8)
         fits &= (packed.layout.dtype, packed.layout.chunk[-1]) == ("uint8", n_bytes)
     if counts is not None:
-        fits &= counts.fit(end.model)
+        fits &= counts.matches(end.model)
     if not fits:
         raise ValueError("its checkpoint does not match its model and settings")
 

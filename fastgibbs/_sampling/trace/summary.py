@@ -2,13 +2,23 @@
 
 import numpy as np
 
-from fastgibbs._sampling.trace.estimate import Estimate
+from fastgibbs._diagnostics.estimate import Estimate
 
 _MAX_COMPONENTS = 10
 
 
 class Summary(dict[str, Estimate]):
     """A dict from each name to its `Estimate`."""
+
+    @property
+    def converged(self) -> bool:
+        """Whether every estimate has converged."""
+        return all(each.converged for each in self.values())
+
+    @property
+    def seed(self) -> int | None:
+        """The seed of the run that the estimates come from."""
+        return next((each.seed for each in self.values()), None)
 
     def __repr__(self) -> str:
         rows, notes = [("", "value", "stderr", "ess", "rhat")], []

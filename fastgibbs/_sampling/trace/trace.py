@@ -13,17 +13,18 @@ from numpy.typing import ArrayLike
 from fastgibbs._chains.samplers import Sampler
 from fastgibbs._checks import check_count
 from fastgibbs._diagnostics.advice import remedies
-from fastgibbs._diagnostics.memory import lasting_memory
+from fastgibbs._diagnostics.estimate import MIN_DRAWS, Estimate
+from fastgibbs._diagnostics.memory import can_test_memory, lasting_memory
+from fastgibbs._diagnostics.missed_modes import run_doubts
 from fastgibbs._diagnostics.mixing import mixing_warning
-from fastgibbs._diagnostics.unvisited import one_sided_text, run_doubts
-from fastgibbs._models import Model, unpack
+from fastgibbs._diagnostics.symmetry import symmetry_of
+from fastgibbs._models import Model, check_pairwise, unpack
 from fastgibbs._sampling.trace.arviz_export import to_arviz
 from fastgibbs._sampling.trace.counts import Counts
 from fastgibbs._sampling.trace.draws import Draws, Observables
-from fastgibbs._sampling.trace.estimate import Estimate
 from fastgibbs._sampling.trace.expectations import Series, as_series, column_keys
 from fastgibbs._sampling.trace.jackknife import estimate_derived
-from fastgibbs._sampling.trace.statistics import Observable, products
+from fastgibbs._sampling.trace.statistics import Observable
 from fastgibbs._sampling.trace.summary import Summary
 
 _SLOW_SWEEPS = 10  # for each independent draw
@@ -71,6 +72,21 @@ class Trace:
         """The integer that repeats the run."""
         return self._draws.end.seed
 
+    @cached_property
+    def converged(self) -> bool:
+        """Whether the draws pass the checks of `summary` and of `states`. Asking never warns.
+
+        The checks run at the first use. With under 4 draws a chain there is no R-hat, and those of
+        `states` decide alone, where they can be made. A function of the states may still mix more
+        slowly, so each `Estimate` has its own verdict.
+        """
+        if not self.n_draws:
+            return False
+        needs_summary = self.n_draws >= MIN_DRAWS or not can_test_memory(self._draws)
+        if needs_summary and any(found for _, found in self._judge_recorded().values()):
+            return False
+        return not self._state_doubts
+
     @property
     def beta(self) -> float:
         """The inverse temperature of these draws."""
@@ -114,8 +130,7 @@ class Trace:
         states = unpack(self.model, self.packed)
         if self.n_draws and not self._states_checked.is_set():
             self._states_checked.set()
-            found = [doubt for doubt in (lasting_memory(self._draws), *self._run_doubts) if doubt]
-            if found:
+            if found := self._state_doubts:
                 warnings.warn(mixing_warning(found, remedies(self._draws.end, True)), stacklevel=2)
         return states
 
@@ -143,7 +158,8 @@ class Trace:
         if self.n_chains < 2:
             raise ValueError("an overlap compares two chains: sample with n_chains=2 or more")
         blocks = self._draws.blocks("packed") if self.n_draws else [self.packed]
-        values = np.concatenate([products(self.model, b[:-1:2], b[1::2]) for b in blocks], axis=1)
+        overlap = self.model._coding.overlap
+        values = np.concatenate([overlap(block[:-1:2], block[1::2]) for block in blocks], axis=1)
         values.flags.writeable = False
         return values
 
@@ -164,8 +180,9 @@ class Trace:
     @property
     def pair_means(self) -> Any:
         """The mean product of each pair, laid out like the model's weights or couplings."""
+        model = check_pairwise(self.model, "pair_means")
         counts, rung = self._counts(pairs=True)
-        return counts.pair_means(self.model, rung)
+        return counts.pair_means(model, rung)
 
     @property
     def swap_rates(self) -> np.ndarray | None:
@@ -206,8 +223,8 @@ class Trace:
         A trace's first estimate searches for modes that the chains missed. It sets bounds against
         each other, so it is silent where those are loose, as near a critical point. Without kept
         states it knows only where the chains ended. It is skipped past 4,096 units or 2**21 stored
-        weights, if clamps differ between chains, and for an `Ising` model without a field whose
-        chains took both signs.
+        weights, if clamps differ between chains, for a model that has no pairwise form, and for an
+        `Ising` model without a field whose chains took both signs.
 
         Examples
         --------
@@ -218,7 +235,7 @@ class Trace:
         """
         result, found = self._series(f, "f").judge()
         self._warn(found, [result])
-        return result
+        return self._with_verdict(result, found)
 
     def derived(self, f: Callable[..., Any], /, **series: Observable | str | ArrayLike) -> Estimate:
         """Estimate a function of means, with a jackknife error that allows for autocorrelation.
@@ -262,15 +279,15 @@ class Trace:
         checked = {name: self._series(given, name) for name, given in series.items()}
         result, found = estimate_derived(f, checked)
         self._warn(found, [result])
-        return result
+        return self._with_verdict(result, found)
 
-    def summary(self) -> dict[str, Estimate]:
+    def summary(self) -> Summary:
         """Estimate the energy, the magnetization and every observable.
 
         Returns
         -------
         dict
-            An `Estimate` for each name. It prints as a table.
+            An `Estimate` for each name. It prints as a table, and has ``converged`` and ``seed``.
 
         Examples
         --------
@@ -278,8 +295,8 @@ class Trace:
         >>> list(fg.sample(fg.RBM([[1.0]]), 1000, seed=0).summary())
         ['energy', 'magnetization']
         """
-        judged = {name: self._series(name, name).judge() for name in column_keys(self._draws)}
-        summary = Summary({name: result for name, (result, _) in judged.items()})
+        judged = self._judge_recorded()
+        summary = Summary({name: self._with_verdict(*each) for name, each in judged.items()})
         self._warn([doubt for _, doubts in judged.values() for doubt in doubts], summary.values())
         return summary
 
@@ -343,11 +360,22 @@ class Trace:
     def _run_doubts(self) -> list[str]:
         return run_doubts(self._draws)
 
+    @cached_property
+    def _state_doubts(self) -> list[str]:
+        memory = lasting_memory(self._draws) if self._draws.has_states else None
+        return [memory, *self._run_doubts] if memory else self._run_doubts
+
+    def _judge_recorded(self) -> dict[str, tuple[Estimate, list[str]]]:
+        return {name: self._series(name, name).judge() for name in column_keys(self._draws)}
+
+    def _with_verdict(self, result: Estimate, found: list[str]) -> Estimate:
+        return replace(result, converged=not (found or self._run_doubts), seed=self.seed)
+
     def _warn(self, found: list[str], results: Iterable[Estimate]) -> None:
         """Warn the caller of a public method, if there are doubts."""
         if found := found + self._run_doubts:
             most = self.n_chains * self.n_draws * self.thin / _SLOW_SWEEPS
-            slow = one_sided_text(self.model) in found
+            slow = symmetry_of(self._draws).doubt in found
             slow |= not all(np.any(result.ess > most) for result in results)
             warnings.warn(mixing_warning(found, remedies(self._draws.end, slow)), stacklevel=3)
 

@@ -45,7 +45,7 @@ def test_heat_susceptibility_and_binder_ratio_match_enumeration(trace):
 @pytest.mark.parametrize(("rho", "shape"), [(0.95, (2, 4000)), (0.99, (32, 61))])
 def test_errors_cover_the_truth_two_times_in_three(monkeypatch, rho, shape):
     monkeypatch.setattr("fastgibbs._sampling.trace.jackknife._MAX_BATCHES", 256)
-    monkeypatch.setattr("fastgibbs._sampling.trace.estimate.MAX_POINTS", 256)
+    monkeypatch.setattr("fastgibbs._diagnostics.estimate.MAX_POINTS", 256)
     covered = naive = 0
     for seed in range(200):
         x = 3 + autoregressive(rho, (shape[0], 500 + shape[1]), seed)[:, 500:]

@@ -6,8 +6,8 @@ import scipy.signal
 import scipy.stats
 
 import fastgibbs as fg
-from fastgibbs._sampling.trace import estimate as estimate_module
-from fastgibbs._sampling.trace.estimate import estimate
+from fastgibbs._diagnostics import estimate as estimate_module
+from fastgibbs._diagnostics.estimate import estimate
 from tests.run_helpers import RECORDED, small_models, small_rbm
 
 pytestmark = pytest.mark.filterwarnings("error::fastgibbs.MixingWarning", "error::RuntimeWarning")

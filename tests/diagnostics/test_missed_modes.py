@@ -5,7 +5,7 @@ import pytest
 import scipy.stats
 
 import fastgibbs as fg
-from fastgibbs._sampling.trace.estimate import estimate
+from fastgibbs._diagnostics.estimate import estimate
 from tests.inference.likelihood.families import (
     flipped,
     two_phase_clique,
