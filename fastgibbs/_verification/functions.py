@@ -25,7 +25,6 @@ from fastgibbs._verification.report import FALSE_ALARM_RATE, Report
 from fastgibbs.exact import MarkovChain
 from fastgibbs.exact._enumeration.digits import Digits
 from fastgibbs.exact._enumeration.space import Space
-from fastgibbs.exact._enumeration.sums import log_probabilities
 
 Step = Callable[[np.ndarray, np.random.Generator], Any]
 Move = Callable[[np.ndarray], np.ndarray | None]  # between numbered states
@@ -42,7 +41,8 @@ def judge_function(
     subject: str, space: Space, step: Step, n_moves: int | None, rng: np.random.Generator
 ) -> Report:
     """Count the moves of a step function, and test them against the model's distribution."""
-    model, (step_rng,) = space.model, rng.spawn(1)
+    model = space.model
+    (step_rng,) = rng.spawn(1)
     states = from_bits(model, space.whole_states(np.arange(space.n_states)))
 
     def move(starts: np.ndarray) -> np.ndarray | None:
@@ -51,7 +51,7 @@ def judge_function(
         )
         return space.index(bits)
 
-    log_p = log_probabilities(space.form())
+    log_p = space.log_probabilities()
     return _judge(subject, log_p, space.digits, move, *_sizes(space, n_moves), rng)
 
 

@@ -6,17 +6,14 @@ import numpy as np
 
 from fastgibbs._chains.contracts import EngineFactory, Sampler
 from fastgibbs._models import Model
+from fastgibbs._verification.bisection import Reading
 from fastgibbs._verification.counts import ExpectedTransitions, expected_transitions, p_value
-from fastgibbs._verification.moves import Mover
-from fastgibbs._verification.readout import (
-    MAX_CHAINS,
-    Reading,
-    read_cluster,
-    read_conditional,
-    read_swaps,
-)
+from fastgibbs._verification.lone_unit import ReadOut
+from fastgibbs._verification.moves import MAX_CHAINS, Mover
+from fastgibbs._verification.readout import read_sampler
 from fastgibbs._verification.report import FALSE_ALARM_RATE, KernelCheck, Report
 from fastgibbs.exact._enumeration.space import Space
+from fastgibbs.exact._laws import law_of
 
 _MOVES = 2**15
 _READ_STATES = 2048
@@ -68,7 +65,8 @@ def _expect(
     space: Space, sampler: Sampler, method: Report, kernel: str | None
 ) -> list[ExpectedTransitions]:
     """Return what one step should do, and several, in which a fault in a cache can show."""
-    matrix, several = sampler._matrix(space, kernel) if kernel else method.matrix, 3
+    matrix = law_of(sampler).step_matrix(space, kernel) if kernel else method.matrix
+    several = 3
     if sampler._single_steps:
         several = min(2 * space.model.n_units + 1, max(3, _MATRIX_WORK // method.matrix.size))
     digits = space.digits.repeated(len(sampler._fractions))
@@ -78,20 +76,15 @@ def _expect(
 def _read(
     space: Space, sampler: Sampler, factory: EngineFactory, rng: np.random.Generator
 ) -> list[Reading]:
-    """Read every free unit's probabilities at every temperature, and the swaps between them."""
-    n_states, n_bits = space.n_states, len(space.free_bits)
-    at_most = min(_READ_STATES, max(8, _WORK // (32 * n_bits * _chain_cost(space.model))))
-    kernel, at_least, readings = factory.name, max(factory.group_size, 128) + 2, []
-    for part, name, fraction in sampler._gibbs_parts(kernel):
-        read = read_cluster if part._flips_clusters else read_conditional
-        for bit in range(space.n_free):
-            # Few states are repeated, so that they fill every lane of more than one group.
-            states = np.resize(rng.permutation(n_states), min(at_most, max(n_states, at_least)))
-            readings += read(space.at(fraction), part, name, bit, states)
-    if sampler._has_replicas and n_states > 1:
-        pairs = rng.permutation(np.argwhere(~np.eye(n_states, dtype=bool)))[:at_most]
-        readings += read_swaps(space, sampler, kernel, pairs)
-    return readings
+    """Read the kernel's probabilities, in as many states as the model's size allows."""
+    affordable = _WORK // (32 * len(space.free_bits) * _chain_cost(space.model))
+    readout = ReadOut(
+        kernel=factory.name,
+        min_chains=max(factory.group_size, 128) + 2,
+        max_chains=min(_READ_STATES, max(8, affordable)),
+        rng=rng,
+    )
+    return list(read_sampler(sampler, space, readout))
 
 
 def _test_moves(
@@ -111,10 +104,10 @@ def _test_moves(
     starts = rng.choice(len(p), n_moves, p=(p + 1 / len(p)) / 2)
     ends, done = np.empty_like(starts), 0
     while done < n_moves:
-        chains = _independent_chains(n_chains, n_rungs, factory.shared_orders, rng)[
-            : n_moves - done
-        ]
-        batch = slice(done, done := done + len(chains))
+        chains = _independent_chains(n_chains, n_rungs, factory.shared_orders, rng)
+        chains = chains[: n_moves - done]
+        batch = slice(done, done + len(chains))
+        done += len(chains)
         if (reached := move(starts[batch], chains, expected.n_steps)) is None:
             return 0.0
         ends[batch] = reached

@@ -1,11 +1,13 @@
 """Is the method right? The verdicts that follow from a transition matrix."""
 
 from dataclasses import replace
+from functools import singledispatch
 
 import numpy as np
 from scipy import sparse
 
 from fastgibbs._chains.samplers import Sampler
+from fastgibbs._models import Model, PairwiseModel
 from fastgibbs._models.arrays import Matrix, as_numbers
 from fastgibbs._verification.report import Report
 from fastgibbs.exact import MarkovChain
@@ -14,16 +16,26 @@ from fastgibbs.exact._enumeration.listing import Listing
 from fastgibbs.exact._enumeration.quadratic import log_sum_exp
 from fastgibbs.exact._enumeration.replicas import joint_log_probabilities
 from fastgibbs.exact._enumeration.space import Space
-from fastgibbs.exact._enumeration.sums import log_probabilities
+from fastgibbs.exact._laws import law_of
 
 _MOST_ROUNDING = 1e-5
 
 
 def _rounding(space: Space) -> float:
     """Return the relative error that sums of huge weights may leave in a float64 probability."""
+    return min(2.0**-50 * _size_of_terms(space.model, space), _MOST_ROUNDING)
+
+
+@singledispatch
+def _size_of_terms(model: Model, space: Space) -> float:
+    """Return about how large the terms of a log-weight are, all together."""
+    return max(float(abs(logs).max()) for _, logs in space.weighed_blocks())
+
+
+@_size_of_terms.register
+def _size_of_form(model: PairwiseModel, space: Space) -> float:
     form = space.form()
-    size = abs(form.matrix).sum() / 2 + abs(form.vector).sum() + abs(form.constant)
-    return min(2.0**-50 * float(size), _MOST_ROUNDING)
+    return float(abs(form.matrix).sum() / 2 + abs(form.vector).sum() + abs(form.constant))
 
 
 def judge_matrix(subject: str, given: Matrix, log_p: np.ndarray, rounding: float = 0.0) -> Report:
@@ -64,7 +76,7 @@ def as_listed(report: Report, listing: Listing) -> Report:
 
 def judge_listed(subject: str, space: Space, given: Matrix) -> Report:
     """Judge a user's matrix over all states. Chains never use the rows of forbidden ones."""
-    listing, log_p = space.listing(), log_probabilities(space.form())
+    listing, log_p = space.listing(), space.log_probabilities()
     if listing.is_all_allowed:
         return judge_matrix(subject, given, log_p, _rounding(space))
     given = sparse.csr_array(given if sparse.issparse(given) else as_numbers(given, "matrix"))
@@ -95,10 +107,11 @@ def judge_method(subject: str, space: Space, sampler: Sampler, matrix: Matrix) -
 
 def log_target(space: Space, sampler: Sampler) -> np.ndarray:
     """Return the log of the distribution that a sampler should keep, over all its replicas."""
-    return joint_log_probabilities(space.form(), sampler._fractions)
+    return joint_log_probabilities(space, sampler._fractions)
 
 
 def swap_residual(space: Space, sampler: Sampler) -> float | None:
     """Return the largest relative residual of detailed balance in a move between replicas."""
     log_p = log_target(space, sampler)
-    return max((balance(m, log_p).relative for m in sampler._swap_matrices(space)), default=None)
+    swaps = law_of(sampler).swap_matrices(space)
+    return max((balance(swap, log_p).relative for swap in swaps), default=None)

@@ -1,12 +1,34 @@
 """Moves of running chains between numbered states, as the statistical tests count them."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from fastgibbs._chains import Ensemble, resume, start
 from fastgibbs._chains.contracts import Sampler
-from fastgibbs._models import pack, unpack_bits
-from fastgibbs._verification.readout import open_chains
+from fastgibbs._models import from_bits, pack, unpack_bits
 from fastgibbs.exact._enumeration.replicas import rung_states
 from fastgibbs.exact._enumeration.space import Space
+
+MAX_CHAINS = 2**14
+
+
+def open_chains(
+    space: Space, sampler: Sampler, kernel: str | None, n_chains: int, seed: int = 0
+) -> Ensemble:
+    """Return production chains on the named kernel, with the space's units clamped."""
+    snapshot = start(
+        space.model,
+        n_chains,
+        sampler=sampler,
+        beta=space.beta,
+        init=from_bits(space.model, space.whole_states(np.array(0))),
+        clamp=space.held if space.held.any() else None,
+        seed=seed,
+    )
+    if kernel is not None:  # some kernels are offered only to a run of many chains
+        snapshot = replace(snapshot, total=MAX_CHAINS)
+    return resume(snapshot, kernel=kernel)
 
 
 class Mover:

@@ -80,6 +80,8 @@ class Report:
         probability, and a relative error in beta, below these sizes.
     false_alarm_rate : float
         A bound on the chance that a test of counts rejects a correct sampler.
+    seed : int or None
+        The seed with which `verify` repeats this report. None in `visible`, which draws nothing.
     """
 
     subject: str
@@ -102,6 +104,7 @@ class Report:
     resolution: float | None = None
     beta_resolution: float | None = None
     false_alarm_rate: float = 0.0
+    seed: int | None = None
 
     @property
     def aperiodic(self) -> bool:
@@ -172,16 +175,12 @@ def _rows(report: Report) -> list[tuple[str, str, str]]:
 
 
 def _verdict(report: Report) -> list[str]:
-    reducible = (
-        "some states were not seen to reach each other"
-        if report.statistical
-        else ("some states cannot reach each other")
-    )
+    reach = "were not seen to reach" if report.statistical else "cannot reach"
     trains = any(kernel.update_error is not None for kernel in report.kernels)
     exact = "the exact mean update" if trains else "the matrix"
     faults = {
         "a step does not keep the model's distribution": report.stationary,
-        f"the chain is reducible: {reducible}": report.irreducible,
+        f"the chain is reducible: some states {reach} each other": report.irreducible,
         "the chain is periodic": report.aperiodic,
         f"a compiled kernel does not follow {exact}": report.kernel_matches,
     }

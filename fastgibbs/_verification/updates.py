@@ -10,7 +10,8 @@ bound and a union over the parameters limit the false-alarm rate, with no approx
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from functools import singledispatch
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy import sparse
@@ -20,10 +21,14 @@ from fastgibbs._chains.samplers import gibbs_sampler, resolve_sampler
 from fastgibbs._data.dataset import to_words
 from fastgibbs._learning.minibatch.learners import Dataset, make_learner
 from fastgibbs._learning.minibatch.learners.exact_phases import ExactPhases
+from fastgibbs._learning.minibatch.methods import Method
 from fastgibbs._models import (
     RBM,
     CategoricalRBM,
     Model,
+    PairwiseModel,
+    TwoLayerModel,
+    check_pairwise,
     low_value,
     matrix_of,
     n_visible,
@@ -32,6 +37,7 @@ from fastgibbs._models import (
 from fastgibbs._verification.matrices import judge_method
 from fastgibbs._verification.report import FALSE_ALARM_RATE, KernelCheck, Report
 from fastgibbs.exact._enumeration.space import Space
+from fastgibbs.exact._laws import law_of
 
 _MAX_UNITS = 10
 _CHAINS = 2**16  # in each check, over all its trials
@@ -41,15 +47,6 @@ _BATCH_SIZES = 3, 100, 1000
 _WIDE = 150  # units in each layer: three words, of which the last is partly filled
 _TINY_RATE = 2.0**-40
 _ROUNDING = 2.0**-20  # of a float32 step, relative to the largest parameter
-
-
-@runtime_checkable
-class TrainingMethod(Protocol):
-    """A `Method` of `_training`, which this layer may not import."""
-
-    def _expected_phases(
-        self, exact: ExactPhases, batch: np.ndarray, starts: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]: ...
 
 
 class _Case(NamedTuple):
@@ -63,20 +60,16 @@ class _Case(NamedTuple):
 
 
 def judge_updates(
-    space: Space, method: Any, data: Any, n_chains: int | None, rng: np.random.Generator
+    space: Space, method: Method, data: Any, n_chains: int | None, rng: np.random.Generator
 ) -> Report:
     """Judge the sweep of a training method's chains by its matrix, and the update by its mean."""
-    model, name = space.model, type(method).__name__
+    name = type(method).__name__
+    model = check_pairwise(space.model, name)
     if space.beta != 1 or space.held.any():
         raise ValueError(f"{name} trains a whole model at beta 1; leave beta and clamp out")
-    if (listed := space.listing().digits).log2_states > _MAX_UNITS:
-        found = model.n_units if listed.is_binary else f"{listed.count_text()} states"
-        raise ValueError(
-            f"verify of {name} is limited to {_MAX_UNITS} units, or {2**_MAX_UNITS:,} states, "
-            f"got {found}; use a smaller model of the same kind"
-        )
+    space.check_size(_MAX_UNITS, f"verify of {name}", can_clamp=False)
     sampler = resolve_sampler(model, getattr(method, "sampler", None) or gibbs_sampler(model))
-    if sampler._has_replicas or (matrix := sampler._matrix(space)) is None:
+    if sampler._has_replicas or (matrix := law_of(sampler).step_matrix(space)) is None:
         raise ValueError(
             f"verify of {name} needs a sampler that has an exact matrix and no replicas; "
             f"verify {name}() and the {type(sampler).__name__} sampler one after the other"
@@ -95,7 +88,7 @@ def judge_updates(
     )
     cases = [_Case(f"update, {n} rows", model, bits, to_words(states), n) for n in _BATCH_SIZES]
     if exact.in_layers:
-        cases.append(_spread_out(model, states))
+        cases.append(_spread_out(cast(TwoLayerModel, model), states))
     level, n_chains = FALSE_ALARM_RATE / len(cases), n_chains or _CHAINS
     checks = tuple(
         _judge(space, c, method, sampler, exact, rows, n_chains, level, rng) for c in cases
@@ -108,32 +101,46 @@ def _doubled(model: Model) -> Model:
     return type(model)(**parameters(model) | {model._keywords[0]: 2 * matrix_of(model)})
 
 
-def _spread_out(rbm: Any, states: np.ndarray) -> _Case:
+def _spread_out(rbm: TwoLayerModel, states: np.ndarray) -> _Case:
     """Put an RBM's units far apart in a wide one, whose other units have no weights.
 
     `states` are the bits of its visible states. In the rows of data, the other units are 0.
     """
-    coding, n_units = rbm._coding, max(_WIDE, rbm.n_visible)
-    units, h = (
-        np.linspace(n - 1, 0, k).astype(int)
-        for n, k in [(n_units, rbm.n_visible), (_WIDE, rbm.n_hidden)]
-    )
-    sizes = np.full(n_units, 1 if coding.is_binary else 2)
-    sizes[units] = coding.sizes[: rbm.n_visible]
-    starts, width = np.cumsum(sizes) - sizes, sizes.sum()
-    v = np.concatenate([starts[unit] + np.arange(sizes[unit]) for unit in units.tolist()])
-    parts = weights, visible, hidden = np.zeros((width, _WIDE)), np.zeros(width), np.zeros(_WIDE)
-    weights[np.ix_(v, h)], visible[v], hidden[h] = rbm.weights, rbm.visible_bias, rbm.hidden_bias
-    rows = np.zeros((len(states), width), bool)
-    rows[:, starts], rows[:, v] = not coding.is_binary, states
-    wide = RBM(*parts) if coding.is_binary else CategoricalRBM(*parts, n_states=sizes)
-    return _Case("update, wide layers", wide, np.append(v, width + h), to_words(rows), 100)
+    n_units = max(_WIDE, rbm._n_visible)
+    units = np.linspace(n_units - 1, 0, rbm._n_visible).astype(int)
+    hidden = np.linspace(_WIDE - 1, 0, rbm.n_units - rbm._n_visible).astype(int)
+    blank = _blank_rbm(rbm, units, n_units)
+    coding = blank._coding
+    visible = np.concatenate([np.arange(*coding.starts[unit : unit + 2]) for unit in units])
+
+    own = parameters(rbm)
+    wide = {name: np.array(value) for name, value in parameters(blank).items()}
+    wide["weights"][np.ix_(visible, hidden)] = own["weights"]
+    wide["visible_bias"][visible] = own["visible_bias"]
+    wide["hidden_bias"][hidden] = own["hidden_bias"]
+    rows = coding.to_bits(np.zeros((len(states), n_units), int), "rows")
+    rows[:, visible] = states
+    bits = np.append(visible, rows.shape[1] + hidden)
+    return _Case("update, wide layers", type(blank)(**wide), bits, to_words(rows), 100)
+
+
+@singledispatch
+def _blank_rbm(rbm: TwoLayerModel, places: np.ndarray, n_visible: int) -> TwoLayerModel:
+    """Return a wide RBM without weights, whose visible units at `places` are like this one's."""
+    return RBM(np.zeros((n_visible, _WIDE)))
+
+
+@_blank_rbm.register
+def _blank_categorical(rbm: CategoricalRBM, places: np.ndarray, n_visible: int) -> TwoLayerModel:
+    n_states = np.full(n_visible, 2)
+    n_states[places] = rbm.n_states
+    return CategoricalRBM(np.zeros((n_states.sum(), _WIDE)), n_states=n_states)
 
 
 def _judge(
     space: Space,
     case: _Case,
-    method: Any,
+    method: Method,
     sampler: Sampler,
     exact: ExactPhases,
     rows: np.ndarray,
@@ -141,13 +148,14 @@ def _judge(
     level: float,
     rng: np.random.Generator,
 ) -> KernelCheck:
-    model, size = exact.models[-1], case.batch_size
+    model = cast(PairwiseModel, space.model)
+    size = case.batch_size
     at_once = method._n_chains(size, size)
     n_trials = -(-n_chains // max(at_once, size, _CHAINS_PER_TRIAL))
     batches, starts = (rng.choice(rows, (n_trials, n)) for n in (size, at_once))
     first, seeds = _doubled(case.model), rng.integers(2**63, size=n_trials).tolist()
     trials = zip(batches, starts, seeds, strict=True)
-    before = _as_table(model, np.arange(model._n_bits))
+    before = _parameter_matrix(model, np.arange(model._n_bits))
     mean = sum(_trial(case, first, method, *trial) for trial in trials) / n_trials - before
 
     n_rows = len(case.rows)
@@ -176,7 +184,7 @@ def _judge(
 
 
 def _trial(
-    case: _Case, first: Model, method: Any, batch: np.ndarray, starts: np.ndarray, seed: int
+    case: _Case, first: Model, method: Method, batch: np.ndarray, starts: np.ndarray, seed: int
 ) -> np.ndarray:
     """Return the parameters after the three updates. Rows are given by their indices."""
     learner, rows = make_learner(first, None), case.rows[batch]
@@ -185,10 +193,10 @@ def _trial(
     for update, (rate, decay) in enumerate([(_TINY_RATE, 0.5 / _TINY_RATE), (0, 0), (1, 0)]):
         method._update(phases, rows, None, update)
         learner.ascend(rate, decay)
-    return _as_table(learner.model(), case.bits)
+    return _parameter_matrix(learner.model(), case.bits)
 
 
-def _as_table(model: Model, bits: np.ndarray) -> np.ndarray:
+def _parameter_matrix(model: PairwiseModel, bits: np.ndarray) -> np.ndarray:
     """Return the weights among some bits, with their biases on the diagonal."""
     matrix, bias, _ = model._pairwise()
     dense = matrix.toarray() if sparse.issparse(matrix) else matrix
@@ -204,7 +212,7 @@ def _moments(space: Space, p: np.ndarray) -> np.ndarray:
 
 
 def _learned(model: Model) -> np.ndarray:
-    """Return which entries of `_as_table` are parameters."""
+    """Return which entries of `_parameter_matrix` are parameters."""
     matrix, is_learned = matrix_of(model), np.eye(model._n_bits, dtype=bool)
     if sparse.issparse(matrix):
         is_learned[matrix.tocoo().coords] = True

@@ -9,14 +9,16 @@ from scipy import sparse
 
 from fastgibbs._chains.samplers import Sampler, resolve_sampler
 from fastgibbs._checks import Seed, check_count, resolve_seed
+from fastgibbs._learning.minibatch.methods import Method
 from fastgibbs._models import Model
 from fastgibbs._models.arrays import Matrix
 from fastgibbs._verification.functions import Step, judge_function, judge_sampler
 from fastgibbs._verification.kernels import check_model_size, judge_kernels
 from fastgibbs._verification.matrices import as_listed, judge_listed, judge_method, swap_residual
 from fastgibbs._verification.report import FALSE_ALARM_RATE, Report
-from fastgibbs._verification.updates import TrainingMethod, judge_updates
+from fastgibbs._verification.updates import judge_updates
 from fastgibbs.exact._enumeration.space import Space, check_space
+from fastgibbs.exact._laws import law_of
 
 _MAX_SPARSE_UNITS = 16
 _MAX_DENSE_UNITS = 12
@@ -25,7 +27,7 @@ _MAX_KERNEL_MOVES = 2**24
 
 def verify(
     model: Model,
-    sampler: Sampler | TrainingMethod | ArrayLike | Matrix | Step | None = None,
+    sampler: Sampler | Method | ArrayLike | Matrix | Step | None = None,
     *,
     beta: float = 1.0,
     init: ArrayLike | None = None,
@@ -67,7 +69,7 @@ def verify(
         in each test of a kernel. For a training method, the chains in each test: up to 2**16.
     seed : int, SeedSequence or Generator, default 0
         The seed of the statistical tests. They reject a correct sampler for fewer than 1 seed
-        in 10,000.
+        in 10,000. ``report.seed`` repeats them.
 
     Returns
     -------
@@ -103,15 +105,23 @@ def verify(
     """
     space = check_space(model, beta, init, clamp)
     n_moves = None if n_moves is None else check_count(n_moves, "n_moves", minimum=64)
-    rng = np.random.default_rng(resolve_seed(seed))
-    if data is not None and not isinstance(sampler, TrainingMethod):
+    seed = resolve_seed(seed)
+    if data is not None and not isinstance(sampler, Method):
         raise ValueError("data is for a training method, such as CD(1); leave it out")
-    target = f"{model!r} at beta {space.beta:g}"
+    report = _judge(space, sampler, data, n_moves, np.random.default_rng(seed))
+    return replace(report, seed=seed)
+
+
+def _judge(
+    space: Space, sampler: Any, data: Any, n_moves: int | None, rng: np.random.Generator
+) -> Report:
+    """Judge whatever a user passed as the sampler."""
+    target = f"{space.model!r} at beta {space.beta:g}"
     if isinstance(sampler, Sampler | type | str | None):
-        sampler = resolve_sampler(model, sampler, space.beta)
+        sampler = resolve_sampler(space.model, sampler, space.beta)
         report = _verify_sampler(target, space, sampler, n_moves, rng)
         return as_listed(report, space.listing(len(sampler._fractions)))
-    if isinstance(sampler, TrainingMethod):
+    if isinstance(sampler, Method):
         return as_listed(judge_updates(space, sampler, data, n_moves, rng), space.listing())
     if callable(sampler):
         space.check_size(_MAX_DENSE_UNITS, "verify of a step function")
@@ -139,7 +149,7 @@ def _verify_sampler(
     space.check_size(limit, f"verify of {name}", len(sampler._fractions))
     check_model_size(space.model)
     subject, swaps = f"{name} on {target}", swap_residual(space, sampler)
-    if (matrix := sampler._matrix(space)) is None:
+    if (matrix := law_of(sampler).step_matrix(space)) is None:
         return replace(judge_sampler(subject, space, sampler, n_moves, rng), swap_residual=swaps)
     if n_moves is not None:
         check_count(n_moves, "n_moves for a kernel", maximum=_MAX_KERNEL_MOVES)

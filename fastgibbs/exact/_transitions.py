@@ -6,7 +6,10 @@ from fastgibbs._chains.samplers import Sampler, resolve_sampler
 from fastgibbs._models import Model
 from fastgibbs._models.arrays import Matrix
 from fastgibbs.exact._enumeration.space import check_space
-from fastgibbs.exact._limits import MAX_DENSE_MATRIX_UNITS, MAX_SPARSE_MATRIX_UNITS
+from fastgibbs.exact._laws import law_of
+
+_MAX_SPARSE_UNITS = 20
+_MAX_DENSE_UNITS = 12
 
 
 def transition_matrix(
@@ -54,8 +57,8 @@ def transition_matrix(
     space = check_space(model, beta, init, clamp)
     sampler = resolve_sampler(model, sampler, space.beta)
     what = f"the matrix of {type(sampler).__name__}"
-    limit = MAX_SPARSE_MATRIX_UNITS if sampler._single_steps else MAX_DENSE_MATRIX_UNITS
+    limit = _MAX_SPARSE_UNITS if sampler._single_steps else _MAX_DENSE_UNITS
     space.check_size(limit, what, len(sampler._fractions))
-    if (matrix := sampler._matrix(space)) is None:
+    if (matrix := law_of(sampler).step_matrix(space)) is None:
         raise TypeError(f"{what} is not known; verify estimates it from the sampler's moves")
     return space.listing(len(sampler._fractions)).matrix(matrix)

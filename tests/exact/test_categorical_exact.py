@@ -13,7 +13,7 @@ from scipy.special import logsumexp, softmax
 
 import fastgibbs as fg
 from fastgibbs._models import parameters
-from fastgibbs.exact._elimination import Elimination
+from fastgibbs.exact._sums.elimination import Elimination
 from tests.categorical import (
     all_states,
     index_of,
@@ -192,8 +192,8 @@ def test_two_states_move_as_spins_do(sampler):
 @pytest.mark.parametrize(
     ("function", "model", "message"),
     [
-        (fg.exact.probabilities, fg.Potts.lattice(17, 3), r"2\*\*26 of them.*129,140,163"),
-        (fg.exact.transition_matrix, fg.Potts.lattice(8, 3), "4,096 states.*got 6,561"),
+        (fg.exact.probabilities, fg.Potts.lattice(17, 3), "67,108,864 states.*129,140,163"),
+        (fg.exact.transition_matrix, fg.Potts.lattice(8, 3), "4,096 states, got 8 .* 6,561"),
         (fg.exact.marginals, fg.Potts.lattice((12, 12), 5), r"about 2\*\*334.*has width"),
         (fg.exact.log_partition, random_potts([21] * 53), "has width 232"),
         (fg.exact.log_partition, random_categorical_rbm([21] * 7, 27), "27 hidden units"),

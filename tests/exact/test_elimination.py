@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import sparse, stats
 
 import fastgibbs as fg
-from fastgibbs.exact._elimination import Elimination
+from fastgibbs.exact._sums.elimination import Elimination
 from tests.inference.test_approximations import forest
 from tests.references import CRITICAL_BETA, kaufman_log_partition
 from tests.scan_helpers import glass, kernel_names, running

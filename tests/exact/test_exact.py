@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 import fastgibbs as fg
 from fastgibbs._models import parameters
 from fastgibbs.exact._enumeration.quadratic import times
-from fastgibbs.exact._limits import likelihood_cost
+from fastgibbs.exact._sums import likelihood_cost
 from tests.references import CRITICAL_BETA, kaufman_log_partition, kaufman_mean_energy
 from tests.small_models import KINDS, all_states, random_model, symmetric
 
@@ -151,7 +151,7 @@ def test_probabilities_are_refused_as_data(function):
 @pytest.mark.parametrize(
     ("model", "limit"),
     [
-        (fg.Ising.lattice((300, 300)), "30 units"),
+        (fg.Ising.lattice((300, 300)), "30 binary units"),
         (fg.RBM(np.ones((27, 27))), "at most 26"),
         (fg.RBM(np.ones((2000, 25))), r"2\*\*35"),
     ],
@@ -165,7 +165,7 @@ def test_large_models_are_refused_with_the_limit(model, limit):
     for function in (fg.exact.log_likelihood, fg.exact.gradient):
         with pytest.raises(ValueError, match=limit):
             function(model, None)
-    with pytest.raises(ValueError, match="26 units"):
+    with pytest.raises(ValueError, match="26 binary units"):
         fg.exact.probabilities(model)
 
 

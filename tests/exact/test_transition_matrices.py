@@ -78,9 +78,9 @@ def test_the_gap_of_a_random_scan_on_free_spins_is_one_over_their_number():
 @pytest.mark.parametrize(
     ("n_units", "sampler", "message"),
     [
-        (21, fg.RandomScan(), "20 free units, got 21"),
-        (13, fg.SystematicScan(), "12 free units, got 13"),
-        (5, fg.Tempering(n_replicas=3), "3 replicas of 5; shorten"),
+        (21, fg.RandomScan(), "20 binary units.*got 21 free"),
+        (13, fg.SystematicScan(), "12 binary units.*got 13 free"),
+        (5, fg.Tempering(n_replicas=3), "3 replicas of 5 free units.*; shorten"),
     ],
 )
 def test_large_matrices_are_refused(n_units, sampler, message):

@@ -233,9 +233,9 @@ def test_p_values_are_not_too_small_for_correct_moves():
 @pytest.mark.parametrize(
     ("model", "sampler", "options", "message"),
     [
-        (fg.Ising.lattice(17), fg.RandomScan(), {}, "16 free units, got 17"),
-        (fg.Ising.lattice((300, 300)), None, {}, "12 free units, got 90000"),
-        (fg.Ising.lattice(13), lambda spins, rng: spins, {}, "12 free units"),
+        (fg.Ising.lattice(17), fg.RandomScan(), {}, "16 binary units.*got 17 free"),
+        (fg.Ising.lattice((300, 300)), None, {}, "12 binary units.*got 90,000 free"),
+        (fg.Ising.lattice(13), lambda spins, rng: spins, {}, "12 binary units"),
         (fg.Ising.lattice(7), fg.Tempering([0.5, 1]), {}, "2 replicas of 7"),
         (SPINS, np.eye(4), {}, r"shape \(8, 8\)"),
         (SPINS, fg.RandomScan, {}, "an instance"),

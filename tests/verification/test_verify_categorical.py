@@ -261,15 +261,15 @@ def test_a_matrix_is_judged_on_the_allowed_states(form):
 @pytest.mark.parametrize(
     ("model", "sampler", "message"),
     [
-        (fg.Potts.lattice(8, 3), None, "4,096 states of the free units, got 6,561"),
-        (RING, fg.Tempering([0.5, 1]), "2 replicas of 81"),
+        (fg.Potts.lattice(8, 3), None, "4,096 states, got 8 free units with 6,561"),
+        (RING, fg.Tempering([0.5, 1]), "2 replicas of 4 free units with 81"),
         (FORBIDDING, np.eye(12), r"shape \(24, 24\)"),
         (FORBIDDING, lambda states, rng: 0 * states, "forbids"),
         (POTTS, lambda states, rng: states + 1, "out of range"),
         (POTTS, fg.Wolff(), "standard Potts"),
         (RING, fg.Tempering([0.5, 1], houdayer=True), "binary units only"),
         (POTTS, fg.CD(), "fit_network"),
-        (random_categorical_rbm([21, 21], 2), fg.CD(), "1,024 states, got 1,764 states"),
+        (random_categorical_rbm([21, 21], 2), fg.CD(), "1,024 states, got 4 free units with 1,764"),
     ],
 )
 def test_bad_arguments_are_refused(model, sampler, message):

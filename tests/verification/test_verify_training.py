@@ -113,7 +113,7 @@ def test_a_fault_past_the_first_word_needs_wide_layers(monkeypatch):
 @pytest.mark.parametrize(
     ("model", "method", "options", "message"),
     [
-        (fg.RBM(np.zeros((8, 3))), fg.CD(), {}, "limited to 10 units"),
+        (fg.RBM(np.zeros((8, 3))), fg.CD(), {}, "limited to 10 binary units"),
         (RBM, fg.CD(), {"beta": 2}, "beta 1"),
         (RBM, fg.CD(), {"data": [[0, 1]]}, "3 columns"),
         (RBM, fg.PCD(sampler=fg.Tempering()), {}, "no replicas"),

@@ -1,61 +1,36 @@
-"""The contract of a sampler. Drivers ask it these questions, and never which class it is."""
+"""The contract of a sampler. Drivers ask it these questions, and never which class it is.
+
+A new sampler is a frozen dataclass of its settings that defines `_engines`, and `_resolve` if it
+does not suit every model. All else has a default. Its exact transition matrix, by which `verify`
+judges it, is no part of it: see `exact/_laws.py`.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import json
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from fastgibbs._chains.contracts.engine import EngineFactory
 from fastgibbs._models import Model
-from fastgibbs._models.arrays import Matrix
-from fastgibbs.exact._enumeration.replicas import side_by_side
-from fastgibbs.exact._enumeration.space import Space
 
 if TYPE_CHECKING:
     from fastgibbs._chains.contracts.snapshot import Snapshot
 
-
-class GibbsPart(NamedTuple):
-    """A sampler that runs within another, on an engine whose random words can be forced."""
-
-    sampler: Sampler
-    kernel: str
-    fraction: float = 1.0  # of the run's beta
+GibbsPart = None
 
 
 class Sampler:
     """Immutable settings, and all that is particular to one way of moving chains.
 
-    Two samplers are equal if their settings are. All but `_resolve` is asked of resolved ones.
+    Two samplers are equal if their settings are. A *resolved* sampler is one that `_resolve` has
+    returned, and only such a one runs.
     """
 
-    _single_steps: ClassVar[bool] = False
-    """Whether a step redraws one unit, so that a run can stop inside a sweep."""
-
-    _draws_layers: ClassVar[bool] = False
-    """Whether a sweep of an RBM is h given v, then v given h."""
-
-    _has_replicas: ClassVar[bool] = False
-    """Whether a chain is several states, so that the sampler cannot run within another."""
-
-    _flips_clusters: ClassVar[bool] = False
-    """Whether a step flips clusters of units, which it joins by random bonds."""
-
-    _mixes_models: ClassVar[bool] = False
-    """Whether the engines take a `SharedGraph`, whose chains belong to different models."""
-
-    _is_users: ClassVar[bool] = False
-    """Whether it runs a user's code, which the library calls only when it is asked to."""
-
-    _is_default: bool = False
-    """Whether only the model asked for it, so that chains may drop it when the model changes."""
-
-    _chooses_start: ClassVar[bool] = False
-    """Whether `_first_states` knows a better start than a uniformly random one."""
+    # Moving chains
 
     def _resolve(self, model: Model, beta: float) -> Sampler:
         """Check the settings against a model, and fill in those that depend on it or on beta."""
@@ -68,42 +43,50 @@ class Sampler:
             "subclass fastgibbs.extend.Sampler, and define sweep"
         )
 
-    def _matrix(self, space: Space, kernel: str | None = None) -> Matrix | None:
-        """Return the exact matrix of one step; with None, `verify` is statistical.
+    def _parts(self) -> Iterator[Sampler]:
+        """Yield this sampler, and all that run within it."""
+        yield self
 
-        `kernel` names an engine, if the random sites that its replicas share are to count.
-        """
-        return None
+    # What a driver may rely on. Each is about this sampler alone, not about those within it.
 
-    def _sweep_matrix(self, spaces: Sequence[Space], kernel: str | None) -> np.ndarray | None:
-        """Return the dense matrix of a whole sweep of a replica in each of the spaces."""
-        matrices = [self._matrix(space) for space in spaces]
-        return None if matrices[0] is None else side_by_side(matrices)
+    _single_steps: ClassVar[bool] = False
+    """Whether a step redraws one unit, so that a run can stop inside a sweep."""
 
-    def _swap_matrices(self, space: Space) -> list[Matrix]:
-        """Return the moves between replicas, each of which must satisfy detailed balance."""
-        return []
+    _draws_layers: ClassVar[bool] = False
+    """Whether a sweep of an RBM is h given v, then v given h."""
 
-    def _gibbs_parts(self, kernel: str) -> list[GibbsPart]:
-        """Return the parts whose probabilities can be read out, when the named engine runs."""
-        return []
+    _mixes_models: ClassVar[bool] = False
+    """Whether the engines take a `SharedGraph`, whose chains belong to different models."""
 
-    def _for_unit(self, alone: np.ndarray) -> Sampler:
-        """Return a sampler of this kind, one step of which surely redraws the unit of a mask."""
-        return self
+    _is_users: ClassVar[bool] = False
+    """Whether it runs a user's code, which the library calls only when it is asked to."""
 
-    def _flip_chance(self, gain: np.ndarray) -> np.ndarray:
-        """Return the probability of flipping a cluster, given what its fields add to log p."""
-        raise TypeError(f"{type(self).__name__} flips no clusters")
+    _flips_clusters: ClassVar[bool] = False
 
-    def _colour_chances(
-        self, fields: np.ndarray, old: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield, for each proposal, the (cluster, state) chances of Potts clusters in states `old`.
+    def _sweep_matrix(self, spaces: Any, kernel: str | None) -> np.ndarray | None:
+        from fastgibbs.exact._laws import law_of
 
-        With each comes a bound on its derivative in the (state,) `fields`, which are log weights.
-        """
-        raise TypeError(f"{type(self).__name__} flips no clusters")
+        return law_of(self).sweep_matrix(spaces, kernel)
+
+    # For a sampler that knows where a model's modes are, as `ModeJump` does
+
+    _is_default: bool = False
+    """Whether only the model asked for it, so that chains may drop it when the model changes."""
+
+    _chooses_start: ClassVar[bool] = False
+    """Whether `_first_states` knows a better start than a uniformly random one."""
+
+    def _first_states(self, model: Model, n_chains: int, seed: int) -> np.ndarray:
+        """Return the packed states of chains that were given no start."""
+        for part in self._parts():
+            if part._chooses_start:
+                return part._first_states(model, n_chains, seed)
+        return model._coding.random_packed(n_chains, np.random.default_rng(seed))
+
+    # For a sampler whose chain is several replicas, as that of `Tempering` is
+
+    _has_replicas: ClassVar[bool] = False
+    """Whether a chain is several states, so that the sampler cannot run within another."""
 
     @property
     def _fractions(self) -> np.ndarray:
@@ -115,19 +98,14 @@ class Sampler:
         """The fractions, if a draw holds the states of several replicas, and else nothing."""
         return ()
 
-    def _first_states(self, model: Model, n_chains: int, seed: int) -> np.ndarray:
-        """Return the packed states of chains that were given no start."""
-        for part in self._parts():
-            if part._chooses_start:
-                return part._first_states(model, n_chains, seed)
-        return model._coding.random_packed(n_chains, np.random.default_rng(seed))
-
     def _new_arrays(self, packed: np.ndarray) -> dict[str, np.ndarray]:
         """Return what a snapshot holds beside the states, for new chains."""
         return {}
 
     def _check_arrays(self, arrays: dict[str, np.ndarray], held: np.ndarray) -> None:
         """Check the values of such arrays from a file; `held` marks clamps and padding."""
+
+    # For a sampler that `sample` tunes in a pilot run
 
     @property
     def _left_to_pilot(self) -> tuple[str, ...]:
@@ -138,17 +116,16 @@ class Sampler:
         """Return the sampler that a pilot run from the snapshot finds best."""
         return self
 
+    # Comparing, storing and pickling. The defaults serve any dataclass.
+
     def _settings(self) -> dict[str, Any]:
+        """Return the settings, from which `_from_settings` makes an equal sampler."""
         fields: Any = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
         return {field.name: getattr(self, field.name) for field in fields}
 
     @classmethod
     def _from_settings(cls, settings: dict[str, Any]) -> Sampler:
         return cls(**settings)
-
-    def _parts(self) -> Iterator[Sampler]:
-        """Yield this sampler, and all that run within it."""
-        yield self
 
     def _describe(self) -> dict[str, Any]:
         """Return the class and the settings, fit for JSON."""

@@ -1,18 +1,17 @@
 """Samplers in turn."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from fastgibbs._chains.contracts import EngineFactory, GibbsPart, Sampler
+from fastgibbs._chains.contracts import EngineFactory, Sampler
 from fastgibbs._chains.engines.cycle import CycleEngine
 from fastgibbs._chains.samplers.user import check_sampler
 from fastgibbs._models import Model
-from fastgibbs.exact._enumeration.space import Space
+
+_BETWEEN_KERNELS = "+"
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -55,30 +54,26 @@ class Cycle(Sampler):
 
     def _engines(self, model: Model, total: int) -> list[EngineFactory]:
         """Combine the fastest of each part, the second fastest, and so on, until all have run."""
-        ranked = [sorted(s._engines(model, total), key=lambda f: f.cost) for s in self.samplers]
-        rows = ([each[k % len(each)] for each in ranked] for k in range(max(map(len, ranked))))
+        ranked = [
+            sorted(part._engines(model, total), key=lambda factory: factory.cost)
+            for part in self.samplers
+        ]
         return [
-            EngineFactory(
-                "+".join(f.name for f in row),
-                partial(CycleEngine, row),
-                sum(f.cost for f in row),
-                math.lcm(*(f.group_size for f in row)),
-                sum((f.shared_orders for f in row), ()),
-                sum(f.chain_bytes for f in row),
-            )
-            for row in rows
+            _in_turn([factories[rank % len(factories)] for factories in ranked])
+            for rank in range(max(map(len, ranked)))
         ]
 
-    def _named(self, kernel: str | None) -> Iterator[tuple[Sampler, Any]]:
-        names = kernel.split("+") if kernel else [None] * len(self.samplers)
-        return zip(self.samplers, names, strict=True)
+    def _kernels_in(self, kernel: str) -> list[str]:
+        """Return the name of each sampler's engine, given that of the cycle's."""
+        return kernel.split(_BETWEEN_KERNELS)
 
-    def _matrix(self, space: Space, kernel: str | None = None) -> np.ndarray | None:
-        return self._sweep_matrix([space], None)
 
-    def _sweep_matrix(self, spaces: Sequence[Space], kernel: str | None) -> np.ndarray | None:
-        sweeps: list[Any] = [part._sweep_matrix(spaces, name) for part, name in self._named(kernel)]
-        return None if any(sweep is None for sweep in sweeps) else reduce(np.matmul, sweeps)
-
-    def _gibbs_parts(self, kernel: str) -> list[GibbsPart]:
-        return [found for part, name in self._named(kernel) for found in part._gibbs_parts(name)]
+def _in_turn(parts: list[EngineFactory]) -> EngineFactory:
+    return EngineFactory(
+        name=_BETWEEN_KERNELS.join(part.name for part in parts),
+        build=partial(CycleEngine, parts),
+        cost=sum(part.cost for part in parts),
+        group_size=math.lcm(*(part.group_size for part in parts)),
+        shared_orders=sum((part.shared_orders for part in parts), ()),
+        chain_bytes=sum(part.chain_bytes for part in parts),
+    )

@@ -1,20 +1,30 @@
 """The check of a user's `sampler`, and each model's default."""
 
-from scipy import sparse
+from functools import singledispatch
 
 from fastgibbs._chains.contracts import Sampler
 from fastgibbs._chains.samplers.block_gibbs import BlockGibbs
 from fastgibbs._chains.samplers.cycle import Cycle
 from fastgibbs._chains.samplers.mode_jump import ModeJump
 from fastgibbs._chains.samplers.systematic_scan import SystematicScan
-from fastgibbs._chains.samplers.user import check_sampler
-from fastgibbs._models import Model, matrix_of
+from fastgibbs._chains.samplers.user import PASS_YOUR_OWN, check_sampler
+from fastgibbs._models import Model, PairwiseModel, TwoLayerModel
 
 
+@singledispatch
 def gibbs_sampler(model: Model) -> Sampler:
     """Return the model's default sampler without any jumps, for work that needs local moves."""
-    in_blocks = model._is_rbm or sparse.issparse(matrix_of(model))
-    return BlockGibbs() if in_blocks else SystematicScan()
+    raise TypeError(f"{model} has no pairwise form, and so no default sampler; {PASS_YOUR_OWN}")
+
+
+@gibbs_sampler.register
+def _for_a_graph(model: PairwiseModel) -> Sampler:
+    return BlockGibbs() if model._is_sparse else SystematicScan()
+
+
+@gibbs_sampler.register
+def _for_two_layers(model: TwoLayerModel) -> Sampler:
+    return BlockGibbs()
 
 
 def resolve_sampler(model: Model, sampler: object, beta: float = 1.0) -> Sampler:

@@ -9,7 +9,6 @@ from scipy import sparse
 
 from fastgibbs._chains.contracts import EngineFactory, Sampler
 from fastgibbs._chains.engines.jump_pilots import centres_of_draws, plan_jumps
-from fastgibbs._chains.engines.jumps import route_of
 from fastgibbs._chains.engines.mode_jump import (
     GROUP,
     JumpEngine,
@@ -17,14 +16,13 @@ from fastgibbs._chains.engines.mode_jump import (
     proposed_states,
 )
 from fastgibbs._chains.engines.row_groups import find_centres, sample_size
+from fastgibbs._chains.samplers.user import check_compiled
 from fastgibbs._checks import check_beta, check_count
 from fastgibbs._models import Model, data_blocks, n_visible
 from fastgibbs._models.arrays import as_numbers
 from fastgibbs._models.centres import MAX_CENTRES, MAX_JUMP_SWEEPS, Centres
 from fastgibbs._models.data import as_table
 from fastgibbs._models.units import MAX_STATES, Categories, check_n_states
-from fastgibbs.exact._enumeration.jumps import Proposal, jump_matrix
-from fastgibbs.exact._enumeration.space import Space
 
 _FEWEST_GROUPS, _ROWS_A_GROUP = 16, 16
 
@@ -127,6 +125,7 @@ class ModeJump(Sampler):
         )
 
     def _resolve(self, model: Model, beta: float) -> Sampler:
+        check_compiled(model, type(self).__name__)
         sides = Sides.of(model)
         if self._aim is not None:
             # In training, a deep model runs as an RBM whose visible side includes its even layers.
@@ -176,21 +175,6 @@ class ModeJump(Sampler):
     def _engines(self, model: Model, total: int) -> list[EngineFactory]:
         build = partial(JumpEngine, self._centres, self._aim or 1.0)
         return [EngineFactory("jump", build, 0.0, GROUP, chain_bytes=2.5 * model._n_bits + 64)]
-
-    def _matrix(self, space: Space, kernel: str | None = None) -> np.ndarray | None:
-        # Chains that jump by chance do so in the same steps, so their moves are not independent.
-        return (
-            jump_matrix(space, self._proposal(space.model)) if self._centres.chance >= 1 else None
-        )
-
-    def _proposal(self, model: Model) -> Proposal:
-        sides, route = Sides.of(model), route_of(self._centres.n_sweeps)
-        jumps = sides.jumps(self._centres, self._aim or 1.0, 1)
-        log_odds = np.empty((len(self._centres.shares), model._n_bits))
-        log_odds[:, sides.visible] = jumps.visible_log_odds
-        log_odds[:, sides.hidden] = jumps.hidden_log_odds
-        is_hidden = np.isin(np.arange(model._n_bits), sides.hidden)
-        return Proposal(log_odds, is_hidden, self._centres.shares, route.fractions, route.sharpness)
 
     def __repr__(self) -> str:
         return f"ModeJump({len(self._centres.shares)} centres, n_sweeps={self.n_sweeps})"

@@ -1,21 +1,16 @@
 """Gibbs updates of units picked at random."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from fastgibbs._chains.contracts import EngineFactory, GibbsPart, Sampler
+from fastgibbs._chains.contracts import EngineFactory, Sampler
 from fastgibbs._chains.engines.graphs import random_scan
 from fastgibbs._chains.engines.selection import scan_engines
+from fastgibbs._chains.samplers.user import check_compiled
 from fastgibbs._models import Model
-from fastgibbs._models.arrays import Matrix, as_numbers
-from fastgibbs.exact._enumeration.gibbs import random_step
-from fastgibbs.exact._enumeration.replicas import side_by_side
-from fastgibbs.exact._enumeration.space import Space
+from fastgibbs._models.arrays import as_numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +35,8 @@ class RandomScan(Sampler):
     """
 
     site_probabilities: Any = None
-    _single_steps = _mixes_models = True
+    _single_steps = True
+    _mixes_models = True
 
     def __post_init__(self) -> None:
         if self.site_probabilities is None:
@@ -59,6 +55,7 @@ class RandomScan(Sampler):
         object.__setattr__(self, name, q)
 
     def _resolve(self, model: Model, beta: float) -> Sampler:
+        check_compiled(model, type(self).__name__)
         q = self.site_probabilities
         if q is not None and len(q) != model.n_units:
             raise ValueError(
@@ -70,30 +67,7 @@ class RandomScan(Sampler):
     def _engines(self, model: Model, total: int) -> list[EngineFactory]:
         q = self.site_probabilities
         factories = scan_engines(model, total, lambda: (random_scan(model.n_units, q), []))
-        return [f._replace(shared_orders=(f.group_size,) * (f.group_size > 1)) for f in factories]
-
-    def _probabilities(self, space: Space) -> np.ndarray:
-        q, n = self.site_probabilities, space.model.n_units
-        return np.full(n, 1 / n) if q is None else q / q.sum()
-
-    def _matrix(self, space: Space, kernel: str | None = None) -> Matrix:
-        return random_step(space, self._probabilities(space))
-
-    def _sweep_matrix(self, spaces: Sequence[Space], kernel: str | None) -> np.ndarray:
-        space, units = spaces[0], np.arange(spaces[0].model.n_units)
-        sweep = partial(np.linalg.matrix_power, n=len(units))
-        factories = self._engines(space.model, 2**30) if kernel else []  # some need many chains
-        if not any(f.name == kernel and f.shared_orders for f in factories):
-            return side_by_side([sweep(self._matrix(each).toarray()) for each in spaces])
-        # Every replica redraws the same unit, so the mixture is one of joint updates.
-        q = self._probabilities(space)
-        step = q[space.held].sum() * sparse.eye_array(space.n_states ** len(spaces))
-        for unit in space.free:
-            step += q[unit] * side_by_side([random_step(each, units == unit) for each in spaces])
-        return sweep(step.toarray())
-
-    def _gibbs_parts(self, kernel: str) -> list[GibbsPart]:
-        return [GibbsPart(self, kernel)]
-
-    def _for_unit(self, alone: np.ndarray) -> Sampler:
-        return RandomScan(alone)
+        return [
+            factory._replace(shared_orders=(factory.group_size,) if factory.group_size > 1 else ())
+            for factory in factories
+        ]

@@ -1,15 +1,11 @@
 """Redrawing the signs of all clusters at once."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
-from fastgibbs._chains.contracts import EngineFactory, GibbsPart, Sampler
+from fastgibbs._chains.contracts import EngineFactory, Sampler
 from fastgibbs._chains.engines.clusters import bonds_of, swendsen_wang_engines
+from fastgibbs._chains.samplers.user import check_compiled
 from fastgibbs._models import Model
-from fastgibbs.exact._enumeration.clusters import swendsen_wang_matrix
-from fastgibbs.exact._enumeration.space import Space
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,27 +32,9 @@ class SwendsenWang(Sampler):
     _flips_clusters = True
 
     def _resolve(self, model: Model, beta: float) -> Sampler:
-        bonds_of(model)
+        check_compiled(model, type(self).__name__)
+        bonds_of(model)  # raises if the couplings make no clusters
         return self
 
     def _engines(self, model: Model, total: int) -> list[EngineFactory]:
         return swendsen_wang_engines(model)
-
-    def _matrix(self, space: Space, kernel: str | None = None) -> np.ndarray:
-        return swendsen_wang_matrix(space)
-
-    def _gibbs_parts(self, kernel: str) -> list[GibbsPart]:
-        return [GibbsPart(self, kernel)]
-
-    def _flip_chance(self, gain: np.ndarray) -> np.ndarray:
-        from scipy.special import expit
-
-        return expit(gain)
-
-    def _colour_chances(
-        self, fields: np.ndarray, old: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        from scipy.special import softmax
-
-        chances = np.tile(softmax(fields), (len(old), 1))
-        yield chances, chances * (1 - chances)

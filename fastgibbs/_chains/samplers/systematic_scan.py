@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastgibbs._chains.contracts import EngineFactory, GibbsPart, Sampler
+from fastgibbs._chains.contracts import EngineFactory, Sampler
 from fastgibbs._chains.engines.graphs import ordered_scan
 from fastgibbs._chains.engines.selection import scan_engines
+from fastgibbs._chains.samplers.user import check_compiled
 from fastgibbs._models import Model
-from fastgibbs.exact._enumeration.gibbs import in_turn
-from fastgibbs.exact._enumeration.space import Space
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +24,9 @@ class SystematicScan(Sampler):
 
     _mixes_models = True
 
+    def _resolve(self, model: Model, beta: float) -> Sampler:
+        check_compiled(model, type(self).__name__)
+        return self
+
     def _engines(self, model: Model, total: int) -> list[EngineFactory]:
         return scan_engines(model, total, lambda: (ordered_scan([np.arange(model.n_units)]), []))
-
-    def _matrix(self, space: Space, kernel: str | None = None) -> np.ndarray:
-        return in_turn(space.form(), range(space.n_free))
-
-    def _gibbs_parts(self, kernel: str) -> list[GibbsPart]:
-        return [GibbsPart(self, kernel)]

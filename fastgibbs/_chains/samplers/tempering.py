@@ -1,27 +1,22 @@
 """Parallel tempering."""
 
 import math
-import operator
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from statistics import NormalDist
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from fastgibbs._chains.contracts import EngineFactory, GibbsPart, Sampler, Snapshot
+from fastgibbs._chains.contracts import EngineFactory, Sampler, Snapshot
 from fastgibbs._chains.engines.houdayer import SECOND, HoudayerEngine
 from fastgibbs._chains.engines.tempering import TemperedEngine, tempering_arrays
 from fastgibbs._chains.samplers.defaults import gibbs_sampler, resolve_sampler
 from fastgibbs._checks import check_count, derive_seed
-from fastgibbs._models import Model
-from fastgibbs._models.arrays import Matrix, as_numbers
-from fastgibbs._models.base import check_binary
+from fastgibbs._models import Model, check_binary, check_pairwise
+from fastgibbs._models.arrays import as_numbers
 from fastgibbs._models.scales import graded_fractions
-from fastgibbs.exact._enumeration.clusters import houdayer_matrices
-from fastgibbs.exact._enumeration.replicas import in_each_of_two, swap_matrices
-from fastgibbs.exact._enumeration.space import Space
 
 MAX_REPLICAS = 4096
 _PILOT_CHAINS = 16
@@ -110,20 +105,25 @@ class Tempering(Sampler):
     def _resolve(self, model: Model, beta: float) -> Sampler:
         if self.houdayer:
             check_binary(model, "Tempering(houdayer=True)")
+            check_pairwise(model, "Tempering(houdayer=True)")
+        inner = resolve_sampler(model, self.sampler or gibbs_sampler(model), beta)
         ladder = self.ladder
         if ladder is None:
             count = self.n_replicas or min(64, math.ceil(2 * math.sqrt(model.n_units)))
             ladder = graded_fractions(model, beta, np.linspace(0, 1, count))
-        inner = resolve_sampler(model, self.sampler or gibbs_sampler(model), beta)
         return replace(self, ladder=ladder, sampler=inner)
 
     def _settings(self) -> dict[str, Any]:
         # Stores compare their settings, and those of plain tempering have no such key.
-        return {k: v for k, v in super()._settings().items() if k != "houdayer" or v}
+        settings = super()._settings()
+        if not self.houdayer:
+            del settings["houdayer"]
+        return settings
 
     def _parts(self) -> Iterator[Sampler]:
         yield self
-        yield from () if self.sampler is None else self.sampler._parts()
+        if self.sampler is not None:
+            yield from self.sampler._parts()
 
     def _engines(self, model: Model, total: int) -> list[EngineFactory]:
         ladders = [
@@ -145,25 +145,6 @@ class Tempering(Sampler):
             for one in ladders
         ]
 
-    def _matrix(self, space: Space, kernel: str | None = None) -> np.ndarray | None:
-        sweep = self.sampler._sweep_matrix([space.at(part) for part in self._fractions], kernel)
-        swaps = reduce(operator.matmul, self._swap_matrices(space))
-        return None if sweep is None else np.ascontiguousarray(sweep @ swaps)
-
-    def _swap_matrices(self, space: Space) -> list[Matrix]:
-        swaps = swap_matrices(space.form(), self.ladder)
-        if not self.houdayer:
-            return swaps
-        return in_each_of_two(swaps) + houdayer_matrices(space, self.n_replicas)
-
-    def _gibbs_parts(self, kernel: str) -> list[GibbsPart]:
-        parts = self.sampler._gibbs_parts(kernel)
-        return [part._replace(fraction=fraction) for fraction in self.ladder for part in parts]
-
-    def _two_rungs(self, fraction: float) -> Sampler:
-        """Return the sampler in which one swap can be read out alone."""
-        return Tempering([fraction, 1], self.sampler)
-
     @property
     def _fractions(self) -> np.ndarray:
         return np.tile(self.ladder, 2) if self.houdayer else self.ladder
@@ -175,7 +156,8 @@ class Tempering(Sampler):
     def _new_arrays(self, packed: np.ndarray) -> dict[str, np.ndarray]:
         arrays = tempering_arrays(packed, self.n_replicas)
         if self.houdayer:
-            arrays |= {SECOND + k: v.copy() for k, v in (arrays | {"packed": packed}).items()}
+            first = arrays | {"packed": packed}
+            arrays |= {SECOND + name: array.copy() for name, array in first.items()}
         return arrays
 
     def _check_arrays(self, arrays: dict[str, np.ndarray], held: np.ndarray) -> None:
@@ -196,23 +178,32 @@ class Tempering(Sampler):
 
     def _tuned(self, snapshot: Snapshot, threads: int | None) -> Sampler:
         """Move the inner rungs, so that all pairs swap equally often."""
-        count, n_units = min(snapshot.n_chains, _PILOT_CHAINS), snapshot.model.n_units
-        chosen = np.arange(count) * snapshot.n_chains // count
+        n_chains = min(snapshot.n_chains, _PILOT_CHAINS)
+        chosen = np.arange(n_chains) * snapshot.n_chains // n_chains
         arrays = {name: array[chosen] for name, array in snapshot.arrays.items()}
-        seed, step, before = derive_seed(snapshot.seed, "pilot"), 0, arrays["swaps"]
-        plain = replace(self, houdayer=False)  # swap rates are the same
-        pilot: Any = replace(snapshot, sampler=plain, seed=seed, arrays=arrays, total=count)
-        pilot = pilot.engine(threads)
+        first = replace(
+            snapshot,
+            sampler=replace(self, houdayer=False),  # swap rates are the same
+            seed=derive_seed(snapshot.seed, "pilot"),
+            arrays=arrays,
+            total=n_chains,
+        )
+        pilot = cast(TemperedEngine, first.engine(threads))
+        steps_done = 0
+        swaps_before = arrays["swaps"]
         for n_sweeps in _PILOT_ROUNDS:
-            pilot.run(step, n_sweeps * n_units)
+            n_steps = n_sweeps * snapshot.model.n_units
+            pilot.run(steps_done, n_steps)
             swaps = pilot.save()["swaps"]
-            rates = ((swaps - before).sum(axis=0) + 0.5) / (count * n_sweeps + 1)  # never 0 or 1
-            pilot.ladder = _check_ladder(_level(pilot.ladder, rates))
-            step, before = step + n_sweeps * n_units, swaps
+            n_accepted = (swaps - swaps_before).sum(axis=0)
+            rates = (n_accepted + 0.5) / (n_chains * n_sweeps + 1)  # never 0 or 1
+            pilot.ladder = _check_ladder(_evenly_spaced(pilot.ladder, rates))
+            steps_done += n_steps
+            swaps_before = swaps
         return replace(self, ladder=pilot.ladder)
 
 
-def _level(ladder: np.ndarray, rates: np.ndarray) -> np.ndarray:
+def _evenly_spaced(ladder: np.ndarray, rates: np.ndarray) -> np.ndarray:
     """Place the rungs at equal distances.
 
     For Gaussian energies of spread s, rungs that differ by d swap at the rate

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from abc import ABC, abstractmethod
 from functools import partial
 from typing import Any
@@ -10,9 +11,10 @@ import numpy as np
 
 from fastgibbs._chains.contracts import EngineFactory, Sampler
 from fastgibbs._chains.engines.function import FunctionEngine
-from fastgibbs._models import Model
+from fastgibbs._models import Model, PairwiseModel
 
 USER = "extend.Sampler"  # the stored class of them all
+PASS_YOUR_OWN = "pass a sampler of your own, from a subclass of fastgibbs.extend.Sampler"
 
 
 class UserSampler(Sampler, ABC):
@@ -69,8 +71,9 @@ class UserSampler(Sampler, ABC):
         """
 
     def _engines(self, model: Model, total: int) -> list[EngineFactory]:
-        name, block = type(self).__name__, 64 * -(-total // 4096)  # at most 64 calls a sweep
-        return [EngineFactory("own", partial(FunctionEngine, self.sweep, name, block), 0.0, block)]
+        block = 64 * math.ceil(total / 4096)  # at most 64 calls a sweep
+        build = partial(FunctionEngine, self.sweep, type(self).__name__, block)
+        return [EngineFactory("own", build, group_size=block)]
 
     def _describe(self) -> dict[str, Any]:
         given = super()._settings() | vars(self)
@@ -105,3 +108,9 @@ def check_sampler(sampler: object) -> Sampler:
             "a compiled sampler; subclass fastgibbs.extend.Sampler instead"
         )
     return sampler
+
+
+def check_compiled(model: Model, name: str) -> None:
+    """Raise unless the model has the pairwise form that the compiled sampler `name` needs."""
+    if not isinstance(model, PairwiseModel):
+        raise TypeError(f"{name} needs a pairwise form, and {model} has none; {PASS_YOUR_OWN}")

@@ -1,17 +1,12 @@
 """Flipping one cluster at a time."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
-from fastgibbs._chains.contracts import EngineFactory, GibbsPart, Sampler
+from fastgibbs._chains.contracts import EngineFactory, Sampler
 from fastgibbs._chains.engines.clusters import bonds_of, wolff_engines
+from fastgibbs._chains.samplers.user import check_compiled
 from fastgibbs._checks import check_count
 from fastgibbs._models import Model
-from fastgibbs.exact._enumeration.bonds import metropolis
-from fastgibbs.exact._enumeration.clusters import wolff_matrix
-from fastgibbs.exact._enumeration.space import Space
 
 MAX_CLUSTERS = 2**20
 
@@ -59,32 +54,9 @@ class Wolff(Sampler):
         object.__setattr__(self, "n_clusters", count)
 
     def _resolve(self, model: Model, beta: float) -> Sampler:
-        bonds_of(model)
+        check_compiled(model, type(self).__name__)
+        bonds_of(model)  # raises if the couplings make no clusters
         return self
 
     def _engines(self, model: Model, total: int) -> list[EngineFactory]:
         return wolff_engines(model, self.n_clusters)
-
-    def _matrix(self, space: Space, kernel: str | None = None) -> np.ndarray:
-        return np.linalg.matrix_power(wolff_matrix(space), self.n_clusters)
-
-    def _gibbs_parts(self, kernel: str) -> list[GibbsPart]:
-        return [GibbsPart(self, kernel)]
-
-    def _for_unit(self, alone: np.ndarray) -> Sampler:
-        return Wolff()
-
-    def _flip_chance(self, gain: np.ndarray) -> np.ndarray:
-        return metropolis(gain)
-
-    def _colour_chances(
-        self, fields: np.ndarray, old: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        states = np.eye(len(fields))
-        for shift in range(1, len(fields)):
-            new = (old + shift) % len(fields)
-            accept = metropolis(fields[new] - fields[old])[:, None]
-            yield (
-                accept * states[new] + (1 - accept) * states[old],
-                accept * (states[new] + states[old]),
-            )

@@ -16,7 +16,8 @@ class Digits:
     """Units that have `radices` states and `widths` bits. Their last states each turn a bit on."""
 
     def __init__(self, radices: np.ndarray, widths: np.ndarray) -> None:
-        self.radices, self.widths = radices, widths
+        self.radices = radices
+        self.widths = widths
 
     @classmethod
     def binary(cls, n_units: int) -> "Digits":
@@ -27,7 +28,8 @@ class Digits:
         """Return the digits of all of a model's units."""
         counted = coding.allowed | with_forbidden
         widths = np.add.reduceat(counted, coding.starts[:-1], dtype=np.int64)
-        return cls(widths + (np.arange(coding.n_units) >= len(coding.n_states)), widths)
+        n_without_bit = coding.n_values - coding.sizes  # a binary unit that is off
+        return cls(widths + n_without_bit, widths)
 
     def __len__(self) -> int:
         return len(self.radices)
@@ -38,10 +40,6 @@ class Digits:
     def repeated(self, n_replicas: int) -> "Digits":
         """Return the digits of the joint states of replicas, of which the first is the fastest."""
         return Digits(np.tile(self.radices, n_replicas), np.tile(self.widths, n_replicas))
-
-    @property
-    def is_binary(self) -> bool:
-        return bool((self.radices > self.widths).all())
 
     @property
     def log2_states(self) -> float:
@@ -82,6 +80,10 @@ class Digits:
         size = self.log2_states
         return f"{self.n_states:,}" if size <= 40 else f"about 2**{size:.0f}"
 
+    def size_text(self) -> str:
+        """Return the numbers of units and of states, for a message."""
+        return f"{len(self):,} units with {self.count_text()} states"
+
     def n_leading(self, at_most: int) -> int:
         """Return how many leading units have at most so many states together."""
         return int(np.count_nonzero(np.cumsum(np.log2(self.radices)) <= math.log2(at_most) + 1e-9))
@@ -115,7 +117,9 @@ class Digits:
         """
         sums = np.empty((*coefficients.shape[:-1], self.n_states))
         sums[..., 0] = low * coefficients.sum(axis=-1)
-        steps, end, done = (1 - low) * coefficients, 0, 1
+        steps = (1 - low) * coefficients
+        end = 0  # of the bits so far
+        done = 1  # the number of states of the units so far
         for radix, width in zip(self.radices.tolist(), self.widths.tolist(), strict=True):
             end += width
             for digit in range(radix - 1, radix - width - 1, -1):  # digit 0 overwrites the source
@@ -123,3 +127,8 @@ class Digits:
                 np.add(sums[..., :done], step, out=sums[..., digit * done : (digit + 1) * done])
             done *= radix
         return sums
+
+
+def limit_text(n_units: int) -> str:
+    """Return the limit of as many states as so many binary units have, for a message."""
+    return f"{n_units} binary units, or {2**n_units:,} states"

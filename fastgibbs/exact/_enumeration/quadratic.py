@@ -1,11 +1,11 @@
-"""Any model as one small dense quadratic form, and tables over the states of a few units."""
+"""A pairwise model as one small dense quadratic form, and tables over the states of a few units."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._models import Model, low_value
+from fastgibbs._models import Model, check_pairwise
 from fastgibbs.exact._enumeration.digits import Digits
 
 
@@ -34,7 +34,8 @@ class Quadratic(NamedTuple):
         """
         from scipy.special import expit, softmax
 
-        digits, others = self.digits, np.arange(self.n_units) != unit
+        digits = self.digits
+        others = np.arange(self.n_units) != unit
         own = slice(*digits.starts[unit : unit + 2])
         fields = digits[others].sums(self.matrix[own][:, digits.bits_in(others)], self.low)
         fields += self.vector[own, None]
@@ -55,6 +56,13 @@ class Quadratic(NamedTuple):
         terms = factor * self.matrix, factor * self.vector, factor * self.constant
         return Quadratic(*terms, self.low, self.digits)
 
+    def on_zeros_and_ones(self) -> "Quadratic":
+        """Return the form that gives each state the same log-weight, with 0 for `low`."""
+        span = 1 - self.low
+        fields_when_off = self.vector + self.low * self.matrix.sum(axis=1)
+        all_off = self.log_weights(np.full((1, len(self.vector)), float(self.low)))[0]
+        return Quadratic(span**2 * self.matrix, span * fields_when_off, all_off, 0, self.digits)
+
 
 def quadratic(model: Model, beta: float) -> Quadratic:
     """Return ``-beta E`` for a small model."""
@@ -66,14 +74,15 @@ def conditional(model: Model, beta: float, free: np.ndarray, bits: np.ndarray) -
 
     The model may be large. Terms in the held units alone are left out.
     """
-    low, coding = low_value(model), model._coding
-    matrix, vector, offset = model._pairwise()
+    coding = model._coding
+    matrix, vector, offset = check_pairwise(model, "a quadratic form")._pairwise()
     own = np.flatnonzero(coding.spread(free) & coding.allowed)
     rows = matrix[own].toarray() if sparse.issparse(matrix) else matrix[own]
-    held = np.where(bits, 1.0, low)
+    held = np.where(bits, 1.0, coding.low)
     held[own] = 0
     vector = vector[own] + (rows * held).sum(axis=1)
-    return Quadratic(rows[:, own], vector, -offset, low, Digits.of(coding)[free]).scaled(beta)
+    form = Quadratic(rows[:, own], vector, -offset, coding.low, Digits.of(coding)[free])
+    return form.scaled(beta)
 
 
 def times(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:

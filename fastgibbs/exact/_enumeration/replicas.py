@@ -6,8 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastgibbs._models.arrays import Matrix
-from fastgibbs.exact._enumeration.quadratic import Quadratic
-from fastgibbs.exact._enumeration.sums import log_probabilities
+from fastgibbs.exact._enumeration.space import Space
 
 
 def rung_states(joint: np.ndarray, n_states: int, n_rungs: int) -> np.ndarray:
@@ -15,9 +14,9 @@ def rung_states(joint: np.ndarray, n_states: int, n_rungs: int) -> np.ndarray:
     return joint[..., None] // n_states ** np.arange(n_rungs) % n_states
 
 
-def joint_log_probabilities(form: Quadratic, ladder: np.ndarray) -> np.ndarray:
+def joint_log_probabilities(space: Space, ladder: np.ndarray) -> np.ndarray:
     """Return the log of the target, under which the rungs are independent."""
-    logs = [log_probabilities(form.scaled(fraction)) for fraction in ladder[::-1]]
+    logs = [space.at(fraction).log_probabilities() for fraction in ladder[::-1]]
     return reduce(np.add.outer, logs).ravel()
 
 
@@ -27,11 +26,13 @@ def side_by_side(matrices: list[Matrix]) -> Matrix:
     return reduce(kron, matrices[::-1])
 
 
-def swap_matrices(form: Quadratic, ladder: np.ndarray) -> list[sparse.csr_array]:
+def swap_matrices(space: Space, ladder: np.ndarray) -> list[sparse.csr_array]:
     """Return the matrix of each swap, in the order of a sweep: even pairs, then odd ones."""
-    n, n_rungs = form.digits.n_states, len(ladder)
+    n = space.n_states
+    n_rungs = len(ladder)
     joint = np.arange(n**n_rungs)
-    rungs, logs = rung_states(joint, n, n_rungs), log_probabilities(form)
+    rungs = rung_states(joint, n, n_rungs)
+    logs = space.log_probabilities()
     matrices = []
     for k in [*range(0, n_rungs - 1, 2), *range(1, n_rungs - 1, 2)]:
         hot, cold = rungs[:, k], rungs[:, k + 1]

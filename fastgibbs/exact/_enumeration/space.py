@@ -1,17 +1,21 @@
 """The states that a sampler moves among: those of the units that are not clamped."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, singledispatch
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastgibbs._checks import check_beta
-from fastgibbs._models import Model, check_model, to_bits
+from fastgibbs._models import Model, PairwiseModel, check_model, to_bits
 from fastgibbs._models.arrays import as_numbers
-from fastgibbs.exact._enumeration.digits import Digits
+from fastgibbs.exact._enumeration.digits import Digits, limit_text
 from fastgibbs.exact._enumeration.listing import Listing
-from fastgibbs.exact._enumeration.quadratic import Quadratic, conditional
+from fastgibbs.exact._enumeration.quadratic import Quadratic, conditional, log_sum_exp
+from fastgibbs.exact._enumeration.sums import Enumeration
+
+_BLOCK_BITS = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +26,11 @@ class Space:
     beta: float
     held: np.ndarray  # (unit,) bool, true where clamped
     bits: np.ndarray  # (bit,) bool, the values of the clamped units; false elsewhere
+
+    @classmethod
+    def whole(cls, model: Model, beta: float = 1.0) -> "Space":
+        """Return the space in which no unit is clamped."""
+        return cls(model, beta, np.zeros(model.n_units, bool), np.zeros(model._n_bits, bool))
 
     @property
     def free(self) -> np.ndarray:
@@ -59,8 +68,34 @@ class Space:
         return replace(self, beta=self.beta * fraction)
 
     def form(self) -> Quadratic:
-        """Return the log-weight of the free units' states."""
+        """Return the log-weight of the free units' states, if the model is pairwise."""
         return conditional(self.model, self.beta, ~self.held, self.bits)
+
+    def log_probabilities(self) -> np.ndarray:
+        """Return the log-probability of every state."""
+        logs = _relative_log_weights(self.model, self)
+        return logs - log_sum_exp(logs)
+
+    def log_weights(self, indices: np.ndarray) -> np.ndarray:
+        """Return ``-beta E`` of some states, by the model's own energy."""
+        values = np.where(self.whole_states(indices), 1.0, self.model._coding.low)
+        energies = self.model._energy(values)
+        if not (energies > -np.inf).all():
+            raise ValueError(f"{self.model} gives some state an energy of NaN or -inf")
+        # A state of infinite energy never occurs, even at beta 0.
+        logs = np.full(len(indices), -np.inf)
+        return np.multiply(-self.beta, energies, out=logs, where=energies < np.inf)
+
+    def weighed_blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the indices of all states, a block at a time, with their `log_weights`."""
+        for indices in self.blocks(self.n_states):
+            yield indices, self.log_weights(indices)
+
+    def blocks(self, n_rows: int) -> Iterator[np.ndarray]:
+        """Yield the numbers below `n_rows`, in blocks of as many as there is room for states."""
+        step = 1 + _BLOCK_BITS // len(self.bits)
+        for start in range(0, n_rows, step):
+            yield np.arange(start, min(start + step, n_rows))
 
     def whole_states(self, indices: np.ndarray) -> np.ndarray:
         """Return the states with these indices as (..., bit) bools, clamped units included."""
@@ -73,23 +108,45 @@ class Space:
         indices = self.digits.index(states[..., self.free_bits])
         return indices if (self.whole_states(indices) == states).all() else None
 
-    def check_size(self, limit: int, what: str, n_replicas: int = 1) -> None:
+    def check_size(
+        self, limit: int, what: str, n_replicas: int = 1, *, can_clamp: bool = True
+    ) -> None:
         """Raise if there are more states in all than `limit` binary units have."""
         listed = self.listing().digits
         if listed.log2_states * n_replicas <= limit:
             return
-        most, found = f"{limit} free units", f"{self.n_free}"
-        if not listed.is_binary:
-            most, found = f"{2**limit:,} states of the free units", listed.count_text()
-        fix = "use a smaller model, or clamp the other units"
+        found = f"{self.n_free:,} free units with {listed.count_text()} states"
+        fix = "use a smaller model" + (", or clamp the other units" if can_clamp else "")
         if n_replicas > 1:
-            found, fix = f"{n_replicas} replicas of {found}", f"shorten the ladder, {fix}"
-        raise ValueError(f"{what} is limited to {most}, got {found}; {fix}")
+            found = f"{n_replicas} replicas of {found}"
+            fix = f"shorten the ladder, {fix}"
+        raise ValueError(f"{what} is limited to {limit_text(limit)}, got {found}; {fix}")
 
 
-def check_space(model: Any, beta: Any, init: Any, clamp: Any) -> Space:
+@singledispatch
+def _relative_log_weights(model: Model, space: Space) -> np.ndarray:
+    """Return the log-weight of every state of a space, up to a constant."""
+    logs = np.concatenate([logs for _, logs in space.weighed_blocks()])
+    if np.isinf(logs).any():
+        raise ValueError(
+            f"chains are judged only where every state has a finite energy, and {model} has "
+            "an infinite one"
+        )
+    return logs
+
+
+@_relative_log_weights.register
+def _from_the_form(model: PairwiseModel, space: Space) -> np.ndarray:
+    # Without the constant, since a large one would cost digits.
+    return Enumeration(space.form()._replace(constant=0.0)).log_weights()
+
+
+def check_space(
+    model: Model, beta: float, init: ArrayLike | None, clamp: ArrayLike | None
+) -> Space:
     """Check the arguments that say which distribution a sampler should have."""
-    n_units, beta = check_model(model).n_units, check_beta(beta)
+    n_units = check_model(model).n_units
+    beta = check_beta(beta)
     held = np.zeros(n_units, dtype=bool) if clamp is None else as_numbers(clamp, "clamp").copy()
     if held.shape == model._widths[-1:]:
         held = np.pad(held, (0, n_units - len(held)))

@@ -81,9 +81,3 @@ class Enumeration:
         pairs = np.block([[(inner.T * inner_mass) @ inner, cross.T], [cross, outer_pairs]])
         total = inner_mass.sum()
         return mean / total, (pairs + pairs.T) / (2 * total)
-
-
-def log_probabilities(form: Quadratic) -> np.ndarray:
-    """Return the log-probability of every state of a small form."""
-    logs = Enumeration(form._replace(constant=0.0)).log_weights()  # a large one would cost digits
-    return logs - log_sum_exp(logs)

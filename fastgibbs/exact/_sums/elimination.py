@@ -6,40 +6,66 @@ neighbours. The distribution of the unit given those neighbours then carries the
 
 import math
 from collections import defaultdict
+from functools import singledispatch
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from fastgibbs._checks import check_memory
-from fastgibbs._models import Model, low_value
+from fastgibbs._models import PairwiseModel, low_value
+from fastgibbs._models.units import Coding
+from fastgibbs._models.units.binary import BinaryUnits
 from fastgibbs.exact._enumeration.digits import Digits
 from fastgibbs.exact._enumeration.quadratic import log_sum_exp
-from fastgibbs.exact._ordering import MAX_WIDTH, best_order, sizes_of
-from fastgibbs.exact._reduction import Terms, reduce_terms
+from fastgibbs.exact._sums.ordering import MAX_WIDTH, best_order, sizes_of
+from fastgibbs.exact._sums.reduction import Round, Terms, reduce_terms
 
 MAX_ENTRIES = 2**33
 Table = tuple[list[int], np.ndarray]  # units by their turn, ascending; an axis for each
 Edge = tuple[int, int, int, int]  # a later turn, the bits' places in this unit and that, the number
 
 
+class _Reduced(NamedTuple):
+    """What is left to eliminate one unit at a time, after the rounds that take many at once."""
+
+    rounds: list[Round]
+    terms: Terms
+    digits: Digits
+    has_no_trees: bool
+
+
+@singledispatch
+def _reduce(coding: Coding, terms: Terms) -> _Reduced:
+    return _Reduced([], terms, Digits.of(coding), has_no_trees=False)
+
+
+@_reduce.register
+def _reduce_bits(coding: BinaryUnits, terms: Terms) -> _Reduced:
+    rounds, rest = reduce_terms(terms)
+    return _Reduced(rounds, rest, Digits.binary(len(rest.bias)), has_no_trees=True)
+
+
 class Elimination:
     """The plan for one model. Making it takes no table, so `cost` can be asked first."""
 
-    def __init__(self, model: Model, beta: float) -> None:
-        terms, is_binary = _terms_of(model, beta), model._coding.is_binary
-        self._rounds, self._terms = reduce_terms(terms) if is_binary else ([], terms)
-        self._digits = (
-            Digits.binary(len(self._terms.bias)) if is_binary else Digits.of(model._coding)
-        )
-        n, ends = len(self._digits), self._digits.unit_of[self._terms.ends]
-        self.width, self._n_entries, self._units = 0, 0.0, np.arange(n)
-        if n:
+    def __init__(self, model: PairwiseModel, beta: float) -> None:
+        reduced = _reduce(model._coding, _terms_of(model, beta))
+        self._rounds = reduced.rounds
+        self._terms = reduced.terms
+        self._digits = reduced.digits
+        self.width = 0
+        self._n_entries = 0.0
+        self._units = np.arange(len(self._digits))
+        if n_units := len(self._digits):
+            ends = self._digits.unit_of[self._terms.ends]
             both_ways = np.ones(ends.size, bool), (ends.ravel(), ends[::-1].ravel())
-            graph = sparse.csr_array(both_ways, shape=(n, n))
-            order = best_order(graph, sizes_of(self._digits.radices), is_reduced=is_binary)
+            graph = sparse.csr_array(both_ways, shape=(n_units, n_units))
+            order = best_order(graph, sizes_of(self._digits.radices), reduced.has_no_trees)
             self.width = math.ceil(order.widths.max() - 1e-9)
-            self._n_entries, self._units = order.n_entries, order.units
+            self._n_entries = order.n_entries
+            self._units = order.units
 
     @property
     def cost(self) -> float:
@@ -93,7 +119,8 @@ class Elimination:
 
     def _eliminate(self, conditionals: list[Table] | None) -> float:
         """Return log Z. Keep each unit's conditional probabilities, or log-odds if it has two."""
-        n_kept = 0 if conditionals is None else self._n_entries * (2 - self._digits.is_binary)
+        keeps_log_odds = (self._digits.radices == 2).all()
+        n_kept = 0 if conditionals is None else self._n_entries * (1 if keeps_log_odds else 2)
         what = f"elimination at width {self.width}"
         check_memory(8 * n_kept + 64 * 2.0**self.width, what, "estimate with ais or sample instead")
         log_z = self._terms.constant
@@ -131,7 +158,7 @@ class Elimination:
         return logs.reshape(-1, *near.radices[::-1].tolist())
 
 
-def _terms_of(model: Model, beta: float) -> Terms:
+def _terms_of(model: PairwiseModel, beta: float) -> Terms:
     matrix, bias, offset = model._pairwise()
     if not (allowed := model._coding.allowed).all():
         matrix, bias = matrix[allowed][:, allowed], bias[allowed]

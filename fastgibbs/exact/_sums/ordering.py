@@ -33,14 +33,14 @@ def sizes_of(radices: np.ndarray) -> np.ndarray:
     return np.log2(np.maximum(radices, 2))
 
 
-def best_order(graph: sparse.csr_array, sizes: np.ndarray, is_reduced: bool) -> Order:
+def best_order(graph: sparse.csr_array, sizes: np.ndarray, has_no_trees: bool) -> Order:
     """Return the cheapest of two sweeps across the graph and of a greedy order.
 
-    Only the last finds trees narrow, so it is tried at any size unless those are reduced away.
+    Only the last finds trees narrow, so it is tried at any size unless the graph has none left.
     """
     n = graph.shape[0]
     orders = [_sweep(graph, sizes, units) for units in (np.arange(n), _from_the_rim(graph))]
-    if (n <= _MOST_BY_DEGREE or not is_reduced) and graph.nnz <= 2 * MAX_WIDTH * n:
+    if (n <= _MOST_BY_DEGREE or not has_no_trees) and graph.nnz <= 2 * MAX_WIDTH * n:
         steps = list(_greedy(graph, sizes.tolist()))
         orders += [Order(*map(np.array, zip(*steps, strict=True)))] if len(steps) == n else []
     return min(orders, key=lambda order: (order.n_entries, order.widths.max()))

@@ -1,0 +1,24 @@
+"""Each model's exact sums. A model that has a quicker way than `Sums` registers it here."""
+
+from functools import singledispatch
+
+from fastgibbs._models import BoltzmannMachine, Model, PairwiseModel, TwoLayerModel
+from fastgibbs.exact._sums.any_model import Sums
+from fastgibbs.exact._sums.pairwise import BoltzmannSums, PairwiseSums
+from fastgibbs.exact._sums.two_layers import TwoLayerSums
+
+
+@singledispatch
+def sums_of(model: Model, beta: float = 1.0) -> Sums:
+    """Return the model's sums at one inverse temperature. Nothing is summed yet."""
+    return Sums(model, beta)
+
+
+sums_of.register(PairwiseModel, PairwiseSums)
+sums_of.register(BoltzmannMachine, BoltzmannSums)
+sums_of.register(TwoLayerModel, TwoLayerSums)
+
+
+def likelihood_cost(model: Model) -> float:
+    """Return the `Sums.cost` of the model's exact likelihood."""
+    return sums_of(model).cost
