@@ -46,6 +46,13 @@ class Sides(NamedTuple):
         weights = new_weights(self.rbm, self.coding, threads)
         return Jumps(weights, self.coding, centres, aim)
 
+    def packed(self, visible: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+        """Return the model's packed states, given each layer's (chain, word) bits."""
+        bits = np.empty((len(visible), self.coding.n_bits), bool)
+        bits[:, self.visible] = from_words(visible, len(self.visible))
+        bits[:, self.hidden] = from_words(hidden, len(self.hidden))
+        return pack(bits)
+
 
 @singledispatch
 def find_sides(model: Model) -> Sides | None:
@@ -60,13 +67,6 @@ def _own_layers(model: TwoLayerModel) -> Sides:
     rbm = model._over_bits
     bits = np.arange(model._n_bits)
     return Sides(rbm, model._coding, bits[: rbm.n_visible], bits[rbm.n_visible :])
-
-    def packed(self, visible: np.ndarray, hidden: np.ndarray) -> np.ndarray:
-        """Return the model's packed states, given each layer's (chain, word) bits."""
-        bits = np.empty((len(visible), self.coding.n_bits), bool)
-        bits[:, self.visible] = from_words(visible, len(self.visible))
-        bits[:, self.hidden] = from_words(hidden, len(self.hidden))
-        return pack(bits)
 
 
 class JumpEngine(Engine):
