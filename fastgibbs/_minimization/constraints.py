@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -12,11 +12,13 @@ from fastgibbs._models.arrays import as_numbers, own_csr
 
 _ROUNDING = 1e-12  # times a row's sum of magnitudes
 
+UserConstraints: TypeAlias = Any  # a scipy.optimize.LinearConstraint, several of them, or None
+
 
 class Constraints(NamedTuple):
     """``lower <= matrix @ values <= upper``."""
 
-    matrix: Any  # a csr_array
+    matrix: sparse.csr_array
     lower: np.ndarray
     upper: np.ndarray
     tolerance: np.ndarray  # the violation of each row that rounding can explain
@@ -30,11 +32,12 @@ class Constraints(NamedTuple):
         distances = np.maximum(sums - self.upper, self.lower - sums)
         return np.where(distances > self.tolerance, distances, 0.0)
 
-    def substitute(self, basis: Any, constant: np.ndarray) -> Constraints:
+    def substitute(self, basis: sparse.csr_array, constant: np.ndarray) -> Constraints:
         """Return the constraints on y, where ``values = basis @ y + constant``."""
         if not len(self.lower):
             return self._replace(matrix=sparse.csr_array((0, basis.shape[1])))
-        matrix, fixed = self.matrix @ basis, self.matrix @ constant
+        matrix = self.matrix @ basis
+        fixed = self.matrix @ constant
         return self._replace(matrix=matrix, lower=self.lower - fixed, upper=self.upper - fixed)
 
     def simplified(self) -> Constraints:
@@ -46,10 +49,8 @@ class Constraints(NamedTuple):
             return self
         reach = abs(self.matrix).sum(axis=1)
         rows = np.flatnonzero((reach > 0) & ((self.lower > -reach) | (self.upper < reach)))
-        lower, upper = (
-            np.clip(self.lower, -2 * reach, reach),
-            np.clip(self.upper, -reach, 2 * reach),
-        )
+        lower = np.clip(self.lower, -2 * reach, reach)
+        upper = np.clip(self.upper, -reach, 2 * reach)
         return Constraints(*(part[rows] for part in self._replace(lower=lower, upper=upper)))
 
     def out_of_reach(self, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
@@ -59,8 +60,10 @@ class Constraints(NamedTuple):
         return (self.lower > middle + reach) | (self.upper < middle - reach)
 
 
-def check_constraints(given: Any, n_units: int, low: int) -> tuple[Constraints, list[int]]:
-    """Stack a user's constraints on units of value `low` or 1; also return the rows of each."""
+def check_constraints(
+    given: UserConstraints, n_units: int, low: int
+) -> tuple[Constraints, list[int]]:
+    """Stack a user's constraints on units of value `low` or 1; also count the rows of each."""
     if not isinstance(given, Iterable) or isinstance(given, dict):
         given = () if given is None else [given]
     parts = [_check_one(one, f"constraints[{k}]", n_units) for k, one in enumerate(given)]
@@ -68,13 +71,21 @@ def check_constraints(given: Any, n_units: int, low: int) -> tuple[Constraints, 
     matrices, lowers, uppers = zip(nothing, *parts, strict=True)
     matrix = sparse.vstack(matrices, format="csr")
     matrix.eliminate_zeros()
-    sizes, counts = abs(matrix).sum(axis=1), np.diff(matrix.indptr)
+    sizes = abs(matrix).sum(axis=1)
+    counts = np.diff(matrix.indptr)
     scale = np.where(counts, (1 - low) * sizes / np.maximum(counts, 1), 1.0)
     bounds = np.concatenate(lowers), np.concatenate(uppers)
     return Constraints(matrix, *bounds, _ROUNDING * sizes, scale), list(map(len, lowers[1:]))
 
 
-def _check_one(constraint: Any, name: str, n_units: int) -> tuple[Any, np.ndarray, np.ndarray]:
+def no_constraints(n_spins: int) -> Constraints:
+    """Return constraints with no rows."""
+    return check_constraints((), n_spins, -1)[0]
+
+
+def _check_one(
+    constraint: UserConstraints, name: str, n_units: int
+) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
     if not all(hasattr(constraint, part) for part in ("A", "lb", "ub")):
         raise TypeError(
             f"{name} must be a scipy.optimize.LinearConstraint(A, lb, ub), "
@@ -103,7 +114,7 @@ def _check_one(constraint: Any, name: str, n_units: int) -> tuple[Any, np.ndarra
     return matrix, lower, upper
 
 
-def _bound(constraint: Any, side: str, name: str, n_rows: int) -> np.ndarray:
+def _bound(constraint: UserConstraints, side: str, name: str, n_rows: int) -> np.ndarray:
     bound = as_numbers(getattr(constraint, side), f"{name}.{side}")
     if bound.shape not in ((), (1,), (n_rows,)):
         raise ValueError(

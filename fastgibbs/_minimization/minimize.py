@@ -3,34 +3,33 @@
 import math
 import time
 import warnings
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from contextlib import closing
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from fastgibbs._chains import start_gibbs
 from fastgibbs._checks import Seed, check_count, check_number, check_threads, resolve_seed
 from fastgibbs._data.readers.graphs import is_networkx, read_networkx
-from fastgibbs._minimization.categorical import AnyProblem, Choices, StateProblem
-from fastgibbs._minimization.constraints import Constraints, check_constraints, name_rows
-from fastgibbs._minimization.problem import Blocks, Problem
-from fastgibbs._minimization.result import Minimum, Record, check_labels
-from fastgibbs._minimization.search import Budget, compile_kernels, search
+from fastgibbs._minimization.constraints import UserConstraints, name_rows
+from fastgibbs._minimization.forms import SearchForm, search_form
+from fastgibbs._minimization.problem import SearchProblem
+from fastgibbs._minimization.result import (
+    BestSoFar,
+    Minimum,
+    check_labels,
+    default_labels,
+    runs_agree,
+)
+from fastgibbs._minimization.search import search
 from fastgibbs._models import Model, check_model, low_value, unpack_bits, unpack_mask
-from fastgibbs._models.arrays import index_type
-from fastgibbs._models.slots import slots_of
-from fastgibbs._runs.interrupt import Interrupted, deferred_interrupt
-from fastgibbs._runs.progress import progress_bar
+from fastgibbs._runs.loop import RunLoop
 from fastgibbs._sampling.runners import check_executor
 
-_DEFAULT_NS = 1e9
-_PATIENCE = 30  # how many times the default work a target alone is given
-
-# The problem of the free units, its first state, and the way from its states to the model's bits.
-_Reduced = tuple[AnyProblem, np.ndarray, Callable[[np.ndarray], np.ndarray]]
+_DEFAULT_NS = 1e9  # the work of a search that has no limit of its own
+_PATIENCE = 30  # how many times that work it gets, if it has a target
 
 
 def minimize(
@@ -39,7 +38,7 @@ def minimize(
     time_limit: float | None = None,
     n_sweeps: int | None = None,
     target: float | None = None,
-    constraints: Any = (),
+    constraints: UserConstraints = (),
     init: ArrayLike | None = None,
     clamp: ArrayLike | None = None,
     labels: Iterable[Hashable] | None = None,
@@ -75,7 +74,8 @@ def minimize(
     clamp : array_like of bool, shape (n_units,), optional
         The units that keep their `init` values.
     labels : iterable of hashables, optional
-        A name for each unit, for the result. A graph brings its own.
+        A name for each unit, for the result. A graph brings its own, and so does a model whose
+        ``names`` cover all its units.
     seed : int, SeedSequence or Generator, optional
     threads : int, optional
         A limit on threads. They do more sweeps in a given time, and have no other bearing.
@@ -87,7 +87,7 @@ def minimize(
     Returns
     -------
     Minimum
-        With ``state``, ``energy``, ``feasible`` and ``history``.
+        With ``state``, ``energy``, ``feasible``, ``converged`` and ``history``.
 
     Warns
     -----
@@ -126,72 +126,65 @@ def minimize(
     if is_networkx(model):
         model, nodes = read_networkx(model)
         labels = nodes if labels is None else labels
-    model, threads, seed = check_model(model), check_threads(threads), resolve_seed(seed)
+    model = check_model(model)
+    threads = check_threads(threads)
+    seed = resolve_seed(seed)
     check_executor(executor)
     seconds = math.inf if time_limit is None else check_number(time_limit, "time_limit", 0.0)
     sweeps = math.inf if n_sweeps is None else check_count(n_sweeps, "n_sweeps", 0)
     target = None if target is None else check_number(target, "target")
-    names = None if labels is None else check_labels(labels, model.n_units)
-    if not model._coding.is_binary and constraints:
-        raise ValueError(
-            f"constraints are on sums of a model's values, and the codes of {model} are no "
-            "quantities; forbid a state with a field of -inf, or a pair with a negative coupling"
-        )
-    rows, n_rows = check_constraints(constraints, model.n_units, low_value(model))
+    names = default_labels(model) if labels is None else check_labels(labels, model.n_units)
+    form = search_form(model, constraints)
     spins, held = _first_state(model, init, clamp, seed)
-    paused = time.monotonic()
-    compile_kernels(model._coding.is_binary)
-    began += time.monotonic() - paused
+    spent = time.monotonic() - began
+    form.compile_kernels()  # off the clock
+    record = BestSoFar(model, form.constraints, target, began=time.monotonic() - spent)
 
-    with deferred_interrupt() as interrupt:
-        record = Record(model, rows, began)
+    with RunLoop(
+        "minimizing",
+        "%",
+        100,
+        progress=progress,
+        time_limit=seconds - spent,
+        partial=lambda: record.result(names, seed) if record.history else None,
+    ) as loop:
         record.offer(spins)
-        reduce = _on_spins if model._coding.is_binary else _on_slots
-        problem, spins, expand = reduce(model, rows, spins, held)
+        problem, start, expand = form.free_units(spins, held)
         if time_limit is None and n_sweeps is None:
             sweeps = _default_sweeps(problem) * (1 if target is None else _PATIENCE)
-        searching = problem.n_units and sweeps and not record.reaches(target)
+        record.is_confirmed = not problem.n_units
+        searching = problem.n_units and sweeps and not record.reached_target
         if searching:
-            budget = Budget(sweeps, began + seconds, interrupt)
-            best = problem.judge(spins)
+            best = problem.judge(start)
             known = None if init is None else best
-            with (
-                progress_bar(100, "minimizing", "%", progress) as bar,
-                closing(search(problem, known, seed, budget, threads, executor)) as runs,
-            ):
-                for count, found in runs:
-                    record.n_sweeps += count
-                    if found.rank < best.rank:
-                        best = found
-                        record.offer(expand(found.spins))
-                    _show(bar, record, sweeps, (time.monotonic() - began) / (seconds or 1))
-                    if record.reaches(target):
+            unaided_ranks = []
+            with closing(search(problem, known, sweeps, seed, loop, threads, executor)) as findings:
+                for found in findings:
+                    record.n_sweeps += found.n_sweeps
+                    if found.best.rank < best.rank:
+                        best = found.best
+                        record.offer(expand(best.spins))
+                    if found.unaided is not None:
+                        unaided_ranks.append(found.unaided.rank)
+                    record.is_confirmed = found.is_proved or runs_agree(unaided_ranks, best)
+                    _show(loop, record, _share_done(record.n_sweeps / sweeps, loop, seconds))
+                    if record.reached_target:
                         break
-                _show(bar, record, sweeps, float(not interrupt.requested))
+        _show(loop, record, 1.0)
 
-    result = Minimum(
-        state=record.state,
-        energy=record.energy,
-        feasible=not record.violation,
-        violation=record.violation,
-        reached_target=None if target is None else record.reaches(target),
-        history=record.history,
-        labels=names,
-        n_sweeps=record.n_sweeps,
-        seed=seed,
-    )
-    if interrupt.requested:
-        raise Interrupted(result)
+    result = record.result(names, seed)
     if searching and not result.n_sweeps:
         _warn(f"time_limit={seconds:g} ended before the first sweeps; this is the starting state")
     if not result.feasible:
-        _warn(_why_infeasible(result, rows, n_rows, held, low_value(model)))
+        _warn(_why_infeasible(result, form, held, low_value(model)))
     elif result.reached_target is False:
         _warn(f"the search ended at energy {result.energy:.12g}, above the target {target:.12g}")
     return result
 
 
-def _first_state(model: Model, init: Any, clamp: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def _first_state(
+    model: Model, init: ArrayLike | None, clamp: ArrayLike | None, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Return a spin for each bit to begin with, and which units are held."""
     arrays = start_gibbs(model, 1, init=init, clamp=clamp, seed=seed).arrays
     held = arrays.get("clamp", np.zeros_like(arrays["packed"]))
@@ -199,68 +192,28 @@ def _first_state(model: Model, init: Any, clamp: Any, seed: int) -> tuple[np.nda
     return spins, unpack_mask(model, held)[0]
 
 
-def _on_spins(model: Model, rows: Constraints, spins: np.ndarray, held: np.ndarray) -> _Reduced:
-    problem = _as_problem(model, rows)
-    if not held.any():
-        return problem, spins, np.asarray
-    free = Blocks(spins, np.where(held, -1, np.cumsum(~held) - 1))
-    return free.restrict(problem), np.ones(free.n_blocks, np.int8), free.expand
-
-
-def _on_slots(model: Model, rows: Constraints, spins: np.ndarray, held: np.ndarray) -> _Reduced:
-    slots = slots_of(model)
-    coding, on = slots.coding, slots.filled(spins > 0)
-    scale = _scale(slots.matrix, slots.field)
-    free = Choices.among(coding.allowed & ((on > 0) | ~coding.spread(held)), coding.unit_of)
-    problem = free.restrict(
-        StateProblem(slots.matrix * scale, slots.field * scale, coding.n_states)
-    )
-    return problem, free.reduce(2 * on - 1), lambda found: free.expand(found)[slots.of_bit]
-
-
-def _scale(couplings: Any, field: np.ndarray) -> float:
-    """Return the power of two that brings the largest term to about 1."""
-    values = couplings.data
-    largest = max(values.max(initial=0.0), np.abs(field).max(), -values.min(initial=0.0))
-    return math.ldexp(1.0, min(-math.frexp(largest)[1], 1000))
-
-
-def _as_problem(model: Model, constraints: Constraints) -> Problem:
-    """Return the same problem on spins, scaled by a power of two to terms of about 1."""
-    (matrix, vector, _), n = model._pairwise(), model.n_units
-    couplings = sparse.csr_array(matrix, copy=True) if sparse.issparse(matrix) else _csr(matrix)
-    couplings.eliminate_zeros()
-    scale = _scale(couplings, vector)
-    couplings.data *= scale
-    field = vector * scale
-    if not low_value(model):  # Substitute x = (s + 1) / 2, and multiply by 4.
-        field = 2 * field + couplings @ np.ones(n)
-        constraints = constraints.substitute(sparse.eye_array(n, format="csr") / 2, np.full(n, 0.5))
-    return Problem(couplings, field, constraints.simplified())
-
-
-def _csr(matrix: np.ndarray) -> Any:
-    """Copy a dense matrix, zeros included, which is quicker than SciPy's search for the others."""
-    n = len(matrix)
-    steps: np.ndarray = np.arange(n + 1, dtype=index_type(n * n))
-    return sparse.csr_array((matrix.flatten(), np.tile(steps[:n], n), n * steps), shape=(n, n))
-
-
-def _default_sweeps(problem: AnyProblem) -> int:
+def _default_sweeps(problem: SearchProblem) -> int:
     return int(max(200, min(_DEFAULT_NS / problem.sweep_ns, 200 * problem.n_units)))
 
 
-def _show(bar: Any, record: Record, n_sweeps: float, share_of_time: float) -> None:
+def _share_done(share_of_sweeps: float, loop: RunLoop, seconds: float) -> float:
+    """Return the share of the sweeps or of the time that is spent, whichever is larger."""
+    share_of_time = 1 - loop.seconds_left() / seconds if 0 < seconds < math.inf else 0.0
+    return min(max(share_of_sweeps, share_of_time), 1.0)
+
+
+def _show(loop: RunLoop, record: BestSoFar, share_done: float) -> None:
     standing = "violation" if record.violation else "energy"
-    bar.set_postfix_str(f"{standing} {record.violation or record.energy:.10g}", refresh=False)
-    percent = int(100 * min(max(record.n_sweeps / n_sweeps, share_of_time), 1))
-    bar.update(max(percent - bar.n, 0))
+    loop.bar.note(f"{standing} {record.violation or record.energy:.10g}")
+    if not loop.is_interrupted:
+        loop.bar.add(max(int(100 * share_done) - loop.bar.done, 0))
 
 
-def _why_infeasible(
-    result: Minimum, rows: Constraints, n_rows: list[int], held: np.ndarray, low: int
-) -> str:
-    lows, highs = np.where(held, result.state, low), np.where(held, result.state, 1)
+def _why_infeasible(result: Minimum, form: SearchForm, held: np.ndarray, low: int) -> str:
+    rows = form.constraints
+    n_rows = form.rows_of_each
+    lows = np.where(held, result.state, low)
+    highs = np.where(held, result.state, 1)
     hopeless = np.flatnonzero(rows.out_of_reach(lows, highs))
     if len(hopeless):
         cause = f"no values of the free units can meet {name_rows(hopeless, n_rows)}"

@@ -7,7 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fastgibbs._minimization.constraints import Constraints
+from fastgibbs._minimization.problem import Candidate
 from fastgibbs._models import Model, from_bits
+
+_AGREEING_RUNS = 5  # that must reach the best energy, for a search to count as converged
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -26,6 +29,11 @@ class Minimum:
         The sum, over the constraints' rows, of the distance from the bounds.
     reached_target : bool or None
         Whether `state` is feasible and as low as `target`; None without a target.
+    converged : bool
+        Whether `state` is feasible and there is a reason to stop searching. With a target, it was
+        reached. Without one, all states were tried, or five runs from separate random starts each
+        reached `energy`: that is evidence of the minimum, and no proof. False is usual for a
+        large problem, where a longer search may find a lower energy.
     history : list of (float, int, float)
         The seconds, the sweeps and the energy at each improvement. A state of less violation
         starts the list anew, so the energies always fall.
@@ -41,6 +49,7 @@ class Minimum:
     feasible: bool
     violation: float
     reached_target: bool | None
+    converged: bool
     history: list[tuple[float, int, float]] = field(repr=False)
     labels: list[Hashable] | None = field(repr=False)
     n_sweeps: int
@@ -70,15 +79,27 @@ def check_labels(labels: Iterable[Hashable], n_units: int) -> list[Hashable]:
     return names
 
 
-class Record:
+def default_labels(model: Model) -> list[Hashable] | None:
+    """Return the model's names, if they give each unit, hidden ones included, one of its own."""
+    names = model.names
+    return list(names) if names and len(set(names)) == model.n_units else None
+
+
+class BestSoFar:
     """The best state so far, judged by the user's own model and constraints."""
 
-    def __init__(self, model: Model, constraints: Constraints, began: float) -> None:
-        self._model, self._constraints, self._began = model, constraints, began
+    def __init__(
+        self, model: Model, constraints: Constraints, target: float | None, began: float
+    ) -> None:
+        self._model = model
+        self._constraints = constraints
+        self._target = target
+        self._began = began
         self.state = np.empty(0, np.int8)
         self.violation = self.energy = np.inf
         self.n_sweeps = 0
         self.history: list[tuple[float, int, float]] = []
+        self.is_confirmed = False  # by a trial of all states, or by runs that agree
 
     def offer(self, spins: np.ndarray) -> None:
         """Keep a state if it is better."""
@@ -89,13 +110,38 @@ class Record:
             return
         if violation < self.violation:
             self.history = []
-        self.state, self.violation, self.energy = state, violation, energy
+        self.state = state
+        self.violation = violation
+        self.energy = energy
         self.history.append((time.monotonic() - self._began, self.n_sweeps, energy))
 
-    def reaches(self, target: float | None) -> bool:
-        """Tell whether the state is feasible and, up to rounding, as low as `target`."""
-        return (
-            target is not None
-            and not self.violation
-            and self.energy <= target + 1e-13 * abs(target)
+    @property
+    def reached_target(self) -> bool | None:
+        """Whether the state is feasible and, up to rounding, as low as the target."""
+        if self._target is None:
+            return None
+        return not self.violation and self.energy <= self._target + 1e-13 * abs(self._target)
+
+    def result(self, labels: list[Hashable] | None, seed: int) -> Minimum:
+        """Return what the user gets."""
+        reached = self.reached_target
+        return Minimum(
+            state=self.state,
+            energy=self.energy,
+            feasible=not self.violation,
+            violation=self.violation,
+            reached_target=reached,
+            converged=not self.violation and (self.is_confirmed if reached is None else reached),
+            history=self.history,
+            labels=labels,
+            n_sweeps=self.n_sweeps,
+            seed=seed,
         )
+
+
+def runs_agree(ranks: list[tuple[float, float]], best: Candidate) -> bool:
+    """Say whether enough runs ended at the best state's rank, up to rounding."""
+    if len(ranks) < _AGREEING_RUNS:
+        return False
+    is_level = np.isclose(ranks, best.rank, rtol=1e-13, atol=0).all(axis=1)
+    return bool(is_level.sum() >= _AGREEING_RUNS)

@@ -7,26 +7,28 @@ grow longer, so the series suits any time limit without knowing it. Run k is pla
 
 import math
 from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from fastgibbs._checks import derive_seed
 from fastgibbs._minimization.annealing import Acceptance, anneal
-from fastgibbs._minimization.categorical import AnyProblem
-from fastgibbs._minimization.effort import Abandoned, Effort
-from fastgibbs._minimization.walks import Candidate
-from fastgibbs._runs.interrupt import Stop
+from fastgibbs._minimization.context import Abandoned, RunContext
+from fastgibbs._minimization.problem import Candidate, SearchProblem
 
 _STEP = 128  # the sweeps by which each run is longer than the last
 _GENERATIONS = 3
 _REMEMBERED = 24  # the states of each generation that can still become parents
-_MATES = 2, 7
+_MATES = 2, 7  # the range of their number in a crossover
 _MOST_TO_ENUMERATE = 14  # blocks of spins, or as many states
-_LEAST_TABU, _LEAST_TABU_WITH_CONSTRAINTS, _MOST_TABU = 1 / 32, 1 / 4, 7 / 8  # shares of the time
+# The shares of a run's time that tabu search may get.
+_LEAST_TABU = 1 / 32
+_LEAST_TABU_WITH_CONSTRAINTS = 1 / 4
+_MOST_TABU = 7 / 8
 
 
-class Plan(NamedTuple):
+class RunPlan(NamedTuple):
     """All that a run depends on, beside the problem."""
 
     seed: int
@@ -50,9 +52,11 @@ class Planner:
     """Plans runs from the outcomes of earlier ones."""
 
     def __init__(
-        self, problem: AnyProblem, acceptance: Acceptance, init: Candidate | None, seed: int
+        self, problem: SearchProblem, acceptance: Acceptance, init: Candidate | None, seed: int
     ) -> None:
-        self._acceptance, self._best, self._seed = acceptance, init, seed
+        self._acceptance = acceptance
+        self._best = init
+        self._seed = seed
         self._first_sweeps = int(np.clip(1e6 / problem.sweep_ns, 8, _STEP))
         self._states: list[deque[np.ndarray]] = [
             deque(maxlen=_REMEMBERED) for _ in range(_GENERATIONS)
@@ -67,7 +71,7 @@ class Planner:
         """Take the outcome of the next run in order."""
         self._waiting.append(outcome)
 
-    def plan(self, most_sweeps: float) -> Plan | None:
+    def plan(self, most_sweeps: float) -> RunPlan | None:
         """Return the next run, or None if it needs more outcomes first."""
         k = self._n_planned
         while self._n_used < k - k // 8:
@@ -82,7 +86,7 @@ class Planner:
             for states in self._states
         ]
         n_sweeps = int(min(self._first_sweeps * 2 ** min(k, 20), _STEP * (k + 1), most_sweeps))
-        return Plan(seed, n_sweeps, self._tabu_share, self._acceptance, mates, self._best)
+        return RunPlan(seed, n_sweeps, self._tabu_share, self._acceptance, mates, self._best)
 
     def _use(self, outcome: Outcome) -> None:
         self._n_used += 1
@@ -90,53 +94,60 @@ class Planner:
             states.append(candidate.spins)
         if self._best is None or outcome.best.rank <= self._best.rank:
             self._best = outcome.best
-        # Tabu search earns its time if it wins more than one run differs from the next.
+        # Give tabu search more time while its gain exceeds the spread between successive runs.
         self._energies.append(outcome.generations[0].energy)
         spread = np.abs(np.diff(self._energies)).sum() / max(len(self._energies) - 1, 1)
         factor = 1.5 if outcome.tabu_gain > spread else 1 / 1.5
         self._tabu_share = min(max(self._tabu_share * factor, self._least_tabu), _MOST_TABU)
 
 
-def run(problem: AnyProblem, plan: Plan, seconds: float, stop: Stop) -> Outcome | None:
+def run(problem: SearchProblem, plan: RunPlan, seconds_left: Callable[[], float]) -> Outcome | None:
     """Carry out a plan, or return None if time runs out first."""
-    effort = Effort(plan.seed, seconds, stop)
+    context = RunContext(plan.seed, seconds_left)
     try:
-        before, current = _solve(problem, plan, effort)
-        gain, generations = math.inf if before.violation else before.energy - current.energy, []
+        before, current = _solve(problem, plan, context)
+        gain = math.inf if before.violation else before.energy - current.energy
+        generations = []
         for mates in plan.mates:
             generations.append(current)
-            current = _cross(problem, current, mates, plan, effort)
+            current = _cross(problem, current, mates, plan, context)
         finalists = [current] if plan.best is None else [current, plan.best]
         better, *others = sorted(finalists, key=lambda candidate: candidate.rank)
-        best = _cross(problem, better, [other.spins for other in others], plan, effort)
+        best = _cross(problem, better, [other.spins for other in others], plan, context)
     except Abandoned:
         return None
     return Outcome(plan.n_sweeps, generations, best, gain)
 
 
-def _solve(problem: AnyProblem, plan: Plan, effort: Effort) -> tuple[Candidate, Candidate]:
+def _solve(
+    problem: SearchProblem, plan: RunPlan, context: RunContext
+) -> tuple[Candidate, Candidate]:
     """Return the annealed state, quickly repaired, and the best that tabu search then finds."""
     n_sweeps = max(1, round(plan.n_sweeps * (1 - plan.tabu_share)))
-    annealed = problem.judge(anneal(problem, plan.acceptance, n_sweeps, effort))
+    annealed = problem.judge(anneal(problem, plan.acceptance, n_sweeps, context))
     n_moves = int(plan.n_sweeps * plan.tabu_share * problem.sweep_ns / problem.move_ns)
     if annealed.violation:
-        annealed = problem.improve(annealed, 10 + n_moves // 4, effort)
-    return annealed, problem.improve(annealed, n_moves, effort)
+        annealed = problem.improve(annealed, 10 + n_moves // 4, context)
+    return annealed, problem.improve(annealed, n_moves, context)
 
 
 def _cross(
-    problem: AnyProblem, current: Candidate, mates: list[np.ndarray], plan: Plan, effort: Effort
+    problem: SearchProblem,
+    current: Candidate,
+    mates: list[np.ndarray],
+    plan: RunPlan,
+    context: RunContext,
 ) -> Candidate:
-    """Search the blocks that a state shares with its mates; keep the state if that is no better."""
+    """Search the blocks that a state shares with its mates. Keep the state if it is better."""
     if not mates:
         return current
-    effort.check()
-    blocks = problem.blocks_of([current.spins, *mates])
+    context.raise_if_over()
+    blocks = problem.shared_blocks([current.spins, *mates])
     if not 1 < blocks.n_blocks < 0.7 * problem.n_units:
         return current
-    effort.check()
-    smaller = blocks.restrict(problem)
+    context.raise_if_over()
+    smaller = blocks.restricted()
     is_tiny = smaller.log2_states <= _MOST_TO_ENUMERATE
-    found = smaller.try_all(effort) if is_tiny else _solve(smaller, plan, effort)[1]
+    found = smaller.try_all(context) if is_tiny else _solve(smaller, plan, context)[1]
     child = problem.judge(blocks.expand(found.spins))
     return child if child.rank <= current.rank else current

@@ -1,28 +1,20 @@
 """Carrying out the series of runs: here, on threads, or on an executor."""
 
-import functools
-import math
 import time
 from collections import deque
 from collections.abc import Generator
 from concurrent import futures
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
-from scipy import sparse
+from typing import NamedTuple
 
 from fastgibbs._checks import derive_seed
 from fastgibbs._kernels.base.threads import thread_limit
-from fastgibbs._minimization.annealing import anneal, measure_acceptance, quench
-from fastgibbs._minimization.categorical import AnyProblem, StateProblem
-from fastgibbs._minimization.constraints import check_constraints
-from fastgibbs._minimization.effort import Abandoned, Effort
-from fastgibbs._minimization.problem import Problem
-from fastgibbs._minimization.runs import Outcome, Plan, Planner, run
-from fastgibbs._minimization.walks import Candidate
-from fastgibbs._runs.interrupt import Stop
+from fastgibbs._minimization.annealing import measure_acceptance, quench
+from fastgibbs._minimization.context import Abandoned, RunContext
+from fastgibbs._minimization.problem import Candidate, SearchProblem
+from fastgibbs._minimization.runs import Outcome, Planner, RunPlan, run
+from fastgibbs._runs.loop import RunLoop
 from fastgibbs._sampling.runners import pool_of
 
 _MOST_TO_ENUMERATE = 20  # spins, or as many states
@@ -30,52 +22,37 @@ _QUENCH_SWEEPS = 2
 _THREAD_NS = 4e6  # shorter runs spend most of their time in Python, where threads take turns
 
 
-@dataclass
-class Budget:
-    """When a search ends."""
+class Finding(NamedTuple):
+    """What one stage of the search found."""
 
-    n_sweeps: float
-    deadline: float  # by time.monotonic
-    interrupt: Stop
-
-    def seconds_left(self) -> float:
-        return 0.0 if self.interrupt.requested else self.deadline - time.monotonic()
-
-
-@functools.cache
-def compile_kernels(is_binary: bool) -> None:
-    """Solve a tiny problem, so that no time limit is spent on compiling and importing."""
-    couplings = sparse.csr_array(np.kron(1 - np.eye(2), np.eye(2)))
-    problem: AnyProblem = StateProblem(couplings, np.ones(4), np.full(2, 2))
-    if is_binary:
-        problem = Problem(couplings, np.ones(4), check_constraints((), 4, -1)[0])
-    effort = Effort(0, math.inf, Stop())
-    start = problem.judge(anneal(problem, measure_acceptance(problem, effort), 64, effort))
-    found = problem.improve(start, 1000, effort), problem.try_all(effort)
-    problem.blocks_of([candidate.spins for candidate in found])
+    n_sweeps: int
+    best: Candidate
+    unaided: Candidate | None = None  # what a run found before it met other runs' states
+    is_proved: bool = False  # whether all states were tried
 
 
 def search(
-    problem: AnyProblem,
+    problem: SearchProblem,
     init: Candidate | None,
+    n_sweeps: float,
     seed: int,
-    budget: Budget,
+    loop: RunLoop,
     threads: int | None,
-    executor: Any,
-) -> Generator[tuple[int, Candidate]]:
-    """Yield the sweeps and the best state of each run, in order, until the budget is spent.
+    executor: futures.Executor | None,
+) -> Generator[Finding]:
+    """Yield what each run finds, in order, until the sweeps or the loop's time are spent.
 
     A quench comes first, so that even a large problem soon has an answer. A small problem ends
     after one run, by a walk through all states that counts as one sweep.
     """
-    effort = Effort(derive_seed(seed, "acceptance"), budget.seconds_left(), budget.interrupt)
-    sweeps_left = budget.n_sweeps
-    with suppress(Abandoned), _Workers(problem, budget, threads, executor) as workers:
-        count = int(min(_QUENCH_SWEEPS, sweeps_left))
-        yield count, problem.judge(quench(problem, count, effort))
-        if not (sweeps_left := sweeps_left - count):
+    context = RunContext(derive_seed(seed, "acceptance"), loop.seconds_left)
+    with suppress(Abandoned), _Workers(problem, loop, threads, executor) as workers:
+        count = int(min(_QUENCH_SWEEPS, n_sweeps))
+        yield Finding(count, problem.judge(quench(problem, count, context)))
+        sweeps_left = n_sweeps - count
+        if not sweeps_left:
             return
-        planner = Planner(problem, measure_acceptance(problem, effort), init, seed)
+        planner = Planner(problem, measure_acceptance(problem, context), init, seed)
         while True:
             while sweeps_left and workers.have_room() and (plan := planner.plan(sweeps_left)):
                 sweeps_left -= plan.n_sweeps
@@ -83,40 +60,65 @@ def search(
             if (outcome := workers.next_outcome()) is None:
                 return
             planner.add(outcome)
-            yield outcome.n_sweeps, outcome.best
+            yield Finding(outcome.n_sweeps, outcome.best, unaided=outcome.generations[0])
             if problem.log2_states <= _MOST_TO_ENUMERATE and sweeps_left:
-                yield 1, problem.try_all(effort)
+                yield Finding(1, problem.try_all(context), is_proved=True)
                 return
+
+
+@dataclass
+class _Cancellation:
+    """A flag that stops threads. Unlike an Event it can be pickled; a copy is never set."""
+
+    is_set: bool = False
+
+
+def _run_on_worker(
+    problem: SearchProblem, plan: RunPlan, seconds: float, cancellation: _Cancellation
+) -> Outcome | None:
+    deadline = time.monotonic() + seconds
+    return run(problem, plan, lambda: 0.0 if cancellation.is_set else deadline - time.monotonic())
 
 
 class _Workers(ExitStack):
     """A queue of plans whose outcomes come back in order. Leaving it abandons the rest."""
 
     def __init__(
-        self, problem: AnyProblem, budget: Budget, threads: int | None, executor: Any
+        self,
+        problem: SearchProblem,
+        loop: RunLoop,
+        threads: int | None,
+        executor: futures.Executor | None,
     ) -> None:
         super().__init__()
-        self._problem, self._budget, self._leaving = problem, budget, Stop()
-        self._queue: deque[tuple[Plan, futures.Future[Outcome | None] | None]] = deque()
-        self._first: futures.Future[Outcome | None] | None = None
-        self._pool, self._least_ns, n_workers = executor, 0.0, thread_limit(threads)
+        self._problem = problem
+        self._loop = loop
+        self._cancellation = _Cancellation()
+        self._queue: deque[tuple[RunPlan, futures.Future[Outcome | None] | None]] = deque()
+        self._first_task: futures.Future[Outcome | None] | None = None
+        self._pool = executor
+        self._uses_threads = False
+        n_workers = thread_limit(threads)
         if executor is not None:
             self._pool, n_workers = pool_of(executor)
         elif n_workers > 1:
             self._pool = self.enter_context(futures.ThreadPoolExecutor(n_workers))
-            self._least_ns = _THREAD_NS
+            self._uses_threads = True
         self._room = 1 if self._pool is None else 2 * n_workers
         self.callback(self._abandon)
 
     def have_room(self) -> bool:
         return len(self._queue) < self._room
 
-    def add(self, plan: Plan) -> None:
+    def add(self, plan: RunPlan) -> None:
+        """Queue a plan. One that no worker gets is carried out by `next_outcome`."""
         task = None
-        if self._pool is not None and plan.n_sweeps * self._problem.sweep_ns >= self._least_ns:
-            seconds = self._budget.seconds_left()
-            task = self._pool.submit(run, self._problem, plan, seconds, self._leaving)
-            self._first = self._first or task
+        is_too_short = self._uses_threads and plan.n_sweeps * self._problem.sweep_ns < _THREAD_NS
+        if self._pool is not None and not is_too_short:
+            task = self._pool.submit(
+                _run_on_worker, self._problem, plan, self._loop.seconds_left(), self._cancellation
+            )
+            self._first_task = self._first_task or task
         self._queue.append((plan, task))
 
     def next_outcome(self) -> Outcome | None:
@@ -125,27 +127,28 @@ class _Workers(ExitStack):
             return None
         plan, task = self._queue[0]
         # An executor's workers may take seconds to start and to compile. Do not wait for that.
-        starting = not self._least_ns and self._first is not None and not self._first.done()
-        if task is None or starting:
-            if task is not None and task is not self._first:
+        first = self._first_task
+        is_starting = not self._uses_threads and first is not None and not first.done()
+        if task is None or is_starting:
+            if task is not None and task is not first:
                 task.cancel()
-            outcome = run(self._problem, plan, self._budget.seconds_left(), self._budget.interrupt)
+            outcome = run(self._problem, plan, self._loop.seconds_left)
         else:
             outcome = self._wait(task)
         self._queue.popleft()
         return outcome
 
     def _wait(self, task: futures.Future[Outcome | None]) -> Outcome | None:
-        while (seconds := self._budget.seconds_left()) > 0:
+        while (seconds := self._loop.seconds_left()) > 0:
             with suppress(futures.TimeoutError):
                 task.exception(min(seconds, 0.1))  # unlike `futures.wait`, it notices a cancel
             if task.done():
                 # Ctrl-C in a terminal also reaches the workers, and fails their tasks.
-                return None if self._budget.interrupt.requested else task.result()
+                return None if self._loop.is_interrupted else task.result()
         return None
 
     def _abandon(self) -> None:
-        self._leaving.requested = True
+        self._cancellation.is_set = True
         for _, task in self._queue:
             if task is not None:
                 task.cancel()

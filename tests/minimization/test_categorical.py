@@ -6,7 +6,7 @@ from scipy import optimize, sparse
 
 import fastgibbs as fg
 from fastgibbs._minimization import search
-from fastgibbs._minimization.categorical import StateProblem
+from fastgibbs._minimization.categorical import CategoricalProblem
 from tests.categorical import all_states, random_categorical_rbm, random_potts
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -80,11 +80,11 @@ def test_image_labels_reach_the_bound_of_a_linear_program():
 
 def test_blocks_hold_every_parent_and_keep_differences_of_energy():
     rng, chain = np.random.default_rng(0), fg.Potts.lattice(30, 3, np.linspace(-1, 2, 30)[:, None])
-    problem = StateProblem(chain.couplings, rng.normal(size=90), chain.n_states)
+    problem = CategoricalProblem(chain.couplings, rng.normal(size=90), chain.n_states)
     codes = np.where(rng.random((4, 6)).repeat(5, axis=1) < 0.5, rng.integers(3, size=(4, 30)), 0)
     parents = list(2 * np.eye(3, dtype=np.int8)[codes].reshape(4, 90) - 1)
-    blocks = problem.blocks_of(parents)
-    smaller, gaps = blocks.restrict(problem), []
+    blocks = problem.shared_blocks(parents)
+    smaller, gaps = blocks.restricted(), []
     for parent in parents:
         spins = np.where(blocks._basis.T @ (parent < 0), -1, 1)
         np.testing.assert_array_equal(blocks.expand(spins), parent)

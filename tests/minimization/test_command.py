@@ -6,7 +6,7 @@ import pytest
 
 import fastgibbs as fg
 from fastgibbs._cli import main
-from fastgibbs._minimization.result import Record
+from fastgibbs._minimization.result import BestSoFar
 
 
 @pytest.fixture
@@ -47,8 +47,10 @@ def test_advice_is_worded_in_flags_that_work(run):
 
 
 def test_ctrl_c_prints_and_saves_the_best_so_far(run, monkeypatch):
-    offer = Record.offer
-    monkeypatch.setattr(Record, "offer", lambda *a: (offer(*a), signal.raise_signal(signal.SIGINT)))
+    offer = BestSoFar.offer
+    monkeypatch.setattr(
+        BestSoFar, "offer", lambda *a: (offer(*a), signal.raise_signal(signal.SIGINT))
+    )
     code, out, _ = run("1 2\n2 3\n", "--json", "-o", "sides.npy")
     assert code == 130
     assert np.load("sides.partial.npy").tolist() == [json.loads(out)["state"]]

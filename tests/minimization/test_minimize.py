@@ -8,9 +8,12 @@ import networkx as nx
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.optimize import LinearConstraint
 
 import fastgibbs as fg
-from fastgibbs._minimization import effort, search
+from fastgibbs._minimization import context, search
+from fastgibbs._models import Columns
+from fastgibbs._models.base import with_columns
 from tests.minimization.problems import all_states, glass, torus
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -144,14 +147,14 @@ def test_a_target_stops_the_search_or_is_reported_as_missed():
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_ctrl_c_gives_the_best_state_so_far(monkeypatch, threads):
-    calls, check = iter(range(10**9)), effort.Effort.check
+    calls, check = iter(range(10**9)), context.RunContext.raise_if_over
 
     def pressed(self):
         if next(calls) == 400:
             signal.raise_signal(signal.SIGINT)
         check(self)
 
-    monkeypatch.setattr(effort.Effort, "check", pressed)
+    monkeypatch.setattr(context.RunContext, "raise_if_over", pressed)
     model = torus(30)
     with pytest.raises(fg.Interrupted) as caught:
         fg.minimize(model, n_sweeps=10**12, seed=0, threads=threads)
@@ -199,6 +202,33 @@ def test_a_graph_is_cut_and_keeps_its_labels():
     graph.add_edge(7, "alone", weight="heavy")
     with pytest.raises(ValueError, match="weight 'heavy'"):
         fg.minimize(graph)
+
+
+def test_a_fitted_model_lends_its_names_if_they_cover_all_units():
+    names = Columns(("tea", "coffee"))
+    model = with_columns(fg.BoltzmannMachine.from_qubo([[-1, 3], [0, -2]]), names)
+    assert fg.minimize(model, seed=0).to_dict() == {"tea": 0, "coffee": 1}
+    assert fg.minimize(model, labels="ab", seed=0).labels == ["a", "b"]
+    assert fg.minimize(with_columns(fg.RBM(np.ones((2, 1))), names), seed=0).labels is None
+
+
+def test_converged_takes_a_proof_or_a_target_or_runs_that_agree():
+    assert fg.minimize(glass(15), seed=0).converged
+    assert fg.minimize(glass(3), init=[1, 1, 1], clamp=np.ones(3, bool)).converged
+    assert not fg.minimize(glass(15), n_sweeps=2, seed=0).converged
+    ferromagnet = fg.Ising.lattice((6, 6))
+    assert fg.minimize(ferromagnet, n_sweeps=5000, seed=0).converged
+    one_run = fg.minimize(ferromagnet, n_sweeps=100, seed=0)
+    assert (one_run.energy, one_run.converged) == (-72, False)
+    assert fg.minimize(ferromagnet, n_sweeps=100, target=-72, seed=0).converged
+    assert not fg.minimize(torus(45), n_sweeps=5000, seed=0).converged
+
+
+def test_a_search_that_warns_has_not_converged():
+    with pytest.warns(RuntimeWarning, match="above the target"):
+        assert not fg.minimize(glass(5), target=-1e9, seed=0).converged
+    with pytest.warns(RuntimeWarning, match="no feasible state"):
+        assert not fg.minimize(glass(3), constraints=LinearConstraint([1, 1, 1], 0, 0)).converged
 
 
 def test_progress_shows_the_best_energy(capsys):

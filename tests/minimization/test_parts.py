@@ -7,11 +7,10 @@ import pytest
 from scipy import sparse
 
 from fastgibbs._kernels.search import population
-from fastgibbs._minimization.constraints import check_constraints
-from fastgibbs._minimization.effort import Effort
-from fastgibbs._minimization.problem import Problem, shared_blocks
+from fastgibbs._minimization.binary import SpinProblem
+from fastgibbs._minimization.constraints import no_constraints
+from fastgibbs._minimization.context import RunContext
 from fastgibbs._minimization.walks import try_all_states
-from fastgibbs._runs.interrupt import Stop
 
 
 def make_problem(n, sizes, seed=0):
@@ -20,8 +19,8 @@ def make_problem(n, sizes, seed=0):
     upper = np.triu(rng.integers(-3, 4, (n, n)) * (rng.random((n, n)) < 5 / n), 1)
     upper = upper * np.minimum(scales, scales[:, None])
     field = rng.integers(-2, 3, n) * scales
-    return Problem(
-        sparse.csr_array(upper + upper.T, dtype=float), field * 1.0, check_constraints((), n, -1)[0]
+    return SpinProblem(
+        sparse.csr_array(upper + upper.T, dtype=float), field * 1.0, no_constraints(n)
     )
 
 
@@ -63,11 +62,11 @@ def test_blocks_keep_differences_of_energy_and_hold_every_parent():
     problem, rng = make_problem(40, [1, math.pi]), np.random.default_rng(0)
     first = rng.choice(np.array([-1, 1], np.int8), 40)
     parents = [first, *(np.where(rng.random(40) < 0.08, -first, first) for _ in range(2))]
-    blocks = shared_blocks(problem, parents)
-    smaller = blocks.restrict(problem)
+    blocks = problem.shared_blocks(parents)
+    smaller = blocks.restricted()
     assert 2 < smaller.n_units < 15
     choices = rng.choice(np.array([-1, 1], np.int8), (10, smaller.n_units))
     offsets = [problem.judge(blocks.expand(y)).energy - smaller.judge(y).energy for y in choices]
     assert np.ptp(offsets) < 1e-10
-    child = blocks.expand(try_all_states(smaller, Effort(0, math.inf, Stop())).spins)
+    child = blocks.expand(try_all_states(smaller, RunContext(0, lambda: math.inf)).spins)
     assert problem.judge(child).energy < min(problem.judge(parent).energy for parent in parents)

@@ -1,0 +1,145 @@
+"""From a model to the problem that is searched. Each kind of model registers its own way."""
+
+import functools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastgibbs._minimization.annealing import anneal, measure_acceptance
+from fastgibbs._minimization.binary import SpinBlocks, SpinProblem
+from fastgibbs._minimization.categorical import CategoricalBlocks, CategoricalProblem
+from fastgibbs._minimization.constraints import UserConstraints, check_constraints, no_constraints
+from fastgibbs._minimization.context import RunContext
+from fastgibbs._minimization.problem import SearchProblem
+from fastgibbs._models import Model, PairwiseModel, check_pairwise
+from fastgibbs._models.arrays import index_type
+from fastgibbs._models.categorical import Categorical
+from fastgibbs._models.slots import slots_of
+
+
+class FreeUnits(NamedTuple):
+    """The problem of the units that no clamp holds."""
+
+    problem: SearchProblem
+    start: np.ndarray  # a state of the problem
+    expand: Callable[[np.ndarray], np.ndarray]  # from such a state to a spin for each model bit
+
+
+class SearchForm(ABC):
+    """A model and the user's constraints, as the search takes them."""
+
+    def __init__(self, model: PairwiseModel, constraints: UserConstraints) -> None:
+        self._model = model
+        self.constraints, self.rows_of_each = check_constraints(
+            constraints, model.n_units, model._coding.low
+        )
+
+    @abstractmethod
+    def free_units(self, spins: np.ndarray, held: np.ndarray) -> FreeUnits:
+        """Return what is left to search, given a spin for each bit and a mask of held units."""
+
+    @staticmethod
+    @abstractmethod
+    def tiny_problem() -> SearchProblem:
+        """Return a problem that uses all the kernels of this form."""
+
+    @classmethod
+    @functools.cache
+    def compile_kernels(cls) -> None:
+        """Solve a tiny problem, so that no time limit is spent on compiling and importing."""
+        problem = cls.tiny_problem()
+        context = RunContext(0, lambda: math.inf)
+        start = problem.judge(anneal(problem, measure_acceptance(problem, context), 64, context))
+        found = problem.improve(start, 1000, context), problem.try_all(context)
+        problem.shared_blocks([candidate.spins for candidate in found])
+
+
+class SpinForm(SearchForm):
+    """Binary units, as spins."""
+
+    def free_units(self, spins: np.ndarray, held: np.ndarray) -> FreeUnits:
+        problem = self._whole_problem()
+        if not held.any():
+            return FreeUnits(problem, spins, np.asarray)
+        free = SpinBlocks(problem, spins, np.where(held, -1, np.cumsum(~held) - 1))
+        return FreeUnits(free.restricted(), np.ones(free.n_blocks, np.int8), free.expand)
+
+    def _whole_problem(self) -> SpinProblem:
+        matrix, vector, _ = self._model._pairwise()
+        couplings = sparse.csr_array(matrix, copy=True) if sparse.issparse(matrix) else _csr(matrix)
+        couplings.eliminate_zeros()
+        scale = _unit_scale(couplings, vector)
+        couplings.data *= scale
+        field = vector * scale
+        constraints = self.constraints
+        if not self._model._coding.low:  # Substitute x = (s + 1) / 2, and multiply by 4.
+            n = len(field)
+            field = 2 * field + couplings @ np.ones(n)
+            halves = sparse.eye_array(n, format="csr") / 2
+            constraints = constraints.substitute(halves, np.full(n, 0.5))
+        return SpinProblem(couplings, field, constraints.simplified())
+
+    @staticmethod
+    def tiny_problem() -> SpinProblem:
+        return SpinProblem(_tiny_couplings(), np.ones(4), no_constraints(4))
+
+
+class CategoricalForm(SearchForm):
+    """Categorical units, with a spin for each state."""
+
+    def __init__(self, model: Categorical, constraints: UserConstraints) -> None:
+        if constraints:
+            raise ValueError(
+                f"constraints are on sums of a model's values, and the codes of {model} are no "
+                "quantities; forbid a state with a field of -inf, or a pair with a negative "
+                "coupling"
+            )
+        super().__init__(model, constraints)
+
+    def free_units(self, spins: np.ndarray, held: np.ndarray) -> FreeUnits:
+        slots = slots_of(self._model)
+        coding = slots.coding
+        scale = _unit_scale(slots.matrix, slots.field)
+        problem = CategoricalProblem(slots.matrix * scale, slots.field * scale, coding.n_states)
+        on = slots.filled(spins > 0)
+        free = CategoricalBlocks.among(problem, coding.allowed & ((on > 0) | ~coding.spread(held)))
+        return FreeUnits(
+            free.restricted(),
+            free.reduce(2 * on - 1),
+            lambda found: free.expand(found)[slots.of_bit],
+        )
+
+    @staticmethod
+    def tiny_problem() -> CategoricalProblem:
+        return CategoricalProblem(_tiny_couplings(), np.ones(4), np.full(2, 2))
+
+
+@functools.singledispatch
+def search_form(model: Model, constraints: UserConstraints) -> SearchForm:
+    """Check the constraints, and return the form in which this model is searched."""
+    return SpinForm(check_pairwise(model, "minimize"), constraints)
+
+
+search_form.register(Categorical, CategoricalForm)
+
+
+def _unit_scale(couplings: sparse.csr_array, field: np.ndarray) -> float:
+    """Return the power of two that brings the largest term to about 1."""
+    values = couplings.data
+    largest = max(values.max(initial=0.0), np.abs(field).max(), -values.min(initial=0.0))
+    return math.ldexp(1.0, min(-math.frexp(largest)[1], 1000))
+
+
+def _csr(matrix: np.ndarray) -> sparse.csr_array:
+    """Copy a dense matrix, zeros included, which is quicker than SciPy's search for the others."""
+    n = len(matrix)
+    steps: np.ndarray = np.arange(n + 1, dtype=index_type(n * n))
+    return sparse.csr_array((matrix.flatten(), np.tile(steps[:n], n), n * steps), shape=(n, n))
+
+
+def _tiny_couplings() -> sparse.csr_array:
+    return sparse.csr_array(np.kron(1 - np.eye(2), np.eye(2)))
