@@ -1,20 +1,20 @@
 """Loopy belief propagation."""
 
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastgibbs._checks import check_beta, check_memory, check_number
-from fastgibbs._inference.cases import Iteration, check_cases
-from fastgibbs._inference.messages.binary import Spins
-from fastgibbs._inference.messages.categorical import States
+from fastgibbs._inference.conditions import check_conditions
+from fastgibbs._inference.fixed_point import Iteration
+from fastgibbs._inference.messages import message_form
 from fastgibbs._models import Marginals, Model, check_model
-from fastgibbs._runs.progress import progress_bar
+from fastgibbs._models.arrays import Matrix
+from fastgibbs._runs.loop import RunLoop
 
 _BLOCK_MESSAGES = 2**21  # of the rows that run together
-_KEPT_PAIRS = 2**26
+_KEPT_PAIRS = 2**26  # of all rows together
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,15 +29,15 @@ class Beliefs(Marginals):
         list, or None if that would pass 2**26 numbers.
     """
 
-    pair_marginals: Any = field(repr=False)
+    pair_marginals: Matrix | list[Matrix] | None = field(repr=False)
 
 
 def belief_propagation(
     model: Model,
     *,
     beta: float = 1.0,
-    init: Any = None,
-    clamp: Any = None,
+    init: ArrayLike | Marginals | None = None,
+    clamp: ArrayLike | None = None,
     damping: float = 0.5,
     tolerance: float = 1e-10,
     max_sweeps: int = 2000,
@@ -85,27 +85,35 @@ def belief_propagation(
     >>> round(fg.belief_propagation(chain).log_z - fg.exact.log_partition(chain), 9) + 0
     0.0
     """
-    model, beta = check_model(model), check_beta(beta)
-    cases, iteration = check_cases(model, init, clamp), Iteration(tolerance, max_sweeps, threads)
+    model = check_model(model)
+    beta = check_beta(beta)
+    conditions = check_conditions(model, init, clamp)
+    iteration = Iteration(tolerance, max_sweeps, threads)
     if check_number(damping, "damping", 0.0) >= 1:
         raise ValueError(f"damping must be below 1, got {damping:g}")
     check_memory(100 * model._n_terms, "the messages", "use mean_field, which needs none")
-    form = Spins(model, beta) if model._coding.is_binary else States(model, beta)
-    n_rows, pairs = len(cases.start), []
-    on, log_z, converged = np.empty_like(cases.start), np.empty(n_rows), np.empty(n_rows, bool)
+    form = message_form(model, beta)
+    damping = 0.0 if form.is_forest else float(damping)
+
+    n_rows = len(conditions.start)
+    on = np.empty_like(conditions.start)
+    log_z = np.empty(n_rows)
+    converged = np.empty(n_rows, bool)
+    pairs = []
     keeps_pairs = n_rows == 1 or n_rows * model._n_terms <= _KEPT_PAIRS
     at_once = max(2, _BLOCK_MESSAGES // form.row_size)
-    with progress_bar(n_rows, "belief propagation", "row", progress) as bar:
+    with RunLoop("belief propagation", "row", n_rows, progress=progress) as loop:
         for first in range(0, n_rows, at_once):
             rows = slice(first, first + at_once)
-            own, messages = form.begin(cases.start[rows], cases.held[rows])
-            kept = 0.0 if form.network.is_strict else float(damping)
-            sweep = partial(form.kernel, form.network, kept, messages, own)
+            own, messages = form.begin(conditions.start[rows], conditions.held[rows])
+            sweep = form.sweeper(own, messages, damping)
             converged[rows] = iteration.run(sweep, len(own), form.sweep_ns)
-            for row, state in enumerate(zip(own, messages, strict=True), first):
-                on[row], both, log_z[row] = form.beliefs(*state)
-                pairs += [form.laid_out(on[row], both)] if keeps_pairs else []
-            bar.update(len(own))
+            for row, beliefs in enumerate(map(form.beliefs, own, messages), first):
+                on[row] = beliefs.on
+                log_z[row] = beliefs.log_z
+                if keeps_pairs:
+                    pairs.append(beliefs.pairs())
+            loop.advance(len(own))
     iteration.warn(converged, "belief propagation", "raise damping or max_sweeps, or use sample")
-    results = cases.shaped(marginals=on, log_z=log_z, converged=converged)
-    return Beliefs(**results, pair_marginals=(pairs or None) if cases.is_batch else pairs[0])
+    results = conditions.shaped(marginals=on, log_z=log_z, converged=converged)
+    return Beliefs(**results, pair_marginals=(pairs or None) if conditions.is_batch else pairs[0])

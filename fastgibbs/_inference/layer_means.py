@@ -17,7 +17,8 @@ class LayerMeans:
 
     def __init__(self, rbm: RBMWeights, n_given: int) -> None:
         weights, visible, hidden = rbm.tables
-        self._n_given, self._threads = n_given, rbm.threads
+        self._n_given = n_given
+        self._threads = rbm.threads
         turned = aligned_zeros((len(visible.bias) // 64, len(hidden.bias), 64), np.float32)
         self.even = _make_side(turned, visible.bias, n_given, rbm.n_visible)
         self.odd = _make_side(weights, hidden.bias, 0, rbm.n_hidden)
@@ -41,7 +42,8 @@ class LayerMeans:
 
 
 def _make_side(weights: np.ndarray, bias: np.ndarray, n_given: int, n_units: int) -> Side:
-    is_free, n_panels = aligned_zeros(bias.shape, np.float32), len(weights)
+    is_free = aligned_zeros(bias.shape, np.float32)
+    n_panels = len(weights)
     is_free[n_given:n_units] = 1
     means, counted, changes = aligned_zeros((3, MAX_ROWS, len(bias)), np.float32)
     fields = aligned_zeros((n_panels, MAX_ROWS, 64), np.float32)

@@ -1,26 +1,27 @@
 """The best distribution of independent units."""
 
-from collections.abc import Iterator
-from functools import partial
-from typing import Any
+from functools import partial, singledispatch
+from itertools import chain, islice
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastgibbs._chains.engines.graphs import graph_of
 from fastgibbs._checks import Seed, check_beta, check_count, resolve_seed
-from fastgibbs._inference.cases import Cases, Iteration, check_cases, total_entropy
+from fastgibbs._inference.conditions import check_conditions
+from fastgibbs._inference.fixed_point import Iteration
 from fastgibbs._kernels.inference.mean_field import Units, ascend_means
-from fastgibbs._models import Coding, Marginals, Model, check_model, low_value
+from fastgibbs._models import Marginals, Model, PairwiseModel, check_model, check_pairwise
 from fastgibbs._models.marginals import mean_energy
-from fastgibbs._runs.progress import progress_bar
+from fastgibbs._runs.loop import RunLoop
 
 
 def mean_field(
     model: Model,
     *,
     beta: float = 1.0,
-    init: Any = None,
-    clamp: Any = None,
+    init: ArrayLike | Marginals | None = None,
+    clamp: ArrayLike | None = None,
     n_starts: int | None = None,
     tolerance: float = 1e-10,
     max_sweeps: int = 2000,
@@ -58,7 +59,8 @@ def mean_field(
     Returns
     -------
     Marginals
-        ``marginals``, ``log_z`` and ``converged``. The bound holds whether or not it converged.
+        ``marginals``, ``log_z``, ``converged`` and ``seed``. The bound holds even if it has not
+        converged.
 
     Warns
     -----
@@ -72,55 +74,69 @@ def mean_field(
     >>> round(fg.mean_field(model).log_z, 2), round(fg.exact.log_partition(model), 2)
     (16.31, 17.11)
     """
-    model, beta = check_model(model), check_beta(beta)
-    cases, iteration = check_cases(model, init, clamp), Iteration(tolerance, max_sweeps, threads)
+    model = check_model(model)
+    form = mean_field_form(model, check_beta(beta))
+    conditions = check_conditions(model, init, clamp)
+    iteration = Iteration(tolerance, max_sweeps, threads)
     if n_starts is None:
-        n_starts = 8 if init is None or cases.held.any() else 1
-    starts = _starts(model, cases, check_count(n_starts, "n_starts"), resolve_seed(seed))
-    graph, low, n_rows = graph_of(model)[0], low_value(model), len(cases.start)
-    units = _units(model._coding)
-    best, log_z, converged = cases.start.copy(), np.full(n_rows, -np.inf), np.zeros(n_rows, bool)
-    with progress_bar(n_starts, "mean field", "start", progress) as bar:
-        for start in starts:
-            means = low + (1 - low) * np.where(cases.held, cases.start, start)
-            sweep = partial(ascend_means, graph, units, beta, means, cases.held)
-            is_fixed = iteration.run(sweep, n_rows, 20 * model._n_bits + 2 * graph.values.size)
-            on = (means - low) / (1 - low)
-            bound = bound_at(model, beta, on)
-            # Of two that are level but for rounding, the earlier stays unless it has not converged.
+        n_starts = 8 if init is None or conditions.held.any() else 1
+    n_starts = check_count(n_starts, "n_starts")
+    seed = resolve_seed(seed)
+    # All rows share the random starts, so that no row's result depends on the other rows.
+    others = model._coding.varied_starts(form.field, np.random.default_rng(seed))
+
+    held = conditions.held
+    best = conditions.start.copy()
+    log_z = np.full(len(best), -np.inf)
+    converged = np.zeros(len(best), bool)
+    with RunLoop("mean field", "start", n_starts, progress=progress) as loop:
+        for start in islice(chain([conditions.start], others), n_starts):
+            on, is_fixed = form.ascend(np.where(held, conditions.start, start), held, iteration)
+            bound = form.bound(on)
+            # If two bounds differ by rounding alone, keep the earlier unless it has not converged.
             slack = 1e-12 * (1 + np.abs(bound)) * np.where(is_fixed & ~converged, -1, 1)
             wins = bound > log_z + slack
-            best[wins], log_z[wins], converged[wins] = on[wins], bound[wins], is_fixed[wins]
-            bar.update()
+            best[wins] = on[wins]
+            log_z[wins] = bound[wins]
+            converged[wins] = is_fixed[wins]
+            loop.advance()
     iteration.warn(converged, "mean field", "its bound holds, and a higher max_sweeps may raise it")
-    return Marginals(**cases.shaped(marginals=best, log_z=log_z, converged=converged))
+    results = conditions.shaped(marginals=best, log_z=log_z, converged=converged)
+    return Marginals(**results, seed=seed)
 
 
-def bound_at(model: Model, beta: float, on: np.ndarray) -> np.ndarray:
-    """Return the lower bound on log Z that each row of independent units gives."""
-    low = low_value(model)
-    energy = mean_energy(model._pairwise(), low + (1 - low) * on)[0]
-    return total_entropy(model._coding, on) - beta * energy
+class MeanFieldForm:
+    """Mean field on a pairwise model at one beta. `on` holds (row, bit) probabilities."""
+
+    def __init__(self, model: PairwiseModel, beta: float) -> None:
+        self._model = model
+        self._coding = model._coding
+        self._beta = beta
+        self._terms = model._pairwise()
+        self.field = self._terms[1]  # on each bit, while all the others are 0
+
+    def ascend(
+        self, on: np.ndarray, held: np.ndarray, iteration: Iteration
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Raise the bound of each row. Return the new `on`, and which rows have converged."""
+        coding = self._coding
+        graph = graph_of(self._model)[0]
+        units = Units(coding.categorical_starts.copy(), coding.allowed.copy())
+        means = self._means(on)
+        sweep = partial(ascend_means, graph, units, self._beta, means, held)
+        converged = iteration.run(sweep, len(on), 20 * coding.n_bits + 2 * graph.values.size)
+        return (means - coding.low) / (1 - coding.low), converged
+
+    def bound(self, on: np.ndarray) -> np.ndarray:
+        """Return the lower bound on log Z that each row of independent units gives."""
+        energy = mean_energy(self._terms, self._means(on))[0]
+        return self._coding.entropy(on) - self._beta * energy
+
+    def _means(self, on: np.ndarray) -> np.ndarray:
+        return self._coding.low + (1 - self._coding.low) * on
 
 
-def _units(coding: Coding) -> Units:
-    if coding.is_binary:
-        return Units(np.zeros(1, np.int64), np.empty(0, bool))
-    return Units(coding.starts[: len(coding.n_states) + 1].copy(), coding.allowed.copy())
-
-
-def _starts(model: Model, cases: Cases, n_starts: int, seed: int) -> Iterator[np.ndarray | float]:
-    """Yield the probabilities to start from. Random ones serve all rows: none sways another."""
-    rng, coding = np.random.default_rng(seed), model._coding
-    if coding.is_binary:
-        yield from (cases.start, 1.0, 0.0)[:n_starts]
-        for _ in range(n_starts - 3):
-            yield rng.integers(2, size=model.n_units)
-        return
-    yield cases.start
-    fields = np.bincount(coding.code_of, model._pairwise()[1] * coding.allowed)
-    codes = np.argsort(-fields, kind="stable")[: min(2, n_starts - 1)]
-    for code in codes:
-        yield coding.softmax(np.where(coding.code_of == code, 40.0, 0.0))[0]
-    for _ in range(n_starts - 1 - len(codes)):
-        yield coding.draw(coding.softmax(np.zeros(coding.n_bits))[0], rng)
+@singledispatch
+def mean_field_form(model: Model, beta: float) -> MeanFieldForm:
+    """Return mean field on this model. One with no pairwise form registers its own."""
+    return MeanFieldForm(check_pairwise(model, "mean_field"), beta)

@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 import fastgibbs as fg
+from fastgibbs._diagnostics.weights import Mass
 from fastgibbs._inference.ais import estimate
 from fastgibbs._inference.ais.mode_checks import Checked
-from fastgibbs._inference.ais.weights import Mass
 from tests.small_models import KINDS, random_model
 
 METHODS = [fg.mean_field, fg.belief_propagation]
@@ -43,7 +43,7 @@ def test_ais_from_mean_field_finds_log_z(kind):
 def test_an_estimate_below_the_bound_is_flagged(monkeypatch):
     model = fg.Ising.lattice(6, field=0.5)
     q = fg.mean_field(model)
-    monkeypatch.setattr(estimate, "check", lambda *_: Checked(Mass(q.log_z - 1, 1e-4)))
+    monkeypatch.setattr(estimate, "check_modes", lambda *_: Checked(Mass(q.log_z - 1, 1e-4)))
     with pytest.warns(fg.MixingWarning, match="below the mean-field bound"):
         found = fg.ais(model, init=q, n_steps=100, seed=0)
     assert (found.converged, found.stderr) == (False, pytest.approx(1))

@@ -3,29 +3,27 @@
 import math
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
 from fastgibbs._checks import Seed, check_beta, check_threads, derive_seed, resolve_seed
-from fastgibbs._inference.ais.mode_checks import MAX_DOUBT, check, quick_steps
+from fastgibbs._diagnostics import MixingWarning
+from fastgibbs._diagnostics.weights import average
+from fastgibbs._inference.ais.mode_checks import MAX_DOUBT, check_modes, quick_steps
 from fastgibbs._inference.ais.planning import (
     Hints,
     Plan,
-    hints_from,
+    hints_from_marginals,
+    hints_from_rows,
     make_plan,
-    pilot_steps,
-    plan_from,
-    read_hints,
 )
-from fastgibbs._inference.ais.sizes import Effort, check_effort, grow
-from fastgibbs._inference.ais.weights import average as average
-from fastgibbs._inference.mean_field import bound_at
-from fastgibbs._models import RBM, Marginals, Model, check_model
-from fastgibbs._runs.progress import progress_bar
-from fastgibbs._sampling.trace import MixingWarning
+from fastgibbs._inference.ais.sizes import RunSize, check_run_size, grow
+from fastgibbs._inference.mean_field import mean_field_form
+from fastgibbs._models import Marginals, Model, check_pairwise, visible_blocks
+from fastgibbs._runs.loop import RunLoop
 
-_FEW_STEPS = 100
+_FEW_STEPS = 100  # shorter runs explore so little that the checks cannot vouch for them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +43,8 @@ class LogPartition:
         The runs that gave the estimate, and the sweeps of each.
     converged : bool
         False if the weights collapsed or the checks disagree. `value` is then likely too low.
+    seed : int
+        Repeats the estimate.
     """
 
     value: float
@@ -53,6 +53,7 @@ class LogPartition:
     n_runs: int
     n_steps: int
     converged: bool = True
+    seed: int
 
 
 def ais(
@@ -98,7 +99,7 @@ def ais(
     Returns
     -------
     LogPartition
-        With ``value``, ``stderr``, ``ess`` and ``converged``.
+        With ``value``, ``stderr``, ``ess``, ``converged`` and ``seed``.
 
     Warns
     -----
@@ -125,54 +126,69 @@ def ais(
     >>> round(fg.ais(model, n_steps=1000, seed=0).value, 1), round(fg.exact.log_partition(model), 1)
     (3.9, 3.9)
     """
-    model, beta, threads = check_model(model), check_beta(beta), check_threads(threads)
-    effort = check_effort(n_runs, n_steps)
+    model = check_pairwise(model, "ais")
+    beta = check_beta(beta)
+    threads = check_threads(threads)
+    size = check_run_size(n_runs, n_steps)
     if data is not None and init is not None:
         raise ValueError("data and init each say where the runs start; pass one of them")
-    hints = None if data is None else read_hints(model, data)
-    if init is not None:
-        hints = hints_from(model, init)
+    hints = Hints()
+    if data is not None:
+        hints = hints_from_rows(model, visible_blocks(model, data, probabilities=True))
+    elif init is not None:
+        hints = hints_from_marginals(model, init)
     seed = resolve_seed(seed)
-    with progress_bar(0, "AIS", "step", progress) as bar:
-        log_z, doubts, _ = estimate(model, beta, hints, effort, seed, threads, bar)
+    with RunLoop("AIS", "step", progress=progress) as loop:
+        log_z, doubts, _ = run_ais(model, beta, hints, size, seed, threads, loop)
     if init is not None:
-        bound = bound_at(model, beta, init.marginals[None])[0]
-        if (gap := bound - log_z.value) > 4 * log_z.stderr + 1e-5:
+        gap = mean_field_form(model, beta).bound(init.marginals[None])[0] - log_z.value
+        if gap > 4 * log_z.stderr + 1e-5:
             doubts.append(f"log Z came out {gap:.2g} below the mean-field bound; raise n_steps")
             log_z = replace(log_z, stderr=gap, converged=False)
     warn_of(doubts)
     return log_z
 
 
-def estimate(
+class AISOutcome(NamedTuple):
+    """An estimate, any doubts about it as sentences, and the plan that its runs followed."""
+
+    log_z: LogPartition
+    doubts: list[str]
+    plan: Plan
+
+
+def run_ais(
     model: Model,
     beta: float,
-    hints: Hints | None,
-    effort: Effort,
+    hints: Hints,
+    size: RunSize,
     seed: int,
     threads: int | None,
-    bar: Any,
-) -> tuple[LogPartition, list[str], Plan]:
-    """Plan, run and check AIS, again if the effort grows. Return any doubts as sentences."""
-    rates, rows, start = hints or (None, None, None)
+    loop: RunLoop,
+) -> AISOutcome:
+    """Plan, run and check AIS, and do so once more if a larger size is needed and affordable."""
+    attempt_seed = seed
     while True:
-        n_runs, steps, _ = effort
-        bar.total += steps + quick_steps(steps)
-        if start is None or isinstance(model, RBM) or beta == 0:
-            bar.total += pilot_steps(model, rates, steps)
-            plan = make_plan(model, beta, rates, steps, seed, threads, bar.update)
-        else:
-            plan = plan_from(model, beta, start, steps, threads, bar.update)
+        n_runs, steps, _ = size
+        loop.bar.total += steps + quick_steps(steps)
+        plan = make_plan(model, beta, hints, steps, attempt_seed, threads, loop)
         path, fractions = plan
-        runs = path.begin(n_runs, seed)
+        runs = path.begin(n_runs, attempt_seed)
         log_weights = path.log_z0 + path.follow(runs, fractions)
-        mass, doubt = check(model, beta, plan, log_weights, runs.packed(), rows, seed, steps)
-        if (larger := grow(effort, model, mass.variance)) is None:
+        mass, doubt = check_modes(
+            model, beta, plan, log_weights, runs.packed(), hints.rows, attempt_seed, steps
+        )
+        if (larger := grow(size, model, mass.variance)) is None:
             break
-        effort, seed = larger, derive_seed(seed, "again")
-    # A second path does not vouch for runs that were too short to explore anything.
-    worst = max(mass.variance, float(average(log_weights)[1]) * (steps < _FEW_STEPS))
-    ess, stderr, doubts = n_runs / (1 + (n_runs - 1) * worst), mass.variance**0.5, []
+        size = larger
+        attempt_seed = derive_seed(attempt_seed, "again")
+
+    variance = mass.variance
+    if steps < _FEW_STEPS:
+        variance = max(variance, float(average(log_weights)[1]))
+    ess = n_runs / (1 + (n_runs - 1) * variance)
+    stderr = mass.variance**0.5
+    doubts = []
     if doubt > max(MAX_DOUBT, stderr):
         doubts.append(
             f"the checks on log Z disagree by {doubt:.2g} nats: the model has modes that the runs "
@@ -192,8 +208,9 @@ def estimate(
         n_runs=n_runs,
         n_steps=steps,
         converged=not doubts,
+        seed=seed,
     )
-    return log_z, doubts, plan
+    return AISOutcome(log_z, doubts, plan)
 
 
 def warn_of(doubts: list[str]) -> None:

@@ -9,15 +9,16 @@ bear one label is unbiased for that mode's part of Z, so each part may come from
 none is counted twice. Runs in no known mode make up one more part, which the main path estimates.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from fastgibbs._checks import derive_seed
-from fastgibbs._diagnostics.modes import MAX_MODES, Modes, Search
+from fastgibbs._diagnostics.modes import MAX_MODES, Modes, ModeSearch
+from fastgibbs._diagnostics.weights import Mass
 from fastgibbs._inference.ais.paths import ModePath
 from fastgibbs._inference.ais.planning import Plan
-from fastgibbs._inference.ais.weights import Mass
 from fastgibbs._models import Model, pack
 
 MAX_DOUBT = 0.1  # nats; less only widens the error
@@ -25,10 +26,11 @@ _ALWAYS_TRIED = 4  # modes that get a pilot however low their bounds, which may 
 _NEGLIGIBLE = np.log(1e-5)  # as a share of Z
 _SMALL = np.log(2e-3)  # as a share of Z, for which the pilot is precise enough
 _FEWEST_STEPS = 256  # into a mode; several times the sweeps that decide a label
-_FIRM = 0.3  # a variance that takes several runs: a single one may be heavy by chance
+_MAX_STRAY_VARIANCE = 0.3  # more means that one or two runs, heavy by chance, carry the mass
 _LEFT_OUT = 1e-4  # nats, for negligible modes and for rounding, where all else is more precise
 _PILOT_RUNS = 64
-_ANNEALED, _QUICKER = 32, 50  # the runs of a quick pass, and how much quicker it is
+_QUICK_RUNS = 32  # of the quick pass along the main path that starts the search for modes
+_QUICK_STRIDE = 50  # the main runs' steps for each of that pass
 
 
 class Checked(NamedTuple):
@@ -39,6 +41,8 @@ class Checked(NamedTuple):
 
 
 class _Runs(NamedTuple):
+    """The runs of one path, each labelled with the mode in which it ended."""
+
     log_weights: np.ndarray
     labels: np.ndarray
 
@@ -58,7 +62,7 @@ class _Runs(NamedTuple):
         return float(np.mean(self.labels != label))
 
 
-def check(
+def check_modes(
     model: Model,
     beta: float,
     plan: Plan,
@@ -69,26 +73,33 @@ def check(
     n_steps: int,
 ) -> Checked:
     """Check runs that followed the plan, given their packed `ends` and some bool rows of data."""
-    whole, n_runs = Mass.of(log_weights), len(ends)
+    whole = Mass.of(log_weights)
+    n_runs = len(ends)
     if beta == 0:
         return Checked(whole)
-    search = Search(model, beta, min(200, 16 + n_steps // 500), seed, plan.path.threads)
+    loop = plan.path.loop
+    search = ModeSearch(model, beta, min(200, 16 + n_steps // 500), seed, plan.path.threads)
     n_starts = int(np.clip(n_runs * n_steps // 2000, 64, 256))
     modes = search.explore(_first_profiles(search, plan, rows, seed), n_starts, whole.log)
 
     def into(k: int, n_runs: int, n_steps: int, n_stages: int, name: str) -> _Runs:
-        path = ModePath(model, beta, modes.log_odds[k], search.threads, -(-n_steps // n_stages))
+        """Run AIS from independent units that resemble mode k."""
+        n_sweeps = math.ceil(n_steps / n_stages)
+        loop.bar.total += n_stages * n_sweeps
+        path = ModePath(model, beta, modes.log_odds[k], search.threads, loop, n_sweeps)
         runs = path.begin(n_runs, derive_seed(seed, f"{name} {k}"))
         gains = path.follow(runs, path.fractions(np.linspace(0, 1, n_stages + 1)))
         return _Runs(path.log_z0 + gains, search.label(modes, runs.packed()))
 
-    main, top = _Runs(log_weights, search.label(modes, ends)), max(whole.log, modes.bounds[0])
+    main = _Runs(log_weights, search.label(modes, ends))
+    top = max(whole.log, modes.bounds[0])
     n_tried = max(min(len(modes), _ALWAYS_TRIED), (modes.bounds > top + _NEGLIGIBLE).sum())
     n_stages = min(16, 2 + n_steps // 1000)
     own = [into(k, _PILOT_RUNS, 2 * n_stages, n_stages, "pilot") for k in range(n_tried)]
     if not (Mass(modes.bounds[0], 0.0).exceeds(whole) or _is_suspect(main, own)):
         return Checked(whole)
-    n_runs, n_steps = max(n_runs, _PILOT_RUNS), max(_FEWEST_STEPS, n_steps // 16)
+    n_runs = max(n_runs, _PILOT_RUNS)
+    n_steps = max(_FEWEST_STEPS, n_steps // 16)
     for k in range(n_tried):
         if max(_at_best(own[k].mass(k)), modes.bounds[k]) > top + _SMALL:
             own[k] = into(k, n_runs, n_steps, min(128, n_steps // 8), "mode")
@@ -96,53 +107,56 @@ def check(
 
 
 def quick_steps(n_steps: int) -> int:
-    """Return the steps that `check` takes on the plan's own path."""
-    return -(-n_steps // _QUICKER)
+    """Return the steps that `check_modes` takes on the plan's own path."""
+    return math.ceil(n_steps / _QUICK_STRIDE)
 
 
-def _first_profiles(search: Search, plan: Plan, rows: np.ndarray | None, seed: int) -> np.ndarray:
+def _first_profiles(
+    search: ModeSearch, plan: Plan, rows: np.ndarray | None, seed: int
+) -> np.ndarray:
     """Start from a quick pass along the path, from the data, and from each code in all units.
 
     The ends of the main runs will not do: modes chosen by them would bias their own parts.
     """
     path, fractions = plan
-    runs = path.begin(_ANNEALED, derive_seed(seed, "annealed"))
-    path.follow(runs, np.append(fractions[:-1:_QUICKER], 1.0))
+    runs = path.begin(_QUICK_RUNS, derive_seed(seed, "annealed"))
+    path.follow(runs, np.append(fractions[:-1:_QUICK_STRIDE], 1.0))
     starts = [(runs.packed(), 0 * runs.packed())]
     if rows is not None:
         hidden = (0, 0), (0, search.model._n_bits - rows.shape[1])
         starts.append((pack(np.pad(rows, hidden)), pack(np.pad(np.ones_like(rows), hidden))))
-    if not search.model._coding.is_binary:
-        starts.append(search.all_alike())
+    starts.append(search.all_alike())
     states, held = zip(*starts, strict=True)
     return search.profiles(np.concatenate(states), np.concatenate(held))
 
 
 def _at_best(pilot: Mass) -> float:
-    """Return a log mass that allows for a short pilot's falling short."""
+    """Return a pilot's log mass, raised by as much as so short a run may be too low."""
     return pilot.log + pilot.variance * pilot.spread
 
 
 def _is_suspect(main: _Runs, own: list[_Runs]) -> bool:
     """Say whether the pilots found more than the main runs did, or promise a smaller error."""
-    whole, pilots = Mass.of(main.log_weights), [runs.mass(k) for k, runs in enumerate(own)]
+    whole = Mass.of(main.log_weights)
+    pilots = [runs.mass(k) for k, runs in enumerate(own)]
     found = Mass.total([runs.own_mass(k) for k, runs in enumerate(own)])
     if found.log > whole.log + 1:
         return True
     if found.log > whole.log - 1 and whole.variance > max(0.03**2, 2 * found.variance):
         return True
-    # Modes in which few runs are due to end are judged together, and so are others that all missed.
+    # Judge as one group the modes that expect under 5 main runs, and as another the remaining
+    # modes that no main run reached. Then judge each common mode alone.
     rare = [k for k, p in enumerate(pilots) if p.log < whole.log + np.log(5 / len(main.labels))]
     common = [k for k in range(len(pilots)) if k not in rare]
     for group in [rare, [k for k in common if k not in main.labels], *([k] for k in common)]:
         if group:
-            theirs, ours = Mass.total([pilots[k] for k in group]), main.mass(*group)
-            top = max(whole.log, _at_best(theirs))
-            best, a, b, z = np.exp(
-                np.array([_at_best(theirs), theirs.log, ours.log, whole.log]) - top
-            )
-            noise = np.hypot(a * theirs.variance**0.5, b * ours.variance**0.5)
-            if best - b > 2 * noise + z * max(whole.variance**0.5 / 2, 1e-5):
+            by_pilots = Mass.total([pilots[k] for k in group])
+            by_main = main.mass(*group)
+            top = max(whole.log, _at_best(by_pilots))
+            logs = np.array([_at_best(by_pilots), by_pilots.log, by_main.log, whole.log])
+            z_at_best, z_pilots, z_main, z_whole = np.exp(logs - top)
+            noise = np.hypot(z_pilots * by_pilots.variance**0.5, z_main * by_main.variance**0.5)
+            if z_at_best - z_main > 2 * noise + z_whole * max(whole.variance**0.5 / 2, 1e-5):
                 return True
     return False
 
@@ -154,7 +168,7 @@ def _combine(main: _Runs, own: list[_Runs], modes: Modes) -> Checked:
     parts: dict[tuple[int, ...], Mass] = {
         (k,): mass for k, mass in enumerate(masses) if _is_better(mass, main.mass(k))
     }
-    # A main run or two may have been due in those modes, and have missed them by chance.
+    # Chance alone may have kept a main run or two out of those modes, which inflates the rest.
     moved = np.logaddexp.reduce([mass.log for mass in parts.values()]) - whole.log
     chance = np.exp(min(moved, np.log(1.5 / len(main.labels))))
     short = np.array([(mass.log, own[k].left(k)) for (k,), mass in parts.items()]).reshape(-1, 2)
@@ -166,11 +180,12 @@ def _combine(main: _Runs, own: list[_Runs], modes: Modes) -> Checked:
     errors = np.exp(short[:, 0] - total.log) * short[:, 1]
     total = total._replace(variance=total.variance + float(errors.sum() ** 2 - errors @ errors))
 
-    # Runs that strayed from their own mode, and the best bound, must not prove more than that.
+    # Raise the total if runs that strayed from their own mode, or the best bound, prove more.
     logs = []
     for labels, used in parts.items():
         strays = [runs.mass(*labels) for runs in own]
-        logs.append(max([used, *(m for m in strays if m.variance < _FIRM and m.exceeds(used))]).log)
+        higher = [m for m in strays if m.variance < _MAX_STRAY_VARIANCE and m.exceeds(used)]
+        logs.append(max([used, *higher]).log)
     log_z = float(np.logaddexp.reduce(logs))
     if Mass(modes.bounds[0], 0.0).exceeds(total):
         log_z = max(log_z, float(modes.bounds[0]))

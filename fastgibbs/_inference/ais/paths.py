@@ -1,9 +1,7 @@
 """Paths of distributions f_t, from independent units at t = 0 to the model at t = 1."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -11,19 +9,23 @@ from fastgibbs._chains import Ensemble, packed_energy, resume, start_gibbs
 from fastgibbs._chains.engines.rbm import RBMEngine
 from fastgibbs._chains.ensemble import warn_if_imprecise
 from fastgibbs._checks import derive_seed
-from fastgibbs._diagnostics.modes import independent_units
-from fastgibbs._models import RBM, Model, low_value, pack, unpack_bits
+from fastgibbs._models import RBM, Model, check_pairwise, low_value, pack, unpack_bits
 from fastgibbs._models.scales import graded_fractions
+from fastgibbs._runs.loop import RunLoop
 
 
-class Path(ABC):
-    """A path, and how runs move along it. `count` hears of each step, for a progress bar."""
+class AnnealingPath(ABC):
+    """A path, and how runs move along it. Each sweep advances `loop` by one."""
 
     log_z0: float
     """The log of the sum of f_0."""
 
-    def __init__(self, threads: int | None, count: Callable[[int], object]) -> None:
-        self.threads, self.count = threads, count
+    sums_out_hidden = False
+    """Whether a run's weight and its next state follow from its visible units alone."""
+
+    def __init__(self, threads: int | None, loop: RunLoop) -> None:
+        self.threads = threads
+        self.loop = loop
 
     @abstractmethod
     def begin(self, n_runs: int, seed: int) -> Ensemble:
@@ -41,7 +43,7 @@ class Path(ABC):
         """
 
 
-class TemperaturePath(Path):
+class TemperaturePath(AnnealingPath):
     """``f_t = exp(-t beta E)``, for any model.
 
     Energies cost more than a sweep. So where steps are tiny, `stride` of them are taken as one,
@@ -53,14 +55,14 @@ class TemperaturePath(Path):
         model: Model,
         beta: float,
         threads: int | None,
-        count: Callable[[int], object],
+        loop: RunLoop,
         stride: int = 1,
     ) -> None:
-        super().__init__(threads, count)
-        self.model, self.beta, self._stride = model, beta, stride
-        self.log_z0 = model.n_units * np.log(2)
-        if not model._coding.is_binary:
-            self.log_z0 = _independent(model, np.zeros(model._n_bits))[1]
+        super().__init__(threads, loop)
+        self.model = model
+        self.beta = beta
+        self._stride = stride
+        self.log_z0 = model._coding.log_n_states
 
     def begin(self, n_runs: int, seed: int) -> Ensemble:
         return resume(start_gibbs(self.model, n_runs, beta=self.beta, seed=seed), self.threads)
@@ -69,18 +71,21 @@ class TemperaturePath(Path):
         return graded_fractions(self.model, self.beta, positions)
 
     def follow(self, runs: Ensemble, fractions: np.ndarray) -> np.ndarray:
-        log_weights, betas = np.zeros(runs.n_chains), self.beta * fractions
+        log_weights = np.zeros(runs.n_chains)
+        betas = self.beta * fractions
         for a in range(0, len(betas) - 1, self._stride):
             b = min(a + self._stride, len(betas) - 1)
             log_weights -= (betas[b] - betas[a]) * runs.engine.energies()
             runs.engine.set_betas(betas[b])
             runs.advance(b - a)
-            self.count(b - a)
+            self.loop.advance(b - a)
         return log_weights
 
 
-class BasePath(Path):
+class BaseRatePath(AnnealingPath):
     """For an RBM: from independent visible units with the log-odds `base`, h summed out."""
+
+    sums_out_hidden = True
 
     def __init__(
         self,
@@ -88,11 +93,12 @@ class BasePath(Path):
         beta: float,
         base: np.ndarray,
         threads: int | None,
-        count: Callable[[int], object],
+        loop: RunLoop,
     ) -> None:
-        super().__init__(threads, count)
+        super().__init__(threads, loop)
         self._beta = beta
         self._base = base = base.astype(np.float32).astype(np.float64)
+        # The kernel adds t times this model's fields to `base`.
         self._rest = RBM(beta * rbm.weights, beta * rbm.visible_bias - base, beta * rbm.hidden_bias)
         self.log_z0 = float(np.logaddexp(0, base).sum() + rbm.n_hidden * np.log(2))
 
@@ -100,7 +106,7 @@ class BasePath(Path):
         runs = resume(start_gibbs(self._rest, n_runs, beta=0.0, seed=seed), self.threads)
         assert isinstance(runs.engine, RBMEngine)
         warn_if_imprecise(runs.engine.field_error, self._beta)  # the weights hold beta already
-        runs.engine.chains.weights.tables.visible.base[: len(self._base)] = self._base
+        runs.engine.chains.weights.set_base(self._base)
         runs.advance(1)
         return runs
 
@@ -108,23 +114,24 @@ class BasePath(Path):
         return positions
 
     def follow(self, runs: Ensemble, fractions: np.ndarray) -> np.ndarray:
-        engine, n_units = runs.engine, self._rest.n_units
+        engine = runs.engine
+        n_units = self._rest.n_units
         assert isinstance(engine, RBMEngine)
-        log_weights, at_once = np.zeros(runs.n_chains), runs.sweeps_per_slice
+        log_weights = np.zeros(runs.n_chains)
+        at_once = runs.sweeps_per_slice
         for first in range(0, len(fractions) - 1, at_once):
             part = fractions[first : first + at_once + 1]
             engine.chains.anneal(runs.steps_done // n_units, part, log_weights)
             runs.steps_done += (len(part) - 1) * n_units
-            self.count(len(part) - 1)
+            self.loop.advance(len(part) - 1)
         return log_weights
 
 
-class ModePath(Path):
-    """For any model: from independent units with the log-odds `base`, which describe one mode.
+class ModePath(AnnealingPath):
+    """From independent units with the log weights `base`, which describe one mode.
 
-    A categorical unit has a log weight for each state. Every f_t is a model of its own, and costs a
-    new engine. So steps are few, of `n_sweeps` each; few are enough, because the start is already
-    near the end.
+    Every f_t is a model of its own, and costs a new engine. So steps are few, of `n_sweeps` each.
+    Few are enough, because the start is already near the end.
     """
 
     def __init__(
@@ -133,16 +140,21 @@ class ModePath(Path):
         beta: float,
         base: np.ndarray,
         threads: int | None,
+        loop: RunLoop,
         n_sweeps: int,
-        count: Callable[[int], object] = int,
     ) -> None:
-        super().__init__(threads, count)
-        self._model, self._beta, self._base, self._n_sweeps = model, beta, base, n_sweeps
-        self._on, self.log_z0 = _independent(model, base)
+        super().__init__(threads, loop)
+        self._model = check_pairwise(model, "ais")
+        self._beta = beta
+        self._base = base
+        self._n_sweeps = n_sweeps
+        self._on = model._coding.independent(base)[0]
+        self.log_z0 = float(model._coding.log_normalizer(base))
 
     def begin(self, n_runs: int, seed: int) -> Ensemble:
         runs = resume(start_gibbs(self._model, n_runs, beta=self._beta, seed=seed), self.threads)
-        rng, coding = np.random.default_rng(derive_seed(seed, "base")), self._model._coding
+        rng = np.random.default_rng(derive_seed(seed, "base"))
+        coding = self._model._coding
         runs.set_packed(np.array([pack(coding.draw(self._on, rng)) for _ in range(n_runs)]))
         return runs
 
@@ -158,28 +170,10 @@ class ModePath(Path):
             log_weights += (after - before) * (log_f1 - log_f0)
             runs.set_model(self._at(after))
             runs.advance(self._n_sweeps)
-            self.count(self._n_sweeps)
+            self.loop.advance(self._n_sweeps)
         return log_weights
 
     def _at(self, t: float) -> Model:
-        model: Any = self._model
-        binary = self._mixed(model._over_bits, t)
-        return binary if model._coding.is_binary else model._of(binary, model._coding)
-
-    def _mixed(self, model: Any, t: float) -> Model:
-        pull = (1 - t) * self._base / (self._beta * (1 - low_value(model)))
-        if isinstance(model, RBM):
-            on_v, on_h = np.split(pull, [model.n_visible])
-            return RBM(
-                t * model.weights, t * model.visible_bias + on_v, t * model.hidden_bias + on_h
-            )
-        matrix, bias, _ = model._pairwise()
-        return type(model)(t * matrix, t * bias + pull)
-
-
-def _independent(model: Model, base: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return the probabilities of the bits, and log Z, of independent units."""
-    if model._coding.is_binary:
-        return independent_units(base)[0], float(np.logaddexp(0, base).sum())
-    on, of_units = model._coding.softmax(base)
-    return on, float(of_units.sum())
+        """Return the model whose distribution at beta is f_t."""
+        field = (1 - t) * self._base / (self._beta * (1 - low_value(self._model)))
+        return self._model._tilted(t, field)

@@ -17,13 +17,14 @@ from fastgibbs._inference.layer_means import LayerMeans
 from fastgibbs._models import RBM, Likelihood, Model, check_model, data_blocks
 from fastgibbs._models.bipartite import MAX_LAYERS, Layers, layers_of
 
-_TOLERANCE, _MAX_SWEEPS = 1e-4, 300
+_TOLERANCE = 1e-4
+_MAX_SWEEPS = 300
 _GUESSES = 0.5, 0.0  # the even layers' means at the start; each row keeps the better bound
 _MAX_SUMMED = 10  # hidden units, whose states are then summed one by one
 _DRAWN_ROWS = 1000
 
 
-class _Posterior(NamedTuple):
+class _MeanFieldRows(NamedTuple):
     """A factorized q for each of some rows."""
 
     even: np.ndarray  # (row, unit) means, the visible layer first
@@ -34,7 +35,7 @@ class _Posterior(NamedTuple):
 
 def _posteriors(
     layers: Layers, rbm: RBM, data: Any, threads: int | None, soft: bool
-) -> Iterator[_Posterior]:
+) -> Iterator[_MeanFieldRows]:
     blocks = data_blocks(data, low=0, width=layers.sizes[0], probabilities=soft)
     means = LayerMeans(new_weights(rbm, rbm._coding, threads), layers.sizes[0])
     means.refresh()
@@ -42,10 +43,10 @@ def _posteriors(
         for rows in np.array_split(block, -(-len(block) // means.max_rows)):
             tries = [_solve(means, rbm, rows, guess) for guess in _GUESSES]
             best = np.argmax([q.bounds for q in tries], axis=0), np.arange(len(rows))
-            yield _Posterior(*(np.stack(part)[best] for part in zip(*tries, strict=True)))
+            yield _MeanFieldRows(*(np.stack(part)[best] for part in zip(*tries, strict=True)))
 
 
-def _solve(means: LayerMeans, rbm: RBM, rows: np.ndarray, guess: float) -> _Posterior:
+def _solve(means: LayerMeans, rbm: RBM, rows: np.ndarray, guess: float) -> _MeanFieldRows:
     from scipy.special import entr, expit
 
     n = len(rows)
@@ -55,7 +56,7 @@ def _solve(means: LayerMeans, rbm: RBM, rows: np.ndarray, guess: float) -> _Post
     hidden = even[:, rows.shape[1] :]
     bounds = (even * rbm.visible_bias).sum(axis=1) + np.logaddexp(0, fields).sum(axis=1)
     bounds += (entr(hidden) + entr(1 - hidden)).sum(axis=1)
-    return _Posterior(even, expit(fields), bounds, means.even.moved[:, :n].max(axis=0) == 0)
+    return _MeanFieldRows(even, expit(fields), bounds, means.even.moved[:, :n].max(axis=0) == 0)
 
 
 def layer_features(
@@ -91,7 +92,8 @@ def layer_features(
     >>> [layer.round(2) for layer in fg.layer_features(dbm, [[1]])]
     [array([[0.92]]), array([[0.71, 0.29]])]
     """
-    layers, threads = layers_of(check_model(model)), check_threads(threads)
+    layers = layers_of(check_model(model))
+    threads = check_threads(threads)
     if layers is None:
         raise ValueError(
             f"model must come from BoltzmannMachine.layered or fit_dbm, with at most {MAX_LAYERS} "
@@ -110,7 +112,7 @@ def layer_features(
     ]
 
 
-class Bound(NamedTuple):
+class VariationalBound(NamedTuple):
     """A bound that lacks only log Z, which the likelihood of `rows` under `rbm` reveals."""
 
     rbm: RBM  # of the even and the odd layers, which has the model's Z
@@ -129,16 +131,19 @@ class Bound(NamedTuple):
         )
 
 
-def variational_bound(model: Model, data: Any, seed: int, threads: int | None) -> Bound | None:
+def variational_bound(
+    model: Model, data: Any, seed: int, threads: int | None
+) -> VariationalBound | None:
     """Return the bound for binary rows, if the model is deep and has too many states to sum."""
     layers = layers_of(model)
     if layers is None or len(layers.sizes) < 3 or sum(layers.sizes[1:]) <= _MAX_SUMMED:
         return None
-    rbm, rng = layers.to_rbm(model), np.random.default_rng(derive_seed(seed, "even layers"))
+    rbm = layers.to_rbm(model)
+    rng = np.random.default_rng(derive_seed(seed, "even layers"))
     bounds, drawn = [], []
     for q in _posteriors(layers, rbm, data, threads, soft=False):
         bounds.append(q.bounds)
         drawn.append(np.packbits(rng.random(q.even.shape) < q.even, axis=1))
     some = rng.permutation(np.concatenate(drawn))[:_DRAWN_ROWS]
     rows = np.unpackbits(some, axis=1, count=rbm.n_visible).view(bool)
-    return Bound(rbm, rows, np.concatenate(bounds) + rbm.free_energy(rows).mean())
+    return VariationalBound(rbm, rows, np.concatenate(bounds) + rbm.free_energy(rows).mean())

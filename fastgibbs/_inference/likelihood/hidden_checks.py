@@ -1,7 +1,7 @@
 """Checking the estimated sums over the hidden units of rows, which can miss a phase too.
 
-Rows get the checked AIS of a whole model, the most suspect first, until it stops making a
-difference. A row is the more suspect, the nearer a lower bound comes to its quick estimate.
+Rows get the full AIS with its checks, the most suspect first, until several in a row agree with
+their quick estimates. A row is suspect if a lower bound comes near its quick estimate, or above it.
 """
 
 from collections.abc import Iterable
@@ -10,21 +10,24 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgibbs._checks import derive_seed
-from fastgibbs._diagnostics.modes import Search, independent_units
-from fastgibbs._inference.ais.estimate import estimate
-from fastgibbs._inference.ais.sizes import Effort
+from fastgibbs._diagnostics.modes import ModeSearch
+from fastgibbs._inference.ais.estimate import run_ais
+from fastgibbs._inference.ais.planning import Hints
+from fastgibbs._inference.ais.sizes import RunSize
 from fastgibbs._inference.likelihood.hidden_sums import with_zero_hidden
 from fastgibbs._models import Model, n_visible, pack
-from fastgibbs._runs.progress import progress_bar
+from fastgibbs._runs.loop import RunLoop
 
-_SEARCHED_ROWS, _MODES_A_ROW = 4, 8
-_AGREEING_ROWS, _MAX_ROWS = 8, 500
+_SEARCHED_ROWS = 4  # under which the hidden units' modes are sought
+_MODES_PER_ROW = 8
+_AGREEING_ROWS = 8  # one after another, which end the checks
+_MAX_ROWS = 500
 _RUNS = 64
 _ROWS_AT_ONCE = 1024
 _TOLERANCE = 0.1  # nats
 
 
-class Sums(NamedTuple):
+class HiddenSums(NamedTuple):
     """The log of each row's sum, the error of their mean, and any doubts as sentences."""
 
     values: np.ndarray
@@ -40,36 +43,44 @@ def check_sums(
     n_steps: int,
     seed: int,
     threads: int | None,
-) -> Sums:
+) -> HiddenSums:
     """Return the quick estimates of the rows in `blocks`, with those that fell short replaced."""
     packed = np.concatenate([pack(block) for block in blocks])
-    distinct, kinds = np.unique(packed, axis=0, return_inverse=True)
+    distinct, distinct_of_row = np.unique(packed, axis=0, return_inverse=True)
+    distinct_of_row = distinct_of_row.ravel()
     rows = np.unpackbits(distinct, axis=1, count=n_visible(model), bitorder="little")
-    kinds, lowest = kinds.ravel(), np.full(len(rows), np.inf)
-    np.minimum.at(lowest, kinds, values - 3 * np.sqrt(variances))
+    lowest = np.full(len(rows), np.inf)
+    np.minimum.at(lowest, distinct_of_row, values - 3 * np.sqrt(variances))
     order = np.argsort(lowest - _bounds(model, rows, seed, threads), kind="stable")
 
-    values, variances, shortfalls = values.copy(), variances.copy(), []
-    shared, n_agreeing, n_failed, is_checked = 0.0, 0, 0, np.zeros(len(values), bool)
-    with progress_bar(0, "", "step", False) as bar:
-        for k in order[:_MAX_ROWS]:
-            effort, own_seed = Effort(_RUNS, 2 * n_steps, False), derive_seed(seed, f"row {k}")
-            result = estimate(_given(model, rows[k]), 1.0, None, effort, own_seed, threads, bar)[0]
-            same = kinds == k
-            shortfalls.append(abs(result.value - values[same].mean()))
-            allowed = _TOLERANCE + 3 * (min(variances[same].mean(), 0.03) + result.stderr**2) ** 0.5
-            n_agreeing = n_agreeing + 1 if shortfalls[-1] < allowed else 0
-            is_checked[same] = True
-            # The copies of a frequent row may together be the more precise.
-            if not n_agreeing or result.stderr**2 < variances[same].mean() / same.sum():
-                values[same], variances[same] = result.value, 0.0
-                shared += (same.mean() * result.stderr) ** 2
-                n_failed += not result.converged
-            if n_agreeing == _AGREEING_ROWS:
-                break
+    values = values.copy()
+    variances = variances.copy()
+    is_checked = np.zeros(len(values), bool)
+    shortfalls = []
+    replaced_variance = 0.0  # of the mean; all copies of a replaced row share one error
+    n_agreeing = n_failed = 0
+    size = RunSize(_RUNS, 2 * n_steps, may_grow=False)
+    for k in order[:_MAX_ROWS]:
+        own_seed = derive_seed(seed, f"row {k}")
+        given = _given(model, rows[k])
+        result = run_ais(given, 1.0, Hints(), size, own_seed, threads, RunLoop()).log_z
+        same = distinct_of_row == k
+        shortfalls.append(abs(result.value - values[same].mean()))
+        allowed = _TOLERANCE + 3 * (min(variances[same].mean(), 0.03) + result.stderr**2) ** 0.5
+        n_agreeing = n_agreeing + 1 if shortfalls[-1] < allowed else 0
+        is_checked[same] = True
+        # The copies of a frequent row may together be the more precise.
+        if not n_agreeing or result.stderr**2 < variances[same].mean() / same.sum():
+            values[same] = result.value
+            variances[same] = 0.0
+            replaced_variance += (same.mean() * result.stderr) ** 2
+            n_failed += not result.converged
+        if n_agreeing == _AGREEING_ROWS:
+            break
 
     # The log of a mean of few weights is too low by about half its variance, in every row alike.
-    bias, doubts = variances.mean() / 2, []
+    bias = variances.mean() / 2
+    doubts = []
     if n_agreeing < _AGREEING_ROWS and not is_checked.all():
         bias += np.mean(shortfalls[-_MAX_ROWS // 5 :]) * (1 - is_checked.mean())
         doubts.append(
@@ -78,7 +89,8 @@ def check_sums(
         )
     if n_failed:
         doubts.append(f"the sums over hidden units failed in {n_failed} rows; raise n_steps")
-    return Sums(values, float(np.sqrt(shared + variances.mean() / len(values) + bias**2)), doubts)
+    stderr = np.sqrt(replaced_variance + variances.mean() / len(values) + bias**2)
+    return HiddenSums(values, float(stderr), doubts)
 
 
 def _given(model: Model, row: np.ndarray) -> Model:
@@ -88,15 +100,16 @@ def _given(model: Model, row: np.ndarray) -> Model:
 
 
 def _bounds(model: Model, rows: np.ndarray, seed: int, threads: int | None) -> np.ndarray:
-    """Bound every row's sum from below, by the modes that the hidden units have under a few."""
+    """Return a lower bound on each row's sum, from the hidden units' modes under a few rows."""
     best = np.full(len(rows), -np.inf)
     for k in np.unique(np.linspace(0, len(rows) - 1, _SEARCHED_ROWS, dtype=int)):
         given = _given(model, rows[k])
-        search = Search(given, 1.0, 16, derive_seed(seed, f"row {k}"), threads)
+        search = ModeSearch(given, 1.0, 16, derive_seed(seed, f"row {k}"), threads)
         off = pack(np.zeros((_RUNS, given.n_units), bool))
         modes = search.explore(search.profiles(off, off), _RUNS)
         total = np.full(len(rows), -np.inf)
-        for on, entropy in zip(*independent_units(modes.log_odds[:_MODES_A_ROW]), strict=True):
+        means, entropies = given._coding.independent(modes.log_odds[:_MODES_PER_ROW])
+        for on, entropy in zip(means, entropies, strict=True):
             energies = [
                 model._energy(np.hstack([part, np.tile(on, (len(part), 1))]))
                 for part in np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))

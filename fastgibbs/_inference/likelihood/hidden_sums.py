@@ -1,27 +1,16 @@
 """The hidden units of rows of data: sums over them, and draws of them."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from fastgibbs._chains import Ensemble
 from fastgibbs._checks import derive_seed
+from fastgibbs._diagnostics.weights import average
 from fastgibbs._inference.ais.paths import TemperaturePath
-from fastgibbs._inference.ais.weights import average
-from fastgibbs._models import (
-    RBM,
-    BoltzmannMachine,
-    CategoricalRBM,
-    Model,
-    from_bits,
-    n_visible,
-    pack,
-)
-from fastgibbs._models.arrays import product
+from fastgibbs._models import Model, low_value, pack
+from fastgibbs._runs.loop import RunLoop
 
-_MAX_LISTED = 10  # coupled hidden units whose states are summed one by one
 _RUNS_PER_ROW = 8
 _ROWS_AT_ONCE = 256
 
@@ -35,7 +24,7 @@ def anneal_hidden(
     model: Model, rows: np.ndarray, n_steps: int, seed: int, threads: int | None
 ) -> tuple[Ensemble, np.ndarray]:
     """Run AIS over the hidden units, once for each row. Return the runs and their log-weights."""
-    path = TemperaturePath(model, 1.0, threads, lambda _: None)
+    path = TemperaturePath(model, 1.0, threads, RunLoop())
     runs = path.begin(len(rows), seed)
     held = pack(with_zero_hidden(model, np.ones_like(rows)))
     runs.set_packed(runs.packed() & ~held | pack(with_zero_hidden(model, rows)))
@@ -45,15 +34,26 @@ def anneal_hidden(
 
 
 def log_marginals(
-    model: Model, blocks: Iterable[np.ndarray], n_steps: int, seed: int, threads: int | None
+    model: Model,
+    blocks: Iterable[np.ndarray],
+    n_steps: int,
+    seed: int,
+    threads: int | None,
+    loop: RunLoop | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return ``log sum_h exp(-E(v, h))`` for each row v, and its variance if it is estimated."""
+    """Return ``log sum_h exp(-E(v, h))`` for each row v, and its variance if it is estimated.
+
+    Blocks are (row, bit) bools. Each row advances `loop` by one.
+    """
+    loop = loop or RunLoop()
+    is_exact = model._has_free_energy
     values: list[np.ndarray] = []
-    variances, summable = [], is_summable(model)
+    variances = []
     for block in blocks:
         for rows in np.split(block, range(_ROWS_AT_ONCE, len(block), _ROWS_AT_ONCE)):
-            if summable:
-                value, variance = _exact_sums(model, rows), np.zeros(len(rows))
+            if is_exact:
+                value = -model._free_energy(np.where(rows, 1.0, low_value(model)))
+                variance = np.zeros(len(rows))
             else:
                 own_seed = derive_seed(seed, f"rows {len(values)}")
                 repeated = rows.repeat(_RUNS_PER_ROW, axis=0)
@@ -61,31 +61,5 @@ def log_marginals(
                 value, variance = average(log_weights.reshape(len(rows), -1))
             values.append(value)
             variances.append(variance)
+            loop.advance(len(rows))
     return np.concatenate(values), np.concatenate(variances)
-
-
-def is_summable(model: Model) -> bool:
-    """Say whether the hidden units are few, or not coupled to each other."""
-    if not isinstance(model, BoltzmannMachine) or model.n_hidden <= _MAX_LISTED:
-        return True
-    return not _among_hidden(model).count_nonzero()
-
-
-def _among_hidden(model: BoltzmannMachine) -> Any:
-    return sparse.csr_array(model.weights[model.n_visible :, model.n_visible :])
-
-
-def _exact_sums(model: Model, rows: np.ndarray) -> np.ndarray:
-    if isinstance(model, RBM | CategoricalRBM):
-        return -model._free_energy(rows.astype(np.float64))
-    visible_part = -model.energy(from_bits(model, with_zero_hidden(model, rows)))
-    if not isinstance(model, BoltzmannMachine) or not model.n_hidden:
-        return visible_part
-    first, among = n_visible(model), _among_hidden(model)
-    fields = product(rows.astype(np.float64), model.weights[:first, first:]) + model.bias[first:]
-    if not among.count_nonzero():
-        return visible_part + np.logaddexp(0, fields).sum(axis=1)
-    h = (np.arange(2**model.n_hidden)[:, None] >> np.arange(model.n_hidden) & 1).astype(np.float64)
-    return visible_part + np.logaddexp.reduce(
-        product(h, fields.T).T + (product(h, among) * h).sum(axis=1) / 2, axis=1
-    )

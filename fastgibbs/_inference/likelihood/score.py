@@ -1,6 +1,7 @@
 """The log-likelihood of data under a model of any size."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,27 +9,19 @@ from numpy.typing import ArrayLike
 
 from fastgibbs import exact
 from fastgibbs._checks import Seed, check_threads, derive_seed, resolve_seed
-from fastgibbs._inference.ais.estimate import estimate, warn_of
-from fastgibbs._inference.ais.planning import Plan, read_hints
-from fastgibbs._inference.ais.sizes import check_effort
+from fastgibbs._inference.ais.estimate import run_ais, warn_of
+from fastgibbs._inference.ais.planning import Plan, hints_from_rows
+from fastgibbs._inference.ais.sizes import check_run_size
 from fastgibbs._inference.likelihood.deep import variational_bound
-from fastgibbs._inference.likelihood.hidden_checks import Sums, check_sums
+from fastgibbs._inference.likelihood.hidden_checks import HiddenSums, check_sums
 from fastgibbs._inference.likelihood.hidden_sums import (
     anneal_hidden,
-    is_summable,
     log_marginals,
     with_zero_hidden,
 )
-from fastgibbs._models import (
-    RBM,
-    Likelihood,
-    Model,
-    check_model,
-    pack,
-    visible_blocks,
-)
-from fastgibbs._runs.progress import progress_bar
-from fastgibbs.exact._limits import likelihood_cost
+from fastgibbs._models import Likelihood, Model, check_model, check_pairwise, pack, visible_blocks
+from fastgibbs._runs.loop import RunLoop
+from fastgibbs.exact._sums import likelihood_cost
 
 MAX_EXACT_TERMS = 2**30  # terms of an exact sum: some seconds
 
@@ -70,7 +63,8 @@ def log_likelihood(
         ``value`` is the mean of ``per_row``, in nats, and ``stderr`` its Monte Carlo error.
         ``conservative`` is the lower of ``value`` and the reverse estimate. ``method`` is "exact",
         "ais" or, for a deep Boltzmann machine, "bound": then all figures estimate the lower bound
-        that mean field gives. ``converged`` is False if a check failed.
+        that mean field gives. ``converged`` is False if a check failed. ``seed`` repeats an
+        estimate, and is None for an exact answer.
 
     Warns
     -----
@@ -94,33 +88,38 @@ def log_likelihood(
     >>> round(result.value, 3), result.method
     (-1.386, 'exact')
     """
-    model, threads = check_model(model), check_threads(threads)
-    effort = check_effort(n_runs, n_steps)
+    model = check_model(model)
+    threads = check_threads(threads)
+    size = check_run_size(n_runs, n_steps)
     seed = resolve_seed(seed)
     if likelihood_cost(model) <= MAX_EXACT_TERMS:
         return exact.log_likelihood(model, data)
+    check_pairwise(model, "log_likelihood beyond the size of exact sums")
     if bound := variational_bound(model, data, seed, threads):
         of_rows = log_likelihood(
             bound.rbm, bound.rows, n_runs=n_runs, n_steps=n_steps,
             seed=seed, threads=threads, progress=progress,
         )  # fmt: skip
-        return bound.given(of_rows)
+        return replace(bound.given(of_rows), seed=seed)
 
     blocks = partial(visible_blocks, model, data)
-    hidden_steps = max(100, effort.n_steps // 100)  # given a row, hidden units mix more easily
-    sums, variances = log_marginals(model, blocks(), hidden_steps, seed, threads)
-    hidden = Sums(sums, 0.0, [])
-    if not is_summable(model):
-        hidden = check_sums(model, blocks(), sums, variances, hidden_steps, seed, threads)
-    hints = read_hints(model, data)
+    hidden_steps = max(100, size.n_steps // 100)  # given a row, hidden units mix more easily
+    if model._has_free_energy:
+        hidden = HiddenSums(log_marginals(model, blocks(), 0, seed, threads)[0], 0.0, [])
+    else:
+        with RunLoop("hidden sums", "row", len(data), progress=progress) as loop:
+            sums, variances = log_marginals(model, blocks(), hidden_steps, seed, threads, loop)
+            hidden = check_sums(model, blocks(), sums, variances, hidden_steps, seed, threads)
+    hints = hints_from_rows(model, blocks())
     rng = np.random.default_rng(derive_seed(seed, "rows"))
-    possible = rng.permutation(np.flatnonzero(sums > -np.inf))
-    rows = _pick(blocks(), np.resize(possible, effort.n_runs if len(possible) else 0))
-    with progress_bar(0, "AIS", "step", progress) as bar:
-        log_z, doubts, plan = estimate(model, 1.0, hints, effort, seed, threads, bar)
-        bar.total += log_z.n_steps
+    possible = rng.permutation(np.flatnonzero(hidden.values > -np.inf))
+    rows = _pick(blocks(), np.resize(possible, size.n_runs if len(possible) else 0))
+    with RunLoop("AIS", "step", progress=progress) as loop:
+        log_z, doubts, plan = run_ais(model, 1.0, hints, size, seed, threads, loop)
+        loop.bar.total += log_z.n_steps
         upper = _reverse(model, plan, rows, hidden_steps, seed) if len(rows) else log_z.value
-    warn_of(doubts := doubts + hidden.doubts)
+    doubts += hidden.doubts
+    warn_of(doubts)
     per_row = hidden.values - log_z.value
     value = float(per_row.mean())
     return Likelihood(
@@ -130,12 +129,14 @@ def log_likelihood(
         conservative=min(value, float(hidden.values.mean() - upper)),
         method="ais",
         converged=not doubts,
+        seed=seed,
     )
 
 
 def _pick(blocks: Iterable[np.ndarray], numbers: np.ndarray) -> np.ndarray:
     """Return the rows with these numbers."""
-    picked, first = [], 0
+    picked = []
+    first = 0
     for block in blocks:
         picked.append(block[numbers[(first <= numbers) & (numbers < first + len(block))] - first])
         first += len(block)
@@ -143,14 +144,14 @@ def _pick(blocks: Iterable[np.ndarray], numbers: np.ndarray) -> np.ndarray:
 
 
 def _reverse(model: Model, plan: Plan, rows: np.ndarray, hidden_steps: int, seed: int) -> float:
-    """Melt the rows along the path, and return a log Z that tends to be too high.
+    """Run AIS backwards from the rows, and return a log Z that tends to be too high.
 
     A run from v with the weight w estimates p(v) as ``w f_1(v) / Z_0``. Its log is on average below
     the log-probability that a forward run ends at v. All rows give f_1, and the sample gives w.
     """
     path, fractions = plan
     runs = path.begin(len(rows), derive_seed(seed, "reverse"))
-    if isinstance(model, RBM) or rows.shape[1] == model._n_bits:
+    if path.sums_out_hidden or rows.shape[1] == model._n_bits:
         runs.set_packed(pack(with_zero_hidden(model, rows)))
     else:
         seed = derive_seed(seed, "hidden")

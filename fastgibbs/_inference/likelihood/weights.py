@@ -1,3 +1,3 @@
 """Moved."""
 
-from fastgibbs._inference.ais.weights import Mass  # noqa: F401
+from fastgibbs._diagnostics.weights import Mass  # noqa: F401

@@ -1,1 +1,18 @@
-"""The messages of belief propagation, for each kind of model."""
+"""The messages of belief propagation. Each kind of model registers its form of them."""
+
+from functools import singledispatch
+
+from fastgibbs._inference.messages.binary import BinaryMessages
+from fastgibbs._inference.messages.categorical import CategoricalMessages
+from fastgibbs._inference.messages.form import MessageForm
+from fastgibbs._models import Model, check_pairwise
+from fastgibbs._models.categorical import Categorical
+
+
+@singledispatch
+def message_form(model: Model, beta: float) -> MessageForm:
+    """Return the form in which messages pass on this model."""
+    return BinaryMessages(check_pairwise(model, "belief_propagation"), beta)
+
+
+message_form.register(Categorical, CategoricalMessages)

@@ -1,11 +1,13 @@
 """A categorical model as belief propagation reads it."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from fastgibbs._checks import check_memory
+from fastgibbs._inference.messages.form import MessageForm, RowBeliefs
 from fastgibbs._inference.messages.trees import sending_order
 from fastgibbs._kernels.inference.state_messages import (
     MOST_STRENGTH,
@@ -13,29 +15,39 @@ from fastgibbs._kernels.inference.state_messages import (
     next_messages,
     pass_state_messages,
 )
-from fastgibbs._models import Model, matrix_of
+from fastgibbs._models import PairwiseModel, matrix_of
+from fastgibbs._models.arrays import Matrix
 from fastgibbs._models.slots import slots_of
 from fastgibbs._models.units import Categories
 
 
-class States:
-    """``-beta E`` as a block for each edge, on the graph of the stored couplings."""
+class CategoricalMessages(MessageForm):
+    """``-beta E`` as a block for each edge, on the graph of the stored couplings.
 
-    kernel = pass_state_messages
+    Messages and the units' own terms have a log weight for each state. `Blocks` names the arrays.
+    """
 
-    def __init__(self, model: Model, beta: float) -> None:
-        self._model, self._beta, self._slots = model, beta, slots_of(model)
-        coding, entries, n = self._slots.coding, self._slots.matrix.tocoo(), model.n_units
+    def __init__(self, model: PairwiseModel, beta: float) -> None:
+        self._model = model
+        self._beta = beta
+        self._slots = slots_of(model)
+        coding = self._slots.coding
+        entries = self._slots.matrix.tocoo()
+        n = model.n_units
         self._keys, edge = np.unique(self._key(*entries.coords), return_inverse=True)
         rows, columns = np.divmod(self._keys, n)
-        starts, heights = np.searchsorted(rows, np.arange(n + 1)), coding.n_states[rows]
+        starts = np.searchsorted(rows, np.arange(n + 1))
+        heights = coding.n_states[rows]
         graph = sparse.csr_array((np.arange(len(rows)), columns, starts), (n, n))
-        places, widths = _starts_of(heights), coding.n_states[columns]
+        places = _starts_of(heights)
+        widths = coding.n_states[columns]
         self._state_of = coding.code_of
-        (a, b), values = self._state_of[np.array(entries.coords)], beta * entries.data
+        a, b = self._state_of[np.array(entries.coords)]
+        values = beta * entries.data
         is_standard = model._equal_couplings() is not None
         if is_standard and np.abs(values).max(initial=0.0) < MOST_STRENGTH:
-            corners, (strengths, tops) = np.empty(0, np.int64), np.zeros((2, len(rows)))
+            corners = np.empty(0, np.int64)  # one strength stands for each block
+            strengths, tops = np.zeros((2, len(rows)))
             strengths[edge[a == b]] = values[a == b]
             factors = np.exp(strengths)
         else:
@@ -49,6 +61,7 @@ class States:
             starts, graph.T.tocsr().data, coding.starts.copy(), places, corners,
             strengths, tops, factors, *sending_order(graph),
         )  # fmt: skip
+        self.is_forest = self.network.is_strict
         self.row_size = coding.n_bits + int(places[-1])
         self.sweep_ns = 30 * self.row_size + len(strengths)
         self._targets = np.arange(places[-1]) + (coding.starts[rows] - places[:-1]).repeat(heights)
@@ -62,37 +75,46 @@ class States:
         return coding.unit_of[first] * coding.n_units + coding.unit_of[second]
 
     def begin(self, start: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return each row's own log weights and first messages."""
-        slots, coding = self._slots, self._slots.coding
-        on, is_held = slots.filled(start), coding.spread(held[:, self._model._coding.starts[:-1]])
+        slots = self._slots
+        coding = self._slots.coding
+        on = slots.filled(start)
+        is_held = coding.spread(held[:, self._model._coding.starts[:-1]])
         own = np.where(coding.allowed & ~(is_held & (on == 0)), self._beta * slots.field, -np.inf)
-        leaning = on - coding.softmax(np.zeros(coding.n_bits))[0]
-        leaning[held.any(axis=1)] = 0  # the free units of such a row hold only filler
+        leaning = on - coding.uniform
+        leaning[held.any(axis=1)] = 0  # rows with a clamp start from uniform messages
         return np.ascontiguousarray(own), np.ascontiguousarray((self._pulls @ leaning.T).T)
 
-    def beliefs(self, own: np.ndarray, messages: np.ndarray) -> tuple[np.ndarray, Any, float]:
-        """Return the marginals, what `laid_out` needs, and the Bethe log Z."""
+    def sweeper(self, own: np.ndarray, messages: np.ndarray, damping: float) -> Callable[..., None]:
+        return partial(pass_state_messages, self.network, damping, messages, own)
+
+    def beliefs(self, own: np.ndarray, messages: np.ndarray) -> RowBeliefs:
         logs = own + np.bincount(self._targets, messages, len(own))
         on, of_units = self._slots.coding.softmax(logs)
-        cavities, following = logs[self._targets] - messages, np.empty_like(messages)
+        cavities = logs[self._targets] - messages
+        following = np.empty_like(messages)
         next_messages(self.network, messages, own, following)
         of_edges = self._of_edges.softmax(cavities + following)[1] if len(messages) else messages
         log_z = ((1 - np.diff(self.network.starts)) * of_units).sum() + of_edges.sum() / 2
         constant = -self._beta * self._slots.offset
-        return on[self._slots.of_bit], (cavities, of_edges), constant + log_z
+        on = on[self._slots.of_bit]
+        return RowBeliefs(on, constant + log_z, partial(self._laid_out, on, cavities, of_edges))
 
-    def laid_out(self, on: np.ndarray, parts: Any) -> Any:
+    def _laid_out(self, on: np.ndarray, cavities: np.ndarray, of_edges: np.ndarray) -> Matrix:
         """Return the pairs like the model's own matrix. Those with no edge count as independent."""
-        given, (cavities, of_edges) = matrix_of(self._model), parts
+        given = matrix_of(self._model)
         if sparse.issparse(given):
-            (rows, columns), values = given.tocoo().coords, given.data
+            rows, columns = given.tocoo().coords
+            values = given.data
         else:
-            (rows, columns), values = np.indices(given.shape).reshape(2, -1), given.ravel()
+            rows, columns = np.indices(given.shape).reshape(2, -1)
+            values = given.ravel()
             columns += len(on) - given.shape[1]
-        unit_of, places = self._model._coding.unit_of, self.network.places
+        unit_of = self._model._coding.unit_of
+        places = self.network.places
         both = on[rows] * np.where(unit_of[rows] == unit_of[columns], rows == columns, on[columns])
         first, second = self._slots.of_bit[rows], self._slots.of_bit[columns]
-        joined = np.isin(keys := self._key(first, second), self._keys)
+        keys = self._key(first, second)
+        joined = np.isin(keys, self._keys)
         edge = np.searchsorted(self._keys, keys[joined])
         logs = self._beta * values[joined] - of_edges[edge]
         logs += cavities[places[edge] + self._state_of[first[joined]]]

@@ -20,7 +20,8 @@ def _tree_order(graph: sparse.csr_array) -> np.ndarray | None:
     n_trees, labels = connected_components(graph)
     if graph.nnz > 2 * (n - n_trees):
         return None
-    roots = np.unique(labels, return_index=True)[1]  # one more unit points to them all
+    # Search from an extra unit, numbered n, that has an edge to the root of each tree.
+    roots = np.unique(labels, return_index=True)[1]
     parts = np.ones(graph.nnz + n_trees), np.r_[graph.indices, roots]
     joined = sparse.csr_array((*parts, np.r_[graph.indptr, graph.nnz + n_trees]), (n + 1, n + 1))
     down = breadth_first_order(joined, n, return_predecessors=False)[1:].astype(np.int64)

@@ -91,6 +91,6 @@ def test_the_one_code_of_many_that_orders_is_found(monkeypatch):
     log_z = n * np.log(q - 1) + logsumexp(families.clique_terms(n, weight, -np.log(q - 1)))
     for seed in range(3):
         assert_near(fg.ais(model, n_steps=100, seed=seed), log_z)
-    monkeypatch.setattr(estimate, "check", unchecked)
+    monkeypatch.setattr(estimate, "check_modes", unchecked)
     with warnings.catch_warnings(action="ignore"):
         assert fg.ais(model, n_steps=100, seed=0).value < log_z - 1

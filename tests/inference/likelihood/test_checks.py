@@ -6,10 +6,11 @@ from scipy import sparse, stats
 from scipy.special import logsumexp
 
 import fastgibbs as fg
+from fastgibbs._diagnostics.weights import Mass
 from fastgibbs._inference.ais import estimate, mode_checks
 from fastgibbs._inference.ais.paths import ModePath
-from fastgibbs._inference.ais.weights import Mass
 from fastgibbs._inference.likelihood import hidden_checks
+from fastgibbs._runs.loop import RunLoop
 from tests.inference.likelihood import families
 from tests.inference.likelihood.families import clique_terms, uniform_rbm
 from tests.inference.likelihood.test_evaluation import Z, make, unchecked
@@ -42,7 +43,7 @@ def test_two_phases_are_weighed_rightly_whatever_the_parameters(family):
 
 @pytest.mark.filterwarnings("ignore::fastgibbs.MixingWarning")
 def test_one_path_alone_fails_on_these_families(monkeypatch):
-    monkeypatch.setattr(estimate, "check", unchecked)
+    monkeypatch.setattr(estimate, "check_modes", unchecked)
     drawn = [families.draw("flipped rbm", np.random.default_rng(seed)) for seed in range(8)]
     assert max(log_z - fg.ais(model, n_steps=300, seed=0).value for model, log_z in drawn) > 1
 
@@ -50,7 +51,9 @@ def test_one_path_alone_fails_on_these_families(monkeypatch):
 @pytest.mark.parametrize("kind", ["rbm", "visible", "ising"])
 def test_a_path_from_any_independent_units_is_unbiased(kind):
     model = make(kind)
-    path = ModePath(model, 0.7, np.random.default_rng(0).normal(size=model.n_units) / 2, None, 2)
+    path = ModePath(
+        model, 0.7, np.random.default_rng(0).normal(size=model.n_units) / 2, None, RunLoop(), 2
+    )
     mass = Mass.of(path.follow(path.begin(2000, 0), path.fractions(np.linspace(0, 1, 101))))
     error = path.log_z0 + mass.log - fg.exact.log_partition(model, 0.7)
     assert abs(error) < Z * mass.variance**0.5 < 0.3
@@ -72,7 +75,7 @@ def test_more_modes_than_can_be_weighed_are_flagged_and_covered():
 
 
 def test_collapsed_weights_are_flagged_and_covered(monkeypatch):
-    monkeypatch.setattr(estimate, "check", unchecked)
+    monkeypatch.setattr(estimate, "check_modes", unchecked)
     upper = np.triu(np.random.default_rng(0).normal(size=(14, 14)), 1)
     block = fg.Ising(upper + upper.T)
     model = fg.Ising(sparse.block_diag([block.couplings] * 10))

@@ -5,13 +5,14 @@ import pytest
 from scipy import sparse, stats
 
 import fastgibbs as fg
+from fastgibbs._diagnostics.weights import Mass, average
 from fastgibbs._inference.ais import estimate
 from fastgibbs._inference.ais.mode_checks import Checked
-from fastgibbs._inference.ais.paths import BasePath, TemperaturePath
-from fastgibbs._inference.ais.sizes import Effort, check_effort, grow
-from fastgibbs._inference.ais.weights import Mass
+from fastgibbs._inference.ais.paths import BaseRatePath, TemperaturePath
+from fastgibbs._inference.ais.sizes import RunSize, check_run_size, grow
 from fastgibbs._inference.likelihood import hidden_sums, score
 from fastgibbs._models import unpack
+from fastgibbs._runs.loop import RunLoop
 from tests.references import CRITICAL_BETA, kaufman_log_partition
 
 Z = stats.norm.isf(1e-5 / 2)  # each comparison has a false-alarm rate of 1e-5
@@ -77,7 +78,7 @@ def test_the_kernel_weighs_like_the_formula():
     rng = np.random.default_rng(4)
     model = fg.RBM(rng.normal(size=(65, 129)), rng.normal(size=65), rng.normal(size=129))
     base = rng.normal(size=65)
-    path = BasePath(model, 1.0, base, None, lambda _: None)
+    path = BaseRatePath(model, 1.0, base, None, RunLoop())
     runs = path.begin(131, seed=0)
     v = unpack(model, runs.packed())[:, :65]
 
@@ -109,17 +110,17 @@ def test_base_rates_beat_a_poor_start_and_are_found_without_data():
 
 def test_the_default_effort_grows_only_while_it_is_needed_and_cheap():
     small, large = fg.Ising.lattice((10, 10)), fg.RBM(np.zeros((784, 500)))
-    default = check_effort(None, None)
+    default = check_run_size(None, None)
     assert grow(default, small, 0.02**2) is None
     assert grow(default, large, 0.5**2) is None
-    assert grow(check_effort(128, None), small, 0.5**2) is None
+    assert grow(check_run_size(128, None), small, 0.5**2) is None
     assert grow(default, small, 0.099**2) == (16 * 128, 20_000, False)
     assert grow(default, small, 0.5**2).n_steps == 160_000
 
 
 def test_a_second_attempt_narrows_the_error(monkeypatch):
-    monkeypatch.setattr(estimate, "check", unchecked)
-    monkeypatch.setattr(estimate, "check_effort", lambda *_: Effort(64, 10, may_grow=True))
+    monkeypatch.setattr(estimate, "check_modes", unchecked)
+    monkeypatch.setattr(estimate, "check_run_size", lambda *_: RunSize(64, 10, may_grow=True))
     model = make("ising")
     result = fg.ais(model, seed=0)
     assert result.n_runs > 64
@@ -128,9 +129,9 @@ def test_a_second_attempt_narrows_the_error(monkeypatch):
 
 def test_several_sweeps_at_one_temperature_keep_the_estimate_unbiased():
     model = make("ising")
-    path = TemperaturePath(model, 1.0, None, lambda _: None, stride=7)
+    path = TemperaturePath(model, 1.0, None, RunLoop(), stride=7)
     gains = path.follow(path.begin(4000, seed=0), np.linspace(0, 1, 101))
-    value, variance = estimate.average(gains)
+    value, variance = average(gains)
     assert abs(path.log_z0 + value - fg.exact.log_partition(model)) < Z * variance**0.5 < 0.1
 
 
@@ -168,7 +169,7 @@ def test_sums_over_hidden_units_take_sparse_weights():
 @pytest.mark.filterwarnings("ignore::fastgibbs.MixingWarning")
 @pytest.mark.usefixtures("never_exact")
 def test_reverse_ais_exposes_a_run_that_flatters_the_model(monkeypatch):
-    monkeypatch.setattr(estimate, "check", unchecked)
+    monkeypatch.setattr(estimate, "check_modes", unchecked)
     # Nearly all mass is on the state with every unit on, which short runs from the data miss.
     model = fg.RBM(np.full((20, 20), 1.0), np.full(20, -8.0), np.full(20, -10.0))
     data = np.eye(20, dtype=int)
