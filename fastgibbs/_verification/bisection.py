@@ -53,15 +53,18 @@ def compare_runs(
     The slopes are by default those of a softmax. Its likeliest digit may take the words that the
     rounding of all others leaves.
     """
-    (n_chains, radix), is_lost = expected.shape, False
-    first, found = np.zeros(n_chains, np.int64), np.zeros(expected.shape)
+    (n_chains, radix) = expected.shape
+    is_lost = False
+    first = np.zeros(n_chains, np.int64)
+    found = np.zeros(expected.shape)
     for _ in range(radix):
         if not (goes_on := (first <= LAST_WORD) & readable).any():
             break
         digit = draw(np.minimum(first, LAST_WORD).astype(np.uint32))
         last = _last_word(partial(lambda digit, words: draw(words) == digit, digit), first)
         found[np.arange(n_chains), digit] += goes_on * (last + 1 - first) / 2**32
-        first, is_lost = last + 1, is_lost or bool((digit[goes_on] < 0).any())
+        first = last + 1
+        is_lost = is_lost or bool((digit[goes_on] < 0).any())
     errors = np.abs(found - expected) * np.reshape(readable, (-1, 1))
     n_words = np.where(expected == expected.max(axis=1, keepdims=True), radix, 1)
     slopes = expected * (1 - expected) if slopes is None else slopes

@@ -136,7 +136,9 @@ class _Moves:
     """Weighted moves, for tests that a function of the move has mean 0."""
 
     def __init__(self, counts: sparse.coo_array, weights: np.ndarray) -> None:
-        self._from, self._to, self._n = counts.row, counts.col, int(counts.sum())
+        self._from = counts.row
+        self._to = counts.col
+        self._n = int(counts.sum())
         self._largest_weight = weights.max()
         self._shares = counts.data * weights[self._from] / self._n
         self._square_shares = self._shares * weights[self._from]
@@ -147,7 +149,9 @@ class _Moves:
         Return whether it is off 0 by the empirical Bernstein bound (Maurer and Pontil 2009), the
         least mean that is found 99 times in 100, and the mean square.
         """
-        mean, squares, log = self._shares @ values, values * values, np.log(4 / rate)
+        mean = self._shares @ values
+        squares = values * values
+        log = np.log(4 / rate)
         stderr = np.sqrt(max(self._square_shares @ squares - mean**2, 0) / (self._n - 1))
         span = 2 * largest * self._largest_weight
         limit = stderr * np.sqrt(2 * log) + 7 * span * log / (3 * (self._n - 1))
@@ -171,7 +175,9 @@ class _Moves:
 
 def _test_entries(counts: sparse.coo_array, log_p: np.ndarray) -> tuple[bool, bool]:
     """Tell whether more surely flows into some state than out, and along some move than back."""
-    n_states, table, n = len(log_p), counts.tocsr(), counts.sum(axis=1)
+    n_states = len(log_p)
+    table = counts.tocsr()
+    n = counts.sum(axis=1)
     limit = np.log((2 * n_states**2 + n_states) / _RATE)
     telling = (counts.row != counts.col) & (counts.data > 2)
     a, b = counts.row[telling], counts.col[telling]
@@ -187,7 +193,8 @@ def _test_entries(counts: sparse.coo_array, log_p: np.ndarray) -> tuple[bool, bo
 
 def _confidence_limit(count: np.ndarray, n: np.ndarray, limit: float, end: int) -> np.ndarray:
     """Return a probability, towards `end`, beyond which `count` of `n` is too great a surprise."""
-    inside, outside = count / n, np.full(len(n), float(end))
+    inside = count / n
+    outside = np.full(len(n), float(end))
     for _ in range(24):
         middle = (inside + outside) / 2
         plausible = surprise(count, n * middle, n) < limit

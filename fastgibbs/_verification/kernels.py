@@ -42,7 +42,8 @@ def judge_kernels(
 ) -> tuple[KernelCheck, ...]:
     """Read each kernel's probabilities, and test its moves against the method's matrix."""
     expect = cache(partial(_expect, space, sampler, method))
-    factories, checks = sampler._engines(space.model, MAX_CHAINS), []
+    factories = sampler._engines(space.model, MAX_CHAINS)
+    checks = []
     for factory in factories:
         readings = _read(space, sampler, factory, rng)
         rungs_share_sites = factory.shared_orders and sampler._has_replicas
@@ -96,13 +97,16 @@ def _test_moves(
     rng: np.random.Generator,
 ) -> float:
     """Return the p-value of moves from likely and from rare states, with nothing forced."""
-    model, p, n_rungs = space.model, expected.p, len(sampler._fractions)
+    model = space.model
+    p = expected.p
+    n_rungs = len(sampler._fractions)
     stride = max((n_rungs, *factory.shared_orders))
     n_moves = n_moves or min(_MOVES, max(64, _WORK // (stride * _chain_cost(model))))
     n_chains = -(-min(n_moves * stride, MAX_CHAINS, 2**23 // model._n_bits) // n_rungs)
     move = Mover(space, sampler, factory.name, n_chains, rng)
     starts = rng.choice(len(p), n_moves, p=(p + 1 / len(p)) / 2)
-    ends, done = np.empty_like(starts), 0
+    ends = np.empty_like(starts)
+    done = 0
     while done < n_moves:
         chains = _independent_chains(n_chains, n_rungs, factory.shared_orders, rng)
         chains = chains[: n_moves - done]

@@ -41,7 +41,8 @@ def _size_of_form(model: PairwiseModel, space: Space) -> float:
 def judge_matrix(subject: str, given: Matrix, log_p: np.ndarray, rounding: float = 0.0) -> Report:
     """Judge a matrix against the distribution that it should converge to."""
     chain = MarkovChain(given)
-    matrix, tolerance = chain._matrix, max(chain._tolerance, rounding)
+    matrix = chain._matrix
+    tolerance = max(chain._tolerance, rounding)
     flows, drift = balance(matrix, log_p), stationary_residual(matrix, log_p)
     return Report(
         subject=f"{subject}, {len(log_p):,} states",
@@ -92,7 +93,8 @@ def judge_listed(subject: str, space: Space, given: Matrix) -> Report:
 
 def judge_method(subject: str, space: Space, sampler: Sampler, matrix: Matrix) -> Report:
     """Judge a sampler's exact matrix, and the chain of an RBM's v if that is one of its own."""
-    log_p, n_visible = log_target(space, sampler), space.model._widths[-1]
+    log_p = log_target(space, sampler)
+    n_visible = space.model._widths[-1]
     report = judge_matrix(subject, matrix, log_p, _rounding(space))
     if not (sampler._draws_layers and n_visible < space.model.n_units):
         return report

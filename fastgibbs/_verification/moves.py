@@ -37,7 +37,8 @@ class Mover:
     def __init__(
         self, space: Space, sampler: Sampler, kernel: str | None, n: int, rng: np.random.Generator
     ) -> None:
-        self._space, self._n_rungs = space, len(sampler._fractions)
+        self._space = space
+        self._n_rungs = len(sampler._fractions)
         self._chains = open_chains(space, sampler, kernel, n, int(rng.integers(2**63)))
         self._step = 1 if sampler._single_steps else space.model.n_units
         self._packed = pack(
@@ -46,7 +47,8 @@ class Mover:
 
     def __call__(self, starts: np.ndarray, chains: np.ndarray, n_steps: int) -> np.ndarray | None:
         """Return where some of the chains get to from `starts`; None if one left the space."""
-        space, engine = self._space, self._chains.engine
+        space = self._space
+        engine = self._chains.engine
         rungs = rung_states(starts, space.n_states, self._n_rungs)
         self._packed[chains] = pack(space.whole_states(rungs))
         engine.load_replicas(self._packed)

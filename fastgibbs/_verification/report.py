@@ -166,7 +166,8 @@ def _rows(report: Report) -> list[tuple[str, str, str]]:
         rows.append(("reversible swaps", balanced, f"relative residual {report.swap_residual:.3g}"))
     rows.append(("spectral gap", f"{report.spectral_gap:.3g}", ""))
     for kernel in report.kernels:
-        error, detail = kernel.probability_error, f"moves p = {kernel.p_value:.2g}"
+        error = kernel.probability_error
+        detail = f"moves p = {kernel.p_value:.2g}"
         detail = detail if np.isnan(error) else f"probabilities within {error:.2g}, {detail}"
         if kernel.update_error is not None:
             detail = f"mean within {kernel.update_error:.2g}, allowed {kernel.update_tolerance:.2g}"

@@ -74,7 +74,8 @@ def judge_updates(
             f"verify of {name} needs a sampler that has an exact matrix and no replicas; "
             f"verify {name}() and the {type(sampler).__name__} sampler one after the other"
         )
-    visible, width = space.digits[: n_visible(model)], model._coding.bits_in(n_visible(model))
+    visible = space.digits[: n_visible(model)]
+    width = model._coding.bits_in(n_visible(model))
     if data is None:
         rows = rng.integers(visible.n_states, size=3)
     else:
@@ -82,14 +83,13 @@ def judge_updates(
         drawn = checked.as_bits(checked.draw_once(int(rng.integers(2**63))))
         rows = visible.index(drawn[:, model._coding.allowed[:width]])
     exact = ExactPhases([_doubled(model), model, model], sampler)
-    bits, states = (
-        np.arange(model._n_bits),
-        space.whole_states(np.arange(visible.n_states))[:, :width],
-    )
+    bits = np.arange(model._n_bits)
+    states = space.whole_states(np.arange(visible.n_states))[:, :width]
     cases = [_Case(f"update, {n} rows", model, bits, to_words(states), n) for n in _BATCH_SIZES]
     if exact.in_layers:
         cases.append(_spread_out(cast(TwoLayerModel, model), states))
-    level, n_chains = FALSE_ALARM_RATE / len(cases), n_chains or _CHAINS
+    level = FALSE_ALARM_RATE / len(cases)
+    n_chains = n_chains or _CHAINS
     checks = tuple(
         _judge(space, c, method, sampler, exact, rows, n_chains, level, rng) for c in cases
     )
@@ -153,7 +153,8 @@ def _judge(
     at_once = method._n_chains(size, size)
     n_trials = -(-n_chains // max(at_once, size, _CHAINS_PER_TRIAL))
     batches, starts = (rng.choice(rows, (n_trials, n)) for n in (size, at_once))
-    first, seeds = _doubled(case.model), rng.integers(2**63, size=n_trials).tolist()
+    first = _doubled(case.model)
+    seeds = rng.integers(2**63, size=n_trials).tolist()
     trials = zip(batches, starts, seeds, strict=True)
     before = _parameter_matrix(model, np.arange(model._n_bits))
     mean = sum(_trial(case, first, method, *trial) for trial in trials) / n_trials - before
@@ -187,7 +188,8 @@ def _trial(
     case: _Case, first: Model, method: Method, batch: np.ndarray, starts: np.ndarray, seed: int
 ) -> np.ndarray:
     """Return the parameters after the three updates. Rows are given by their indices."""
-    learner, rows = make_learner(first, None), case.rows[batch]
+    learner = make_learner(first, None)
+    rows = case.rows[batch]
     phases = method._phases(learner, first, len(starts), seed)
     method._begin(lambda: phases.place(case.rows[starts]))
     for update, (rate, decay) in enumerate([(_TINY_RATE, 0.5 / _TINY_RATE), (0, 0), (1, 0)]):
@@ -213,7 +215,8 @@ def _moments(space: Space, p: np.ndarray) -> np.ndarray:
 
 def _learned(model: Model) -> np.ndarray:
     """Return which entries of `_parameter_matrix` are parameters."""
-    matrix, is_learned = matrix_of(model), np.eye(model._n_bits, dtype=bool)
+    matrix = matrix_of(model)
+    is_learned = np.eye(model._n_bits, dtype=bool)
     if sparse.issparse(matrix):
         is_learned[matrix.tocoo().coords] = True
     else:  # an RBM's matrix is the upper right corner of the table

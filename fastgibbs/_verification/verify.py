@@ -148,7 +148,8 @@ def _verify_sampler(
     limit = _MAX_SPARSE_UNITS if sampler._single_steps else _MAX_DENSE_UNITS
     space.check_size(limit, f"verify of {name}", len(sampler._fractions))
     check_model_size(space.model)
-    subject, swaps = f"{name} on {target}", swap_residual(space, sampler)
+    subject = f"{name} on {target}"
+    swaps = swap_residual(space, sampler)
     if (matrix := law_of(sampler).step_matrix(space)) is None:
         return replace(judge_sampler(subject, space, sampler, n_moves, rng), swap_residual=swaps)
     if n_moves is not None:

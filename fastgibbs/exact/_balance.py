@@ -42,7 +42,8 @@ def balance(matrix: Matrix, log_p: np.ndarray) -> Balance:
     absolute = relative = (0.0, (0, 0))
     for a, b, forward in _moves(matrix):
         with np.errstate(divide="ignore"):
-            there, back = log_p[a] + np.log(forward), log_p[b] + np.log(matrix[b, a])
+            there = log_p[a] + np.log(forward)
+            back = log_p[b] + np.log(matrix[b, a])
         # Each pair is judged in the direction of its larger flow.
         shortfall = -np.expm1(np.minimum(back - there, 0))
         shortfall[there - np.maximum(log_p[a], log_p[b]) < np.log(_LEAST_RESOLVED)] = 0
@@ -62,7 +63,9 @@ def stationary_residual(matrix: Matrix, log_p: np.ndarray) -> float:
     They are equal for every state exactly when p is stationary. Staying put is left out of
     both, so that it cannot hide a fault in a chain that rarely moves.
     """
-    inflow, outflow, p = np.zeros(len(log_p)), np.zeros(len(log_p)), np.exp(log_p)
+    inflow = np.zeros(len(log_p))
+    outflow = np.zeros(len(log_p))
+    p = np.exp(log_p)
     for a, b, forward in _moves(matrix):
         flow = np.where(a == b, 0, p[a] * forward)
         np.add.at(inflow, b, flow)

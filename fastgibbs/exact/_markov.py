@@ -127,11 +127,14 @@ class MarkovChain:
         >>> fg.exact.MarkovChain([[0.9, 0.1], [0.3, 0.7]]).distribution_after(0, 2)
         array([0.84, 0.16])
         """
-        p, k, matrix = self._start(start), check_count(k, "k", minimum=0), self._matrix
+        p = self._start(start)
+        k = check_count(k, "k", minimum=0)
+        matrix = self._matrix
         # Squaring costs about as much as n_states steps, and halves the steps that are left.
         while k > 4 * self._n_states and self._n_states <= _MAX_SQUARED_STATES:
             matrix = matrix.toarray() if sparse.issparse(matrix) else matrix
-            p, k = p @ matrix if k % 2 else p, k // 2
+            p = p @ matrix if k % 2 else p
+            k = k // 2
             matrix = matrix @ matrix
             matrix /= matrix.sum(axis=1, keepdims=True)
         for _ in range(k):

@@ -48,9 +48,14 @@ def _iterate(matrix: Matrix, logs: np.ndarray | None) -> float:
 
     n_states = matrix.shape[0]
     if logs is None:
-        solve, right, left = eigs, np.ones(n_states), np.full(n_states, 1 / n_states)
+        solve = eigs
+        right = np.ones(n_states)
+        left = np.full(n_states, 1 / n_states)
     else:
-        matrix, solve, right, left = _symmetrized(matrix), eigsh, np.exp(logs / 2), np.exp(logs / 2)
+        matrix = _symmetrized(matrix)
+        solve = eigsh
+        right = np.exp(logs / 2)
+        left = np.exp(logs / 2)
 
     def deflated(x: np.ndarray) -> np.ndarray:
         return matrix @ x - right * (left @ x)

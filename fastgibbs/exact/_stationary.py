@@ -31,14 +31,16 @@ def log_stationary_if_reversible(matrix: Matrix) -> np.ndarray | None:
 
     order, parent = breadth_first_order(reach_graph(matrix), 0)
     child = order[1:]
-    forward, backward = matrix[parent[child], child], matrix[child, parent[child]]
+    forward = matrix[parent[child], child]
+    backward = matrix[child, parent[child]]
     if not backward.all():
         return None
     logs = np.zeros(len(order))
     logs[child] = np.log(forward) - np.log(backward)
     parent[0] = 0
     while parent.any():  # sum the ratios up to the root, twice as far in each round
-        logs, parent = logs + logs[parent], parent[parent]
+        logs = logs + logs[parent]
+        parent = parent[parent]
     return logs - log_sum_exp(logs)
 
 

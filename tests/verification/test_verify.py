@@ -218,6 +218,28 @@ def test_a_function_may_pick_one_site_for_all_rows():
     assert (report.ok, report.reversible) == (True, True)
 
 
+def test_the_seed_of_a_report_repeats_it():
+    step = step_function(SPINS, None)
+    first, other = (fg.verify(SPINS, step, seed=None, **FEW) for _ in range(2))
+    again = fg.verify(SPINS, step, seed=first.seed, **FEW)
+    assert again.seed == first.seed != other.seed
+    assert again.balance_residual == first.balance_residual != other.balance_residual
+
+
+def test_a_subclass_is_judged_by_the_law_of_its_parent():
+    class Renamed(fg.BlockGibbs):
+        pass
+
+    class Backwards(fg.SystematicScan):
+        _engines = fg.BlockGibbs._engines  # draws h first
+
+    rbm = random_model("rbm", 4)
+    report = fg.verify(rbm, Renamed(), **FEW)
+    assert (report.ok, report.statistical) == (True, False)
+    assert report.kernels[0].probability_error < 1e-6
+    assert not fg.verify(rbm, Backwards(), **FEW).kernel_matches
+
+
 def test_p_values_are_not_too_small_for_correct_moves():
     rng, n_trials, level = np.random.default_rng(0), 200, 0.2
     matrix, p = fg.exact.transition_matrix(SPINS), fg.exact.probabilities(SPINS)

@@ -110,7 +110,9 @@ class ModeJump(Sampler):
 
     @classmethod
     def _from_settings(cls, settings: dict[str, Any]) -> Sampler:
-        n_sweeps, aim, n_states = settings["n_sweeps"], settings["aim"], settings["n_states"]
+        n_sweeps = settings["n_sweeps"]
+        aim = settings["aim"]
+        n_states = settings["n_states"]
         centres = Centres.checked(
             settings["centres"], settings["shares"], n_sweeps or 0, settings["chance"]
         )
@@ -143,7 +145,9 @@ class ModeJump(Sampler):
 
     def _over_bits_of(self, model: Model) -> Centres:
         """Return the examples' centres, with a column for each visible bit of the model."""
-        means, own, coding = self._centres.means, self._n_states, model._coding
+        means = self._centres.means
+        own = self._n_states
+        coding = model._coding
         if (width := len(own) or means.shape[1]) != n_visible(model):
             raise ValueError(
                 f"examples must have {n_visible(model)} columns, one for each visible unit of "
@@ -157,7 +161,8 @@ class ModeJump(Sampler):
                 )
             return self._centres
         if not own:
-            means, own = np.stack([1 - means, means], axis=2).reshape(len(means), -1), (2,) * width
+            means = np.stack([1 - means, means], axis=2).reshape(len(means), -1)
+            own = (2,) * width
         seen = Categories(np.array(own))
         is_known = seen.code_of < coding.n_states[seen.unit_of]
         for bit in np.flatnonzero(~is_known & means.any(axis=0))[:1]:
@@ -192,7 +197,8 @@ def _group_examples(examples: Any) -> tuple[Centres, tuple[int, ...]]:
     n_rows, n_columns = table.shape
     some = np.linspace(0, n_rows - 1, min(n_rows, sample_size(n_columns))).astype(np.int64)
     rows = getattr(table, "iloc", table)[some]
-    rows, coding = as_numbers(rows.toarray() if sparse.issparse(rows) else rows, "examples"), None
+    rows = as_numbers(rows.toarray() if sparse.issparse(rows) else rows, "examples")
+    coding = None
     if (rows > 1).any() and np.isfinite(rows).all():
         coding = Categories(rows.max(axis=0).clip(0, MAX_STATES - 1).astype(np.int64) + 1)
         rows = rows[

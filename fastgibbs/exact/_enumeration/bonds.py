@@ -30,9 +30,11 @@ class Bonds:
         self, n: int, first: np.ndarray, second: np.ndarray, strengths: np.ndarray
     ) -> None:
         self.sets = np.arange(1 << n)
-        base, members = 2 + (len(strengths) > 1), Digits.binary(n).bits(self.sets)
+        base = 2 + (len(strengths) > 1)
+        members = Digits.binary(n).bits(self.sets)
         self._digits = members @ base ** np.arange(n)
-        self._edges, self._strengths = 1 << first | 1 << second, strengths
+        self._edges = 1 << first | 1 << second
+        self._strengths = strengths
         self._crosses = (members[:, first] != members[:, second]).astype(float)  # (set, edge)
         self.connected = np.zeros(base**n)  # the probability that its own bonds hold a set together
         self._can_connect = np.zeros(1 << n, bool)
@@ -57,7 +59,8 @@ class Bonds:
         """Yield blocks of a set's states, with the clusters that its lowest unit can have in it."""
         subsets = self.sets[self.sets & whole == self.sets]
         is_part = (subsets & -whole > 0) & (subsets & without == 0) & self._can_connect[subsets]
-        parts, states = subsets[is_part], subsets[subsets < len(self._strengths)]
+        parts = subsets[is_part]
+        states = subsets[subsets < len(self._strengths)]
         for some in np.array_split(states, 1 + len(states) * len(parts) // BLOCK):
             yield parts[:, None], some
 
@@ -76,7 +79,8 @@ class Bonds:
 
     def all_of(self, outcomes: np.ndarray) -> np.ndarray:
         """Given tables of an outcome's chance for one cluster, return that for all within a set."""
-        weights, tables = self.connected * outcomes, np.zeros(outcomes.shape)
+        weights = self.connected * outcomes
+        tables = np.zeros(outcomes.shape)
         tables[:, 0] = 1
         for whole in self.sets[1:].tolist():
             for parts, states in self._splits(whole):

@@ -12,12 +12,16 @@ from fastgibbs.exact._enumeration.space import Space
 
 def random_step(space: Space, q: np.ndarray) -> sparse.csr_array:
     """Return the mixture of single updates: a row has an entry for each change, and one to stay."""
-    form, n_states = space.form(), space.n_states
+    form = space.form()
+    n_states = space.n_states
     shape = n_states, 1 + int((form.digits.radices - 1).sum())
     check_memory(16 * shape[0] * shape[1], "the matrix of a random scan", "clamp more units")
-    states, column = np.arange(n_states, dtype=np.int32), 0
-    values, targets = np.empty(shape), np.empty(shape, np.int32)
-    values[:, -1], targets[:, -1] = q[space.held].sum(), states
+    states = np.arange(n_states, dtype=np.int32)
+    column = 0
+    values = np.empty(shape)
+    targets = np.empty(shape, np.int32)
+    values[:, -1] = q[space.held].sum()
+    targets[:, -1] = states
     for digit, unit in enumerate(space.free):
         chances = q[unit] * form.conditionals(digit)
         values[:, -1] += chances.ravel()

@@ -22,11 +22,13 @@ class Proposal(NamedTuple):
 
 def jump_matrix(space: Space, proposal: Proposal) -> np.ndarray | None:
     """Return the matrix over the space's states, or None if there are too many paths."""
-    digits, states = space.digits, np.arange(space.n_states)
+    digits = space.digits
+    states = np.arange(space.n_states)
     is_hidden = proposal.is_hidden[space.free_bits][digits.starts[:-1]]
     codes, bits = digits.codes(states), digits.values(states)
     v, h = (codes[:, side] @ digits[side].strides for side in (~is_hidden, is_hidden))
-    n_components, n_hidden_states = len(proposal.shares), digits[is_hidden].n_states
+    n_components = len(proposal.shares)
+    n_hidden_states = digits[is_hidden].n_states
     n_levels = len(proposal.fractions) - 1
     if n_levels > 1 and n_components * n_hidden_states**n_levels > _MAX_PATHS:
         return None
@@ -51,22 +53,28 @@ def _hidden_moves(model: np.ndarray, components: np.ndarray, proposal: Proposal)
     """
     joint = [t * model + (1 - t) * components for t in proposal.fractions]
     log_f = [log_sum_exp(logs) for logs in joint]
-    log_shares, log_q = np.log(proposal.shares / proposal.shares.sum()), _normalized(log_f[0])
+    log_shares = np.log(proposal.shares / proposal.shares.sum())
+    log_q = _normalized(log_f[0])
     log_r = _normalized(log_shares + proposal.sharpness * log_q.T).T
     # Each of these has the axes (component, earlier states of the path, its last state).
     rising = np.exp(log_shares[:, None] + log_q)[:, None]
-    falling, log_w = np.ones_like(rising), (log_f[1] - log_shares[:, None] - log_q)[:, None]
+    falling = np.ones_like(rising)
+    log_w = (log_f[1] - log_shares[:, None] - log_q)[:, None]
     for level in range(1, len(joint) - 1):
-        v_given_h, h_given_v = _normalized(joint[level]), _normalized(joint[level].swapaxes(1, 2))
+        v_given_h = _normalized(joint[level])
+        h_given_v = _normalized(joint[level].swapaxes(1, 2))
         sweep = np.einsum("ahv,avk->ahk", np.exp(v_given_h), np.exp(h_given_v))[:, None]
         shape = len(log_q), -1, len(model)
         rising = (rising[..., None] * sweep).reshape(shape)
         falling = (falling[..., None] * sweep.swapaxes(2, 3)).reshape(shape)
         gain = (log_f[level + 1] - log_f[level])[:, None, None]
         log_w = (log_w[..., None] + gain).reshape(shape)
-    falling, log_w = falling * np.exp(log_r)[:, None], log_w + log_r[:, None]
+    falling = falling * np.exp(log_r)[:, None]
+    log_w = log_w + log_r[:, None]
     if len(joint) == 2:  # then a weight does not depend on the component
-        rising, falling, log_w = rising.sum(axis=0), falling.sum(axis=0), log_w[0]
+        rising = rising.sum(axis=0)
+        falling = falling.sum(axis=0)
+        log_w = log_w[0]
     rising, falling, log_w = (x.reshape(-1, len(model)) for x in (rising, falling, log_w))
     accepted = np.exp(np.minimum(0, log_w - log_w[:, :, None, None]))
     return np.einsum("ph,phqk,qk->hk", falling, accepted, rising)

@@ -40,7 +40,8 @@ class Listing:
         """
         if self.is_all_allowed:
             return matrix
-        places, shape = np.zeros(len(self._allowed)), (self.digits.n_states,) * 2
+        places = np.zeros(len(self._allowed))
+        shape = (self.digits.n_states,) * 2
         places[self._allowed] = self._of_allowed.places
         rows = matrix[self.digits.sums(places).astype(np.intp)]
         if sparse.issparse(rows):

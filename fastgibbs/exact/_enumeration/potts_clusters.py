@@ -29,7 +29,8 @@ class PottsClusters(Bonds):
         self._space = space = space.holding(
             space.held | (Digits.of(space.model._coding).radices == 1)
         )
-        n, (rows, fields) = space.n_free, potts_rows(space)
+        n = space.n_free
+        (rows, fields) = potts_rows(space)
         self._ends = first, second = np.nonzero(np.triu(rows[:, space.free]))
         super().__init__(n, first, second, rows[first, space.free[second]][None])
 
@@ -54,11 +55,14 @@ class PottsClusters(Bonds):
         A move splits the units into sets by their old and new colour. No bond may join two sets,
         and all clusters within one must draw its new colour.
         """
-        colours, alike, n_colours = self._colours, self._alike, len(self._fields)
+        colours = self._colours
+        alike = self._alike
+        n_colours = len(self._fields)
         occurs = np.zeros((n_colours, n_colours), bool)
         for own in map(np.unique, colours.T):
             occurs[np.ix_(own, own)] = True
-        (old, new), pair_of = occurs.nonzero(), occurs.cumsum().reshape(occurs.shape) - 1
+        (old, new) = occurs.nonzero()
+        pair_of = occurs.cumsum().reshape(occurs.shape) - 1
         top = self._fields.max(axis=0)
         weights = np.exp(self._fields - np.where(np.isinf(top), 0, top))
         drawn = weights / np.maximum(weights.sum(axis=0), 1)  # a set may have no colour in common
@@ -76,17 +80,20 @@ class PottsClusters(Bonds):
 
     def wolff(self) -> np.ndarray:
         """Return the matrix of one cluster's growth, and of the proposal of another colour."""
-        space, n_colours = self._space, len(self._fields)
+        space = self._space
+        n_colours = len(self._fields)
         matrix = space.held.mean() * np.eye(space.n_states)
         for cluster in np.flatnonzero(self.connected):
             units = np.flatnonzero(cluster >> np.arange(space.n_free) & 1)
             starts = np.flatnonzero(self._alike[:, units[0]] & cluster == cluster)
-            old, fields = self._colours[starts, units[0]], self._fields[:, cluster]
+            old = self._colours[starts, units[0]]
+            fields = self._fields[:, cluster]
             cut = np.exp(self._equal[starts] @ (-self._strengths[0] * self._crosses[cluster]))
             grown = len(units) / space.model.n_units * self.connected[cluster] * cut
             pinning = self._pinning[old, cluster]
             proposed = (grown * np.exp(-pinning) / (n_colours - 1))[:, None]
-            gain, shifts = fields - fields[old, None], self._places[units].sum(axis=0)
+            gain = fields - fields[old, None]
+            shifts = self._places[units].sum(axis=0)
             refused = (proposed * -np.expm1(np.minimum(gain, 0))).sum(axis=1)
             matrix[starts, starts] += refused - grown * np.expm1(-pinning)
             row, new = np.nonzero(np.isfinite(gain) & (np.arange(n_colours) != old[:, None]))

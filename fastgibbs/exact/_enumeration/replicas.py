@@ -35,7 +35,8 @@ def swap_matrices(space: Space, ladder: np.ndarray) -> list[sparse.csr_array]:
     logs = space.log_probabilities()
     matrices = []
     for k in [*range(0, n_rungs - 1, 2), *range(1, n_rungs - 1, 2)]:
-        hot, cold = rungs[:, k], rungs[:, k + 1]
+        hot = rungs[:, k]
+        cold = rungs[:, k + 1]
         swapped = joint + (cold - hot) * (n**k - n ** (k + 1))
         log_accept = np.minimum(0, (ladder[k + 1] - ladder[k]) * (logs[hot] - logs[cold]))
         values = np.concatenate([np.exp(log_accept), -np.expm1(log_accept)])

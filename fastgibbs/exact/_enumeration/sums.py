@@ -33,11 +33,14 @@ class Enumeration:
 
     def _blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Yield each row's case, its outer state and its log-weights, in the order of indices."""
-        form, each, (n_columns, n_bits) = self._form, self._n_outer_states, self._inner.shape
+        form = self._form
+        each = self._n_outer_states
+        (n_columns, n_bits) = self._inner.shape
         inner_form = form.part(slice(self._n_inner))._replace(constant=0.0)
         inner_logs = inner_form.log_weights(self._inner)
         outer_form = form.part(slice(self._n_inner, None))
-        n_rows, step = len(self._cases) * each, min(_BLOCK_ROWS, _BLOCK_ENTRIES // n_columns)
+        n_rows = len(self._cases) * each
+        step = min(_BLOCK_ROWS, _BLOCK_ENTRIES // n_columns)
         for start in range(0, n_rows, step):
             case, rest = np.divmod(np.arange(start, min(start + step, n_rows)), each)
             outer = outer_form.digits.values(self._cases[case] * each + rest, form.low)
@@ -65,9 +68,11 @@ class Enumeration:
     def moments(self, shares: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Return E[x] and E[x x'] of the bits, where each case has its share of the probability."""
         scale = self.log_sums() - (0.0 if shares is None else np.log(shares))
-        inner, n_inner = self._inner, self._inner.shape[1]
+        inner = self._inner
+        n_inner = self._inner.shape[1]
         n_outer = len(self._form.vector) - n_inner
-        inner_mass, outer_mean = np.zeros(len(inner)), np.zeros(n_outer)
+        inner_mass = np.zeros(len(inner))
+        outer_mean = np.zeros(n_outer)
         cross, outer_pairs = np.zeros((n_outer, n_inner)), np.zeros((n_outer, n_outer))
         for case, outer, logs in self._blocks():
             logs -= scale[case, None]

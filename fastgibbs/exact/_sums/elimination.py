@@ -89,7 +89,8 @@ class Elimination:
         for turn, (scope, _) in enumerate(conditionals):
             children[scope[0] if scope else None].append((turn, scope))
         for turn, edges in reversed(list(enumerate(self._later_edges()))):
-            (scope, table), p = conditionals.pop(), given.pop(turn, 1.0)
+            (scope, table) = conditionals.pop()
+            p = given.pop(turn, 1.0)
             joint = table
             if table.ndim == len(scope):  # log-odds
                 joint = np.multiply.outer([-1.0, 1.0], table)
@@ -108,10 +109,8 @@ class Elimination:
     def _later_edges(self) -> list[list[Edge]]:
         """For each turn, list the edges that couple it to later turns."""
         units = self._digits.unit_of[self._terms.ends]
-        turns, places = (
-            np.argsort(self._units)[units],
-            self._terms.ends - self._digits.starts[units],
-        )
+        turns = np.argsort(self._units)[units]
+        places = self._terms.ends - self._digits.starts[units]
         edges: list[list[Edge]] = [[] for _ in self._units]
         for edge, (a, b, i, j) in enumerate(np.vstack([turns, places]).T.tolist()):
             edges[min(a, b)].append((b, i, j, edge) if a < b else (a, j, i, edge))
@@ -146,8 +145,11 @@ class Elimination:
 
     def _own_terms(self, turn: int, edges: list[Edge], scope: list[int]) -> np.ndarray:
         """Tabulate a unit's biases and later edges, with an axis for it and each neighbour."""
-        digits, unit, backwards = self._digits, self._units[turn], scope[::-1]
-        near, (first, end) = digits[self._units[backwards]], digits.starts[unit : unit + 2].tolist()
+        digits = self._digits
+        unit = self._units[turn]
+        backwards = scope[::-1]
+        near = digits[self._units[backwards]]
+        (first, end) = digits.starts[unit : unit + 2].tolist()
         starts = list(accumulate(near.widths.tolist(), initial=0))
         start_of = dict(zip(backwards, starts, strict=False))
         weights = np.zeros((end - first, starts[-1]))
@@ -161,10 +163,12 @@ class Elimination:
 def _terms_of(model: PairwiseModel, beta: float) -> Terms:
     matrix, bias, offset = model._pairwise()
     if not (allowed := model._coding.allowed).all():
-        matrix, bias = matrix[allowed][:, allowed], bias[allowed]
+        matrix = matrix[allowed][:, allowed]
+        bias = bias[allowed]
     upper = sparse.triu(sparse.coo_array(matrix), 1, format="coo")
     upper.eliminate_zeros()
     if low_value(model):  # s = 2 x - 1
-        offset, bias = offset - upper.sum() + bias.sum(), 2 * (bias - matrix.sum(axis=1))
+        offset = offset - upper.sum() + bias.sum()
+        bias = 2 * (bias - matrix.sum(axis=1))
         upper = 4 * upper
     return Terms(-beta * offset, beta * bias, np.array(upper.coords, np.int64), beta * upper.data)

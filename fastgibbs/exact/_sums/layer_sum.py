@@ -153,11 +153,13 @@ class LayerSum:
 
     def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return E[v h'], E[v] and E[h], with v as bits."""
-        (n_large, n_small), n_inner = self._weights.shape, self._inner.starts[-1]
+        (n_large, n_small) = self._weights.shape
+        n_inner = self._inner.starts[-1]
         inner = self._inner.values(np.arange(self._inner.n_states))
         # A constant unit ends each layer, so that one matrix holds means and total weight too.
         inner = np.column_stack([inner, np.ones(len(inner))])
-        sums, scale = np.zeros((n_large + 1, n_small + 1)), -np.inf
+        sums = np.zeros((n_large + 1, n_small + 1))
+        scale = -np.inf
         for outer, logs, table in self._blocks(with_units=True):
             if logs.max() > scale:
                 sums *= np.exp(scale - logs.max())

@@ -27,10 +27,12 @@ class Round:
     """
 
     def __init__(self, terms: Terms, goes: np.ndarray) -> None:
-        self._goes, self._n_edges = goes, len(terms.weights)
+        self._goes = goes
+        self._n_edges = len(terms.weights)
         number = np.where(goes, np.cumsum(goes), np.cumsum(~goes)) - 1  # among its own kind
         side, edge = np.nonzero(goes[terms.ends])
-        unit, by_unit = number[terms.ends[side, edge]], np.full((2, goes.sum(), 2), -1)
+        unit = number[terms.ends[side, edge]]
+        by_unit = np.full((2, goes.sum(), 2), -1)
         order = np.argsort(unit, kind="stable")
         slot = 1 * (np.diff(unit[order], prepend=-1) == 0)
         by_unit[:, unit[order], slot] = edge[order], number[terms.ends[1 - side, edge]][order]
@@ -57,19 +59,23 @@ class Round:
         from scipy.special import expit
 
         of_edges, of_joins = np.split(both[self._merged], [self._stays.sum()])
-        (first, second), joint = np.append(on, 0.0)[self._near].T, np.zeros(len(self._near))
+        (first, second) = np.append(on, 0.0)[self._near].T
+        joint = np.zeros(len(self._near))
         joint[self._joins] = of_joins
         cases = np.column_stack([1 - first - second + joint, first - joint, second - joint, joint])
         with_unit = cases.clip(0) * expit(self._log_odds)
-        units, edges = np.empty(len(self._goes)), np.empty(self._n_edges + 1)
+        units = np.empty(len(self._goes))
+        edges = np.empty(self._n_edges + 1)
         units[~self._goes], units[self._goes] = on, with_unit.sum(axis=1)
-        edges[:-1][self._stays], edges[self._edges] = of_edges, with_unit @ _CASES
+        edges[:-1][self._stays] = of_edges
+        edges[self._edges] = with_unit @ _CASES
         return units, edges[:-1]
 
 
 def reduce_terms(terms: Terms) -> tuple[list[Round], Terms]:
     """Return the rounds that are worth making, and what they leave."""
-    rounds, rng = [], np.random.default_rng(0)
+    rounds = []
+    rng = np.random.default_rng(0)
     while n := len(terms.bias):
         goes = np.bincount(terms.ends.ravel(), minlength=n) <= 2
         rivals = terms.ends[:, goes[terms.ends].all(axis=0)]
