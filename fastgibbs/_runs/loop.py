@@ -91,6 +91,7 @@ class RunLoop:
     def advance(self, n: int = 1) -> None:
         """End a slice of `n` units, with the work whole. Leave the block if the run must stop."""
         self.bar.add(n)
+        self._was_cut_safely = False
         if self.seconds_left() <= 0:
             raise self._leave
         if self._store is not None and self._store.due():

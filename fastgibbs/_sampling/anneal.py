@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastgibbs._chains import packed_energy, resume, start
+from fastgibbs._chains import Ensemble, packed_energy, resume, start
 from fastgibbs._chains.samplers import Sampler, gibbs_sampler
 from fastgibbs._checks import Seed, check_count, check_threads
-from fastgibbs._models import Model, check_model, unpack
-from fastgibbs._runs.interrupt import Interrupted, deferred_interrupt
-from fastgibbs._runs.progress import progress_bar
+from fastgibbs._models import Model, check_model, check_pairwise, unpack
+from fastgibbs._runs.loop import RunLoop
 from fastgibbs._sampling.schedule import (
     check_betas,
     count_stages,
@@ -104,7 +103,10 @@ def anneal(
     >>> float(result.energy.min())
     -72.0
     """
-    model, threads = check_model(model), check_threads(threads)
+    model = check_model(model)
+    threads = check_threads(threads)
+    if betas is None:
+        check_pairwise(model, "anneal without betas")
     schedule = None if betas is None else check_betas(betas)
     if n_sweeps is None:
         n_sweeps = default_sweeps(model) if schedule is None else len(schedule)
@@ -112,28 +114,41 @@ def anneal(
     sampler = gibbs_sampler(model) if sampler is None else sampler
     first = start(model, n_chains, sampler=sampler, init=init, clamp=clamp, beta=0.0, seed=seed)
     chains = resume(first, threads)
-    best, lowest = chains.packed(), chains.engine.energies()
-    with (
-        deferred_interrupt() as stop,
-        progress_bar(n_sweeps, "annealing", "sweep", progress) as bar,
-    ):
+    best = _Best(model, chains, threads)
+    with RunLoop("annealing", "sweep", n_sweeps, progress=progress, partial=best.result) as loop:
         if schedule is None:
-            schedule = default_betas(model, count_stages(n_sweeps), threads, first, stop)
+            with loop.interruptible():
+                schedule = default_betas(model, count_stages(n_sweeps), threads, first)
         for stage in stages(schedule, n_sweeps, chains.sweeps_per_slice, by_stage=betas is None):
+            best.update()
             for beta, count in stage:
-                if stop.requested:
-                    break
                 chains.engine.set_betas(beta)
                 chains.advance(count)
-                bar.update(count)
-            energies = chains.engine.energies()
-            if (better := energies < lowest).any():
-                best[better], lowest[better] = chains.packed()[better], energies[better]
-            if stop.requested:
-                break
-    result = Annealed(
-        states=unpack(model, best), energy=packed_energy(model, best, threads), seed=chains.seed
-    )
-    if stop.requested:
-        raise Interrupted(result)
-    return result
+                loop.advance(count)
+    return best.result()
+
+
+class _Best:
+    """The state of lowest energy that each chain has been seen in."""
+
+    def __init__(self, model: Model, chains: Ensemble, threads: int | None) -> None:
+        self._model = model
+        self._chains = chains
+        self._threads = threads
+        self._packed = chains.packed()
+        self._energies = np.full(len(self._packed), np.inf)
+
+    def update(self) -> None:
+        """Look at the chains' present states."""
+        energies = self._chains.engine.energies()
+        if (is_better := energies < self._energies).any():
+            self._packed[is_better] = self._chains.packed()[is_better]
+            self._energies[is_better] = energies[is_better]
+
+    def result(self) -> Annealed:
+        self.update()
+        return Annealed(
+            states=unpack(self._model, self._packed),
+            energy=packed_energy(self._model, self._packed, self._threads),
+            seed=self._chains.seed,
+        )

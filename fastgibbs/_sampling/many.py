@@ -119,7 +119,8 @@ class _BatchMeasure(Measure):
     def _apply(
         self, f: Callable[[Model, np.ndarray], np.ndarray], packed: np.ndarray, label: str
     ) -> np.ndarray:
-        members, parts = self.model, []
+        members = self.model
+        parts = []
         rows = [members.rows(kind) for kind in members.kinds]
         for kind, own in zip(members.kinds, rows, strict=True):
             model = members.models[kind[0]]
@@ -141,7 +142,8 @@ class _BatchMeasure(Measure):
         pairs = None if counts.pairs is None else counts.pairs.copy()
         new = Counts(counts.n_states + len(packed) * packed.shape[1], counts.units.copy(), pairs)
         for k, own in enumerate(np.split(packed, len(self.model))):
-            model, views = self.model.models[k], member_counts(new, self.model, k)
+            model = self.model.models[k]
+            views = member_counts(new, self.model, k)
             more = views.plus(model, narrowed(own, model._n_bits), threads)
             views.units[:] = more.units
             if views.pairs is not None:
@@ -155,10 +157,12 @@ class _BatchMeasure(Measure):
 class _Many(Subject):
     """What `sample` is given in place of a model."""
 
-    kind, measure = KIND, _BatchMeasure
+    kind = KIND
+    measure = _BatchMeasure
 
     def __init__(self, models: list[Model], betas: np.ndarray) -> None:
-        self._models, self._betas = models, betas
+        self._models = models
+        self._betas = betas
 
     def start(self, n_chains: int, **options: Any) -> Any:
         n_chains = check_count(n_chains, "n_chains")

@@ -56,9 +56,12 @@ class Measure:
         pair_means: bool,
     ) -> None:
         self.model: Model = snapshot.model
-        self.functions, self.keys = observables, observable_keys(observables)
-        self.states, self.built_in = states, built_in
-        self.unit_means, self.pair_means = unit_means, pair_means
+        self.functions = observables
+        self.keys = observable_keys(observables)
+        self.states = states
+        self.built_in = built_in
+        self.unit_means = unit_means
+        self.pair_means = pair_means
         self._trial = snapshot.arrays["packed"][:, None]
         self.examples = {name: self._observe(name, self._trial)[0, 0] for name in observables}
 
@@ -109,7 +112,8 @@ class Measure:
             columns["energy"] = block.energy
             columns["magnetization"] = self._apply(_magnetization, block.packed, "magnetization")
         for name in self.functions:
-            label, example = f"the observable {name!r}", self.examples[name]
+            label = f"the observable {name!r}"
+            example = self.examples[name]
             values = self._observe(name, block.packed)
             check_same_shape(example.shape, values.shape[block.packed.ndim - 1 :], label)
             if not np.can_cast(values.dtype, example.dtype):

@@ -12,12 +12,14 @@ from typing import Any
 
 from fastgibbs._chains import Ensemble, Snapshot, resume
 from fastgibbs._chains.batch import draw_energies, joined
-from fastgibbs._runs.interrupt import Stop
+from fastgibbs._runs.executors import Executor, check_open, pool_of
+from fastgibbs._runs.executors import check_executor as check_executor
+from fastgibbs._runs.loop import RunLoop
 from fastgibbs._runs.storage.store_settings import environment
 from fastgibbs._sampling.measure import Block
 
-ROUND_SECONDS, MAX_ROUND_SECONDS = 1.0, 30.0
-_UNKNOWN_WORKERS = 64
+ROUND_SECONDS = 1.0
+MAX_ROUND_SECONDS = 30.0
 
 
 class LocalRunner:
@@ -27,7 +29,9 @@ class LocalRunner:
 
     def __init__(self, snapshot: Snapshot, energies: bool, threads: int | None) -> None:
         self._ensemble: Ensemble = resume(snapshot, threads)
-        self._start, self._energies, self._threads = snapshot, energies, threads
+        self._start = snapshot
+        self._energies = energies
+        self._threads = threads
         self.sweeps_done: int = snapshot.sweeps_done
 
     @property
@@ -50,27 +54,6 @@ class LocalRunner:
         return block
 
 
-def check_executor(executor: Any) -> None:
-    """Refuse what is neither None, an Executor nor a Dask client."""
-    if not (executor is None or isinstance(executor, futures.Executor) or _is_dask(executor)):
-        raise TypeError(
-            "executor must be a concurrent.futures.Executor or a dask.distributed.Client, "
-            f"got {type(executor).__name__}"
-        )
-
-
-def _is_dask(executor: Any) -> bool:
-    return hasattr(executor, "get_executor") and hasattr(executor, "nthreads")
-
-
-def pool_of(executor: Any) -> tuple[futures.Executor, int]:
-    """Return what takes an executor's tasks, and how many workers to plan for."""
-    if _is_dask(executor):
-        return executor.get_executor(pure=False), max(1, sum(executor.nthreads().values()))
-    # Executors have no public size; the standard ones have this.
-    return executor, getattr(executor, "_max_workers", None) or _UNKNOWN_WORKERS
-
-
 class RoundFailed(Exception):
     """The executor did not finish a round, for the reason in `error`. The chains are as before."""
 
@@ -88,10 +71,18 @@ class SpreadRunner:
     max_bytes = 2**25
 
     def __init__(
-        self, snapshot: Snapshot, energies: bool, threads: int | None, executor: Any, stop: Stop
+        self,
+        snapshot: Snapshot,
+        energies: bool,
+        threads: int | None,
+        executor: Executor,
+        loop: RunLoop,
     ) -> None:
-        self._snapshot, self._energies, self._threads = snapshot, energies, threads or 1
-        self._executor, self._stop = executor, stop
+        self._snapshot = snapshot
+        self._energies = energies
+        self._threads = threads or 1
+        self._executor = executor
+        self._loop = loop
         self._seen = [environment()]
         self.max_sweeps = 1
 
@@ -103,7 +94,7 @@ class SpreadRunner:
         return self._snapshot
 
     def run(self, n_sweeps: int, n_draws: int = 0) -> Block | None:
-        """Run one round; after Ctrl-C, return None with nothing done."""
+        """Run one round; if the loop must stop meanwhile, return None with nothing done."""
         began = time.perf_counter()
         try:
             results = self._round(n_sweeps, n_draws)
@@ -111,8 +102,8 @@ class SpreadRunner:
             raise RoundFailed(error) from None
         if results is None:
             return None
-        pieces, blocks, seconds, places = zip(*results, strict=True)
-        self._compare(places)
+        pieces, blocks, seconds, environments = zip(*results, strict=True)
+        self._warn_if_different(environments)
         self._snapshot = replace(self._snapshot.join(pieces), model=self._snapshot.model)
         self._pace(n_sweeps * max(1, n_draws), max(seconds), time.perf_counter() - began)
         if not n_draws:
@@ -121,18 +112,18 @@ class SpreadRunner:
         return Block(packed, joined(pieces, [b.energy for b in blocks]) if self._energies else None)
 
     def _round(self, n_sweeps: int, n_draws: int) -> list[Any] | None:
-        self._check_open([])
+        check_open(self._executor, [])
         pool, n_workers = pool_of(self._executor)  # every round, since clusters grow and shrink
         tasks: list[futures.Future[Any]] = []
         try:
             for piece in self._snapshot.split(n_workers):
                 order = (piece, n_sweeps, n_draws, self._energies, self._threads)
                 tasks.append(pool.submit(_run_piece, *order))
-            while not self._stop.requested:
+            while self._loop.seconds_left() > 0:
                 done, waiting = futures.wait(tasks, 0.1, futures.FIRST_EXCEPTION)
                 # Ctrl-C in a terminal also reaches the workers, and fails their tasks.
-                if not self._stop.requested:
-                    self._check_open(tasks)
+                if not self._loop.is_interrupted:
+                    check_open(self._executor, tasks)
                     for task in done:
                         task.result()
                     if not waiting:
@@ -142,17 +133,7 @@ class SpreadRunner:
             for task in tasks:
                 task.cancel()
 
-    def _check_open(self, tasks: list[futures.Future[Any]]) -> None:
-        """Raise for tasks that will never run, which `futures.wait` would wait for forever."""
-        status = getattr(self._executor, "status", None) if _is_dask(self._executor) else None
-        if status in ("closing", "closed"):
-            raise futures.BrokenExecutor("the Dask client was closed before the run had ended")
-        if any(task.cancelled() for task in tasks):
-            raise futures.BrokenExecutor(
-                "the executor was shut down, or cancelled a task of the run"
-            )
-
-    def _compare(self, environments: Iterable[dict[str, str]]) -> None:
+    def _warn_if_different(self, environments: Iterable[dict[str, str]]) -> None:
         for there in environments:
             if there not in self._seen:
                 self._seen.append(there)
@@ -160,7 +141,7 @@ class SpreadRunner:
                     f"a worker has {there} and this process {self._seen[0]}. The run stays valid, "
                     "but its bits may differ from those of a local run",
                     RuntimeWarning,
-                    stacklevel=6,
+                    stacklevel=5,
                 )
 
     def _pace(self, n_sweeps: int, working: float, total: float) -> None:

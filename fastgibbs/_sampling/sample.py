@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from fastgibbs._chains import Snapshot, start
 from fastgibbs._chains.samplers import Sampler
 from fastgibbs._checks import Seed, check_count, check_threads, resolve_seed
-from fastgibbs._models import Marginals, Model, parameters, to_bits
+from fastgibbs._models import Marginals, Model, check_pairwise, parameters, to_bits
+from fastgibbs._runs.executors import Executor, check_executor
 from fastgibbs._runs.storage.store import Record, StorePath, open_store, stored_seed
 from fastgibbs._runs.storage.store_settings import as_json
-from fastgibbs._sampling.loop import run
 from fastgibbs._sampling.measure import Measure, check_observables
-from fastgibbs._sampling.runners import check_executor
 from fastgibbs._sampling.sinks import MemorySink, StoreSink
+from fastgibbs._sampling.slices import Sampling
 from fastgibbs._sampling.trace import Trace, stored
 from fastgibbs._sampling.trace.draws import Draws
 from fastgibbs._sampling.trace.statistics import Observable
@@ -39,7 +39,7 @@ def sample(
     unit_means: bool = False,
     pair_means: bool = False,
     store: StorePath | None = None,
-    executor: Any = None,
+    executor: Executor | None = None,
     seed: Seed = None,
     threads: int | None = None,
     progress: bool | None = None,
@@ -114,17 +114,22 @@ def sample(
     -0.7
     """
     n_draws = check_count(n_draws, "n_draws")
-    burn_in, thin = check_count(burn_in, "burn_in", minimum=0), check_count(thin, "thin")
+    burn_in = check_count(burn_in, "burn_in", minimum=0)
+    thin = check_count(thin, "thin")
     flags = {"keep_states": keep_states, "unit_means": unit_means, "pair_means": pair_means}
     for name, flag in flags.items():
         if not isinstance(flag, bool | np.bool_):
             raise TypeError(f"{name} must be True or False, got {flag!r}")
-    observables, threads = check_observables(observables), check_threads(threads)
+    observables = check_observables(observables)
+    threads = check_threads(threads)
     check_executor(executor)
     seed = resolve_seed(seed) if store is None else stored_seed(store, seed)
 
     subject = model if isinstance(model, Subject) else Subject(model)
     given = subject.start(n_chains, sampler=sampler, beta=beta, init=init, clamp=clamp, seed=seed)
+    if pair_means:
+        for each in stored.models_of(given):
+            check_pairwise(each, "pair_means")
     most_sweeps = 2**62 // given.model.n_units
     check_count(burn_in + n_draws * thin, "burn_in + n_draws * thin", 1, most_sweeps)
     tuned = () if sampler is None else sampler._left_to_pilot
@@ -145,28 +150,30 @@ def sample(
         counts = measure.no_counts(first)
         origin = Draws(first, burn_in, thin, {}, measure.keys, counts, range(0), threads)
         sink = MemorySink(origin, measure.layouts(first, n_draws), n_draws)
-        return run(sink, measure, n_draws, executor, progress)
+        return Sampling(sink, measure, n_draws, progress).run(executor)
 
     settings = subject.settings(given, init) | _settings(given, tuned, measure)
     settings = as_json(settings | {"burn_in": burn_in, "thin": thin} | flags)
 
     def first_records() -> dict[str, Record]:
         first = begin()
-        counts, layouts = measure.no_counts(first), measure.layouts(first, n_draws)
+        counts = measure.no_counts(first)
+        layouts = measure.layouts(first, n_draws)
         return stored.first_records(first, counts, layouts, measure.keys, settings)
 
     with (
         open_store(store, subject.kind, settings, first_records) as opened,
         ThreadPoolExecutor(1) as writer,
     ):
-        origin = stored.read_draws(opened, threads, given.sampler)
-        return run(StoreSink(opened, origin, writer), measure, n_draws, executor, progress)
+        origin = stored.read_draws(opened, threads, given)
+        return Sampling(StoreSink(opened, origin, writer), measure, n_draws, progress).run(executor)
 
 
 class Subject:
     """What a run samples: here one model, and in a subclass those of `sample_many`."""
 
-    kind, measure = stored.KIND, Measure
+    kind = stored.KIND
+    measure = Measure
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -191,7 +198,7 @@ class Subject:
 
 
 def describe_model(model: Model) -> dict[str, Any]:
-    """Return a model's class and parameters."""
+    """Return a model's class and parameters. Its names are no setting of a run."""
     return {"class": type(model).__name__, **parameters(model)}
 
 

@@ -9,16 +9,19 @@ from scipy import sparse
 
 from fastgibbs._chains import Ensemble, Snapshot, resume, start_gibbs
 from fastgibbs._checks import check_beta
-from fastgibbs._models import Model, low_value, parameters, unpack, unpack_mask
+from fastgibbs._models import Model, PairwiseModel, check_pairwise, parameters, unpack, unpack_mask
 from fastgibbs._models.arrays import as_numbers
 from fastgibbs._models.scales import squared_fields
-from fastgibbs._runs.interrupt import Stop
 
 _STAGES = 200  # each ends with a look at the energies, which costs about as much as a sweep
 # The square root of the rate of flips, relative to that at infinite temperature.
-_HOTTEST, _HOT, _COLD = 0.9, 0.62, 0.06
-_WARM_UP, _QUENCH = 0.02, 0.05  # the shares of the sweeps above the hot end and below the cold one
-_TRIAL_STEP, _MOST_TRIALS = 1.4, 60
+_HOTTEST = 0.9
+_HOT = 0.62
+_COLD = 0.06
+_WARM_UP = 0.02  # the share of the sweeps above the hot end
+_QUENCH = 0.05  # and below the cold end
+_TRIAL_STEP = 1.4  # from one beta of the trial run to the next
+_MOST_TRIALS = 60
 
 
 def check_betas(betas: ArrayLike) -> np.ndarray:
@@ -67,22 +70,23 @@ def default_betas(
     n_levels: int,
     threads: int | None = None,
     first: Snapshot | None = None,
-    stop: Stop | None = None,
 ) -> np.ndarray:
     """Return levels along which the square root of the rate of flips falls evenly.
 
     They run from where the chains still move freely to where they have all but frozen. A short
     quench then freezes the smallest terms too. The rate is measured under any clamps of `first`.
     """
+    model = check_pairwise(model, "the default schedule")
     fields = np.sqrt(squared_fields(model))
     if not fields.any():
         return np.ones(n_levels)
-    hottest, weak = 0.5 / fields.max(), np.quantile(fields[fields > 0], 0.1)
+    hottest = 0.5 / fields.max()
+    weak = np.quantile(fields[fields > 0], 0.1)
     frozen = np.log(1e3 * model.n_units) / _smallest_term(model)
     frozen = min(np.clip(frozen, 20 / weak, 1e7 / weak), 1e30)
     n_trials = int(np.clip(np.log(frozen / hottest) / np.log(_TRIAL_STEP), 2, _MOST_TRIALS))
     trials = np.geomspace(min(hottest, frozen), frozen, n_trials)
-    rates = _flip_rates(_trial_chains(model, first, threads), trials, stop or Stop())
+    rates = _flip_rates(_trial_chains(model, first, threads), trials)
     moving = np.minimum.accumulate(rates) - rates.min()  # units without a field never freeze
     activity = np.sqrt(moving / (moving[0] or 1.0))
     positions = np.linspace(1, 0, n_levels)[::-1]  # a single level is the coldest
@@ -94,7 +98,8 @@ def default_betas(
 
 def _trial_chains(model: Model, first: Snapshot | None, threads: int | None) -> Ensemble:
     """Return chains of the default sampler. Their seed is fixed, so a model has one schedule."""
-    n_chains, init, clamp = 64, None, None
+    n_chains = 64
+    init = clamp = None
     if first is not None and "clamp" in first.arrays:
         rows = np.arange(n_chains) % first.n_chains
         init = unpack(model, first.arrays["packed"][rows])
@@ -102,14 +107,12 @@ def _trial_chains(model: Model, first: Snapshot | None, threads: int | None) -> 
     return resume(start_gibbs(model, n_chains, init=init, clamp=clamp, beta=0.0, seed=0), threads)
 
 
-def _flip_rates(chains: Ensemble, betas: np.ndarray, stop: Stop) -> np.ndarray:
+def _flip_rates(chains: Ensemble, betas: np.ndarray) -> np.ndarray:
     """Cool chains quickly, and count a sweep's flips at each beta."""
     rates = np.zeros(len(betas))
     for k, beta in enumerate(betas):
         chains.engine.set_betas(beta)
         for _ in range(3):
-            if stop.requested:
-                return rates
             before = chains.packed()
             chains.advance(1)
         rates[k] = np.bitwise_count(before ^ chains.packed()).sum()
@@ -118,11 +121,11 @@ def _flip_rates(chains: Ensemble, betas: np.ndarray, stop: Stop) -> np.ndarray:
     return rates
 
 
-def _smallest_term(model: Model) -> float:
+def _smallest_term(model: PairwiseModel) -> float:
     """Return the least energy that one coupling or bias adds to a flip."""
     smallest = np.inf
     for array in parameters(model._over_bits).values():
         if np.ndim(array):
             sizes = np.abs(array.data if sparse.issparse(array) else array)
             smallest = sizes.min(initial=smallest, where=sizes > 0)
-    return float(smallest * (1 - low_value(model)))
+    return float(smallest * (1 - model._coding.low))

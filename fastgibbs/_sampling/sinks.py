@@ -18,8 +18,12 @@ from fastgibbs._sampling.trace.stored import checkpoint, read_draws
 class MemorySink:
     """Fills arrays that are allocated at the start, so that a run cannot outgrow them late."""
 
+    store = None
+
     def __init__(self, origin: Draws, layouts: Mapping[str, Layout], n_draws: int) -> None:
-        self.origin, self.n_draws, self.counts = origin, 0, origin.counts
+        self.origin = origin
+        self.n_draws = 0
+        self.counts = origin.counts
         self.bytes_per_draw = sum(layout.nbytes(1) for layout in layouts.values())
         self._end = origin.end
         try:
@@ -35,13 +39,14 @@ class MemorySink:
     def append(self, columns: Mapping[str, np.ndarray], n: int, counts: Counts | None) -> None:
         for key, values in columns.items():
             self._columns[key][:, self.n_draws : self.n_draws + n] = values
-        self.n_draws, self.counts = self.n_draws + n, counts
-
-    def due(self) -> bool:
-        return False
+        self.n_draws += n
+        self.counts = counts
 
     def save(self, snapshot: Snapshot) -> None:
         self._end = snapshot
+
+    def wait(self) -> None:
+        """Nothing is written in the background."""
 
     def finish(self) -> Draws:
         n = self.n_draws
@@ -60,8 +65,10 @@ class StoreSink:
 
     def __init__(self, store: Store, origin: Draws, writer: ThreadPoolExecutor) -> None:
         self.origin = origin
-        self.n_draws, self.counts = len(self.origin.span), self.origin.counts
-        self._store, self._writer = store, writer
+        self.n_draws = len(origin.span)
+        self.counts = origin.counts
+        self.store = store
+        self._writer = writer
         self._job: Future[None] | None = None
         self._saved = self.n_draws
         self._arrays = {k: c for k, c in self.origin.columns.items() if isinstance(c, StoredArray)}
@@ -78,7 +85,8 @@ class StoreSink:
     def append(self, columns: Mapping[str, np.ndarray], n: int, counts: Counts | None) -> None:
         full = []
         for key, values in columns.items():
-            length, used = self._chunks[key].shape[1], 0
+            length = self._chunks[key].shape[1]
+            used = 0
             while used < n:
                 filled = (self.n_draws + used) % length
                 more = min(length - filled, n - used)
@@ -87,12 +95,10 @@ class StoreSink:
                 if filled + more == length:
                     full.append((key, self.n_draws + used - length, self._chunks[key]))
                     self._chunks[key] = np.empty_like(self._chunks[key])
-        self.n_draws, self.counts = self.n_draws + n, counts
+        self.n_draws += n
+        self.counts = counts
         if full:
             self._submit(lambda: self._write_chunks(full))
-
-    def due(self) -> bool:
-        return self._store.due()
 
     def save(self, snapshot: Snapshot) -> None:
         # Later draws land beyond these views, so they need no copy.
@@ -111,14 +117,15 @@ class StoreSink:
         self._submit(write)
 
     def finish(self) -> Draws:
-        self._wait()
-        return read_draws(self._store, self.origin.threads, self.origin.end.sampler)
+        self.wait()
+        return read_draws(self.store, self.origin.threads, self.origin.end)
 
     def _submit(self, job: Callable[[], None]) -> None:
-        self._wait()
+        self.wait()
         self._job = self._writer.submit(job)
 
-    def _wait(self) -> None:
+    def wait(self) -> None:
+        """Return once all that was saved is on the disk."""
         if self._job is not None:
             self._job.result()
 
@@ -130,5 +137,5 @@ class StoreSink:
         """The arrays' own shapes never trail the checkpoint, and the group's never lead it."""
         metadata = {key: array.write_shape(n_draws) for key, array in self._arrays.items()}
         if record is not None:
-            self._store.write(*record)
-        self._store.consolidate(metadata)
+            self.store.write(*record)
+        self.store.consolidate(metadata)

@@ -3,9 +3,8 @@
     seed = stored_seed(path, seed)
     with open_store(path, "fit", {"seed": seed, ...}, first_records) as store:
         meta, arrays = store.read()
-        ...
-        if store.due():
-            store.write(meta, arrays)
+        with RunLoop(store=store, save=lambda: store.write(*record())) as loop:
+            ...
 
 A record is a dict for JSON and named arrays. Zarr has no transaction over several files, so each
 record is one archive, which is replaced in one step and carries its own checksums.
@@ -44,7 +43,8 @@ FORMAT = "fastgibbs-store"
 VERSION = 1
 CHECKPOINT = "checkpoint"
 # Checkpoints come quickly at first, so that even short lives of a process add up.
-FIRST_INTERVAL, LAST_INTERVAL = 0.5, 5.0
+FIRST_INTERVAL = 0.5
+LAST_INTERVAL = 5.0
 _RECORDS = "records"
 
 
@@ -56,7 +56,9 @@ class Store:
         header = _read_header(self.path)
         self.kind: str = header["kind"]
         self.settings: dict[str, Any] = header["settings"]
-        self._interval, self._cost, self._last = FIRST_INTERVAL, 0.0, time.monotonic()
+        self._interval = FIRST_INTERVAL
+        self._write_seconds = 0.0
+        self._last_due = time.monotonic()
 
     def read(self, name: str = CHECKPOINT) -> Record:
         """Return a record; its dict has the extra keys "class" and "written_by"."""
@@ -72,7 +74,7 @@ class Store:
         """Replace a record in one step."""
         began = time.monotonic()
         _write_record(self.path, name, meta, arrays)
-        self._cost = time.monotonic() - began
+        self._write_seconds = time.monotonic() - began
 
     def consolidate(self, arrays: Mapping[str, Any]) -> None:
         """Copy the arrays' metadata into the group's, where Zarr's readers look first.
@@ -89,14 +91,15 @@ class Store:
         update_json(self.path / "zarr.json", node | {"consolidated_metadata": copies})
 
     def due(self) -> bool:
-        """Say, once for each interval, that it is time for a checkpoint.
+        """Tell the run loop, once for each interval, that it is time for a checkpoint.
 
         Where checkpoints are slow, they are spaced to take at most a twentieth of the time.
         """
         now = time.monotonic()
-        if now - self._last < max(self._interval, 20 * self._cost):
+        if now - self._last_due < max(self._interval, 20 * self._write_seconds):
             return False
-        self._last, self._interval = now, min(4 * self._interval, LAST_INTERVAL)
+        self._last_due = now
+        self._interval = min(4 * self._interval, LAST_INTERVAL)
         return True
 
 

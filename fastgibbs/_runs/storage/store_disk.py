@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from fastgibbs._runs.storage.streams import replacing
-from fastgibbs._runs.storage.systems import read_file, set_lock, sync_folder
+from fastgibbs._runs.storage.systems import read_file, sync_folder
 
 DRAFTS = ".fastgibbs-*.tmp"  # what `replacing` leaves behind if it is killed
 
@@ -71,12 +71,14 @@ def writer_lock(path: Path, store: Path) -> Iterator[None]:
     it on closing any handle of the file, as a backup does. Forked children close their copies, so
     that the lock ends with its process although the workers of a killed run live on.
     """
+    import filelock
+
     with _no_fork:
         file = path.open("ab", buffering=0)
         _lock_files.add(file)
     try:
         deadline = time.monotonic() + _LOCK_SECONDS
-        while not set_lock(file, True):
+        while not filelock.lock_descriptor(file.fileno(), blocking=False):
             if time.monotonic() > deadline:
                 raise ValueError(
                     f"another run is writing to the store {store}: wait for it, stop it, or choose "
@@ -87,7 +89,7 @@ def writer_lock(path: Path, store: Path) -> Iterator[None]:
             yield
         finally:
             if not file.closed:  # A child that was forked outside Python still has a copy.
-                set_lock(file, False)
+                filelock.unlock_descriptor(file.fileno())
     finally:
         with _no_fork:
             _lock_files.discard(file)

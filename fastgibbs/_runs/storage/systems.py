@@ -1,21 +1,21 @@
-"""Where the file systems of Linux, macOS and Windows differ: syncing, files in use, and locks."""
+"""Where the file systems of Linux, macOS and Windows differ: syncing, and files in use."""
 
 import errno
 import os
-import struct
 import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
 
 # What Finder and Explorer put into a folder that they have shown.
 FOLDER_SETTINGS = frozenset({".DS_Store", "desktop.ini", "Thumbs.db"})
 # A writer outwaits a virus scanner or a backup. A reader has only a rename to wait for.
-WRITER_SECONDS, READER_SECONDS = 10.0, 0.5
+WRITER_SECONDS = 10.0
+READER_SECONDS = 0.5
 _UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY)
 
 
@@ -48,7 +48,8 @@ def when_free(action: Callable[[], T], seconds: float) -> T:
     There an open file cannot be replaced or removed, nor its folder renamed, and a file cannot be
     opened while it is being replaced. The error is the same as for missing rights.
     """
-    deadline, pause = time.monotonic() + seconds, 0.001
+    deadline = time.monotonic() + seconds
+    pause = 0.001
     while True:
         try:
             return action()
@@ -62,23 +63,3 @@ def when_free(action: Callable[[], T], seconds: float) -> T:
 def read_file(path: Path) -> bytes:
     """Return the content of a file that another process may be replacing."""
     return when_free(path.read_bytes, READER_SECONDS)
-
-
-def set_lock(file: IO[bytes], is_held: bool) -> bool:
-    """Take or release an open file's lock without waiting, and tell whether that succeeded."""
-    if sys.platform == "linux":
-        # The `flock` that filelock takes would ignore the record lock of our first release.
-        import fcntl
-
-        whole_file = struct.pack("h62x", fcntl.F_WRLCK if is_held else fcntl.F_UNLCK)
-        try:
-            fcntl.fcntl(file, fcntl.F_OFD_SETLK, whole_file)
-        except (BlockingIOError, PermissionError):
-            return False
-        return True
-    import filelock
-
-    if is_held:
-        return filelock.lock_descriptor(file.fileno(), blocking=False)
-    filelock.unlock_descriptor(file.fileno())
-    return True

@@ -17,7 +17,8 @@ KIND = "sample_many"
 
 def member_counts(counts: Counts, members: Any, k: int) -> Counts:
     """Return views of one member's counts. A batch's rows are (member, rung), padded."""
-    model, n_rungs = members.models[k], len(counts.units) // len(members)
+    model = members.models[k]
+    n_rungs = len(counts.units) // len(members)
     rows = slice(k * n_rungs, (k + 1) * n_rungs)
     pairs = None if counts.pairs is None else counts.pairs[rows, : model._n_terms]
     return Counts(counts.n_states // len(members), counts.units[rows, : model._n_bits], pairs)
@@ -26,7 +27,9 @@ def member_counts(counts: Counts, members: Any, k: int) -> Counts:
 def member_traces(draws: Draws) -> list[Trace]:
     """Return the traces, which share the batch's memory or its store."""
     batch: Any = draws.end
-    members, n, traces = batch.model, batch.model.n_chains, []
+    members = batch.model
+    n = members.n_chains
+    traces = []
     bands = {k: Bands(c, n) for k, c in draws.columns.items() if isinstance(c, StoredArray)}
     for k, model in enumerate(members.models):
         columns: dict[str, Any] = {}

@@ -7,7 +7,9 @@ from dataclasses import asdict
 from typing import Any
 
 from fastgibbs._chains import Snapshot
-from fastgibbs._chains.samplers import Sampler
+from fastgibbs._chains.batch import Batch
+from fastgibbs._models import Model
+from fastgibbs._models.base import with_columns
 from fastgibbs._runs.storage.codecs import snapshot_from_arrays, snapshot_to_arrays
 from fastgibbs._runs.storage.store import CHECKPOINT, Record, Store, StorePath, damaged
 from fastgibbs._runs.storage.store_arrays import Layout, StoredArray
@@ -49,14 +51,21 @@ def checkpoint(snapshot: Snapshot, n_draws: int, counts: Counts | None) -> Recor
     return {"chains": chains, "n_draws": n_draws}, arrays
 
 
-def read_draws(store: Store, threads: int | None = None, sampler: Sampler | None = None) -> Draws:
-    """Return the draws up to the last checkpoint, without reading any."""
-    (run, model), (meta, arrays) = store.read(_RUN), store.read()
+def read_draws(store: Store, threads: int | None = None, given: Snapshot | None = None) -> Draws:
+    """Return the draws up to the last checkpoint, without reading any.
+
+    The chains of a call that resumes the store are `given`. They bring the code of a user's
+    sampler, and the names of the units, which have no bearing on the draws and so may be new.
+    """
+    run, model = store.read(_RUN)
+    meta, arrays = store.read()
     try:
-        end, n_draws = (
-            snapshot_from_arrays(meta["chains"], model | arrays, sampler),
-            meta["n_draws"],
-        )
+        sampler = None if given is None else given.sampler
+        end = snapshot_from_arrays(meta["chains"], model | arrays, sampler)
+        if given is not None:
+            for ours, theirs in zip(models_of(end), models_of(given), strict=True):
+                with_columns(ours, theirs._columns)
+        n_draws = meta["n_draws"]
         columns = {}
         for key, column in run["columns"].items():
             layout = Layout(column["dtype"], tuple(column["chunk"]), tuple(column["axes"]))
@@ -71,15 +80,21 @@ def read_draws(store: Store, threads: int | None = None, sampler: Sampler | None
         draws = Draws(
             end, burn_in, thin, columns, run["observables"], counts, range(n_draws), threads
         )
-        _check_fit(draws)
+        _check_records(draws)
     except (KeyError, TypeError, ValueError) as error:
         raise damaged(store.path, error) from None
     return draws
 
 
-def _check_fit(draws: Draws) -> None:
+def models_of(chains: Snapshot) -> list[Model]:
+    """Return the one model of `sample`, or those of `sample_many`."""
+    return chains.model.models if isinstance(chains, Batch) else [chains.model]
+
+
+def _check_records(draws: Draws) -> None:
     """Refuse records that do not belong together, since kernels trust the shapes."""
-    end, counts, packed = draws.end, draws.counts, draws.columns.get("packed")
+    end, counts = draws.end, draws.counts
+    packed = draws.columns.get("packed")
     fits = len(draws.span) == max(0, (end.sweeps_done - draws.burn_in) // draws.thin)
     if isinstance(packed, StoredArray):
         n_bytes = -(-end.model._n_bits // 8)

@@ -21,7 +21,8 @@ class Summary(dict[str, Estimate]):
         return next((each.seed for each in self.values()), None)
 
     def __repr__(self) -> str:
-        rows, notes = [("", "value", "stderr", "ess", "rhat")], []
+        rows = [("", "value", "stderr", "ess", "rhat")]
+        notes = []
         for name, e in self.items():
             shape = np.shape(e.value)
             for index, _ in zip(np.ndindex(shape), range(_MAX_COMPONENTS), strict=False):
