@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -119,14 +120,22 @@ def test_a_second_writer_in_the_same_process_is_refused(path):
         open_store(path, "fit", SETTINGS, first).__enter__()
 
 
+def test_a_second_writer_in_another_thread_is_refused_and_leaves_the_lock_held(path):
+    with open_store(path, "fit", SETTINGS, first), ThreadPoolExecutor(1) as pool:
+        for _ in range(2):
+            with pytest.raises(ValueError, match="another run is writing"):
+                pool.submit(open_store(path, "fit", SETTINGS, first).__enter__).result()
+
+
 INTRUDER = """
-import fcntl, sys
+import sys
 from fastgibbs._runs.storage.store import open_store
 try:
     open_store(sys.argv[1], "fit", {}, None).__enter__()
 except ValueError as error:
     print(error, flush=True)
-fcntl.lockf(open(sys.argv[1] + "/records/lock", "ab"), fcntl.LOCK_EX | fcntl.LOCK_NB)
+import filelock
+filelock.FileLock(sys.argv[1] + "/records/lock").acquire(blocking=False)
 """
 
 
@@ -146,7 +155,7 @@ def test_the_lock_outlasts_a_backup_and_a_forked_child_that_leaves_the_store(pat
             [sys.executable, "-c", INTRUDER, path], capture_output=True, text=True
         )
         assert "another run is writing" in done.stdout
-        assert "BlockingIOError" in done.stderr  # the kind of lock that the first release takes
+        assert "Timeout" in done.stderr  # Other programs see the lock through filelock.
         with open_store(backup, "fit", SETTINGS, first) as store:
             assert store.read()[0]["step"] == 1
 

@@ -11,6 +11,7 @@ import threading
 from pathlib import Path
 from types import SimpleNamespace
 
+import filelock  # noqa: F401  # It must be imported before another system is played.
 import pytest
 import zarr
 
@@ -25,7 +26,6 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="opens a folder")
 
 
 def pretend(monkeypatch, platform):
-    pytest.importorskip("filelock")  # It must see the real system.
     for module in (streams, systems):
         monkeypatch.setattr(module, "sys", SimpleNamespace(platform=platform))
 
@@ -131,10 +131,7 @@ def test_elsewhere_missing_rights_are_not_waited_for(monkeypatch):
 
 
 @posix_only
-def test_the_lock_of_other_systems_outlasts_a_backup_and_ends_with_its_holder(
-    monkeypatch, tmp_path
-):
-    pretend(monkeypatch, "darwin")
+def test_the_lock_outlasts_a_backup_and_ends_with_its_holder(tmp_path):
     lock = functools.partial(writer_lock, tmp_path / "lock", tmp_path)
     for _ in range(2):
         with lock():
