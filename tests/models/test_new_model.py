@@ -56,7 +56,7 @@ def test_it_samples_the_right_distribution(sampler):
     trace = fg.sample(MODEL, 300, **OPTIONS | {"sampler": sampler})
     energy, probabilities = trace.expectation("energy"), softmax(-ENERGIES)
     assert abs(energy.value - probabilities @ ENERGIES) < 4 * energy.stderr < 0.15
-    np.testing.assert_allclose(trace.mean(), probabilities @ STATES, atol=0.06)
+    np.testing.assert_allclose(trace.unit_means, probabilities @ STATES, atol=0.06)
     assert trace.converged
 
 
