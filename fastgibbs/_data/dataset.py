@@ -5,73 +5,67 @@ from typing import Any
 
 import numpy as np
 
-from fastgibbs._kernels.base.bits import from_words, n_words, to_words
+from fastgibbs._data.packed import pack_rows
+from fastgibbs._data.table import Data, Table, as_table, table_for, table_like
+from fastgibbs._kernels.base.bits import from_words, n_words
 from fastgibbs._kernels.base.rng import make_key
 from fastgibbs._kernels.learning.bernoulli import draw_bits
-from fastgibbs._models import Coding, Model, data_blocks, low_value, n_visible
+from fastgibbs._models import Coding, Model
 from fastgibbs._models.data import check_row_weights
-from fastgibbs._models.units import Bits
 
 _BLOCK_VALUES = 2**22
 _FULL_BATCH = 100
 
 
 class Dataset:
-    """Checked rows of data: one bit a value, or float32 if some are probabilities.
+    """A table's packed rows, from which epochs of batches are drawn. No cell may be missing.
 
-    With a `coding`, codes are held one-hot. `width` counts bits, `mean` is the share of the rows in
-    which each bit is on, and `count` is the number of observations that the rows stand for.
+    `rows` has one bit a value, or float32 if some are probabilities; codes are one-hot. `width`
+    counts bits, `mean` is the share of the rows in which each bit is on, and `count` is the
+    number of observations that the rows stand for.
     """
 
     weights: np.ndarray | None = None
-    labels: list[list[Any]] | None = None  # what each column's codes stand for
+    labels: list[list[Any]] | None = None
 
     def __init__(
-        self, data: Any, name: str, low: int, width: int | None, coding: Coding | None = None
-    ) -> None:
-        blocks = data_blocks(
-            data, low=low, width=width, probabilities=True, coding=coding, name=name
-        )
-        shape = data.shape if hasattr(data, "shape") else np.shape(data)
-        self.n_rows, self.n_columns = int(shape[0]), int(shape[1])
-        self.coding, self._low = coding or Bits(self.n_columns), low
-        self.width = self.coding.bits_in(self.n_columns)
-        self.rows = np.empty((self.n_rows, n_words(self.width)), np.uint64)
-        total, done = np.zeros(self.width), 0
-        for block in blocks:
-            if block.dtype != bool and self.is_binary:
-                self._widen(done)
-            if self.is_binary:
-                self.rows[done : done + len(block)] = to_words(
-                    self.coding.check_allowed(block, name)
-                )
-                counts = np.min_scalar_type(len(block))  # narrow sums are faster
-                total += block.view(np.uint8).sum(axis=0, dtype=counts)
-            else:
-                self.rows[done : done + len(block), : self.width] = block
-                total += block.sum(axis=0, dtype=np.float64)
-            done += len(block)
+        self, data: Data, name: str = "data", low: int = 0, width: int | None = None,
+        coding: Coding | None = None,
+    ) -> None:  # fmt: skip
+        table = data
+        if not isinstance(data, Table) or coding is not None:
+            table = as_table(data, name, n_states=coding and coding.n_states)
+        if width is not None:
+            table = table_for(as_table(np.zeros((1, width))), table, name)
+        self.coding = table._coding
+        self.columns = table._columns
+        self.n_rows, self.n_columns = table.shape
+        self.width = self.coding.n_bits
+        self.rows = pack_rows(table, probabilities=True).on
         self.count: float = self.n_rows
-        self.mean = total / self.n_rows
+        self.mean = self._mean()
 
     @classmethod
-    def of(cls, model: Model, data: Any, name: str) -> "Dataset":
+    def of(cls, model: Model, data: Data, name: str) -> "Dataset":
         """Return rows that give the model's visible units in its own values."""
-        return cls(data, name, low_value(model), n_visible(model), model._coding)
+        return cls(table_for(model, data, name))
 
-    def alike(self, data: Any, name: str) -> "Dataset":
+    def alike(self, data: Data, name: str) -> "Dataset":
         """Return other rows, which must have the same columns and values."""
-        return Dataset(data, name, self._low, self.n_columns, self.coding)
+        return Dataset(table_like(self.coding, self.columns, data, name))
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.rows.dtype != np.uint64
 
     @property
     def is_binary(self) -> bool:
-        return self.rows.dtype == np.uint64
+        return not self.has_probabilities
 
     @property
     def base_rates(self) -> np.ndarray:
         """`mean`, kept away from 0 and 1 by one imagined row of each value."""
-        coding = self.coding
-        n_values = 2 if coding.is_binary else coding.spread(coding.n_states)
+        n_values = self.coding.spread(self.coding.n_values)
         return (self.mean * self.count + 1) / (self.count + n_values)
 
     @property
@@ -102,34 +96,40 @@ class Dataset:
 
     def subset(self, indices: np.ndarray) -> "Dataset":
         """Return some of the rows."""
-        part, total = copy.copy(self), np.zeros(self.width)
-        part.rows, part.n_rows, part.count = self.rows[indices], len(indices), len(indices)
+        part = copy.copy(self)
+        part.rows = self.rows[indices]
+        part.n_rows = len(indices)
+        part.count = len(indices)
         if self.weights is not None:
             part.weights = self.weights[indices]
             part.count = float(part.weights.sum())
-        for some in np.array_split(indices, 1 + len(indices) * self.width // _BLOCK_VALUES):
-            block = self.rows[some]
-            values = self.as_bits(block) if self.is_binary else block[:, : self.width]
-            if self.weights is None:
-                total += values.sum(axis=0, dtype=np.float64)
-            else:
-                total += np.einsum("r,ri->i", self.weights[some], values)
-        part.mean = total / part.count
+        part.mean = part._mean()
         return part
+
+    def _mean(self) -> np.ndarray:
+        total = np.zeros(self.width)
+        n_blocks = 1 + self.n_rows * self.width // _BLOCK_VALUES
+        weights = None if self.weights is None else np.array_split(self.weights, n_blocks)
+        for k, block in enumerate(np.array_split(self.rows, n_blocks)):
+            values = block[:, : self.width] if self.has_probabilities else self.as_bits(block)
+            if weights is not None:
+                total += np.einsum("r,ri->i", weights[k], values)
+            elif self.has_probabilities:
+                total += values.sum(axis=0, dtype=np.float64)
+            else:  # narrow sums are faster
+                total += values.view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(block)))
+        return total / self.count
 
     def of_words(self, words: np.ndarray) -> "Dataset":
         """Return drawn rows as rows of their own, which count once each."""
         drawn = copy.copy(self)
-        drawn.rows, drawn.weights = words, None
+        drawn.rows = words
+        drawn.weights = None
         return drawn.subset(np.arange(len(words)))
-
-    def _widen(self, n_done: int) -> None:
-        words, self.rows = self.rows, np.zeros((self.n_rows, -(-self.width // 16) * 16), np.float32)
-        self.rows[:n_done, : self.width] = from_words(words[:n_done], self.width)
 
     def draw(self, order: np.ndarray, seed: int, epoch: int, threads: int | None) -> np.ndarray:
         """Return the rows listed in `order` as words, with new bits for each epoch."""
-        if self.is_binary:
+        if not self.has_probabilities:
             return self.rows.take(order, axis=0)
         words = np.empty((len(order), n_words(self.width)), np.uint64)
         draw_bits(

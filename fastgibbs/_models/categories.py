@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastgibbs._models.columns import Label, label_key, listed
 from fastgibbs._models.units import MAX_STATES
 
 ONE_HOT_ROWS = 256
@@ -37,6 +38,70 @@ def has_categories(data: Any) -> bool:
     return is_table and data.dtype.kind in "OSTU" and _has_text(data.flat)
 
 
+class UnknownCategoryError(ValueError):
+    """A cell holds none of its column's categories."""
+
+
+class Factor(NamedTuple):
+    """A column in which a cell with code k holds `labels[k]`. A missing cell has code -1."""
+
+    codes: np.ndarray
+    labels: Sequence[Label]
+    is_ordered: bool  # whether the user gave the labels this order
+
+    def in_order(self) -> list[Label]:
+        return list(self.labels) if self.is_ordered else in_order(self.labels)
+
+
+def factors_of(table: Any, categories: Sequence[Sequence[Label]] | None) -> list[Factor]:
+    """Return each column of a data frame or an array. With `categories`, the array holds codes."""
+    if categories is not None:
+        codes = np.where(table != table, -1, np.maximum(table, 0)).astype(np.int16)
+        return [Factor(*column, True) for column in zip(codes.T, categories, strict=True)]
+    if hasattr(table, "iloc"):
+        return [_factor_of_series(column) for _, column in table.items()]
+    return [_factor_of_cells(column.tolist()) for column in table.T]
+
+
+def _factor_of_series(column: Any) -> Factor:
+    if hasattr(column, "cat"):
+        return Factor(column.cat.codes.to_numpy(), column.cat.categories.tolist(), True)
+    codes, labels = column.factorize()
+    return Factor(codes.astype(np.min_scalar_type(-len(labels) - 1)), labels.tolist(), False)
+
+
+def _factor_of_cells(cells: list[Any]) -> Factor:
+    labels = [cell for cell in dict.fromkeys(cells) if not _is_missing(cell)]
+    code_of = {label: code for code, label in enumerate(labels)}
+    codes = np.array([code_of.get(cell, -1) for cell in cells], np.int32)
+    return Factor(codes, labels, False)
+
+
+def recode(factor: Factor, labels: Sequence[Label], where: str) -> np.ndarray:
+    """Return the place of each cell among `labels`, or -1 if it is missing."""
+    check_label_count(len(labels), where)
+    if list(factor.labels) == list(labels):
+        return factor.codes
+    by_label = {label: code for code, label in enumerate(labels)}
+    by_key = {label_key(label): code for code, label in enumerate(labels)}
+    new_codes = np.full(len(factor.labels) + 1, -1, np.int16)  # the last is for code -1
+    for old in np.unique(factor.codes[factor.codes >= 0]):
+        label = factor.labels[old]
+        new_codes[old] = by_label.get(label, by_key.get(label_key(label), -1))
+        if new_codes[old] < 0:
+            raise UnknownCategoryError(
+                f"{where} has {label!r}, which is none of its categories: {listed(labels)}"
+            )
+    return new_codes[factor.codes]
+
+
+def as_codes(codes: np.ndarray, labels: Sequence[Sequence[Label]]) -> np.ndarray:
+    """Return codes as a table holds them: narrow, or as floats with NaN in place of -1."""
+    if codes.min(initial=0) < 0:
+        return np.where(codes < 0, np.float32(np.nan), codes)
+    return narrowed(codes, labels)
+
+
 def encode_categories(
     data: Any,
     labels: Sequence[Sequence[Any]] | None = None,
@@ -54,43 +119,15 @@ def encode_categories(
     codes, found = np.empty((len(columns[0]), len(columns)), np.int16), []
     for k, column in enumerate(columns):
         where = f"column {names[k]!r} of {name}" if names else f"column {k} of {name}"
-        cells = column.tolist()
-        different = dict.fromkeys(cells)
-        for cell in list(filter(_is_missing, different)):
-            if missing:
-                del different[cell]
-                continue
-            row = next(row for row, other in enumerate(cells) if other is cell)
+        factor = _factor_of_series(column) if names else _factor_of_cells(column.tolist())
+        if not missing and (factor.codes < 0).any():
             raise ValueError(
-                f"{where} has no value in row {row}; drop the rows with missing values, "
-                "or give those a category of their own"
+                f"{where} has no value in row {factor.codes.argmin()}; drop the rows with missing "
+                "values, or give those a category of their own"
             )
-        own = _labels_of(column, different) if labels is None else list(labels[k])
-        check_label_count(len(own), where)
-        code_of = {label: code for code, label in enumerate(own)}
-        for cell in (cell for cell in different if cell not in code_of):
-            raise ValueError(f"{where} has {cell!r}, which is none of its categories {own}")
-        codes[:, k] = [code_of.get(cell, -1) for cell in cells]
-        found.append(own)
+        found.append(factor.in_order() if labels is None else list(labels[k]))
+        codes[:, k] = recode(factor, found[-1], where)
     return CodedTable(narrowed(codes, found), found, names)
-
-
-def codes_for(data: Any, n_states: np.ndarray, name: str) -> np.ndarray:
-    """Return a data frame's codes. A model has no labels, so the frame must list them."""
-    if not hasattr(data, "iloc") or not all(hasattr(column, "cat") for _, column in data.items()):
-        raise TypeError(
-            f"{name} has text or categories, and a model keeps no labels; pass codes, or "
-            "a data frame in which column i is pandas.Categorical(column, result.categories[i]), "
-            "where result is that of the fit"
-        )
-    found = encode_categories(data, name=name)
-    if not np.array_equal(found.n_states, n_states):
-        raise ValueError(
-            f"the columns of {name} have {found.n_states.tolist()} categories, and the model's "
-            f"units have {n_states.tolist()} states; give each column all its categories, in "
-            "the order of result.categories"
-        )
-    return found.codes
 
 
 def warn_if_one_hot(rows: np.ndarray, stacklevel: int) -> None:
@@ -127,7 +164,11 @@ def narrowed(codes: np.ndarray, labels: Sequence[Sequence[Any]]) -> np.ndarray:
 
 def in_order(values: Iterable[Any]) -> list[Any]:
     """Sort a column's values, numbers before text."""
-    return sorted(values, key=lambda value: (isinstance(value, str | bytes), value))
+    values = list(values)
+    try:
+        return sorted(values, key=lambda value: (isinstance(value, str | bytes), value))
+    except TypeError:  # of kinds that have no order among them, such as dates and numbers
+        return sorted(values, key=str)
 
 
 def _columns(data: Any, name: str) -> tuple[list[Any], list[str] | None]:
@@ -141,10 +182,6 @@ def _columns(data: Any, name: str) -> tuple[list[Any], list[str] | None]:
     if is_frame:
         return [column for _, column in data.items()], list(map(str, data.columns))
     return list(table.T), None
-
-
-def _labels_of(column: Any, different: Iterable[Any]) -> list[Any]:
-    return column.cat.categories.tolist() if hasattr(column, "cat") else in_order(different)
 
 
 def _is_categorical(column: Any) -> bool:

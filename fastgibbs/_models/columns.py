@@ -1,34 +1,159 @@
 """The names and categories of a table's columns, which a model keeps for its visible units."""
 
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from fastgibbs._models.units import Coding
+
+Name: TypeAlias = str | int
+Label: TypeAlias = Any  # whatever a cell of a data frame may hold
+
+_MOST_LISTED = 12
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Each column's name, and the label of each of its codes. Either may be unknown."""
+    """Each column's name, and the label of each of its values. Either may be unknown.
 
-    names: tuple[str | int, ...] | None = None
-    categories: tuple[tuple[Any, ...], ...] | None = None
+    A binary unit has two labels: for off, and for on.
+    """
+
+    names: tuple[Name, ...] | None = None
+    categories: tuple[tuple[Label, ...], ...] | None = None
+
+    @classmethod
+    def of(
+        cls, names: Iterable[Any] | None, categories: Iterable[Iterable[Label]] | None = None
+    ) -> "Columns":
+        """Return columns from any lists. A name that is no integer becomes text."""
+        return cls(
+            None if names is None else tuple(map(_as_name, names)),
+            None if categories is None else tuple(map(tuple, categories)),
+        )
 
     def __bool__(self) -> bool:
         return self.names is not None or self.categories is not None
 
+    def title(self, place: int) -> str:
+        """Return what a message calls a column."""
+        is_named = self.names is not None and place < len(self.names)
+        return f"column {self.names[place]!r}" if self.names and is_named else f"column {place}"
+
+    def take(self, places: Sequence[int]) -> "Columns":
+        """Return some of the columns."""
+        return Columns(
+            self.names and tuple(self.names[k] for k in places),
+            self.categories and tuple(self.categories[k] for k in places),
+        )
+
+    def filled_from(self, other: "Columns") -> "Columns":
+        """Return these columns, with the other's names or categories where these have none."""
+        return Columns(self.names or other.names, self.categories or other.categories)
+
+    def places_in(self, found: "Columns", name: str) -> list[int] | None:
+        """Return where each of these columns is among those found in `name`; None for in order.
+
+        Equally many columns that are numbered differently, as the sites of two alignments of
+        one family are, stay in order.
+        """
+        if self.names is None or found.names is None or self.names == found.names:
+            return None
+        wanted = list(map(str, self.names))
+        place_of = {str(column): place for place, column in enumerate(found.names)}
+        absent = [column for column in self.names if str(column) not in place_of]
+        if absent:
+            are_numbers = all(isinstance(column, int) for column in self.names + found.names)
+            if are_numbers and len(self.names) == len(found.names):
+                return None
+            raise ValueError(
+                f"{name} has no column {listed(absent)}, which the model needs; it has "
+                f"{listed(found.names)}. Rename them, or pass an array to match by position"
+            )
+        counts = Counter(map(str, found.names))
+        check_distinct(wanted)
+        check_distinct(column for column in wanted for _ in range(counts[column]))
+        return [place_of[column] for column in wanted]
+
     def check_units(self, coding: Coding) -> "Columns":
-        """Return these columns, if there is one for each unit."""
+        """Return these columns, if there is one for each unit and a label for each value."""
         for part in self.names, self.categories:
             if part is not None and len(part) != coding.n_units:
                 raise ValueError(f"{len(part)} columns are named for {coding.n_units} units")
+        for place, labels in enumerate(self.categories or ()):
+            if max(len(labels), 1) != coding.n_values[place]:  # an empty column has no label
+                raise ValueError(
+                    f"{self.title(place)} has {len(labels)} categories, and its unit has "
+                    f"{coding.n_values[place]} values"
+                )
         return self
 
     def describe(self) -> dict[str, Any]:
-        """Return the columns in a form that JSON holds."""
-        return {"names": self.names, "categories": self.categories}
+        """Return the columns in a form that JSON holds. Labels such as dates become text."""
+        return {
+            "names": self.names and list(map(_as_name, self.names)),
+            "categories": self.categories and [list(map(plain_label, c)) for c in self.categories],
+        }
 
     @classmethod
-    def from_description(cls, description: dict[str, Any]) -> "Columns":
+    def from_description(cls, description: Any) -> "Columns":
         """Undo `describe`, for a description that may have come from a damaged file."""
-        names, categories = description["names"], description["categories"]
-        return cls(names and tuple(names), categories and tuple(map(tuple, categories)))
+        if not isinstance(description, dict) or not {"names", "categories"} <= set(description):
+            raise ValueError("the names and categories of the columns are damaged")
+        names = description["names"]
+        categories = description["categories"]
+        if names is not None and not _is_list_of(names, (str, int)):
+            raise ValueError("the names of the columns are damaged")
+        if categories is not None and not (
+            _is_list_of(categories, (list,))
+            and all(_is_list_of(labels, (str, int, float, bool)) for labels in categories)
+        ):
+            raise ValueError("the categories of the columns are damaged")
+        return cls.of(names, categories)
+
+
+def plain_label(label: Label) -> str | int | float:
+    """Return a label as a bool, an integer, a finite float or else as text."""
+    if isinstance(label, np.generic) and label.dtype.kind in "biuf":
+        label = float(label) if label.dtype.kind == "f" else label.item()
+    if type(label) in (bool, int) or (type(label) is float and math.isfinite(label)):
+        return label
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+
+
+def label_key(label: Label) -> Hashable:
+    """Return what stays the same when a label is saved, or written to a table and read back."""
+    text = str(plain_label(label))
+    for kind in int, float:
+        try:
+            number = kind(text)
+        except ValueError:
+            continue
+        return number if number == number else text
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def check_distinct(names: Iterable[Name]) -> None:
+    """Refuse two columns with one name."""
+    for name, count in Counter(map(str, names)).items():
+        if count > 1:
+            raise ValueError(f"{count} columns are named {name!r}; give each a name of its own")
+
+
+def listed(items: Sequence[Any]) -> str:
+    """Return the first of some names or labels, for a message."""
+    rest = len(items) - _MOST_LISTED
+    return ", ".join(map(repr, items[:_MOST_LISTED])) + f" and {rest:,} more" * (rest > 0)
+
+
+def _as_name(name: Any) -> Name:
+    plain = plain_label(name)
+    return plain if type(plain) is int else str(plain)
+
+
+def _is_list_of(items: Any, kinds: tuple[type, ...]) -> bool:
+    return isinstance(items, list) and all(type(item) in kinds for item in items)

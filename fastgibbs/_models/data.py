@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from fastgibbs._models.arrays import as_numbers
-from fastgibbs._models.categories import codes_for, has_categories
-from fastgibbs._models.units import Coding
-from fastgibbs._models.units.binary import check_values
+from fastgibbs._models.cells import Cells, Data, cells_of, matched, number_blocks
+from fastgibbs._models.columns import Columns
+from fastgibbs._models.units import Bits, Coding, Spins
 
 _BLOCK_ENTRIES = 2**18
 
@@ -37,55 +36,10 @@ def check_row_weights(row_weights: Any, n_rows: int) -> np.ndarray:
     return counts
 
 
-def as_table(data: Any, name: str, coding: Coding | None = None) -> Any:
-    """Return something with a shape, whose rows can be sliced. Categories become codes."""
-    if coding and not coding.is_binary:
-        if has_categories(data):
-            return codes_for(data, coding.n_states, name)
-        width, n = tuple(getattr(data, "shape", ()))[-1:], len(coding.n_states)
-        if width == (coding.bits_in(n),) and width[0] not in (n, coding.n_units):
-            raise ValueError(
-                f"{name} has {width[0]} columns, as many as n_states adds up to; if it is one-hot, "
-                f"pass the {n} columns of its codes"
-            )
-    if sparse.issparse(data):
-        return data.tocsr() if data.ndim == 2 else data.toarray()
-    return data if len(getattr(data, "shape", ())) == 2 else as_numbers(data, name)
-
-
-def _slices(table: Any, name: str, coding: Coding | None) -> Iterator[np.ndarray]:
-    """Yield blocks of rows. If the coding has categorical units, they are checked and one-hot."""
-    n_rows, width = table.shape
-    step = max(1, _BLOCK_ENTRIES // (coding.bits_in(width) if coding else width))
-    rows = getattr(table, "iloc", table)
-    for start in range(0, max(n_rows, 1), step):
-        block = rows[start : start + step]
-        block = as_numbers(block.toarray() if sparse.issparse(block) else block, name)
-        yield coding.to_bits(block, name) if coding and not coding.is_binary else block
-
-
-def first_rows(table: Any) -> np.ndarray:
-    """Return the first block of a table's rows."""
-    return next(_slices(table, "data", None))
-
-
-def data_blocks(
-    data: Any,
-    *,
-    low: int = 0,
-    width: int | None = None,
-    probabilities: bool = False,
-    coding: Coding | None = None,
-    name: str = "data",
-) -> Iterator[np.ndarray]:
-    """Return the rows of a table as checked, C-ordered blocks of at most about 1 MB.
-
-    A block is bool, true where a unit is on, or float32 if `probabilities` allows values between
-    0 and 1 and the block has some. With a `coding`, codes become one-hot. The shape is checked at
-    once, and values as they are read.
-    """
-    table = as_table(data, name, coding)
-    shape = tuple(table.shape)
+def check_shape(cells: Cells, width: int | None = None) -> None:
+    """Raise unless the cells are a table with a row and a column, or with `width` columns."""
+    name = cells._name
+    shape = cells.shape
     if len(shape) != 2:
         raise ValueError(
             f"{name} must be 2-D, with a row for each example, got shape {shape}; "
@@ -97,36 +51,130 @@ def data_blocks(
         raise ValueError(
             f"{name} must have {width} columns, one for each visible unit, got shape {shape}"
         )
-    return (
-        np.ascontiguousarray(block > 0)
-        if check_values(block, name, low, probabilities)
-        else np.array(block, dtype=np.float32, order="C")
-        for block in _slices(table, name, coding)
+
+
+def checked_blocks(
+    cells: Cells, coding: Coding, probabilities: bool = False, missing: bool = False
+) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+    """Yield about 1 MB of rows at a time, as the (row, bit) numbers that an energy multiplies.
+
+    With each block comes a (row, unit) mask of its missing cells, or None if it has none. They
+    are refused unless `missing` allows them, and then hold their unit's lowest value.
+    """
+    for start, block in number_blocks(cells, max(1, _BLOCK_ENTRIES // coding.n_bits)):
+        holes = None
+        if missing and block.dtype.kind == "f" and (is_nan := np.isnan(block)).any():
+            holes = is_nan
+            block = np.where(holes, coding.low, block)
+        try:
+            inputs = coding.to_inputs(block, cells._name, probabilities)
+        except ValueError as error:
+            raise _located(error, cells, coding, start, block, probabilities) from None
+        yield inputs, holes
+
+
+def _located(
+    error: ValueError,
+    cells: Cells,
+    coding: Coding,
+    start: int,
+    block: np.ndarray,
+    probabilities: bool,
+) -> ValueError:
+    """Return an error that says which cell of a block is the first to be refused."""
+    is_valid = (block >= coding.low) & (block < coding.n_values)
+    with np.errstate(invalid="ignore"):
+        is_valid &= (block - coding.low) % (1 - coding.low) == 0
+    if probabilities and coding.takes_any_bits and not coding.low:
+        is_valid = (block >= 0) & (block <= 1)
+    row, place = np.unravel_index(np.argmin(is_valid), block.shape)
+    column = cells._columns.title(int(place))
+    if not np.isnan(block[row, place]):
+        return ValueError(f"{error} (see {column}, row {start + row})")
+    return ValueError(
+        f"{column} of {cells._name} has no value in row {start + row}; drop or fill in missing "
+        "values (NaN or masked cells), or give them a category of their own. Only fit_network "
+        "and posterior take them"
     )
 
 
 def map_rows(
     function: Callable[[np.ndarray], np.ndarray],
-    data: Any,
+    data: Data,
     name: str,
-    *,
-    low: int = 0,
-    width: int,
-    probabilities: bool = False,
     coding: Coding | None = None,
+    columns: Columns = Columns(),  # noqa: B008 (it is frozen)
+    *,
+    probabilities: bool = False,
+    low: int = 0,
+    width: int | None = None,
 ) -> np.ndarray:
-    """Apply a function of float64 (n, width) blocks to checked input of shape (..., width)."""
-    table = as_table(data, name, coding)
-    shape = tuple(table.shape)
-    check_width(shape, name, width)
-    if len(shape) != 2:
-        table = table.reshape(-1, width)
-    result, done = np.empty(0), 0
-    for block in _slices(table, name, coding):
-        check_values(block, name, low, probabilities)
+    """Apply a function of float64 (row, bit) blocks to checked input of shape (..., unit)."""
+    if width is not None:
+        coding = coding.leading(width) if coding else (Spins if low else Bits)(width)
+    assert coding is not None
+    cells = cells_of(data, name)
+    leading = cells.shape[:-1]
+    shape = cells.shape
+    if len(shape) != 2 and shape[-1:] > (0,):
+        cells = Cells(cells._source.reshape(-1, shape[-1]), cells._columns, name)
+    if len(cells.shape) == 2:
+        cells = matched(cells, coding, columns)
+    check_width(leading + cells.shape[-1:], name, coding.n_units)
+    result = np.empty(0)
+    done = 0
+    for block, _ in checked_blocks(cells, coding, probabilities):
         values = function(np.ascontiguousarray(block, dtype=np.float64))
         if not done:
-            result = np.empty((table.shape[0], *values.shape[1:]))
+            result = np.empty((cells.shape[0], *values.shape[1:]))
         result[done : done + len(values)] = values
         done += len(values)
-    return result.reshape(shape[:-1] + result.shape[1:])[()]
+    return result.reshape(leading + result.shape[1:])[()]
+
+
+def bit_blocks(cells: Cells, coding: Coding, probabilities: bool = False) -> Iterator[np.ndarray]:
+    """Yield checked, C-ordered (row, bit) blocks of at most about 1 MB. Codes become one-hot.
+
+    A block is bool, true where a bit is on, or float32 if `probabilities` allows values between
+    0 and 1 and the block has some.
+    """
+    for block, _ in checked_blocks(cells, coding, probabilities):
+        yield as_bits(block, probabilities)
+
+
+def as_bits(block: np.ndarray, probabilities: bool) -> np.ndarray:
+    """Return a checked block as bools, or as float32 if it has values between 0 and 1."""
+    bits = np.ascontiguousarray(block > 0)
+    if probabilities and block.dtype.kind == "f" and (bits & (block < 1)).any():
+        return np.array(block, dtype=np.float32, order="C")
+    return bits
+
+
+def as_table(data: Any, name: str) -> Any:
+    """Return something with a shape, whose rows can be sliced."""
+    return cells_of(data, name)._source
+
+
+def first_rows(table: Any) -> np.ndarray:
+    """Return the first block of a table's rows."""
+    cells = cells_of(table, "data")
+    return next(number_blocks(cells, max(1, _BLOCK_ENTRIES // cells.shape[1])))[1]
+
+
+def data_blocks(
+    data: Any,
+    *,
+    low: int = 0,
+    width: int | None = None,
+    probabilities: bool = False,
+    coding: Coding | None = None,
+    name: str = "data",
+) -> Iterator[np.ndarray]:
+    """Return the rows of a table as checked blocks."""
+    cells = cells_of(data, name)
+    check_shape(cells)
+    n = width or cells.shape[1]
+    coding = coding.leading(n) if coding else (Spins if low else Bits)(n)
+    cells = matched(cells, coding, Columns())
+    check_shape(cells, width)
+    return bit_blocks(cells, coding, probabilities)
