@@ -8,10 +8,13 @@ import numpy as np
 from fastgibbs._data.packed import pack_rows
 from fastgibbs._data.table import Data, Table, as_table, table_for, table_like
 from fastgibbs._kernels.base.bits import from_words, n_words
+from fastgibbs._kernels.base.bits import to_words as to_words
 from fastgibbs._kernels.base.rng import make_key
 from fastgibbs._kernels.learning.bernoulli import draw_bits
 from fastgibbs._models import Coding, Model
+from fastgibbs._models.columns import Columns
 from fastgibbs._models.data import check_row_weights
+from fastgibbs._models.units import Bits
 
 _BLOCK_VALUES = 2**22
 _FULL_BATCH = 100
@@ -36,7 +39,7 @@ class Dataset:
         if not isinstance(data, Table) or coding is not None:
             table = as_table(data, name, n_states=coding and coding.n_states)
         if width is not None:
-            table = table_for(as_table(np.zeros((1, width))), table, name)
+            table = table_like(Bits(width), Columns(), table, name)
         self.coding = table._coding
         self.columns = table._columns
         self.n_rows, self.n_columns = table.shape

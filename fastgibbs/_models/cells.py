@@ -194,8 +194,8 @@ def _without_labels(cells: Cells, coding: Coding, adopt: bool) -> Cells:
         if not (adopt or (is_frame and all(hasattr(c, "cat") for _, c in cells._source.items()))):
             raise TypeError(
                 f"{name} has text or categories, and this model keeps no labels; pass codes, or "
-                "a data frame in which each column is a pandas.Categorical that lists all its "
-                "categories in the order of their codes"
+                "a data frame in which column i is pandas.Categorical(column, "
+                "result.categories[i]), where result is that of the fit"
             )
         cells = encoded(cells)
     elif coding.takes_any_bits:
