@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -51,6 +52,16 @@ class DBN:
         """The stack, from the bottom up."""
         return self._rbms
 
+    @property
+    def names(self) -> list[str | int] | None:
+        """The names of the bottom layer's units; None if a fit's data had none."""
+        return self._rbms[0].names
+
+    @property
+    def categories(self) -> list[list[Any]] | None:
+        """For each unit of the bottom layer, the labels of off and on; None if there were none."""
+        return self._rbms[0].categories
+
     def transform(self, data: ArrayLike) -> np.ndarray:
         """Return the top layer's features, passing probabilities up from layer to layer.
 
@@ -70,8 +81,9 @@ class DBN:
         >>> dbn.transform([[1, 0, 1]]).round(3)
         array([[0.881, 0.881]])
         """
-        width = self._rbms[0].n_visible
-        return map_rows(self._upward, data, "data", low=0, width=width, probabilities=True)
+        bottom = self._rbms[0]
+        coding = bottom._visible_coding
+        return map_rows(self._upward, data, "data", coding, bottom._columns, probabilities=True)
 
     def generate(
         self, n: int, *, n_sweeps: int = 1000, seed: Seed = None, threads: int | None = None

@@ -28,7 +28,7 @@ class Model(ABC):
     # A new model defines `_keywords`, `n_units` and `_energy`, and `_coding` unless its units are
     # 0 or 1. That is enough for a user's sampler, traces, stores and saved files.
 
-    __slots__ = ("__weakref__", "_own_centres", "_own_columns")
+    __slots__ = ("__weakref__", "_kept_visible_coding", "_own_centres", "_own_columns")
     _own_centres: Centres
     _own_columns: Columns
 
@@ -68,14 +68,7 @@ class Model(ABC):
         >>> fg.Ising([[0, 1], [1, 0]]).energy([[1, 1], [1, -1]])
         array([-1.,  1.])
         """
-        return map_rows(
-            self._energy,
-            states,
-            "states",
-            low=self._coding.low,
-            width=self.n_units,
-            coding=self._coding,
-        )
+        return map_rows(self._energy, states, "states", self._coding, self._columns)
 
     @property
     def names(self) -> list[str | int] | None:
@@ -107,6 +100,13 @@ class Model(ABC):
     def _n_visible(self) -> int:
         """The number of units that data gives values for. They come first."""
         return getattr(self, "n_visible", self.n_units)
+
+    @property
+    def _visible_coding(self) -> Coding:
+        """The coding of the visible units alone."""
+        if not hasattr(self, "_kept_visible_coding"):
+            self._kept_visible_coding: Coding = self._coding.leading(self._n_visible)
+        return self._kept_visible_coding
 
     @property
     def _n_terms(self) -> int:
@@ -183,7 +183,7 @@ def with_centres(new: AnyModel, centres: Centres | None) -> AnyModel:
 def with_columns(new: AnyModel, columns: Columns | None) -> AnyModel:
     """Give a model that nobody else holds the names and categories of its units, and return it."""
     if columns:
-        new._own_columns = columns.check_units(new._coding.leading(new._n_visible))
+        new._own_columns = columns.check_units(new._visible_coding)
     return new
 
 

@@ -15,7 +15,7 @@ from fastgibbs._models.data import map_rows
 from fastgibbs._models.pairwise_form import TwoLayerModel
 from fastgibbs._models.potts import Potts
 from fastgibbs._models.rbm import RBM, activation
-from fastgibbs._models.units import Categories, check_n_states
+from fastgibbs._models.units import Bits, Categories, check_n_states
 
 
 class CategoricalRBM(Categorical, TwoLayerModel):
@@ -110,7 +110,7 @@ class CategoricalRBM(Categorical, TwoLayerModel):
         >>> fg.CategoricalRBM([[0.0], [1000.0]], n_states=2).free_energy([[1]])
         array([-1000.])
         """
-        return map_rows(self._free_energy, v, "v", width=self.n_visible, coding=self._units)
+        return map_rows(self._free_energy, v, "v", self._visible_coding, self._columns)
 
     def hidden_probabilities(self, v: ArrayLike) -> np.ndarray:
         """Return the probability that each hidden unit is on, ``sigmoid(W'z + c)``.
@@ -131,7 +131,7 @@ class CategoricalRBM(Categorical, TwoLayerModel):
         array([0.881])
         """
         upward = partial(activation, self.weights, self.hidden_bias)
-        return map_rows(upward, v, "v", width=self.n_visible, coding=self._units)
+        return map_rows(upward, v, "v", self._visible_coding, self._columns)
 
     def visible_probabilities(self, h: ArrayLike) -> np.ndarray:
         """Return the probability of each state of each visible unit, a softmax of ``Wh + b``.
@@ -157,7 +157,7 @@ class CategoricalRBM(Categorical, TwoLayerModel):
         def downward(rows: np.ndarray) -> np.ndarray:
             return self._units.softmax(product(rows, weights) + bias)[0]
 
-        return map_rows(downward, h, "h", width=self.n_hidden, probabilities=True)
+        return map_rows(downward, h, "h", Bits(self.n_hidden), probabilities=True)
 
     def _given(self, free: np.ndarray, state: np.ndarray) -> Model:
         binary, coding = self._binary_given(free, state)

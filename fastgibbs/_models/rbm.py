@@ -14,6 +14,7 @@ from fastgibbs._models.base import Model, with_columns
 from fastgibbs._models.data import map_rows
 from fastgibbs._models.pairwise import BoltzmannMachine, Ising
 from fastgibbs._models.pairwise_form import TwoLayerModel
+from fastgibbs._models.units import Bits
 
 
 class RBM(TwoLayerModel):
@@ -126,7 +127,7 @@ class RBM(TwoLayerModel):
         >>> fg.RBM([[1000.0]]).free_energy([[1]])
         array([-1000.])
         """
-        return map_rows(self._free_energy, v, "v", low=0, width=self.n_visible)
+        return map_rows(self._free_energy, v, "v", self._visible_coding, self._columns)
 
     def hidden_probabilities(self, v: ArrayLike) -> np.ndarray:
         """Return the probability that each hidden unit is on, ``sigmoid(W'v + c)``.
@@ -147,7 +148,7 @@ class RBM(TwoLayerModel):
         array([0.881, 0.5  ])
         """
         upward = partial(activation, self.weights, self._hidden_bias)
-        return map_rows(upward, v, "v", low=0, width=self.n_visible, probabilities=True)
+        return map_rows(upward, v, "v", self._visible_coding, self._columns, probabilities=True)
 
     def visible_probabilities(self, h: ArrayLike) -> np.ndarray:
         """Return the probability that each visible unit is on, ``sigmoid(Wh + b)``.
@@ -168,7 +169,7 @@ class RBM(TwoLayerModel):
         array([0.881])
         """
         downward = partial(activation, np.ascontiguousarray(self.weights.T), self._visible_bias)
-        return map_rows(downward, h, "h", low=0, width=self.n_hidden, probabilities=True)
+        return map_rows(downward, h, "h", Bits(self.n_hidden), probabilities=True)
 
     def to_boltzmann(self) -> BoltzmannMachine:
         matrix, bias, _ = self._pairwise()
