@@ -3,18 +3,18 @@
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fastgibbs._checks import check_number, check_threads
+from fastgibbs._data.table import Data, as_table
 from fastgibbs._kernels.base.bits import aligned_zeros, n_words, to_words
 from fastgibbs._kernels.learning.neighbours import BLOCK, Rows, add_neighbours
-from fastgibbs._models.arrays import as_numbers
+from fastgibbs._models.cells import cells_of
 from fastgibbs._models.units import MAX_STATES, Categories
-from fastgibbs._runs.progress import progress_bar
+from fastgibbs._runs.loop import RunLoop
 
 
 def sequence_weights(
-    codes: ArrayLike,
+    codes: Data,
     identity: float = 0.8,
     *,
     threads: int | None = None,
@@ -28,8 +28,8 @@ def sequence_weights(
 
     Parameters
     ----------
-    codes : array_like, shape (n_rows, n_sites)
-        Whole numbers from 0 to 255, as `read_data` returns them.
+    codes : Table or array_like, shape (n_rows, n_sites)
+        Letters, or whole numbers from 0 to 255. Missing cells count as one more letter.
     identity : float, default 0.8
         From 0 to 1. At 1, only copies share their weight.
     threads : int, optional
@@ -51,18 +51,16 @@ def sequence_weights(
     identity, threads = check_number(identity, "identity", 0), check_threads(threads)
     if identity > 1:
         raise ValueError(f"identity is a share from 0 to 1, such as 0.8, got {identity:g}")
-    table = as_numbers(codes, "codes")
-    if table.ndim != 2 or not table.size:
-        raise ValueError(
-            f"codes must be 2-D, with a row for each sequence, got shape {table.shape}"
-        )
-    n_rows, n_sites = table.shape
-    rows = _bit_planes(Categories(np.full(n_sites, MAX_STATES)).check(table, "codes"))
+    shape = cells_of(codes, "codes").shape
+    if len(shape) != 2 or 0 in shape:
+        raise ValueError(f"codes must be 2-D, with a row for each sequence, got shape {shape}")
+    n_rows, n_sites = shape
+    rows = _bit_planes(_letters(as_table(codes, "codes").values))
     limit = n_sites - math.ceil(identity * n_sites * (1 - 1e-7))  # 0.55 * 100 rounds to above 55
     n_blocks, block_ns = len(rows.planes), 0.2 * BLOCK * rows.planes[0].size
     counts = np.zeros((2, n_blocks, BLOCK), np.int64)
     n_shifts = n_blocks // 2 + 1
-    with progress_bar(n_shifts, "weights", "round", progress) as bar:
+    with RunLoop("weights", "round", n_shifts, progress=progress) as loop:
         for shift in range(n_shifts):
             # Half way round the ring, the later blocks would meet the earlier ones again.
             items = shift if 2 * shift == n_blocks else n_blocks
@@ -71,8 +69,20 @@ def sequence_weights(
             )
             if not shift:
                 counts[1] = 0  # Inside a block, each pair has been met from both sides.
-            bar.update()
+            loop.advance()
     return 1 / counts.sum(axis=0).ravel()[:n_rows]
+
+
+def _letters(values: np.ndarray) -> np.ndarray:
+    """Return checked codes, with one above the highest in place of NaN."""
+    coding = Categories(np.full(values.shape[1], MAX_STATES))
+    if values.dtype.kind != "f" or not (holes := np.isnan(values)).any():
+        return coding.check(values, "codes")
+    codes = coding.check(np.where(holes, 0, values), "codes")
+    codes[holes] = codes.max() + 1
+    if codes.max() == MAX_STATES:
+        raise ValueError(f"codes has missing cells and all {MAX_STATES} letters; fill them in")
+    return codes
 
 
 def _bit_planes(codes: np.ndarray) -> Rows:

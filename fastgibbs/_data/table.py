@@ -13,13 +13,12 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from fastgibbs._models import Model
 from fastgibbs._models.categories import ONE_HOT_ROWS, has_categories
-from fastgibbs._models.cells import Cells, cells_of, encoded, matched, number_blocks
+from fastgibbs._models.cells import BLOCK_CELLS, Cells, cells_of, encoded, matched, number_blocks
 from fastgibbs._models.cells import Data as Data
 from fastgibbs._models.columns import Columns, Label, Name
 from fastgibbs._models.data import bit_blocks, check_shape
 from fastgibbs._models.units import Bits, Categories, Coding, Spins, check_n_states
-
-_BLOCK_CELLS = 2**18
+from fastgibbs._models.units.binary import BinaryUnits
 
 
 class Table(Cells):
@@ -175,14 +174,14 @@ def _table(cells: Cells, coding: Coding, data: Data) -> Table:
     table._columns = cells._columns
     table._name = cells._name
     table._coding = coding
-    table._holds_bits = coding.takes_any_bits
+    table._holds_bits = isinstance(coding, BinaryUnits)
     return table
 
 
 def _are_spins(cells: Cells) -> bool:
     has_zero = False
     has_minus_one = False
-    for _, block in number_blocks(cells, 1 + _BLOCK_CELLS // cells.shape[1]):
+    for _, block in number_blocks(cells, 1 + BLOCK_CELLS // cells.shape[1]):
         if block.dtype.kind in "bu":
             return False
         has_zero = has_zero or bool((block == 0).any())

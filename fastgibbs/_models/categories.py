@@ -53,11 +53,8 @@ class Factor(NamedTuple):
         return list(self.labels) if self.is_ordered else in_order(self.labels)
 
 
-def factors_of(table: Any, categories: Sequence[Sequence[Label]] | None) -> list[Factor]:
-    """Return each column of a data frame or an array. With `categories`, the array holds codes."""
-    if categories is not None:
-        codes = np.where(table != table, -1, np.maximum(table, 0)).astype(np.int16)
-        return [Factor(*column, True) for column in zip(codes.T, categories, strict=True)]
+def factors_of(table: Any) -> list[Factor]:
+    """Return each column of a data frame or an array."""
     if hasattr(table, "iloc"):
         return [_factor_of_series(column) for _, column in table.items()]
     return [_factor_of_cells(column.tolist()) for column in table.T]

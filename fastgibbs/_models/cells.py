@@ -1,6 +1,7 @@
 """The cells of a user's table, from any array or data frame, and how they meet a model's units."""
 
 from collections.abc import Iterator
+from functools import singledispatch
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,10 +16,13 @@ from fastgibbs._models.categories import (
     has_categories,
     recode,
 )
-from fastgibbs._models.columns import Columns
+from fastgibbs._models.columns import Columns, Label, label_key
 from fastgibbs._models.units import Coding
+from fastgibbs._models.units.binary import BinaryUnits
 
 Data: TypeAlias = Any  # a Table, an array, a sparse matrix, a data frame or a list of rows
+
+BLOCK_CELLS = 2**18  # read at a time
 
 
 class Cells:
@@ -125,15 +129,7 @@ def matched(cells: Cells, coding: Coding, columns: Columns, adopt: bool = False)
     _check_not_one_hot(cells, coding)
     if cells.shape[1] != coding.n_units:
         return cells  # for the caller to refuse
-    own = cells._columns.categories
-    has_text = own is None and has_categories(cells._source)
-    if not has_text and not _has_labels(own):
-        return _match_numbers(cells, coding, columns)
-    if coding.takes_any_bits and cells._holds_bits:
-        return cells
-    if columns.categories is not None:
-        return _by_label(cells, coding, columns)
-    return _without_labels(cells, coding, adopt)
+    return _as_values(coding, cells, columns, adopt)
 
 
 def _by_name(cells: Cells, coding: Coding, columns: Columns) -> Cells:
@@ -142,6 +138,8 @@ def _by_name(cells: Cells, coding: Coding, columns: Columns) -> Cells:
         return cells
     if len(places) < coding.n_units:  # Hidden units have no names, and take the other columns.
         places += sorted(set(range(cells.shape[1])) - set(places))
+    if places == list(range(cells.shape[1])):
+        return cells
     source = getattr(cells._source, "iloc", cells._source)[:, places]
     return Cells(source, cells._columns.take(places), cells._name, cells._holds_bits)
 
@@ -155,65 +153,99 @@ def _check_not_one_hot(cells: Cells, coding: Coding) -> None:
         )
 
 
-def _has_labels(categories: tuple[tuple[Any, ...], ...] | None) -> bool:
-    """Tell whether some code stands for anything but itself."""
-    return any(labels != tuple(range(len(labels))) for labels in categories or ())
-
-
-def _match_numbers(cells: Cells, coding: Coding, columns: Columns) -> Cells:
-    """Take numbers under names as labels if they are such, and any other numbers as codes."""
-    if coding.takes_any_bits or not cells._columns or not _has_labels(columns.categories):
+@singledispatch
+def _as_values(coding: Coding, cells: Cells, columns: Columns, adopt: bool) -> Cells:
+    """Return cells, whose columns are in order, as the codes of categorical units."""
+    if columns.categories is not None and cells._columns.categories == columns.categories:
         return cells
+    if not _is_labelled(cells):
+        is_bare = not cells._columns  # An array of numbers always holds codes.
+        if is_bare or not has_labels(columns):
+            return cells
+        return _numbers_by_label(cells, coding, columns)
+    if columns.categories is not None:
+        return _by_label(cells, coding, columns.categories)
+    if cells._columns.categories is None:
+        if not (adopt or _lists_its_categories(cells._source)):
+            raise TypeError(
+                f"{cells._name} has text or categories, and this model keeps no labels; pass "
+                "codes, or a data frame in which column i is pandas.Categorical(column, "
+                "result.categories[i]), where result is that of the fit"
+            )
+        cells = encoded(cells)
+    counts = [len(labels) for labels in cells._columns.categories or ()]
+    if counts != coding.n_values.tolist():
+        raise ValueError(
+            f"the columns of {cells._name} have {counts} categories, which does not fit the model, "
+            f"whose units have {coding.n_states.tolist()} states and no labels; pass codes, or "
+            "columns that list all their categories, as a pandas.Categorical does"
+        )
+    return cells
+
+
+@_as_values.register
+def _as_bits(coding: BinaryUnits, cells: Cells, columns: Columns, adopt: bool) -> Cells:
+    if not _is_labelled(cells) or (cells._holds_bits and not coding.low):
+        return cells
+    categories = columns.categories or ((coding.low, 1),) * coding.n_units
     try:
-        return _by_label(cells, coding, columns)
-    except UnknownCategoryError:
-        for _, block in number_blocks(cells, 1 + 2**18 // coding.n_units):
-            if ((block < 0) | (block >= coding.n_values) | (block % 1 > 0)).any():
+        bits = cells if cells._holds_bits else _by_label(cells, coding, categories)
+    except UnknownCategoryError as error:
+        raise ValueError(
+            f"{error}. That does not fit the model, which is for binary data"
+        ) from None
+    values = np.where(bits._source == 0, np.int8(coding.low), bits._source)
+    return Cells(values, Columns(cells._columns.names), cells._name)
+
+
+def has_labels(columns: Columns) -> bool:
+    """Tell whether some code stands for anything but itself."""
+    return any(labels != tuple(range(len(labels))) for labels in columns.categories or ())
+
+
+def has_text_labels(columns: Columns) -> bool:
+    """Tell whether some code stands for something that is no number."""
+    return any(isinstance(label_key(c), str) for labels in columns.categories or () for c in labels)
+
+
+def _is_labelled(cells: Cells) -> bool:
+    if cells._columns.categories is None:
+        return has_categories(cells._source)
+    return has_labels(cells._columns)
+
+
+def _lists_its_categories(source: Any) -> bool:
+    return hasattr(source, "iloc") and all(hasattr(column, "cat") for _, column in source.items())
+
+
+def _numbers_by_label(cells: Cells, coding: Coding, columns: Columns) -> Cells:
+    """Take numbers as labels, such as those of a scale. In place of text they may be codes."""
+    try:
+        return _by_label(cells, coding, columns.categories or ())
+    except UnknownCategoryError as error:
+        if not has_text_labels(columns):
+            raise UnknownCategoryError(f"{error}; if these are codes, pass an array") from None
+        for _, block in number_blocks(cells, 1 + BLOCK_CELLS // coding.n_units):
+            if ((block < 0) | (block >= coding.n_values)).any():
                 raise
     return cells
 
 
-def _by_label(cells: Cells, coding: Coding, columns: Columns) -> Cells:
-    categories = columns.categories or ()
+def _by_label(cells: Cells, coding: Coding, categories: tuple[tuple[Label, ...], ...]) -> Cells:
     of_hidden = ((0, 1),) * (coding.n_units - len(categories))
-    codes = _with_codes(
-        cells, _factors(cells), Columns(cells._columns.names, categories + of_hidden)
-    )
-    if coding.low:
-        codes._source += coding.low * (codes._source == 0)
-    return codes
-
-
-def _without_labels(cells: Cells, coding: Coding, adopt: bool) -> Cells:
-    """Return the codes of labelled cells for a model that has no labels, if they are certain."""
-    name = cells._name
-    if cells._columns.categories is None:
-        if coding.takes_any_bits and not adopt:
-            return cells  # Reading the numbers names the column of text.
-        is_frame = hasattr(cells._source, "iloc")
-        if not (adopt or (is_frame and all(hasattr(c, "cat") for _, c in cells._source.items()))):
-            raise TypeError(
-                f"{name} has text or categories, and this model keeps no labels; pass codes, or "
-                "a data frame in which column i is pandas.Categorical(column, "
-                "result.categories[i]), where result is that of the fit"
-            )
-        cells = encoded(cells)
-    elif coding.takes_any_bits:
-        return _by_label(cells, coding, Columns(None, ((coding.low, 1),) * coding.n_units))
-    counts = [len(labels) for labels in cells._columns.categories or ()]
-    if coding.takes_any_bits or counts != coding.n_values.tolist():
-        states = (
-            "are binary" if coding.takes_any_bits else f"have {coding.n_states.tolist()} states"
-        )
-        raise ValueError(
-            f"the columns of {name} have {counts} categories, which does not fit the model, whose "
-            f"units {states}; pass codes, or a data frame whose Categorical columns list them all"
-        )
-    return cells
+    columns = Columns(cells._columns.names, categories + of_hidden)
+    return _with_codes(cells, _factors(cells), columns)
 
 
 def _factors(cells: Cells) -> list[Factor]:
-    return factors_of(cells._source, cells._columns.categories)
+    categories = cells._columns.categories
+    if categories is None:
+        return factors_of(cells._source)
+    _, values = next(number_blocks(cells, cells.shape[0]))
+    if values.dtype.kind == "f" and (values % 1 > 0).any():
+        raise ValueError(f"{cells._name} has probabilities, and categorical units take none")
+    codes = np.where(values != values, np.int16(-1), np.maximum(values, 0)).astype(np.int16)
+    return [Factor(*column, True) for column in zip(codes.T, categories, strict=True)]
 
 
 def _with_codes(cells: Cells, factors: list[Factor], columns: Columns) -> Cells:

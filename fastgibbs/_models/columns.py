@@ -1,6 +1,8 @@
 """The names and categories of a table's columns, which a model keeps for its visible units."""
 
 import math
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -12,6 +14,9 @@ from fastgibbs._models.units import Coding
 
 Name: TypeAlias = str | int
 Label: TypeAlias = Any  # whatever a cell of a data frame may hold
+
+FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
+"""How text starts that a spreadsheet would run. Written tables put an apostrophe before it."""
 
 _MOST_LISTED = 12
 
@@ -41,8 +46,9 @@ class Columns:
 
     def title(self, place: int) -> str:
         """Return what a message calls a column."""
-        is_named = self.names is not None and place < len(self.names)
-        return f"column {self.names[place]!r}" if self.names and is_named else f"column {place}"
+        if self.names is None or place >= len(self.names):
+            return f"column {place}"
+        return f"column {self.names[place]!r}"
 
     def take(self, places: Sequence[int]) -> "Columns":
         """Return some of the columns."""
@@ -58,26 +64,27 @@ class Columns:
     def places_in(self, found: "Columns", name: str) -> list[int] | None:
         """Return where each of these columns is among those found in `name`; None for in order.
 
-        Equally many columns that are numbered differently, as the sites of two alignments of
-        one family are, stay in order.
+        Numbers say less than names. Two alignments of one family may number their sites
+        differently, and two that count from 1 may be of different families.
         """
         if self.names is None or found.names is None or self.names == found.names:
             return None
-        wanted = list(map(str, self.names))
-        place_of = {str(column): place for place, column in enumerate(found.names)}
-        absent = [column for column in self.names if str(column) not in place_of]
-        if absent:
-            are_numbers = all(isinstance(column, int) for column in self.names + found.names)
-            if are_numbers and len(self.names) == len(found.names):
+        wanted = list(map(name_key, self.names))
+        keys = list(map(name_key, found.names))
+        place_of = {key: place for place, key in enumerate(keys)}
+        absent = [own for own, key in zip(self.names, wanted, strict=True) if key not in place_of]
+        if all(isinstance(column, int) for column in self.names + found.names):
+            are_renumbered = absent and len(self.names) == len(found.names)
+            if are_renumbered or (_counts_from_1(self.names) and _counts_from_1(found.names)):
                 return None
+        if absent:
             raise ValueError(
                 f"{name} has no column {listed(absent)}, which the model needs; it has "
-                f"{listed(found.names)}. Rename them, or pass an array to match by position"
+                f"{listed(found.names)}. Rename them, or leave names out to match by position"
             )
-        counts = Counter(map(str, found.names))
         check_distinct(wanted)
-        check_distinct(column for column in wanted for _ in range(counts[column]))
-        return [place_of[column] for column in wanted]
+        check_distinct(filter(set(wanted).__contains__, keys))
+        return [place_of[key] for key in wanted]
 
     def check_units(self, coding: Coding) -> "Columns":
         """Return these columns, if there is one for each unit and a label for each value."""
@@ -125,16 +132,24 @@ def plain_label(label: Label) -> str | int | float:
     return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
 
 
+def name_key(name: Label) -> str:
+    """Return what stays the same when a name is saved, or written to a table and read back."""
+    text = str(plain_label(name))
+    if text.startswith("'") and FORMULA.match(text, 1):
+        text = text[1:]
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
 def label_key(label: Label) -> Hashable:
-    """Return what stays the same when a label is saved, or written to a table and read back."""
-    text = str(plain_label(label))
+    """Return the same for a label, which a table may also spell as 2.0 for 2, or TRUE for True."""
+    text = name_key(label)
     for kind in int, float:
         try:
             number = kind(text)
         except ValueError:
             continue
-        return number if number == number else text
-    return text.lower() if text.lower() in ("true", "false") else text
+        return text if number != number or "_" in text else number
+    return text.lower() if text.lower() in ("true", "false", "yes", "no") else text
 
 
 def check_distinct(names: Iterable[Name]) -> None:
@@ -148,6 +163,10 @@ def listed(items: Sequence[Any]) -> str:
     """Return the first of some names or labels, for a message."""
     rest = len(items) - _MOST_LISTED
     return ", ".join(map(repr, items[:_MOST_LISTED])) + f" and {rest:,} more" * (rest > 0)
+
+
+def _counts_from_1(names: tuple[Name, ...]) -> bool:
+    return names == tuple(range(1, len(names) + 1))
 
 
 def _as_name(name: Any) -> Name:

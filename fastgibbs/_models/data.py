@@ -1,16 +1,15 @@
 """Checks of users' rows of states or data, a block at a time, so that nothing is copied whole."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from fastgibbs._models.arrays import as_numbers
-from fastgibbs._models.cells import Cells, Data, cells_of, matched, number_blocks
+from fastgibbs._models.cells import BLOCK_CELLS, Cells, Data, cells_of, matched, number_blocks
 from fastgibbs._models.columns import Columns
 from fastgibbs._models.units import Bits, Coding, Spins
-
-_BLOCK_ENTRIES = 2**18
 
 
 def check_width(shape: tuple[int, ...], name: str, width: int) -> None:
@@ -61,7 +60,7 @@ def checked_blocks(
     With each block comes a (row, unit) mask of its missing cells, or None if it has none. They
     are refused unless `missing` allows them, and then hold their unit's lowest value.
     """
-    for start, block in number_blocks(cells, max(1, _BLOCK_ENTRIES // coding.n_bits)):
+    for start, block in number_blocks(cells, max(1, BLOCK_CELLS // coding.n_bits)):
         holes = None
         if missing and block.dtype.kind == "f" and (is_nan := np.isnan(block)).any():
             holes = is_nan
@@ -69,32 +68,33 @@ def checked_blocks(
         try:
             inputs = coding.to_inputs(block, cells._name, probabilities)
         except ValueError as error:
-            raise _located(error, cells, coding, start, block, probabilities) from None
+            row, place = _first_refused(block, coding, probabilities)
+            column = cells._columns.title(place)
+            if np.isnan(block[row, place]):
+                raise _missing_error(f"{column} of {cells._name}", start + row) from None
+            raise ValueError(f"{error} (see {column}, row {start + row})") from None
         yield inputs, holes
 
 
-def _located(
-    error: ValueError,
-    cells: Cells,
-    coding: Coding,
-    start: int,
-    block: np.ndarray,
-    probabilities: bool,
-) -> ValueError:
-    """Return an error that says which cell of a block is the first to be refused."""
-    is_valid = (block >= coding.low) & (block < coding.n_values)
-    with np.errstate(invalid="ignore"):
-        is_valid &= (block - coding.low) % (1 - coding.low) == 0
-    if probabilities and coding.takes_any_bits and not coding.low:
-        is_valid = (block >= 0) & (block <= 1)
-    row, place = np.unravel_index(np.argmin(is_valid), block.shape)
-    column = cells._columns.title(int(place))
-    if not np.isnan(block[row, place]):
-        return ValueError(f"{error} (see {column}, row {start + row})")
+def _first_refused(block: np.ndarray, coding: Coding, probabilities: bool) -> tuple[int, int]:
+    """Return the row and the column of the first cell that is no value of its unit."""
+    numbers = np.arange(block.size).reshape(block.shape)
+
+    def has_refused_cell(last: int) -> bool:
+        values = np.where(numbers <= last, block, np.float64(coding.low))
+        try:
+            coding.to_inputs(values, "", probabilities)
+        except ValueError:
+            return True
+        return False
+
+    return divmod(bisect_left(range(block.size - 1), True, key=has_refused_cell), block.shape[1])
+
+
+def _missing_error(column: str, row: int) -> ValueError:
     return ValueError(
-        f"{column} of {cells._name} has no value in row {start + row}; drop or fill in missing "
-        "values (NaN or masked cells), or give them a category of their own. Only fit_network "
-        "and posterior take them"
+        f"{column} has no value in row {row}; drop or fill in missing values (NaN or masked "
+        "cells), or give them a category of their own. Only the fits of networks take them"
     )
 
 
@@ -158,7 +158,7 @@ def as_table(data: Any, name: str) -> Any:
 def first_rows(table: Any) -> np.ndarray:
     """Return the first block of a table's rows."""
     cells = cells_of(table, "data")
-    return next(number_blocks(cells, max(1, _BLOCK_ENTRIES // cells.shape[1])))[1]
+    return next(number_blocks(cells, max(1, BLOCK_CELLS // cells.shape[1])))[1]
 
 
 def data_blocks(
