@@ -3,11 +3,15 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
 from scipy.special import log_softmax
 
 import fastgibbs as fg
 from fastgibbs._inference.likelihood import score
+from fastgibbs._models import Columns
+from fastgibbs._models.base import with_columns
 from tests.inference.likelihood.test_evaluation import draws, make
 from tests.models.test_new_model import MODEL, STATES
 
@@ -31,6 +35,37 @@ def test_the_seed_of_a_result_repeats_it():
     again = fg.mean_field(model, seed=fitted.seed)
     np.testing.assert_array_equal(again.marginals, fitted.marginals)
     assert fg.belief_propagation(model).seed is None
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda model, data: fg.log_likelihood(model, data, n_steps=20, seed=0).per_row,
+        lambda model, data: fg.ais(model, data=data, n_steps=20, seed=0).value,
+        lambda model, data: fg.layer_features(model, data)[0],
+    ],
+    ids=["log_likelihood", "ais", "layer_features"],
+)
+@pytest.mark.parametrize("top", [2, 9], ids=["summed", "bounded"])
+def test_a_frame_meets_a_model_by_name(call, top):
+    rng = np.random.default_rng(0)
+    model = fg.BoltzmannMachine.layered([rng.normal(size=(4, 3)), rng.normal(size=(3, top))])
+    model = with_columns(model, Columns(tuple("abcd")))
+    rows = (rng.random((20, 4)) < [0.1, 0.3, 0.6, 0.9]).astype(int)
+    frame = pd.DataFrame(rows, columns=list("abcd"))
+    np.testing.assert_array_equal(call(model, frame[list("cadb")]), call(model, rows))
+    with pytest.raises(ValueError, match="'c'"):
+        call(model, frame.rename(columns={"c": "z"}))
+
+
+def test_estimated_hidden_sums_take_sparse_rows():
+    model = make("many hidden")
+    rows = draws(model, 3)
+    dense, thin = (
+        fg.log_likelihood(model, data, n_steps=20, seed=0)
+        for data in (rows, sparse.csr_array(rows))
+    )
+    np.testing.assert_array_equal(dense.per_row, thin.per_row)
 
 
 @pytest.mark.parametrize("kind", ["rbm", "ising", "many hidden"])

@@ -5,9 +5,8 @@ import warnings
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from numpy.typing import ArrayLike
-
 from fastgibbs._checks import Seed, check_beta, check_threads, derive_seed, resolve_seed
+from fastgibbs._data.table import Data, table_blocks, table_for
 from fastgibbs._diagnostics import MixingWarning
 from fastgibbs._diagnostics.weights import average
 from fastgibbs._inference.ais.mode_checks import MAX_DOUBT, check_modes, quick_steps
@@ -20,7 +19,7 @@ from fastgibbs._inference.ais.planning import (
 )
 from fastgibbs._inference.ais.sizes import RunSize, check_run_size, grow
 from fastgibbs._inference.mean_field import mean_field_form
-from fastgibbs._models import Marginals, Model, check_pairwise, visible_blocks
+from fastgibbs._models import Marginals, Model, check_pairwise
 from fastgibbs._runs.loop import RunLoop
 
 _FEW_STEPS = 100  # shorter runs explore so little that the checks cannot vouch for them
@@ -62,7 +61,7 @@ def ais(
     n_runs: int | None = None,
     n_steps: int | None = None,
     beta: float = 1.0,
-    data: ArrayLike | None = None,
+    data: Data | None = None,
     init: Marginals | None = None,
     seed: Seed = None,
     threads: int | None = None,
@@ -83,10 +82,10 @@ def ais(
         Given neither, a small model gets up to 100 times that work, aiming at an error of 0.025.
     beta : float, default 1
         The inverse temperature.
-    data : array_like or sparse matrix, shape (n_rows, n_visible), optional
+    data : array_like, sparse matrix, DataFrame or Table, shape (n_rows, n_visible), optional
         Rows like those the model was trained on. An `RBM`'s runs start at their base rates; without
         data, at rates found from the model. Other models start uniform over their allowed states.
-        Some of the rows also start the search for modes.
+        Some of the rows also start the search for modes. Named columns are matched by name.
     init : result of `mean_field` or `belief_propagation`, optional
         In place of `data`: the runs start at independent units with its marginals, and the result
         is checked against the mean-field bound that they give.
@@ -134,7 +133,7 @@ def ais(
         raise ValueError("data and init each say where the runs start; pass one of them")
     hints = Hints()
     if data is not None:
-        hints = hints_from_rows(model, visible_blocks(model, data, probabilities=True))
+        hints = hints_from_rows(model, table_blocks(table_for(model, data), probabilities=True))
     elif init is not None:
         hints = hints_from_marginals(model, init)
     seed = resolve_seed(seed)

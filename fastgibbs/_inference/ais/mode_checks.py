@@ -21,7 +21,7 @@ from fastgibbs._inference.ais.paths import ModePath
 from fastgibbs._inference.ais.planning import Plan
 from fastgibbs._models import Model, pack
 
-MAX_DOUBT = 0.1  # nats; less only widens the error
+MAX_DOUBT = 0.1  # nats; a smaller disagreement widens the error, and gives no warning
 _ALWAYS_TRIED = 4  # modes that get a pilot however low their bounds, which may be loose
 _NEGLIGIBLE = np.log(1e-5)  # as a share of Z
 _SMALL = np.log(2e-3)  # as a share of Z, for which the pilot is precise enough
@@ -31,6 +31,8 @@ _LEFT_OUT = 1e-4  # nats, for negligible modes and for rounding, where all else 
 _PILOT_RUNS = 64
 _QUICK_RUNS = 32  # of the quick pass along the main path that starts the search for modes
 _QUICK_STRIDE = 50  # the main runs' steps for each of that pass
+
+_Parts = dict[tuple[int, ...], Mass]  # the mass of each group of labels
 
 
 class Checked(NamedTuple):
@@ -52,7 +54,7 @@ class _Runs(NamedTuple):
     def own_mass(self, label: int) -> Mass:
         """Return the mass of the mode that the runs began in, allowing for those that left it.
 
-        They left by way of states that such a path reaches only at its very end, and underweighs.
+        They left through states that such a path reaches only at its very end, and weighs too low.
         """
         mass = self.mass(label)
         return mass._replace(variance=mass.variance + self.left(label) ** 2)
@@ -161,25 +163,29 @@ def _is_suspect(main: _Runs, own: list[_Runs]) -> bool:
     return False
 
 
-def _combine(main: _Runs, own: list[_Runs], modes: Modes) -> Checked:
-    """Take each part of Z from the better path, and see whether any evidence is left over."""
-    whole = Mass.of(main.log_weights)
+def _best_parts(main: _Runs, own: list[_Runs], n_modes: int) -> tuple[_Parts, Mass]:
+    """Take each part of Z from the better path. Return the parts and their total."""
     masses = [runs.own_mass(k) for k, runs in enumerate(own)]
-    parts: dict[tuple[int, ...], Mass] = {
-        (k,): mass for k, mass in enumerate(masses) if _is_better(mass, main.mass(k))
-    }
+    replaced = [k for k, mass in enumerate(masses) if _is_better(mass, main.mass(k))]
+    parts: _Parts = {(k,): masses[k] for k in replaced}
+    logs = np.array([masses[k].log for k in replaced])
     # Chance alone may have kept a main run or two out of those modes, which inflates the rest.
-    moved = np.logaddexp.reduce([mass.log for mass in parts.values()]) - whole.log
-    chance = np.exp(min(moved, np.log(1.5 / len(main.labels))))
-    short = np.array([(mass.log, own[k].left(k)) for (k,), mass in parts.items()]).reshape(-1, 2)
-    others = tuple(k for k in range(len(modes) + 1) if (k,) not in parts)
+    log_share = np.logaddexp.reduce(logs) - Mass.of(main.log_weights).log
+    chance = np.exp(min(log_share, np.log(1.5 / len(main.labels))))
+    others = tuple(k for k in range(n_modes + 1) if k not in replaced)
     rest = main.mass(*others)
     parts[others] = rest._replace(variance=rest.variance + chance**2)
     total = Mass.total(list(parts.values()))
-    # Modes that lose runs all fall short, so these errors add up, and do not average out.
-    errors = np.exp(short[:, 0] - total.log) * short[:, 1]
-    total = total._replace(variance=total.variance + float(errors.sum() ** 2 - errors @ errors))
+    # Every mode that loses runs comes out too low, so these errors add up and do not average out.
+    errors = np.exp(logs - total.log) * [own[k].left(k) for k in replaced]
+    covariances = float(errors.sum() ** 2 - errors @ errors)
+    return parts, total._replace(variance=total.variance + covariances)
 
+
+def _combine(main: _Runs, own: list[_Runs], modes: Modes) -> Checked:
+    """Put Z together from its best parts, and see whether any evidence is left over."""
+    whole = Mass.of(main.log_weights)
+    parts, total = _best_parts(main, own, len(modes))
     # Raise the total if runs that strayed from their own mode, or the best bound, prove more.
     logs = []
     for labels, used in parts.items():

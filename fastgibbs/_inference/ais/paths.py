@@ -97,7 +97,8 @@ class BaseRatePath(AnnealingPath):
     ) -> None:
         super().__init__(threads, loop)
         self._beta = beta
-        self._base = base = base.astype(np.float32).astype(np.float64)
+        base = base.astype(np.float32).astype(np.float64)  # as the kernel holds it
+        self._base = base
         # The kernel adds t times this model's fields to `base`.
         self._rest = RBM(beta * rbm.weights, beta * rbm.visible_bias - base, beta * rbm.hidden_bias)
         self.log_z0 = float(np.logaddexp(0, base).sum() + rbm.n_hidden * np.log(2))

@@ -4,17 +4,17 @@ For any distribution q of the hidden units, ``log p(v) >= E_q[-E(v, h)] + H(q) -
 """
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fastgibbs._chains.engines.categorical_rbm import new_weights
 from fastgibbs._checks import check_threads, derive_seed
+from fastgibbs._data.table import Data, table_blocks, table_for
 from fastgibbs._inference.layer_means import LayerMeans
-from fastgibbs._models import RBM, Likelihood, Model, check_model, data_blocks
+from fastgibbs._models import RBM, Likelihood, Model, check_model
 from fastgibbs._models.bipartite import MAX_LAYERS, Layers, layers_of
 
 _TOLERANCE = 1e-4
@@ -34,9 +34,9 @@ class _MeanFieldRows(NamedTuple):
 
 
 def _posteriors(
-    layers: Layers, rbm: RBM, data: Any, threads: int | None, soft: bool
+    layers: Layers, rbm: RBM, blocks: Iterable[np.ndarray], threads: int | None
 ) -> Iterator[_MeanFieldRows]:
-    blocks = data_blocks(data, low=0, width=layers.sizes[0], probabilities=soft)
+    """Yield q for some rows at a time."""
     means = LayerMeans(new_weights(rbm, rbm._coding, threads), layers.sizes[0])
     means.refresh()
     for block in blocks:
@@ -59,9 +59,7 @@ def _solve(means: LayerMeans, rbm: RBM, rows: np.ndarray, guess: float) -> _Mean
     return _MeanFieldRows(even, expit(fields), bounds, means.even.moved[:, :n].max(axis=0) == 0)
 
 
-def layer_features(
-    model: Model, data: ArrayLike, *, threads: int | None = None
-) -> list[np.ndarray]:
+def layer_features(model: Model, data: Data, *, threads: int | None = None) -> list[np.ndarray]:
     """Return each hidden layer's probabilities in a deep Boltzmann machine, by mean field.
 
     A layer's features depend on the layer above it as well as on the one below.
@@ -70,8 +68,9 @@ def layer_features(
     ----------
     model : BoltzmannMachine
         One from `BoltzmannMachine.layered` or `fit_dbm`.
-    data : array_like or sparse matrix, shape (n_rows, n_visible)
-        Visible values. Those between 0 and 1 are used as they are.
+    data : array_like, sparse matrix, DataFrame or Table, shape (n_rows, n_visible)
+        Visible values. Those between 0 and 1 are used as they are. If the data and the model have
+        names, columns are matched by name.
     threads : int, optional
         A limit on threads. It does not change the result.
 
@@ -99,7 +98,8 @@ def layer_features(
             f"model must come from BoltzmannMachine.layered or fit_dbm, with at most {MAX_LAYERS} "
             f"layers of similar sizes, got {model}; an RBM has hidden_probabilities"
         )
-    parts = list(_posteriors(layers, layers.to_rbm(model), data, threads, soft=True))
+    blocks = table_blocks(table_for(model, data), probabilities=True)
+    parts = list(_posteriors(layers, layers.to_rbm(model), blocks, threads))
     if n_moving := sum(np.count_nonzero(~q.converged) for q in parts):
         warnings.warn(
             f"mean field has not converged for {n_moving:,} rows after {_MAX_SWEEPS} sweeps, so "
@@ -113,7 +113,7 @@ def layer_features(
 
 
 class VariationalBound(NamedTuple):
-    """A bound that lacks only log Z, which the likelihood of `rows` under `rbm` reveals."""
+    """The bound on each row, but for log Z. That follows from `log_likelihood(rbm, rows)`."""
 
     rbm: RBM  # of the even and the odd layers, which has the model's Z
     rows: np.ndarray  # bools: some of the data, with the even layers drawn from q
@@ -132,7 +132,7 @@ class VariationalBound(NamedTuple):
 
 
 def variational_bound(
-    model: Model, data: Any, seed: int, threads: int | None
+    model: Model, data: Data, seed: int, threads: int | None
 ) -> VariationalBound | None:
     """Return the bound for binary rows, if the model is deep and has too many states to sum."""
     layers = layers_of(model)
@@ -141,7 +141,7 @@ def variational_bound(
     rbm = layers.to_rbm(model)
     rng = np.random.default_rng(derive_seed(seed, "even layers"))
     bounds, drawn = [], []
-    for q in _posteriors(layers, rbm, data, threads, soft=False):
+    for q in _posteriors(layers, rbm, table_blocks(table_for(model, data)), threads):
         bounds.append(q.bounds)
         drawn.append(np.packbits(rng.random(q.even.shape) < q.even, axis=1))
     some = rng.permutation(np.concatenate(drawn))[:_DRAWN_ROWS]

@@ -1,14 +1,12 @@
 """The log-likelihood of data under a model of any size."""
 
-from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fastgibbs import exact
 from fastgibbs._checks import Seed, check_threads, derive_seed, resolve_seed
+from fastgibbs._data.table import Data, Table, table_blocks, table_for
 from fastgibbs._inference.ais.estimate import run_ais, warn_of
 from fastgibbs._inference.ais.planning import Plan, hints_from_rows
 from fastgibbs._inference.ais.sizes import check_run_size
@@ -19,7 +17,7 @@ from fastgibbs._inference.likelihood.hidden_sums import (
     log_marginals,
     with_zero_hidden,
 )
-from fastgibbs._models import Likelihood, Model, check_model, check_pairwise, pack, visible_blocks
+from fastgibbs._models import Likelihood, Model, check_model, check_pairwise, pack
 from fastgibbs._runs.loop import RunLoop
 from fastgibbs.exact._sums import likelihood_cost
 
@@ -28,7 +26,7 @@ MAX_EXACT_TERMS = 2**30  # terms of an exact sum: some seconds
 
 def log_likelihood(
     model: Model,
-    data: ArrayLike,
+    data: Data,
     *,
     n_runs: int | None = None,
     n_steps: int | None = None,
@@ -46,9 +44,10 @@ def log_likelihood(
     Parameters
     ----------
     model : RBM, BoltzmannMachine, Ising, Potts or CategoricalRBM
-    data : array_like or sparse matrix, shape (n_rows, n_visible)
+    data : array_like, sparse matrix, DataFrame or Table, shape (n_rows, n_visible)
         0 and 1, or -1 and +1 for an `Ising` model, or codes for categorical units. A row with a
-        forbidden state scores ``-inf``. Missing values are refused.
+        forbidden state scores ``-inf``. Missing values are refused. If the data and the model
+        have names, columns are matched by name.
     n_runs, n_steps : int, optional
         The number of runs in each direction, and the sweeps of each. The defaults are as in `ais`.
     seed : int, SeedSequence or Generator, optional
@@ -92,28 +91,23 @@ def log_likelihood(
     threads = check_threads(threads)
     size = check_run_size(n_runs, n_steps)
     seed = resolve_seed(seed)
+    table = table_for(model, data)
     if likelihood_cost(model) <= MAX_EXACT_TERMS:
-        return exact.log_likelihood(model, data)
+        return exact.log_likelihood(model, table)
     check_pairwise(model, "log_likelihood beyond the size of exact sums")
-    if bound := variational_bound(model, data, seed, threads):
+    if bound := variational_bound(model, table, seed, threads):
         of_rows = log_likelihood(
             bound.rbm, bound.rows, n_runs=n_runs, n_steps=n_steps,
             seed=seed, threads=threads, progress=progress,
         )  # fmt: skip
         return replace(bound.given(of_rows), seed=seed)
 
-    blocks = partial(visible_blocks, model, data)
     hidden_steps = max(100, size.n_steps // 100)  # given a row, hidden units mix more easily
-    if model._has_free_energy:
-        hidden = HiddenSums(log_marginals(model, blocks(), 0, seed, threads)[0], 0.0, [])
-    else:
-        with RunLoop("hidden sums", "row", len(data), progress=progress) as loop:
-            sums, variances = log_marginals(model, blocks(), hidden_steps, seed, threads, loop)
-            hidden = check_sums(model, blocks(), sums, variances, hidden_steps, seed, threads)
-    hints = hints_from_rows(model, blocks())
+    hidden = _sum_hidden(model, table, hidden_steps, seed, threads, progress)
+    hints = hints_from_rows(model, table_blocks(table))
     rng = np.random.default_rng(derive_seed(seed, "rows"))
     possible = rng.permutation(np.flatnonzero(hidden.values > -np.inf))
-    rows = _pick(blocks(), np.resize(possible, size.n_runs if len(possible) else 0))
+    rows = _pick(table, np.resize(possible, size.n_runs if len(possible) else 0))
     with RunLoop("AIS", "step", progress=progress) as loop:
         log_z, doubts, plan = run_ais(model, 1.0, hints, size, seed, threads, loop)
         loop.bar.total += log_z.n_steps
@@ -133,11 +127,22 @@ def log_likelihood(
     )
 
 
-def _pick(blocks: Iterable[np.ndarray], numbers: np.ndarray) -> np.ndarray:
+def _sum_hidden(
+    model: Model, table: Table, n_steps: int, seed: int, threads: int | None, progress: bool | None
+) -> HiddenSums:
+    """Sum over the hidden units of each row: exactly if the model can, and else by checked AIS."""
+    if model._has_free_energy:
+        return HiddenSums(log_marginals(model, table_blocks(table), 0, seed, threads)[0], 0.0, [])
+    with RunLoop("hidden sums", "row", len(table), progress=progress) as loop:
+        sums, variances = log_marginals(model, table_blocks(table), n_steps, seed, threads, loop)
+        return check_sums(model, table_blocks(table), sums, variances, n_steps, seed, threads)
+
+
+def _pick(table: Table, numbers: np.ndarray) -> np.ndarray:
     """Return the rows with these numbers."""
     picked = []
     first = 0
-    for block in blocks:
+    for block in table_blocks(table):
         picked.append(block[numbers[(first <= numbers) & (numbers < first + len(block))] - first])
         first += len(block)
     return np.concatenate(picked)

@@ -34,6 +34,7 @@ class CategoricalMessages(MessageForm):
         coding = self._slots.coding
         entries = self._slots.matrix.tocoo()
         n = model.n_units
+        # Each edge from unit `rows` to unit `columns` has a block of `heights` by `widths` states.
         self._keys, edge = np.unique(self._key(*entries.coords), return_inverse=True)
         rows, columns = np.divmod(self._keys, n)
         starts = np.searchsorted(rows, np.arange(n + 1))
@@ -42,7 +43,7 @@ class CategoricalMessages(MessageForm):
         places = _starts_of(heights)
         widths = coding.n_states[columns]
         self._state_of = coding.code_of
-        a, b = self._state_of[np.array(entries.coords)]
+        a, b = self._state_of[np.array(entries.coords)]  # each entry's place in its block
         values = beta * entries.data
         is_standard = model._equal_couplings() is not None
         if is_standard and np.abs(values).max(initial=0.0) < MOST_STRENGTH:
@@ -64,8 +65,10 @@ class CategoricalMessages(MessageForm):
         self.is_forest = self.network.is_strict
         self.row_size = coding.n_bits + int(places[-1])
         self.sweep_ns = 30 * self.row_size + len(strengths)
+        # The slot that each number of a message is for.
         self._targets = np.arange(places[-1]) + (coding.starts[rows] - places[:-1]).repeat(heights)
         parts = values, (places[edge] + a, entries.col)
+        # It turns the slots' probabilities into the messages that they would send.
         self._pulls = sparse.csr_array(parts, shape=(places[-1], coding.n_bits))
         self._of_edges = Categories(heights)
 
@@ -112,7 +115,8 @@ class CategoricalMessages(MessageForm):
         unit_of = self._model._coding.unit_of
         places = self.network.places
         both = on[rows] * np.where(unit_of[rows] == unit_of[columns], rows == columns, on[columns])
-        first, second = self._slots.of_bit[rows], self._slots.of_bit[columns]
+        first = self._slots.of_bit[rows]
+        second = self._slots.of_bit[columns]
         keys = self._key(first, second)
         joined = np.isin(keys, self._keys)
         edge = np.searchsorted(self._keys, keys[joined])
