@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Hashable, Iterable
 from contextlib import closing
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,15 +25,17 @@ from fastgibbs._minimization.result import (
 )
 from fastgibbs._minimization.search import search
 from fastgibbs._models import Model, check_model, low_value, unpack_bits, unpack_mask
+from fastgibbs._runs.executors import Executor, check_executor
 from fastgibbs._runs.loop import RunLoop
-from fastgibbs._sampling.runners import check_executor
+
+NetworkxGraph: TypeAlias = Any
 
 _DEFAULT_NS = 1e9  # the work of a search that has no limit of its own
 _PATIENCE = 30  # how many times that work it gets, if it has a target
 
 
 def minimize(
-    model: Any,
+    model: Model | NetworkxGraph,
     *,
     time_limit: float | None = None,
     n_sweeps: int | None = None,
@@ -45,7 +47,7 @@ def minimize(
     seed: Seed = None,
     threads: int | None = None,
     progress: bool | None = None,
-    executor: Any = None,
+    executor: Executor | None = None,
 ) -> Minimum:
     """Search for the state of lowest energy that meets linear constraints.
 

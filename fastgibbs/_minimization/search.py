@@ -14,8 +14,8 @@ from fastgibbs._minimization.annealing import measure_acceptance, quench
 from fastgibbs._minimization.context import Abandoned, RunContext
 from fastgibbs._minimization.problem import Candidate, SearchProblem
 from fastgibbs._minimization.runs import Outcome, Planner, RunPlan, run
+from fastgibbs._runs.executors import Executor, pool_of
 from fastgibbs._runs.loop import RunLoop
-from fastgibbs._sampling.runners import pool_of
 
 _MOST_TO_ENUMERATE = 20  # spins, or as many states
 _QUENCH_SWEEPS = 2
@@ -38,7 +38,7 @@ def search(
     seed: int,
     loop: RunLoop,
     threads: int | None,
-    executor: futures.Executor | None,
+    executor: Executor | None,
 ) -> Generator[Finding]:
     """Yield what each run finds, in order, until the sweeps or the loop's time are spent.
 
@@ -88,7 +88,7 @@ class _Workers(ExitStack):
         problem: SearchProblem,
         loop: RunLoop,
         threads: int | None,
-        executor: futures.Executor | None,
+        executor: Executor | None,
     ) -> None:
         super().__init__()
         self._problem = problem

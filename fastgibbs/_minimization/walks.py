@@ -34,7 +34,8 @@ class _Walker:
             spins = walk.spins[: problem.n_units]
             walk.sums[:] = problem.constraints.matrix @ spins / problem.limits.scale
             violations = problem.constraints.violations(spins)
-            walk.score[[VIOLATION, N_VIOLATED]] = violations.sum(), np.count_nonzero(violations)
+            walk.score[VIOLATION] = violations.sum()
+            walk.score[N_VIOLATED] = np.count_nonzero(violations)
         return self._couplings, problem.limits, walk
 
     def best(self) -> Candidate:

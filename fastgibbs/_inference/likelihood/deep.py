@@ -140,7 +140,8 @@ def variational_bound(
         return None
     rbm = layers.to_rbm(model)
     rng = np.random.default_rng(derive_seed(seed, "even layers"))
-    bounds, drawn = [], []
+    bounds = []
+    drawn = []
     for q in _posteriors(layers, rbm, table_blocks(table_for(model, data)), threads):
         bounds.append(q.bounds)
         drawn.append(np.packbits(rng.random(q.even.shape) < q.even, axis=1))

@@ -135,7 +135,8 @@ def _sum_hidden(
         return HiddenSums(log_marginals(model, table_blocks(table), 0, seed, threads)[0], 0.0, [])
     with RunLoop("hidden sums", "row", len(table), progress=progress) as loop:
         sums, variances = log_marginals(model, table_blocks(table), n_steps, seed, threads, loop)
-        return check_sums(model, table_blocks(table), sums, variances, n_steps, seed, threads)
+        checked = check_sums(model, table_blocks(table), sums, variances, n_steps, seed, threads)
+    return checked
 
 
 def _pick(table: Table, numbers: np.ndarray) -> np.ndarray:

@@ -79,7 +79,8 @@ class BinaryMessages(MessageForm):
 
     def _laid_out(self, on: np.ndarray, both: np.ndarray) -> Matrix:
         """Return the pairs like the model's own matrix. Those with no edge count as independent."""
-        given, edge = self._given, self._upper
+        given = self._given
+        edge = self._upper
         values = np.empty(len(self.columns))
         values[edge] = values[self.network.opposite[edge]] = both
         if sparse.issparse(given):
