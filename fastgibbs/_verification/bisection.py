@@ -53,7 +53,7 @@ def compare_runs(
     The slopes are by default those of a softmax. Its likeliest digit may take the words that the
     rounding of all others leaves.
     """
-    (n_chains, radix) = expected.shape
+    n_chains, radix = expected.shape
     is_lost = False
     first = np.zeros(n_chains, np.int64)
     found = np.zeros(expected.shape)

@@ -10,9 +10,10 @@ each entry of T find large faults among rare states. All bounds hold at any samp
 import itertools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from fastgibbs._chains.contracts import Sampler
@@ -26,7 +27,7 @@ from fastgibbs.exact import MarkovChain
 from fastgibbs.exact._enumeration.digits import Digits
 from fastgibbs.exact._enumeration.space import Space
 
-Step = Callable[[np.ndarray, np.random.Generator], Any]
+Step = Callable[[np.ndarray, np.random.Generator], ArrayLike]
 Move = Callable[[np.ndarray], np.ndarray | None]  # between numbered states
 
 _MOVES = 2**24
@@ -95,13 +96,11 @@ def _judge(
     mean = p @ log_p
     reach = 10 * np.sqrt(p @ (log_p - mean) ** 2)
     energy = np.clip(log_p, mean - reach, mean + reach)
-    energy_drifts, energy_miss, energy_square = moves.test_drift(energy, _RATE)
+    of_energy = moves.test_drift(energy, _RATE)
     events = events_of(p, digits).T.astype(np.int8)
-    drifts, misses, _ = zip(
-        *(moves.test_drift(f, _RATE / len(events)) for f in events), strict=True
-    )
+    of_events = [moves.test_drift(event, _RATE / len(events)) for event in events]
     overfilled, unbalanced = _test_entries(counts, log_p)
-    stationary = not (energy_drifts or any(drifts) or overfilled)
+    stationary = not (overfilled or any(test.fails for test in [of_energy, *of_events]))
 
     estimate = sparse.csr_array(counts / counts.sum(axis=1)[:, None])
     return replace(
@@ -111,9 +110,11 @@ def _judge(
         irreducible=len(MarkovChain(estimate)._closed_classes) == 1,
         reversible=stationary and not unbalanced and not moves.circulates(digits),
         statistical=True,
-        resolution=max(misses),
+        resolution=max(test.resolution for test in of_events),
         # A relative error e in beta makes beta E drift by e / 2 of its mean squared change.
-        beta_resolution=2 * energy_miss / energy_square if energy_square else np.inf,
+        beta_resolution=(
+            2 * of_energy.resolution / of_energy.mean_square if of_energy.mean_square else np.inf
+        ),
         false_alarm_rate=FALSE_ALARM_RATE,
     )
 
@@ -132,6 +133,14 @@ def _count_moves(
     return sparse.coo_array(counts.reshape(n_states, n_states))
 
 
+class _MeanTest(NamedTuple):
+    """The outcome of a test that a function of the move has mean 0."""
+
+    fails: bool
+    resolution: float  # the least mean that is found 99 times in 100
+    mean_square: float
+
+
 class _Moves:
     """Weighted moves, for tests that a function of the move has mean 0."""
 
@@ -143,11 +152,10 @@ class _Moves:
         self._shares = counts.data * weights[self._from] / self._n
         self._square_shares = self._shares * weights[self._from]
 
-    def _test(self, values: np.ndarray, largest: float, rate: float) -> tuple[bool, float, float]:
+    def _test(self, values: np.ndarray, largest: float, rate: float) -> _MeanTest:
         """Test the mean of `values`, none of which could pass `largest` in size.
 
-        Return whether it is off 0 by the empirical Bernstein bound (Maurer and Pontil 2009), the
-        least mean that is found 99 times in 100, and the mean square.
+        The limit is the empirical Bernstein bound (Maurer and Pontil 2009).
         """
         mean = self._shares @ values
         squares = values * values
@@ -156,19 +164,20 @@ class _Moves:
         span = 2 * largest * self._largest_weight
         limit = stderr * np.sqrt(2 * log) + 7 * span * log / (3 * (self._n - 1))
         miss = limit + _FOUND_99_IN_100 * stderr
-        return bool(abs(mean) > limit), float(miss), float(self._shares @ squares)
+        return _MeanTest(bool(abs(mean) > limit), float(miss), float(self._shares @ squares))
 
-    def test_drift(self, f: np.ndarray, rate: float) -> tuple[bool, float, float]:
+    def test_drift(self, f: np.ndarray, rate: float) -> _MeanTest:
         """Test the change in a function of the state."""
         return self._test(f[self._to] - f[self._from], float(np.ptp(f)), rate)
 
     def circulates(self, digits: Digits) -> bool:
         """Tell whether some bit follows another more often than it leads it."""
         spins = 2 * some_bits(digits, _MAX_CIRCULATING_BITS).astype(np.int8) - 1
-        before, after = spins[:, self._from], spins[:, self._to]
+        before = spins[:, self._from]
+        after = spins[:, self._to]
         pairs = list(itertools.combinations(range(len(spins)), 2))
         return any(
-            self._test(before[i] * after[j] - before[j] * after[i], 2, _RATE / len(pairs))[0]
+            self._test(before[i] * after[j] - before[j] * after[i], 2, _RATE / len(pairs)).fails
             for i, j in pairs
         )
 
@@ -180,7 +189,8 @@ def _test_entries(counts: sparse.coo_array, log_p: np.ndarray) -> tuple[bool, bo
     n = counts.sum(axis=1)
     limit = np.log((2 * n_states**2 + n_states) / _RATE)
     telling = (counts.row != counts.col) & (counts.data > 2)
-    a, b = counts.row[telling], counts.col[telling]
+    a = counts.row[telling]
+    b = counts.col[telling]
     if not len(a):
         return False, False
     least = _confidence_limit(counts.data[telling], n[a], limit, 0)
@@ -198,5 +208,6 @@ def _confidence_limit(count: np.ndarray, n: np.ndarray, limit: float, end: int) 
     for _ in range(24):
         middle = (inside + outside) / 2
         plausible = surprise(count, n * middle, n) < limit
-        inside, outside = np.where(plausible, middle, inside), np.where(plausible, outside, middle)
+        inside = np.where(plausible, middle, inside)
+        outside = np.where(plausible, outside, middle)
     return outside

@@ -43,7 +43,8 @@ def judge_matrix(subject: str, given: Matrix, log_p: np.ndarray, rounding: float
     chain = MarkovChain(given)
     matrix = chain._matrix
     tolerance = max(chain._tolerance, rounding)
-    flows, drift = balance(matrix, log_p), stationary_residual(matrix, log_p)
+    flows = balance(matrix, log_p)
+    drift = stationary_residual(matrix, log_p)
     return Report(
         subject=f"{subject}, {len(log_p):,} states",
         stationary=drift <= tolerance,
@@ -77,7 +78,8 @@ def as_listed(report: Report, listing: Listing) -> Report:
 
 def judge_listed(subject: str, space: Space, given: Matrix) -> Report:
     """Judge a user's matrix over all states. Chains never use the rows of forbidden ones."""
-    listing, log_p = space.listing(), space.log_probabilities()
+    listing = space.listing()
+    log_p = space.log_probabilities()
     if listing.is_all_allowed:
         return judge_matrix(subject, given, log_p, _rounding(space))
     given = sparse.csr_array(given if sparse.issparse(given) else as_numbers(given, "matrix"))

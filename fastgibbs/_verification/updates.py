@@ -9,8 +9,9 @@ Given the rows, each chain adds an independent and bounded term to each paramete
 bound and a union over the parameters limit the false-alarm rate, with no approximation.
 """
 
+import math
 from dataclasses import replace
-from functools import singledispatch
+from functools import partial, singledispatch
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -59,6 +60,18 @@ class _Case(NamedTuple):
     batch_size: int
 
 
+class _UpdateTest(NamedTuple):
+    """What all cases have in common."""
+
+    model: PairwiseModel
+    method: Method
+    sampler: Sampler
+    exact: ExactPhases
+    rows: np.ndarray  # the index of each row of data among the visible states
+    n_chains: int
+    false_alarm_rate: float
+
+
 def judge_updates(
     space: Space, method: Method, data: Any, n_chains: int | None, rng: np.random.Generator
 ) -> Report:
@@ -88,11 +101,10 @@ def judge_updates(
     cases = [_Case(f"update, {n} rows", model, bits, to_words(states), n) for n in _BATCH_SIZES]
     if exact.in_layers:
         cases.append(_spread_out(cast(TwoLayerModel, model), states))
-    level = FALSE_ALARM_RATE / len(cases)
-    n_chains = n_chains or _CHAINS
-    checks = tuple(
-        _judge(space, c, method, sampler, exact, rows, n_chains, level, rng) for c in cases
+    test = _UpdateTest(
+        model, method, sampler, exact, rows, n_chains or _CHAINS, FALSE_ALARM_RATE / len(cases)
     )
+    checks = tuple(_judge(test, case, rng) for case in cases)
     report = judge_method(f"{method} on {model!r}", space, sampler, matrix)
     return replace(report, kernels=checks, false_alarm_rate=FALSE_ALARM_RATE)
 
@@ -137,43 +149,36 @@ def _blank_categorical(rbm: CategoricalRBM, places: np.ndarray, n_visible: int) 
     return CategoricalRBM(np.zeros((n_states.sum(), _WIDE)), n_states=n_states)
 
 
-def _judge(
-    space: Space,
-    case: _Case,
-    method: Method,
-    sampler: Sampler,
-    exact: ExactPhases,
-    rows: np.ndarray,
-    n_chains: int,
-    level: float,
-    rng: np.random.Generator,
-) -> KernelCheck:
-    model = cast(PairwiseModel, space.model)
-    size = case.batch_size
-    at_once = method._n_chains(size, size)
-    n_trials = -(-n_chains // max(at_once, size, _CHAINS_PER_TRIAL))
-    batches, starts = (rng.choice(rows, (n_trials, n)) for n in (size, at_once))
-    first = _doubled(case.model)
+def _judge(test: _UpdateTest, case: _Case, rng: np.random.Generator) -> KernelCheck:
+    """Compare the mean update of many trials with the exact one, given the trials' rows."""
+    model = test.model
+    at_once = test.method._n_chains(case.batch_size, case.batch_size)
+    n_trials = math.ceil(test.n_chains / max(at_once, case.batch_size, _CHAINS_PER_TRIAL))
+    batches = rng.choice(test.rows, (n_trials, case.batch_size))
+    starts = rng.choice(test.rows, (n_trials, at_once))
     seeds = rng.integers(2**63, size=n_trials).tolist()
-    trials = zip(batches, starts, seeds, strict=True)
+    trial = partial(_trial, case, _doubled(case.model), test.method)
     before = _parameter_matrix(model, np.arange(model._n_bits))
-    mean = sum(_trial(case, first, method, *trial) for trial in trials) / n_trials - before
+    mean = sum(map(trial, batches, starts, seeds)) / n_trials - before
 
-    n_rows = len(case.rows)
-    shares = (np.bincount(x.ravel(), minlength=n_rows) / x.size for x in (batches, starts))
-    data_phase, model_phase = method._expected_phases(exact, *shares)
+    def shares(rows: np.ndarray) -> np.ndarray:
+        return np.bincount(rows.ravel(), minlength=len(case.rows)) / rows.size
+
+    phases = test.method._expected_phases(test.exact, shares(batches), shares(starts))
+    data_phase, model_phase = phases
     is_learned = _learned(model)
-    error = np.abs(mean - is_learned * _moments(space, data_phase - model_phase)).max()
+    error = np.abs(mean - is_learned * _moments(model, data_phase - model_phase)).max()
 
     # Chains that share an order of sites are correlated, so each such group counts as one.
-    group = max((n for f in sampler._engines(model, at_once) for n in f.shared_orders), default=1)
-    counts = [starts.size / min(group, at_once)]
-    if model.n_units > n_visible(model) and not exact.sums_hidden:  # the data phase is drawn too
+    factories = test.sampler._engines(model, at_once)
+    group = max((size for factory in factories for size in factory.shared_orders), default=1)
+    counts = [starts.size / min(group, at_once)]  # of independent terms, in each random phase
+    if model.n_units > n_visible(model) and not test.exact.sums_hidden:
         counts.append(batches.size)
     scale = (1 - low_value(model)) * sum((2 * count) ** -0.5 for count in counts)
     n_tails = 2 * len(counts) * np.triu(is_learned).sum()
     rounding = _ROUNDING * (1 + np.abs(before).max())
-    tolerance = float(scale * np.sqrt(np.log(n_tails / level)) + rounding)
+    tolerance = float(scale * np.sqrt(np.log(n_tails / test.false_alarm_rate)) + rounding)
     return KernelCheck(
         name=case.name,
         matches=bool(error <= tolerance),
@@ -205,9 +210,9 @@ def _parameter_matrix(model: PairwiseModel, bits: np.ndarray) -> np.ndarray:
     return dense[np.ix_(bits, bits)] + np.diag(bias[bits])
 
 
-def _moments(space: Space, p: np.ndarray) -> np.ndarray:
+def _moments(model: Model, p: np.ndarray) -> np.ndarray:
     """Return the mean products of two bits, with the bits' means on the diagonal."""
-    states = np.where(space.whole_states(np.arange(len(p))), 1.0, low_value(space.model))
+    states = np.where(Space.whole(model).whole_states(np.arange(len(p))), 1.0, low_value(model))
     table = (states.T * p) @ states
     np.fill_diagonal(table, p @ states)
     return table

@@ -38,7 +38,7 @@ def rebuild(stored: Any, given: Sampler | None = None) -> Any:
         parts = () if given is None else given._parts()
         return next((p for p in parts if p._describe() == stored), StoredSampler(**settings))
     kinds = [Sampler]
-    for kind in kinds:
+    for kind in kinds:  # the list grows, to hold all subclasses but those of users
         if kind.__name__ == name:
             return kind._from_settings(settings)
         kinds += [sub for sub in kind.__subclasses__() if sub is not UserSampler]

@@ -30,10 +30,10 @@ class Bonds:
         self, n: int, first: np.ndarray, second: np.ndarray, strengths: np.ndarray
     ) -> None:
         self.sets = np.arange(1 << n)
-        base = 2 + (len(strengths) > 1)
+        base = 3 if len(strengths) > 1 else 2
         members = Digits.binary(n).bits(self.sets)
         self._digits = members @ base ** np.arange(n)
-        self._edges = 1 << first | 1 << second
+        self._edges = (1 << first) | (1 << second)
         self._strengths = strengths
         self._crosses = (members[:, first] != members[:, second]).astype(float)  # (set, edge)
         self.connected = np.zeros(base**n)  # the probability that its own bonds hold a set together
@@ -52,13 +52,14 @@ class Bonds:
 
         Only edges with an end in the set `at` count.
         """
-        edges = (self._edges & whole == self._edges) & (self._edges & at > 0)
+        edges = ((self._edges & whole) == self._edges) & ((self._edges & at) > 0)
         return self._crosses[parts][:, edges] @ self._strengths[states][:, edges].T
 
     def _splits(self, whole: int, without: int = 0) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield blocks of a set's states, with the clusters that its lowest unit can have in it."""
-        subsets = self.sets[self.sets & whole == self.sets]
-        is_part = (subsets & -whole > 0) & (subsets & without == 0) & self._can_connect[subsets]
+        subsets = self.sets[(self.sets & whole) == self.sets]
+        has_lowest = (subsets & -whole) > 0
+        is_part = has_lowest & ((subsets & without) == 0) & self._can_connect[subsets]
         parts = subsets[is_part]
         states = subsets[subsets < len(self._strengths)]
         for some in np.array_split(states, 1 + len(states) * len(parts) // BLOCK):
@@ -66,7 +67,7 @@ class Bonds:
 
     def _connect(self, whole: int) -> None:
         """Without the highest unit the set falls into clusters, and each must be bonded to it."""
-        top = 1 << whole.bit_length() - 1
+        top = 1 << (whole.bit_length() - 1)
         for parts, states in self._splits(whole, top):
             chance = (
                 self.connected[self.entries(parts, states)]
@@ -84,7 +85,8 @@ class Bonds:
         tables[:, 0] = 1
         for whole in self.sets[1:].tolist():
             for parts, states in self._splits(whole):
-                here, part = self.entries(whole, states), self.entries(parts, states)
+                here = self.entries(whole, states)
+                part = self.entries(parts, states)
                 apart = np.exp(-self.crossing(parts[:, 0], whole, states))
                 terms = weights.take(part, axis=1) * apart * tables.take(here - part, axis=1)
                 tables[:, here] = terms.sum(axis=1)

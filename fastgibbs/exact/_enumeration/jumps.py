@@ -25,7 +25,9 @@ def jump_matrix(space: Space, proposal: Proposal) -> np.ndarray | None:
     digits = space.digits
     states = np.arange(space.n_states)
     is_hidden = proposal.is_hidden[space.free_bits][digits.starts[:-1]]
-    codes, bits = digits.codes(states), digits.values(states)
+    codes = digits.codes(states)
+    bits = digits.values(states)
+    # The index of each state in each layer alone.
     v, h = (codes[:, side] @ digits[side].strides for side in (~is_hidden, is_hidden))
     n_components = len(proposal.shares)
     n_hidden_states = digits[is_hidden].n_states

@@ -26,12 +26,12 @@ class PottsClusters(Bonds):
 
     def __init__(self, space: Space) -> None:
         # A unit with one allowed state pins its cluster as a clamp does, and adds no digit.
-        self._space = space = space.holding(
-            space.held | (Digits.of(space.model._coding).radices == 1)
-        )
+        has_one_state = Digits.of(space.model._coding).radices == 1
+        space = space.holding(space.held | has_one_state)
+        self._space = space
         n = space.n_free
-        (rows, fields) = potts_rows(space)
-        self._ends = first, second = np.nonzero(np.triu(rows[:, space.free]))
+        rows, fields = potts_rows(space)
+        first, second = np.nonzero(np.triu(rows[:, space.free]))
         super().__init__(n, first, second, rows[first, space.free[second]][None])
 
         # Tables over (colour, set): the summed fields, and the strength of the bonds to clamps.
@@ -61,7 +61,7 @@ class PottsClusters(Bonds):
         occurs = np.zeros((n_colours, n_colours), bool)
         for own in map(np.unique, colours.T):
             occurs[np.ix_(own, own)] = True
-        (old, new) = occurs.nonzero()
+        old, new = occurs.nonzero()
         pair_of = occurs.cumsum().reshape(occurs.shape) - 1
         top = self._fields.max(axis=0)
         weights = np.exp(self._fields - np.where(np.isinf(top), 0, top))
@@ -73,7 +73,8 @@ class PottsClusters(Bonds):
         for starts in np.array_split(np.arange(len(matrix)), 1 + matrix.size // BLOCK):
             for unit in range(colours.shape[1]):
                 sets = alike[starts, unit, None] & alike[:, unit]
-                sets[sets & (1 << unit) - 1 > 0] = 0  # a set counts once, at its lowest unit
+                lower_units = (1 << unit) - 1
+                sets[(sets & lower_units) > 0] = 0  # a set counts once, at its lowest unit
                 pairs = pair_of[colours[starts, unit, None], colours[:, unit]]
                 matrix[starts] *= all_draw[pairs, sets]
         return matrix
@@ -84,8 +85,8 @@ class PottsClusters(Bonds):
         n_colours = len(self._fields)
         matrix = space.held.mean() * np.eye(space.n_states)
         for cluster in np.flatnonzero(self.connected):
-            units = np.flatnonzero(cluster >> np.arange(space.n_free) & 1)
-            starts = np.flatnonzero(self._alike[:, units[0]] & cluster == cluster)
+            units = np.flatnonzero((cluster >> np.arange(space.n_free)) & 1)
+            starts = np.flatnonzero((self._alike[:, units[0]] & cluster) == cluster)
             old = self._colours[starts, units[0]]
             fields = self._fields[:, cluster]
             cut = np.exp(self._equal[starts] @ (-self._strengths[0] * self._crosses[cluster]))

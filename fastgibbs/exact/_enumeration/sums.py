@@ -35,7 +35,7 @@ class Enumeration:
         """Yield each row's case, its outer state and its log-weights, in the order of indices."""
         form = self._form
         each = self._n_outer_states
-        (n_columns, n_bits) = self._inner.shape
+        n_columns, n_bits = self._inner.shape
         inner_form = form.part(slice(self._n_inner))._replace(constant=0.0)
         inner_logs = inner_form.log_weights(self._inner)
         outer_form = form.part(slice(self._n_inner, None))
@@ -73,7 +73,8 @@ class Enumeration:
         n_outer = len(self._form.vector) - n_inner
         inner_mass = np.zeros(len(inner))
         outer_mean = np.zeros(n_outer)
-        cross, outer_pairs = np.zeros((n_outer, n_inner)), np.zeros((n_outer, n_outer))
+        cross = np.zeros((n_outer, n_inner))
+        outer_pairs = np.zeros((n_outer, n_outer))
         for case, outer, logs in self._blocks():
             logs -= scale[case, None]
             mass = np.exp(logs, out=logs)

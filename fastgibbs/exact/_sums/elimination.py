@@ -83,25 +83,27 @@ class Elimination:
 
         conditionals: list[Table] = []
         self._eliminate(conditionals)
-        on, both = np.empty(len(self._terms.bias)), np.empty(len(self._terms.weights))
+        on = np.empty(len(self._terms.bias))
+        both = np.empty(len(self._terms.weights))  # that both ends of an edge are on
         children = defaultdict(list)
-        given: dict[int, np.ndarray] = {}
+        of_neighbours: dict[int, np.ndarray] = {}  # for a turn, their joint distribution
         for turn, (scope, _) in enumerate(conditionals):
             children[scope[0] if scope else None].append((turn, scope))
         for turn, edges in reversed(list(enumerate(self._later_edges()))):
-            (scope, table) = conditionals.pop()
-            p = given.pop(turn, 1.0)
+            scope, table = conditionals.pop()
             joint = table
             if table.ndim == len(scope):  # log-odds
                 joint = np.multiply.outer([-1.0, 1.0], table)
                 expit(joint, out=joint)
-            joint *= p
+            joint *= of_neighbours.pop(turn, 1.0)
             first, end = self._digits.starts[self._units[turn] :][:2]
             on[first:end] = [each.sum() for each in joint[first - end :]]
-            for other, _, _, edge in edges if self._rounds else ():
-                both[edge] = joint[1].take(1, scope.index(other)).sum()
+            if self._rounds:
+                for other, _, _, edge in edges:
+                    both[edge] = joint[1].take(1, scope.index(other)).sum()
             for child, kept in children[turn]:
-                given[child] = joint.sum(tuple(k for k, u in enumerate(scope, 1) if u not in kept))
+                axes = tuple(axis for axis, unit in enumerate(scope, 1) if unit not in kept)
+                of_neighbours[child] = joint.sum(axes)
         for step in reversed(self._rounds):
             on, both = step.extend(on, both)
         return on
@@ -137,7 +139,8 @@ class Elimination:
             if conditionals is not None:
                 kept = logs[1] - logs[0] if len(logs) == 2 else np.exp(logs - summed)
                 conditionals.append((scope, kept))
-            log_z += (top := summed.max())
+            top = summed.max()
+            log_z += top
             if scope:
                 summed -= top
                 waiting[scope[0]].append((scope, summed))
@@ -149,7 +152,7 @@ class Elimination:
         unit = self._units[turn]
         backwards = scope[::-1]
         near = digits[self._units[backwards]]
-        (first, end) = digits.starts[unit : unit + 2].tolist()
+        first, end = digits.starts[unit : unit + 2].tolist()
         starts = list(accumulate(near.widths.tolist(), initial=0))
         start_of = dict(zip(backwards, starts, strict=False))
         weights = np.zeros((end - first, starts[-1]))

@@ -124,7 +124,8 @@ class LayerSum:
         inner_fields = self._inner.sums(self._weights[:, :n_inner])
         peak = inner_fields.max(axis=1)
         inner_fields -= peak[:, None]
-        factors, table = np.exp(inner_fields), np.empty_like(inner_fields)
+        factors = np.exp(inner_fields)
+        table = np.empty_like(inner_fields)
         # A scaled term lies between the least factor and the unit's number of states: this many
         # can be multiplied safely.
         run = int(_LOG_RANGE / (1 + np.log(large.sizes.max()) - inner_fields.min()))
@@ -153,7 +154,7 @@ class LayerSum:
 
     def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return E[v h'], E[v] and E[h], with v as bits."""
-        (n_large, n_small) = self._weights.shape
+        n_large, n_small = self._weights.shape
         n_inner = self._inner.starts[-1]
         inner = self._inner.values(np.arange(self._inner.n_states))
         # A constant unit ends each layer, so that one matrix holds means and total weight too.
