@@ -122,9 +122,10 @@ def test_a_resumed_fit_takes_up_all_that_is_stored(name, tmp_path):
     """Stopped before its first update, the fit writes back what it has read."""
     store = shutil.copytree(FIXTURES / name, tmp_path / "copy")
     file = store / "records" / "checkpoint.zip"
-    before = file.stat().st_ino
+    before = tmp_path / "before"
+    before.hardlink_to(file)
     fg.fit(store=store, callback=lambda _: True, **COMMON | FITS[name][0])
-    assert file.stat().st_ino != before
+    assert not file.samefile(before)
     (content, arrays), (new_content, new_arrays) = checkpoint(FIXTURES / name), checkpoint(store)
     assert content["updates"] == 2 * n_batches(name)
     new_content["model"].pop("modes", None)  # which a fit adds when it ends
@@ -150,7 +151,7 @@ def test_a_fit_of_an_earlier_release_says_once_that_its_method_changes(name, tmp
     store, call = shutil.copytree(FIXTURES / name, tmp_path / "copy"), COMMON | FITS[name][0]
     for _ in range(2):
         fg.fit(store=store, callback=lambda _: True, **call)
-    is_changed = "method" not in call and name != "fit-jumps-1.zarr"
+    is_changed = name != "fit-jumps-1.zarr"  # which has today's form
     assert sum("today's method" in str(warning.message) for warning in recwarn) == is_changed
 
 

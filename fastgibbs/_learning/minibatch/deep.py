@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -10,21 +11,23 @@ import numpy as np
 
 from fastgibbs._checks import Seed, check_count, resolve_seed
 from fastgibbs._learning.minibatch.fit import fit
-from fastgibbs._learning.minibatch.initial import _noise
-from fastgibbs._learning.minibatch.learners import Dataset
+from fastgibbs._learning.minibatch.learners import Dataset, RBMLearner
+from fastgibbs._learning.minibatch.learners.base import random_weights
 from fastgibbs._learning.minibatch.limits import check_weights
+from fastgibbs._learning.minibatch.migration import planned_epochs
 from fastgibbs._learning.minibatch.result import FitResult
 from fastgibbs._learning.minibatch.settings import QuadraticDecay, Settings, make_settings
 from fastgibbs._learning.minibatch.stack import check_binary_stack, fit_layers
-from fastgibbs._models import RBM, BoltzmannMachine
+from fastgibbs._models import BoltzmannMachine, Columns
+from fastgibbs._models.base import with_columns
 from fastgibbs._models.bipartite import MAX_LAYERS, Layers
-from fastgibbs._runs.interrupt import Interrupted
-from fastgibbs._runs.storage.fit_store import older_settings
+from fastgibbs._runs.loop import RunLoop
 from fastgibbs._runs.storage.store import StorePath, store_path
 
-_RATE = 0.2  # of an RBM's
+_RATE = 0.2  # of the joint stage, as a share of an RBM's
 _UPPER = 0.25  # of their pretrained size, for the weights above the first hidden layer
-_MEAN_ROWS = 1000
+_MEAN_ROWS = 1000  # that give the mean of each layer
+_SHARED_OPTIONS = "row_weights", "threads", "progress"  # with pretraining
 
 
 def fit_dbm(
@@ -92,41 +95,43 @@ def fit_dbm(
     """
     check_binary_stack(data, fit_options, "fit_dbm")
     rows = Dataset(data, "data", 0, None).weighted(fit_options.get("row_weights"))
+    rows.columns = Columns()
     sizes = _check_sizes(rows.width, n_hidden)
     settings = _check_options(rows, fit_options)
-    # An older store began with pretraining of a given length.
-    is_older = store is not None and older_settings(store_path(store) / "layer-1") is not None
     if pretrain_epochs is not None:
         pretrain_epochs = check_count(pretrain_epochs, "pretrain_epochs", 0)
-    elif is_older or fit_options.get("epochs") is not None:
+    elif fit_options.get("epochs") is not None:
         pretrain_epochs = settings.epochs
+    elif store is not None:
+        pretrain_epochs = planned_epochs(store_path(store) / "layer-1")
     fit_options |= {"scale_steps": settings.scale_steps, "mode_jumps": settings.mode_jumps}
     if fit_options.get("learning_rate") is None:
         fit_options["learning_rate"] = QuadraticDecay(_RATE * settings.rate(0.0))
     if store is None or seed is not None:
         seed = resolve_seed(seed)
-    rbms: Sequence[RBM] = ()
-    try:
+    stack: list[FitResult] = []
+    loop = RunLoop(partial=partial(_untrained, stack, sizes, rows, seed))
+    with loop, loop.interruptible():
         if pretrain_epochs != 0:
-            shared = {
-                name: fit_options.get(name) for name in ("row_weights", "threads", "progress")
-            }
-            stack = fit_layers(
-                data, sizes[1:], epochs=pretrain_epochs, store=store, seed=seed, **shared
+            shared = {name: fit_options.get(name) for name in _SHARED_OPTIONS}
+            fit_layers(
+                stack, data, sizes[1:], epochs=pretrain_epochs, store=store, seed=seed, **shared
             )
-            rbms = [result.model for result in stack]
-            if pretrain_epochs is None:
-                fit_options |= _chosen_by_pilots(stack[0], fit_options)
-        first = _join(rbms, sizes, rows)
-    except KeyboardInterrupt as stop:
-        model = _join(stop.result.rbms if isinstance(stop, Interrupted) else rbms, sizes, rows)
-        history = dict.fromkeys(
-            ("epoch", "updates", "learning_rate", "weight_rms", "train"), np.empty(0)
-        )
-        raise Interrupted(FitResult(model=model, history=history, settings={})) from None
-    del rows
+        first = _join(stack, sizes, rows)
+    if pretrain_epochs is None:
+        fit_options |= _chosen_by_pilots(stack[0], fit_options)
+    del rows, loop  # The joint stage packs the rows again, and needs their memory.
     folder = None if store is None else store_path(store) / "joint"
     return fit(data, model=first, store=folder, seed=seed, **fit_options)
+
+
+def _untrained(
+    stack: Sequence[FitResult], sizes: Sequence[int], data: Dataset, seed: int | None
+) -> FitResult:
+    """Return the result of a fit whose joint stage has not begun."""
+    columns = "epoch", "updates", "learning_rate", "weight_rms", "train"
+    history = dict.fromkeys(columns, np.empty(0))
+    return FitResult(model=_join(stack, sizes, data), history=history, settings={}, seed=seed)
 
 
 def _chosen_by_pilots(first: FitResult, options: dict[str, Any]) -> dict[str, Any]:
@@ -165,27 +170,29 @@ def _check_options(rows: Dataset, options: dict[str, Any]) -> Settings:
     if keywords["validation"] is not None:
         Dataset(keywords["validation"], "validation", 0, rows.width)
     given = {field.name: keywords[field.name] for field in fields(Settings)}
-    return make_settings(RBM([[0]]), rows, **given | {"seed": 0})
+    return make_settings(RBMLearner, rows, **given | {"seed": 0})
 
 
-def _join(rbms: Sequence[RBM], sizes: Sequence[int], data: Dataset) -> BoltzmannMachine:
+def _join(stack: Sequence[FitResult], sizes: Sequence[int], data: Dataset) -> BoltzmannMachine:
     """Make one model of the RBMs. Layers that have none get small random weights.
 
     The first RBM already models its hidden layer, and the next would count the same evidence again.
     So upper weights are scaled down, and act on each unit's distance from its mean in the data.
     """
-    weights = [_noise(shape, sum(shape), k) for k, shape in enumerate(pairwise(sizes))]
-    biases = [np.log(data.base_rates / (1 - data.base_rates)), *map(np.zeros, sizes[1:])]
+    weights = [random_weights(shape, sum(shape), k) for k, shape in enumerate(pairwise(sizes))]
+    biases = [data.coding.log_weights(data.base_rates), *map(np.zeros, sizes[1:])]
     some = np.linspace(0, data.epoch_size - 1, min(data.epoch_size, _MEAN_ROWS)).astype(np.int64)
     lower = data.as_bits(data.draw(data.pick(some, np.random.default_rng(0)), 0, 0, 1))
-    for k, rbm in enumerate(rbms):
-        upper, share = rbm.hidden_probabilities(lower), _UPPER if k else 1.0
-        weights[k] = share * rbm.weights
+    for k, rbm in enumerate(result.model for result in stack):
+        upper = rbm.hidden_probabilities(lower)
+        weights[k] = (_UPPER if k else 1.0) * rbm.weights
         if k:
             biases[k] -= np.einsum("ij,j->i", weights[k], upper.mean(axis=0))
         else:
             biases[k] = rbm.visible_bias
         lost = np.einsum("ij,i->j", rbm.weights - weights[k], lower.mean(axis=0))
-        biases[k + 1], lower = rbm.hidden_bias + lost, upper
+        biases[k + 1] = rbm.hidden_bias + lost
+        lower = upper
     # A store knows its first model by a digest, which the last bits of these sums must not change.
-    return BoltzmannMachine.layered(weights, [bias.astype(np.float32) for bias in biases])
+    model = BoltzmannMachine.layered(weights, [bias.astype(np.float32) for bias in biases])
+    return with_columns(model, data.columns)

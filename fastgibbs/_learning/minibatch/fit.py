@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._checks import Seed, check_threads, resolve_seed
-from fastgibbs._learning.minibatch.initial import break_symmetry, new_rbm
+from fastgibbs._learning.minibatch.initial import new_rbm, start_from
+from fastgibbs._learning.minibatch.learners import learner_class
 from fastgibbs._learning.minibatch.methods import Method
+from fastgibbs._learning.minibatch.migration import expected_settings, planned_epochs, resume
 from fastgibbs._learning.minibatch.result import FitResult
 from fastgibbs._learning.minibatch.rows import read_rows
-from fastgibbs._learning.minibatch.search import Search
-from fastgibbs._learning.minibatch.selection import Rows
+from fastgibbs._learning.minibatch.scoring import ScoredRows
+from fastgibbs._learning.minibatch.search import PenaltySearch
 from fastgibbs._learning.minibatch.session import Session
 from fastgibbs._learning.minibatch.settings import QuadraticDecay, make_settings
-from fastgibbs._models import Model, parameters
-from fastgibbs._runs.storage.fit_store import older_settings
+from fastgibbs._models import Model, check_model, parameters
 from fastgibbs._runs.storage.store import CHECKPOINT, StorePath, open_store, stored_seed
 
 
@@ -112,8 +113,9 @@ def fit(
     Returns
     -------
     FitResult
-        With `model`, `history`, `settings`, `problem` and `categories`. If block Gibbs cannot cross
-        between the model's modes, the model keeps their centres, and its default sampler jumps.
+        With `model`, `history`, `settings`, `converged`, `problem` and `seed`. The model keeps the
+        data's `names` and `categories`. If block Gibbs cannot cross between its modes, it also
+        keeps their centres, and its default sampler jumps.
 
     Warns
     -----
@@ -135,7 +137,8 @@ def fit(
 
     - `method`: ``PCD(k, 100)``, with k near ``50 / n**0.25``, from 2 to 10. If you set
       `batch_size`, it has as many chains.
-    - `epochs`: enough for ``1000 * n**0.25`` updates.
+    - `epochs`: enough for ``1000 * n**0.25`` updates. With scaled steps it is up to 13% fewer, as
+      n goes from 20,000 to 50,000.
     - `learning_rate`: ``1.2 * (1 - momentum) * (1 - done)**2``, with 0.7 in place of 1.2 where
       steps are not scaled, and an eighth of that for spins; times ``sqrt(batch_size / 100)`` if you
       set a smaller batch. Refine a trained model at a lower one.
@@ -193,25 +196,28 @@ def fit(
         raise TypeError(f"callback must be a function of the result so far, got {callback!r}")
     threads = check_threads(threads)
     seed = resolve_seed(seed) if store is None else stored_seed(store, seed)
+    if model is not None:
+        learner_class(check_model(model))  # raises if there is none
     rows, checked = read_rows(data, validation, model, n_states)
     rows = rows.weighted(row_weights)
-    first = new_rbm(rows, n_hidden, seed) if model is None else break_symmetry(model, seed)
+    if model is None:
+        first = new_rbm(rows, n_hidden, seed)
+    else:
+        first = start_from(model, rows.columns, seed)
     settings = make_settings(
-        first, rows, method=method, epochs=epochs, batch_size=batch_size,
-        learning_rate=learning_rate, momentum=momentum, weight_decay=weight_decay,
-        l1_decay=l1_decay, center=center, scale_steps=scale_steps, mode_jumps=mode_jumps,
-        seed=seed,
+        learner_class(first), rows, method=method,
+        epochs=planned_epochs(store) if epochs is None else epochs,
+        batch_size=batch_size, learning_rate=learning_rate, momentum=momentum,
+        weight_decay=weight_decay, l1_decay=l1_decay, center=center, scale_steps=scale_steps,
+        mode_jumps=mode_jumps, seed=seed,
     )  # fmt: skip
-    held_out = None if checked is None else Rows(checked, seed)
+    held_out = None if checked is None else ScoredRows(checked, seed)
     free_penalties = weight_decay is None and l1_decay is None
-    older = older_settings(store)
-    # An older store keeps the runs that it planned, though today's rules might add pilots.
-    planned = {"retries": True, "has_pilots": True} if older is None else older.get("search") or {}
-    search = Search(
+    search = PenaltySearch(
         settings=settings, data=rows, validation=held_out, n_hidden=n_hidden or 0, threads=threads,
         free_penalties=free_penalties, free_length=epochs is None, free_method=method is None,
-        retries=free_penalties and first._n_bits > rows.width and planned.get("retries", False),
-        allows_pilots=free_penalties and model is None and planned.get("has_pilots", False),
+        retries=free_penalties and first._n_bits > rows.width,
+        allows_pilots=free_penalties and model is None,
         may_be_independent=model is None or isinstance(settings.learning_rate, QuadraticDecay),
     )  # fmt: skip
     session = Session(first, search)
@@ -227,13 +233,10 @@ def fit(
         "model": model and {"class": type(model).__name__, **parameters(model)},
         "validation": held_out and held_out.words,
         "chooses_penalties": search.climbs,
-        "search": search.describe() if planned else None,
+        "search": search.describe(),
     }
-    if older is not None:
-        identity |= dict.fromkeys(("scale_steps", "mode_jumps"))
-        rate, stored = settings.learning_rate, older.get("learning_rate")
-        if isinstance(rate, QuadraticDecay) and rate.has_shape_of(stored):  # another default
-            identity["learning_rate"] = stored
+    identity = expected_settings(store, identity, settings)
     with open_store(store, "fit", identity, lambda: {CHECKPOINT: session.record()}) as opened:
-        session.restore(opened)
+        if (finished := resume(session, opened)) is not None:
+            return session.check(finished)
         return session.finish(callback, opened, progress)

@@ -54,8 +54,8 @@ def gradient(
     5
     """
     model, method, threads = check_model(model), check_method(method), check_threads(threads)
-    rows, seed = Dataset.of(model, batch, "batch"), resolve_seed(seed)
     learner = make_learner(model, threads)
+    rows, seed = Dataset.of(model, batch, "batch"), resolve_seed(seed)
     with method._phases_once(learner, model, rows.n_rows, seed, chains) as phases:
         method._update(phases, rows.draw_once(derive_seed(seed, "bits")), None, 0)
     return learner.take_gradient()

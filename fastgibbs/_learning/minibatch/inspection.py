@@ -14,7 +14,7 @@ from fastgibbs._chains.engines.jumps import Jumps
 from fastgibbs._checks import derive_seed
 from fastgibbs._learning.minibatch.diagnosis import (
     MARGIN,
-    Problem,
+    FitWarning,
     Standing,
     misplaced,
     no_better,
@@ -23,8 +23,8 @@ from fastgibbs._learning.minibatch.diagnosis import (
 )
 from fastgibbs._learning.minibatch.initial import independent_units
 from fastgibbs._learning.minibatch.learners import Learner, fit_learner
-from fastgibbs._learning.minibatch.run import Run
-from fastgibbs._learning.minibatch.selection import Assessment, Effort, Rows
+from fastgibbs._learning.minibatch.run import TrainingRun
+from fastgibbs._learning.minibatch.scoring import Assessment, ScoredRows, ScoringEffort
 from fastgibbs._learning.minibatch.settings import Settings
 from fastgibbs._models import Model
 from fastgibbs._models.base import with_centres
@@ -35,7 +35,7 @@ _LEAST_WORK, _SWEEP_OVERHEAD = 2**26, 20_000  # weights added: a few millisecond
 _SWEEPS_A_ROW, _FEWEST_ROWS, _MOST_ROWS = 2000, 128, 1000  # of the run, for each row that is scored
 
 
-class Checkpoint(NamedTuple):
+class EarlierModel(NamedTuple):
     """A model that a run has passed through."""
 
     model: Model
@@ -46,7 +46,7 @@ class Verdict(NamedTuple):
     """The model to hand out, and what is wrong with the one that was trained."""
 
     model: Model
-    problem: Problem | None = None
+    problem: FitWarning | None = None
     has_vanished: bool = False
     has_collapsed: bool = False
 
@@ -54,19 +54,19 @@ class Verdict(NamedTuple):
 class Inspector:
     """The checks of one run. `earlier` is the best model that it has seen before the end."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: TrainingRun) -> None:
         self._run, self._seed = run, run.settings.seed
         n_rows = int(np.clip(run.work / _SWEEPS_A_ROW, _FEWEST_ROWS, _MOST_ROWS))
-        self.rows = Rows(run.sketch.rows(n_rows), self._seed)
-        self.earlier: Checkpoint | None = None
-        self._last: tuple[tuple[int, Effort], Assessment] | None = None
+        self.rows = ScoredRows(run.sketch.rows(n_rows), self._seed)
+        self.earlier: EarlierModel | None = None
+        self._last: tuple[tuple[int, ScoringEffort], Assessment] | None = None
 
-    def _effort(self, is_last: bool) -> Effort:
+    def _effort(self, is_last: bool) -> ScoringEffort:
         share = _LAST_SHARE if is_last else _EARLY_SHARE
         least = _LEAST_WORK / (self._run.learner.n_weights + _SWEEP_OVERHEAD)
-        return Effort.of(max(share * self._run.work, least))
+        return ScoringEffort.of(max(share * self._run.work, least))
 
-    def assess(self, effort: Effort | None = None) -> Assessment:
+    def assess(self, effort: ScoringEffort | None = None) -> Assessment:
         """Return an assessment of the run's present parameters."""
         run = self._run
         key = run.n_done, effort or self._effort(run.n_done == run.n_updates)
@@ -78,14 +78,14 @@ class Inspector:
         score = found.score(self.rows)
         return Standing.of(score, found.mass, model, settings, self._run.n_epochs_done)
 
-    def best_so_far(self, found: Assessment) -> Checkpoint | None:
+    def best_so_far(self, found: Assessment) -> EarlierModel | None:
         """Return what `earlier` becomes once the present parameters are behind the run."""
         if self._run.n_done == self._run.n_updates:
             return self.earlier
         standing = self._standing(found, found.model, self._run.settings)
         if self.earlier is not None and self.earlier.standing.lowest >= standing.lowest:
             return self.earlier
-        return Checkpoint(found.model, standing)
+        return EarlierModel(found.model, standing)
 
     def judge(
         self,

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from fastgibbs._learning.minibatch.settings import Settings
+from fastgibbs._models import Model
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FitResult:
@@ -26,8 +29,13 @@ class FitResult:
     problem : str or None
         The text of the warning, if the model has failed one of the checks of `fit`.
     categories : list of list, or None
-        If the data had text or Categorical columns, code k of unit i stands for
-        ``categories[i][k]``.
+        Those of the model. If the data had text or Categorical columns, code k of unit i stands
+        for ``categories[i][k]``.
+    converged : bool
+        Whether the model has passed the checks of `fit`. It is False if there is a `problem`, and
+        in the unchecked results that a callback or `Interrupted` gets.
+    seed : int
+        The seed of the fit, also if none was given.
     """
 
     model: Any
@@ -35,3 +43,16 @@ class FitResult:
     settings: dict[str, Any] = field(repr=False)
     problem: str | None = None
     categories: list[list[Any]] | None = field(default=None, repr=False)
+    converged: bool = field(default=False, repr=False)
+    seed: int | None = field(default=None, repr=False)
+
+
+def result_so_far(model: Model, history: dict[str, np.ndarray], settings: Settings) -> FitResult:
+    """Return the result of a model that has not been checked yet."""
+    return FitResult(
+        model=model,
+        history=history,
+        settings=dict(vars(settings)),
+        categories=model.categories,
+        seed=settings.seed,
+    )

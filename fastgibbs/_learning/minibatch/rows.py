@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._learning.minibatch.learners import Dataset
-from fastgibbs._models import Model, check_model
+from fastgibbs._models import Columns, Model, check_model
 from fastgibbs._models.categories import (
     CodedTable,
     encode_categories,
@@ -45,7 +45,7 @@ def read_rows(
         rows = Dataset(data, "data", 0, None, coding)
         if table is None:
             warn_if_one_hot(first_rows(data), stacklevel=3)
-    rows.labels = table and table.labels
+    rows.columns = Columns(None, tuple(map(tuple, table.labels))) if table else Columns()
     return rows, None if validation is None else rows.alike(validation, "validation")
 
 

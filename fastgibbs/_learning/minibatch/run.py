@@ -2,14 +2,13 @@
 
 import math
 from array import array
-from collections.abc import Container
 
 import numpy as np
 
 from fastgibbs._checks import check_count, derive_seed
 from fastgibbs._learning.minibatch.crossing import Crossing
 from fastgibbs._learning.minibatch.learners import Dataset, fit_learner
-from fastgibbs._learning.minibatch.result import FitResult
+from fastgibbs._learning.minibatch.result import FitResult, result_so_far
 from fastgibbs._learning.minibatch.scaling import Scaling
 from fastgibbs._learning.minibatch.settings import Settings
 from fastgibbs._learning.minibatch.sketch import Sketch
@@ -31,7 +30,7 @@ def check_growth(rms: float, first_rms: float, settings: Settings, update: int) 
         )
 
 
-class Run:
+class TrainingRun:
     """Minibatch gradient ascent. Its state is the parameters, the chains and `n_done`."""
 
     def __init__(
@@ -52,12 +51,13 @@ class Run:
         self._order_seed = derive_seed(settings.seed, "order")
         self._bits_seed = derive_seed(settings.seed, "bits")
         self._epoch_rows: tuple[int, np.ndarray] = -1, np.empty(0)
-        self._start(first)
+        self.start_at(first)
         self._first_rms = self.learner.weight_rms()
 
-    def _start(self, model: Model, stored: Container[str] = ()) -> None:
+    def start_at(self, model: Model) -> None:
+        """Make a new learner, new chains and new aids, from these parameters."""
         settings, data = self.settings, self.data
-        self.learner = fit_learner(model, self._threads, settings.momentum, stored)
+        self.learner = fit_learner(model, self._threads, settings.momentum)
         if settings.center:
             self.learner.center(data.mean)
         method, seed = settings.method, derive_seed(settings.seed, "chains")
@@ -126,14 +126,12 @@ class Run:
         if not with_validation:
             del history["validation"]
         history = {"epoch": epochs, "updates": epochs * self.n_batches} | history
-        model, settings = self.learner.model(), {**vars(self.settings)}
-        return FitResult(
-            model=model, history=history, settings=settings, categories=self.data.labels
-        )
+        return result_so_far(self.learner.model(), history, self.settings)
 
     def arrays(self) -> dict[str, dict[str, np.ndarray]]:
         """Return what a checkpoint needs beside the model and `n_done`."""
-        aids = self._aids if self.n_done < self.n_updates else {}  # they tell of the rows
+        # The aids can reveal single rows of the data, so a finished run leaves them out.
+        aids = self._aids if self.n_done < self.n_updates else {}
         return {name: aid.arrays() for name, aid in aids.items()} | {
             "optimizer": self.learner.optimizer_arrays(),
             "chains": self.settings.method._arrays(self._phases),
@@ -143,10 +141,10 @@ class Run:
     def restore(self, model: Model, n_done: int, arrays: dict[str, dict[str, np.ndarray]]) -> None:
         """Go on from a checkpoint."""
         self.n_done = check_count(n_done, "updates", 0, self.n_updates)
-        history = {"train": np.full(self.n_epochs_done, np.nan)} | arrays["history"]
+        history = arrays["history"]
         if any(history[name].shape != (self.n_epochs_done,) for name in self.history):
             raise ValueError(f"its history is not that of {self.n_epochs_done} epochs")
-        self._start(model, arrays["optimizer"])
+        self.start_at(model)
         self.learner.restore_optimizer(arrays["optimizer"])
         self.settings.method._restore(self._phases, arrays["chains"], n_done)
         for name, aid in self._aids.items():

@@ -19,7 +19,7 @@ import numpy as np
 from fastgibbs._checks import derive_seed
 from fastgibbs._learning.minibatch.learners import Dataset
 from fastgibbs._learning.minibatch.methods import PCD
-from fastgibbs._learning.minibatch.selection import Rows
+from fastgibbs._learning.minibatch.scoring import ScoredRows
 from fastgibbs._learning.minibatch.settings import Settings
 from fastgibbs._learning.minibatch.sketch import Sketch
 
@@ -62,12 +62,12 @@ class _Untried(Exception):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Search:
+class PenaltySearch:
     """The trials of one fit."""
 
     settings: Settings
     data: Dataset
-    validation: Rows | None
+    validation: ScoredRows | None
     n_hidden: int  # of a new RBM
     threads: int | None
     free_penalties: bool  # these three: whether the user has left it open
@@ -93,14 +93,14 @@ class Search:
         return self.allows_pilots and has_rows and is_small(self.data, self.n_hidden)
 
     @cached_property
-    def pilot_rows(self) -> tuple[Dataset, Rows]:
+    def pilot_rows(self) -> tuple[Dataset, ScoredRows]:
         """The rows that train pilots and those that score them."""
         data, seed = self.data, self.settings.seed
         if self.validation is not None:
             return data, self.validation
         order = np.random.default_rng(derive_seed(seed, "split")).permutation(data.n_rows)
         n_held = min(round(_HELD_SHARE * data.n_rows), _MAX_HELD)
-        return data.subset(order[n_held:]), Rows(data.subset(order[:n_held]), seed)
+        return data.subset(order[n_held:]), ScoredRows(data.subset(order[:n_held]), seed)
 
     @cached_property
     def sketch(self) -> Sketch:

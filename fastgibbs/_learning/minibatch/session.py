@@ -1,4 +1,4 @@
-"""The loop of a fit: runs, scores, the callback, progress, checkpoints and Ctrl-C."""
+"""The course of a fit: its runs, their scores, the callback, the checks, and its checkpoint."""
 
 import math
 import time
@@ -6,51 +6,59 @@ import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastgibbs._checks import check_number
 from fastgibbs._learning.minibatch.diagnosis import Standing
-from fastgibbs._learning.minibatch.inspection import Checkpoint, Inspector, Verdict
-from fastgibbs._learning.minibatch.result import FitResult
-from fastgibbs._learning.minibatch.run import Run
-from fastgibbs._learning.minibatch.search import Search, Trial
-from fastgibbs._learning.minibatch.selection import held_out_effort, is_scored
+from fastgibbs._learning.minibatch.inspection import EarlierModel, Inspector, Verdict
+from fastgibbs._learning.minibatch.result import FitResult, result_so_far
+from fastgibbs._learning.minibatch.run import TrainingRun
+from fastgibbs._learning.minibatch.scoring import ScoredRows, held_out_effort, is_scored
+from fastgibbs._learning.minibatch.search import PenaltySearch, Trial
 from fastgibbs._models import Model
-from fastgibbs._runs.interrupt import Interrupted, Stop, deferred_interrupt
-from fastgibbs._runs.progress import progress_bar
+from fastgibbs._models.base import with_columns
+from fastgibbs._runs.loop import RunLoop
 from fastgibbs._runs.storage.codecs import model_from_arrays, model_to_arrays, prefixed, under
-from fastgibbs._runs.storage.store import Record, Store, damaged
+from fastgibbs._runs.storage.store import Record, Store
+
+Callback: TypeAlias = Callable[[FitResult], object]
 
 _SLICE = 0.1  # seconds of updates between two looks at Ctrl-C
 _SLOW = 0.3  # Ctrl-C does not wait for an update that takes more seconds than this
 _RUN_GROUPS = "optimizer", "chains", "history", "scaling", "crossing"
+# A resumed fit finds its modes again when it ends, and takes its columns from the data.
+_LEFT_OUT = "modes", "columns"
 
 
 class Session:
-    """A fit: the runs that its `Search` asks for, then the checks of the model.
+    """A fit: the runs that its `PenaltySearch` asks for, then the checks of the model.
 
-    Parameters move only inside `Run.advance`, and all other bookkeeping is shielded from Ctrl-C.
+    Parameters move only inside `TrainingRun.advance`, and Ctrl-C waits for all other bookkeeping.
     So wherever an interrupt lands, the session is fit for a checkpoint unless `run.is_whole` is
     false.
     """
 
-    def __init__(self, first: Model, search: Search) -> None:
-        self._first, self._search = first, search
-        self._validation, self._threads = search.validation, search.threads
+    def __init__(self, first: Model, search: PenaltySearch) -> None:
+        self._first = first
+        self._search = search
+        self._validation = search.validation
         self._scores: dict[Trial, float] = {}  # the best of each trial so far
-        self._best: FitResult | None = None
+        self._best: FitResult | None = None  # on the validation rows
+        self._final: Model | None = None  # what the fit hands out, once it has ended
         self._pace = math.inf  # seconds an update; the first may have to compile
         self._begin(search.next_trial({}))
 
     def _begin(self, trial: Trial) -> None:
-        search, self._trial = self._search, trial
+        search = self._search
         data = search.pilot_rows[0] if trial.is_pilot else search.data
         settings = search.settings_of(trial)
-        self.run = Run(self._first, data, search.sketch, settings, self._threads, trial.is_pilot)
+        self.run = TrainingRun(
+            self._first, data, search.sketch, settings, search.threads, trial.is_pilot
+        )
+        self._trial = trial
         self._inspector = Inspector(self.run)
-        self._is_sealed = False  # an earlier release has finished this run, whose model then stays
 
     @property
     def _kept_scores(self) -> dict[Trial, float]:
@@ -60,6 +68,13 @@ class Session:
     def _best_trial(self) -> Trial:
         return max(self._kept_scores, key=self._scores.__getitem__, default=self._trial)
 
+    @property
+    def _title(self) -> str:
+        title = "pilot" if self._trial.is_pilot else "fit"
+        if self._trial != Trial() or self._search.climbs:
+            title += f", weight_decay {self.run.settings.weight_decay:.2g}"
+        return title
+
     def result(self) -> FitResult:
         """Return the best model so far or, if none has been scored, the present one."""
         if self._best is not None and self._best_trial != self._trial:
@@ -68,111 +83,125 @@ class Session:
         return present if self._best is None else replace(present, model=self._best.model)
 
     def finish(
-        self, callback: Callable[..., Any] | None, store: Store | None, progress: bool | None
+        self, callback: Callback | None, store: Store | None, progress: bool | None
     ) -> FitResult:
-        """Train to the end, or until the callback says stop. Warn the caller's caller."""
-        try:
-            while True:
-                is_finished = self._finish_run(callback, store, progress)
-                trial = self._search.next_trial(self._scores)
-                is_only_run = not (self._trial.is_pilot or self._search.climbs)
-                if not is_finished or is_only_run or trial in self._scores:
-                    result = self.result()
-                    verdict = self._judge(result.model, trial if is_finished else self._trial)
-                    retry = self._retry(verdict, trial) if is_finished else None
-                    if retry is None or retry in self._scores:
-                        break
-                    trial = retry
-                with deferred_interrupt() as stop:
-                    self._best = self._best and self.result()
-                    self._begin(trial)
-                _answer(stop)
-            if store is not None and not self._is_sealed:
-                store.write(*self.record(verdict.model))
-        except KeyboardInterrupt:
-            if store is not None and self.run.is_whole and not self._is_sealed:
-                store.write(*self.record())
-            raise Interrupted(self.result()) from None
-        if (problem := verdict.problem) is not None:
-            warnings.warn(problem.message, problem.category, stacklevel=3)
-        return replace(result, model=verdict.model, problem=problem and problem.message)
+        """Train to the end, or until the callback says stop."""
+        with RunLoop(
+            self._title,
+            "update",
+            self.run.n_updates,
+            done=self.run.n_done,
+            progress=progress,
+            partial=self.result,
+            store=store,
+            save=None if store is None else lambda: store.write(*self.record()),
+            is_whole=lambda: self.run.is_whole,
+        ) as loop:
+            result, verdict = self._make_runs(callback, loop)
+            self._final = verdict.model
+        return _checked(result, verdict)
 
-    def _judge(self, model: Model, chosen: Trial) -> Verdict:
+    def check(self, model: Model) -> FitResult:
+        """Return the result with this model and its checks. Nothing is trained or replaced."""
+        result = replace(self.result(), model=model)
+        return _checked(result, self._judge(result.model, self._trial, may_be_independent=False))
+
+    def _make_runs(self, callback: Callback | None, loop: RunLoop) -> tuple[FitResult, Verdict]:
+        """Make runs until the search has chosen one, and its checks ask for no other."""
+        search = self._search
+        while True:
+            is_finished = self._finish_run(None if self._trial.is_pilot else callback, loop)
+            trial = search.next_trial(self._scores) if is_finished else self._trial
+            is_only_run = not (self._trial.is_pilot or search.climbs)
+            if not is_finished or is_only_run or trial in self._scores:
+                with loop.interruptible():
+                    result = self.result()
+                    verdict = self._judge(result.model, trial, search.may_be_independent)
+                retry = self._retry(verdict, trial) if is_finished else None
+                if retry is None or retry in self._scores:
+                    return result, verdict
+                trial = retry
+            if self._best is not None:
+                self._best = self.result()  # with the whole history of its run
+            self._begin(trial)
+            loop.bar.restart(self._title, self.run.n_updates)
+
+    def _judge(self, model: Model, chosen: Trial, may_be_independent: bool) -> Verdict:
         """Check the model that `result` gives."""
-        search, trial = self._search, self._best_trial
-        score = self._scores.get(trial if self._validation else chosen._replace(is_pilot=True))
-        held_out = None if score is None else (score, search.independent_score)
+        search = self._search
+        best = self._best_trial
+        score = self._scores.get(best if self._validation else chosen._replace(is_pilot=True))
         return self._inspector.judge(
             model,
-            self._best is None,
-            search.settings_of(trial),
-            held_out,
-            search.may_be_independent and not self._is_sealed,
+            is_present=self._best is None,
+            settings=search.settings_of(best),
+            held_out=None if score is None else (score, search.independent_score),
+            may_be_independent=may_be_independent,
         )
 
     def _retry(self, verdict: Verdict, chosen: Trial) -> Trial | None:
         """Return a trial that might do better."""
-        if self._is_sealed:
-            return None
         if verdict.has_vanished:
             return self._search.after_vanishing(self._best_trial)
         if verdict.has_collapsed:
             return self._search.after_collapse(self._best_trial, chosen)
         return None
 
-    def _finish_run(
-        self, callback: Callable[..., Any] | None, store: Store | None, progress: bool | None
-    ) -> bool:
-        run, is_validated, title = self.run, self._validation is not None, "fit"
-        if self._trial.is_pilot:
-            callback, title = None, "pilot"
-        if self._trial != Trial() or self._search.climbs:
-            title += f", weight_decay {run.settings.weight_decay:.2g}"
-        with progress_bar(run.n_updates, title, "update", progress) as bar:
-            bar.update(run.n_done)
-            if not (run.n_done or is_validated) and self._search.may_return_first:
+    def _finish_run(self, callback: Callback | None, loop: RunLoop) -> bool:
+        """Train the present run. Return False if the callback has stopped it."""
+        run = self.run
+        is_validated = self._validation is not None
+        if not (run.n_done or is_validated) and self._search.may_return_first:
+            with loop.interruptible():
                 self._inspector.earlier = self._inspector.best_so_far(self._inspector.assess())
-            while True:
-                # A checkpoint does not hold the callback's answer, so a resumed run asks again.
-                if run.n_done and run.n_done % run.n_batches == 0:
-                    self._score_if_due(bar)
-                    if callback is not None and _says_stop(callback(run.result(is_validated))):
-                        return False
-                if run.n_done == run.n_updates:
-                    return True
-                if store is not None and (store.due() or self._pace > _SLOW):
-                    store.write(*self.record())
-                bar.update(self._advance())
+        while True:
+            # A checkpoint does not hold the callback's answer, so a resumed run asks again.
+            if run.n_done and run.n_done % run.n_batches == 0:
+                self._score_if_due(loop)
+                if callback is not None:
+                    with loop.interruptible():
+                        if _says_stop(callback(run.result(is_validated))):
+                            return False
+            if run.n_done == run.n_updates:
+                return True
+            self._train_a_slice(loop)
 
-    def _advance(self) -> int:
+    def _train_a_slice(self, loop: RunLoop) -> None:
+        is_slow = self._pace > _SLOW
+        if is_slow:
+            loop.checkpoint()
         began = time.perf_counter()
-        with deferred_interrupt() if self._pace <= _SLOW else nullcontext(Stop()) as stop:
-            n = self.run.advance(max(1, int(_SLICE / self._pace)))
-        _answer(stop)
-        self._pace = max((time.perf_counter() - began) / n, 1e-6)
-        return n
+        with loop.interruptible() if is_slow else nullcontext():
+            n_updates = self.run.advance(max(1, int(_SLICE / self._pace)))
+        self._pace = max((time.perf_counter() - began) / n_updates, 1e-6)
+        loop.advance(n_updates)
 
-    def _score_if_due(self, bar: Any) -> None:
-        run, trial, inspector = self.run, self._trial, self._inspector
-        held_out, is_due = self._validation, is_scored(run.n_epochs_done, run.settings.epochs)
-        if trial.is_pilot:
-            held_out, is_due = self._search.pilot_rows[1], run.n_done == run.n_updates
+    def _score_if_due(self, loop: RunLoop) -> None:
+        run = self.run
+        inspector = self._inspector
+        is_pilot = self._trial.is_pilot
+        held_out: ScoredRows | None
+        if is_pilot:
+            held_out = self._search.pilot_rows[1]
+            is_due = run.n_done == run.n_updates
+        else:
+            held_out = self._validation
+            is_due = is_scored(run.n_epochs_done, run.settings.epochs)
         column = run.history["train" if held_out is None else "validation"]
-        if not is_due or not math.isnan(column[-1]):  # a checkpoint may have the score
+        if not is_due or not math.isnan(column[-1]):  # A checkpoint may have the score already.
             return
-        found = inspector.assess(None if held_out is None else held_out_effort(trial.is_pilot))
-        scores = {} if trial.is_pilot else {"train": found.score(inspector.rows)}
-        earlier = inspector.best_so_far(found) if held_out is None else None
-        if held_out is not None:
-            scores["validation"] = found.score(held_out)
-        with deferred_interrupt() as stop:
-            inspector.earlier = earlier
-            for name, score in scores.items():
-                run.history[name][-1] = score
+        with loop.interruptible():
+            found = inspector.assess(None if held_out is None else held_out_effort(is_pilot))
+            scores = {} if is_pilot else {"train": found.score(inspector.rows)}
+            earlier = inspector.best_so_far(found) if held_out is None else None
             if held_out is not None:
-                self._keep_score(scores["validation"])
-        _answer(stop)
-        bar.set_postfix({name: f"{score:.2f}" for name, score in scores.items()}, refresh=False)
+                scores["validation"] = found.score(held_out)
+        inspector.earlier = earlier
+        for name, score in scores.items():
+            run.history[name][-1] = score
+        if held_out is not None:
+            self._keep_score(scores["validation"])
+        loop.bar.note(", ".join(f"{name}={score:.2f}" for name, score in scores.items()))
 
     def _keep_score(self, score: float) -> None:
         trial = self._trial
@@ -180,8 +209,9 @@ class Session:
             self._best = self.run.result(with_validation=True)
         self._scores[trial] = max(score, self._scores.get(trial, -math.inf))
 
-    def record(self, final: Model | None = None) -> Record:
-        """Return a checkpoint. Its unprefixed arrays are the `final` model, or else `result`'s."""
+    def record(self) -> Record:
+        """Return a checkpoint. Its unprefixed arrays are the final model, or else `result`'s."""
+        final = self._final
         result, earlier = self.result(), self._inspector.earlier
         model, arrays = model_to_arrays(final or result.model)
         groups, models = self.run.arrays(), {}
@@ -206,49 +236,38 @@ class Session:
         }
         return meta, arrays
 
-    def restore(self, store: Store) -> None:
-        """Go on from a store's checkpoint."""
-        meta, arrays = store.read()
-        try:
-            self._restore(meta, arrays)
-        except (KeyError, OverflowError, TypeError, ValueError) as error:
-            raise damaged(store.path, error) from None
-        settings, is_finished = self.run.settings, self.run.n_done == self.run.n_updates
-        is_older = "earlier" not in meta
-        self._is_sealed = is_older and is_finished and not self._trial.is_pilot
-        if is_older and not self._is_sealed and (settings.scale_steps or settings.mode_jumps):
-            warnings.warn(
-                f"resuming {store.path}, which an earlier release began. It goes on from its "
-                "parameters under today's method, with scaled steps and jumps between modes",
-                RuntimeWarning,
-                stacklevel=3,
-            )
-
-    def _restore(self, meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-        plain = {key: value for key, value in dict(meta["model"]).items() if key != "modes"}
-
-        def stored_model(name: str) -> Model:
-            model = model_from_arrays(plain, under(name, arrays) or arrays)
-            if repr(model) != repr(self._first):
-                raise ValueError(f"it holds {model}")
-            return model
-
-        best = stored_model("best")
+    def restore(self, meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        """Go on from a `record`. Call this where `reading_checkpoint` reports its flaws."""
+        best = self.stored_model("best", meta, arrays)
         self._scores = {_trial(level, flags): float(x) for level, x, *flags in meta["scores"]}
-        self._begin(_trial(meta["level"], meta.get("flags", [])))
+        self._begin(_trial(meta["level"], meta["flags"]))
         if self._kept_scores:
-            settings = {**vars(self._search.settings_of(self._best_trial))}
-            history, labels = under("best_history", arrays), self._search.data.labels
-            history.setdefault("train", np.full(len(history["epoch"]), np.nan))
-            self._best = FitResult(
-                model=best, history=history, settings=settings, categories=labels
+            settings = self._search.settings_of(self._best_trial)
+            self._best = result_so_far(best, under("best_history", arrays), settings)
+        if meta["earlier"]:
+            *bounds, epoch = map(float, meta["earlier"])
+            self._inspector.earlier = EarlierModel(
+                self.stored_model("earlier", meta, arrays), Standing._make([*bounds, int(epoch)])
             )
-        if standing := meta.get("earlier"):
-            *bounds, epoch = map(float, standing)
-            earlier = Standing._make([*bounds, int(epoch)])
-            self._inspector.earlier = Checkpoint(stored_model("earlier"), earlier)
         groups = {name: under(name, arrays) for name in _RUN_GROUPS}
-        self.run.restore(stored_model("present"), int(meta["updates"]), groups)
+        self.run.restore(self.stored_model("present", meta, arrays), int(meta["updates"]), groups)
+
+    def stored_model(self, name: str, meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
+        """Return a record's model of this name, which is the unprefixed one if it has no other."""
+        plain = {key: value for key, value in dict(meta["model"]).items() if key not in _LEFT_OUT}
+        model = model_from_arrays(plain, under(name, arrays) or arrays)
+        if repr(model) != repr(self._first):
+            raise ValueError(f"it holds {model}")
+        return with_columns(model, self._first._columns)
+
+
+def _checked(result: FitResult, verdict: Verdict) -> FitResult:
+    """Return the result that the checks leave, and give the caller of `fit` their warning."""
+    problem = verdict.problem
+    if problem is None:
+        return replace(result, model=verdict.model, converged=True)
+    warnings.warn(problem.message, problem.category, stacklevel=4)
+    return replace(result, model=verdict.model, problem=problem.message)
 
 
 def _flags(trial: Trial) -> list[Any]:
@@ -263,8 +282,3 @@ def _trial(level: Any, flags: list[Any]) -> Trial:
 def _says_stop(answer: object) -> bool:
     """Only True stops: a lambda that plots or logs may return anything."""
     return answer is True or answer is np.True_
-
-
-def _answer(stop: Stop) -> None:
-    if stop.requested:
-        raise KeyboardInterrupt

@@ -8,20 +8,25 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._checks import check_count, check_number
-from fastgibbs._learning.minibatch.learners import Dataset
+from fastgibbs._learning.minibatch.learners import Dataset, Learner
 from fastgibbs._learning.minibatch.limits import MAX_RATE, check_rate
 from fastgibbs._learning.minibatch.methods import PCD, Method, check_method
-from fastgibbs._models import Model, low_value
-from fastgibbs._models.bipartite import layers_of
 
 MAX_UPDATES = 2**40
 
 _BATCH_SIZE = 100
-_RATE, _SCALED_RATE = 0.7, 1.2
+_RATE = 0.7
+_SCALED_RATE = 1.2
+# A scaled step learns more and costs more, so large tables get fewer. These are two numbers of
+# rows, and the share of the usual updates at each.
+_SCALED_UPDATES = (20_000, 50_000), (1.0, 0.87)
 _TOTAL_SWEEPS = 50_000  # of each chain: shorter training can afford more in each update
 # The penalties are those of a fixed prior on each weight, so they fade as 1 / rows.
-_GAUSSIAN_PRIOR, _LAPLACE_PRIOR = 4.0, 0.8
-_FEWEST_ROWS, _FEWEST_VALUES = 200, 2**15  # a smaller table counts as this large
+_GAUSSIAN_PRIOR = 4.0
+_LAPLACE_PRIOR = 0.8
+# For the penalties, a smaller table counts as this large.
+_FEWEST_ROWS = 200
+_FEWEST_VALUES = 2**15
 
 
 @dataclass(frozen=True)
@@ -35,13 +40,6 @@ class QuadraticDecay:
 
     def __call__(self, done: float) -> float:
         return self.first * (1.0 - done) ** 2
-
-    @staticmethod
-    def has_shape_of(stored: object) -> bool:
-        """Tell whether the rates that `Settings.describe` gave a store have such a decay."""
-        if not isinstance(stored, list):
-            return False
-        return stored == [QuadraticDecay(stored[0])(tenth / 10) for tenth in range(10)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +79,7 @@ class Settings:
 
 
 def make_settings(
-    model: Model,
+    learner: type[Learner],
     data: Dataset,
     *,
     method: object,
@@ -105,8 +103,6 @@ def make_settings(
         n_chains = None
     batch_size = check_count(batch_size, "batch_size")
     n_batches = -(-n_rows // batch_size)
-    if epochs is None:
-        epochs = math.ceil(_n_updates(n_rows) / n_batches)
     momentum = check_number(momentum, "momentum", 0.0)
     if momentum >= 1:
         raise ValueError(f"momentum must be below 1, such as 0.9, got {momentum:g}")
@@ -115,12 +111,15 @@ def make_settings(
         not is_textbook if scale_steps is None else scale_steps, "scale_steps"
     )
     mode_jumps = _check_flag(not is_textbook if mode_jumps is None else mode_jumps, "mode_jumps")
+    is_scaled = scale_steps and learner.can_scale_steps
+    if epochs is None:
+        share = np.interp(n_rows, *_SCALED_UPDATES) if is_scaled else 1.0
+        epochs = math.ceil(share * _n_updates(n_rows) / n_batches)
     if learning_rate is None:
         # The noise of a smaller batch grows as one over the square root of its size.
-        quiet = math.sqrt(min(1.0, (n_chains or batch_size) / _BATCH_SIZE))
-        learning_rate = QuadraticDecay(
-            _first_rate(model, scale_steps, weight_decay) * quiet * (1 - momentum)
-        )
+        batch_factor = math.sqrt(min(1.0, (n_chains or batch_size) / _BATCH_SIZE))
+        first_rate = learner.rate_factor * _first_rate(is_scaled, weight_decay)
+        learning_rate = QuadraticDecay(first_rate * batch_factor * (1 - momentum))
     elif not callable(learning_rate):
         learning_rate = check_number(learning_rate, "learning_rate", 0.0)
     prior = 1 / max(data.count, _FEWEST_VALUES / data.width, _FEWEST_ROWS)
@@ -159,9 +158,7 @@ def _n_sweeps(n_rows: int) -> int:
     return min(max(round(_TOTAL_SWEEPS / _n_updates(n_rows)), 2), 10)
 
 
-def _first_rate(model: Model, scale_steps: bool, weight_decay: object) -> float:
-    if low_value(model) < 0:
-        return _RATE / 8  # products of spins vary far more
+def _first_rate(is_scaled: bool, weight_decay: object) -> float:
+    """Return the default rate. Scaled steps take a higher one, if the penalty allows it."""
     is_mild = weight_decay is None or check_number(weight_decay, "weight_decay") * _SCALED_RATE < 1
-    is_scaled = scale_steps and (model._is_rbm or layers_of(model) is not None)
     return _SCALED_RATE if is_scaled and is_mild else _RATE

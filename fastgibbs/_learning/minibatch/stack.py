@@ -14,6 +14,7 @@ from fastgibbs._learning.minibatch.result import FitResult
 from fastgibbs._models import RBM, data_blocks
 from fastgibbs._models.categories import has_categories
 from fastgibbs._runs.interrupt import Interrupted
+from fastgibbs._runs.loop import RunLoop
 from fastgibbs._runs.storage.store import StorePath, store_path
 
 
@@ -70,11 +71,20 @@ def fit_dbn(
         raise TypeError("fit_dbn makes its own RBMs; to go on from one, call fit with model=")
     check_binary_stack(data, fit_options, "fit_dbn")
     seed = None if seed is None else resolve_seed(seed)  # with None, each store has its own
-    results = fit_layers(data, sizes, validation=validation, store=store, seed=seed, **fit_options)
+    results: list[FitResult] = []
+
+    def stack_so_far() -> DBN | None:
+        return DBN([result.model for result in results]) if results else None
+
+    with RunLoop(partial=stack_so_far) as loop, loop.interruptible():
+        fit_layers(
+            results, data, sizes, validation=validation, store=store, seed=seed, **fit_options
+        )
     return DBN([result.model for result in results])
 
 
 def fit_layers(
+    results: list[FitResult],
     data: Any,
     sizes: Sequence[int],
     *,
@@ -82,25 +92,23 @@ def fit_layers(
     store: StorePath | None,
     seed: int | None,
     **fit_options: Any,
-) -> list[FitResult]:
-    """Return the fit of each RBM of a stack. Ctrl-C gives the stack so far, as a `DBN`."""
-    results: list[FitResult] = []
+) -> None:
+    """Append the fit of each RBM of a stack to `results`, also one that Ctrl-C cuts short."""
     for level, size in enumerate(sizes, 1):
         name = f"layer-{level}"
         folder = None if store is None else store_path(store) / name
+        if results:
+            data = _lift(results[-1].model, data)
+            validation = None if validation is None else _lift(results[-1].model, validation)
         try:
-            if results:
-                data = _lift(results[-1].model, data)
-                validation = None if validation is None else _lift(results[-1].model, validation)
             result = fit(
                 data, size, validation=validation, store=folder,
                 seed=None if seed is None else derive_seed(seed, name), **fit_options,
             )  # fmt: skip
-        except KeyboardInterrupt as stop:
-            results += [stop.result] if isinstance(stop, Interrupted) else []
-            raise (Interrupted(DBN([r.model for r in results])) if results else stop) from None
+        except Interrupted as stop:
+            results.append(stop.result)
+            raise
         results.append(result)
-    return results
 
 
 def check_binary_stack(data: Any, fit_options: dict[str, Any], name: str) -> None:

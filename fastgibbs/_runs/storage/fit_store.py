@@ -1,9 +1,11 @@
 """What is read from a store that `fit` wrote."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from fastgibbs._runs.storage.codecs import model_from_arrays
-from fastgibbs._runs.storage.store import Store, StorePath, store_path
+from fastgibbs._runs.storage.store import Store, StorePath, damaged
 
 
 def stored_model(path: StorePath) -> Any:
@@ -12,9 +14,10 @@ def stored_model(path: StorePath) -> Any:
     return model_from_arrays(meta.get("model", {}), arrays)
 
 
-def older_settings(path: StorePath | None) -> dict[str, Any] | None:
-    """Return the settings of a fit's store here, if it began before steps could be scaled."""
-    if path is None or not (store_path(path) / "zarr.json").exists():
-        return None
-    store = Store(path)
-    return store.settings if store.kind == "fit" and "scale_steps" not in store.settings else None
+@contextmanager
+def reading_checkpoint(store: Store) -> Iterator[None]:
+    """Report any flaw in a checkpoint, whichever check meets it first, as damage to the store."""
+    try:
+        yield
+    except (KeyError, OverflowError, TypeError, ValueError) as error:
+        raise damaged(store.path, error) from None

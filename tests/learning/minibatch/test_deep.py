@@ -13,7 +13,7 @@ from scipy.special import entr, expit, logsumexp
 import fastgibbs as fg
 from fastgibbs._chains import resume, start
 from fastgibbs._chains.engines.layered import LayeredEngine
-from fastgibbs._learning.minibatch.learners import LayeredLearner, fit_learner, make_learner
+from fastgibbs._learning.minibatch.learners import fit_learner
 from fastgibbs._models.bipartite import layers_of
 from tests.runs.test_fit_store_format import BITS, COMMON, FIXTURES, checkpoint
 
@@ -246,14 +246,7 @@ def test_ctrl_c_in_pretraining_gives_a_model(monkeypatch):
     assert fg.log_likelihood(stop.value.result.model, TWO_MODES).value > -2
 
 
-def test_a_fit_that_began_on_a_general_graph_stays_there():
-    model = random_dbm((3, 2, 2))
-    assert isinstance(fit_learner(model, 1, 0.0), LayeredLearner)
-    general = make_learner(model, 1)
-    assert type(fit_learner(model, 1, 0.0, general.optimizer_arrays())) is type(general)
-
-
-@pytest.mark.filterwarnings("ignore:resuming .* under another version or CPU")
+@pytest.mark.filterwarnings("ignore:resuming")
 def test_a_store_of_format_1_resumes(tmp_path):
     store = shutil.copytree(FIXTURE, tmp_path / "copy")
     fg.fit_dbm(BITS, [3, 2], store=store, callback=lambda _: True, **FIXTURE_CALL)

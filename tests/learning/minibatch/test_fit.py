@@ -10,7 +10,7 @@ from scipy.special import expit
 
 import fastgibbs as fg
 from fastgibbs._kernels.base.bits import from_words, to_words
-from fastgibbs._learning.minibatch.learners import Dataset, PairwiseLearner, RBMLearner
+from fastgibbs._learning.minibatch.learners import Dataset, RBMLearner, fit_learner
 from fastgibbs._models import parameters
 
 
@@ -67,7 +67,7 @@ def test_pairwise_steps_follow_their_formulas(kind):
     rng = np.random.default_rng(0)
     w, b, share = np.triu(rng.normal(0, 0.2, (9, 9)), 1), rng.normal(size=9), rng.random(9)
     w, own = w + w.T, (lambda x: 2 * x - 1) if kind is fg.Ising else (lambda x: 1 * x)
-    live, m, vw, vb = PairwiseLearner(kind(w, b), None, 0.5), own(share), 0, 0
+    live, m, vw, vb = fit_learner(kind(w, b), None, 0.5), own(share), 0, 0
     live.center(share)
     steps = w  # with no hidden units the L1 penalty is cumulative
     for n_updates in (1, 2, 3):
@@ -269,7 +269,7 @@ def test_validation_chooses_the_penalties():
 
 
 def test_validation_by_ais_is_close_to_the_exact_score(monkeypatch):
-    monkeypatch.setattr("fastgibbs._learning.minibatch.selection._AFFORDABLE", 0)
+    monkeypatch.setattr("fastgibbs._learning.minibatch.scoring._AFFORDABLE", 0)
     result = quick(bars(100), epochs=1, weight_decay=0, learning_rate=2, validation=bars(50, 1))
     truth = fg.exact.log_likelihood(result.model, bars(50, 1)).value
     assert 0 < abs(result.history["validation"][-1] - truth) < 0.05

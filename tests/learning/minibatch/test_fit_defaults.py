@@ -1,6 +1,5 @@
 """What `fit` chooses on small tables, and what it says when a fit has failed."""
 
-import shutil
 from contextlib import nullcontext
 
 import numpy as np
@@ -8,10 +7,10 @@ import pytest
 
 import fastgibbs as fg
 from benchmarks.small_tables import independent_score, topics
-from fastgibbs._learning.minibatch.diagnosis import Problem
+from fastgibbs._learning.minibatch.diagnosis import FitWarning
 from fastgibbs._learning.minibatch.learners import Dataset, RBMLearner
-from fastgibbs._learning.minibatch.search import Search, Trial, is_small
-from fastgibbs._learning.minibatch.selection import Rows
+from fastgibbs._learning.minibatch.scoring import ScoredRows
+from fastgibbs._learning.minibatch.search import PenaltySearch, Trial, is_small
 from fastgibbs._learning.minibatch.settings import Settings
 from tests.learning.minibatch.test_fit import assert_same, bars
 from tests.learning.minibatch.test_fit_stores import (
@@ -19,7 +18,6 @@ from tests.learning.minibatch.test_fit_stores import (
     fit_through_interrupts,
     press_ctrl_c,
 )
-from tests.runs.test_fit_store_format import COMMON, FITS, FIXTURES
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -95,7 +93,7 @@ def two_modes(tilt):
 @pytest.mark.parametrize("tilt", [0, 4])
 @pytest.mark.parametrize("is_rbm", [True, False])
 def test_modes_with_the_wrong_weights_are_found(is_rbm, tilt, affordable, monkeypatch):
-    monkeypatch.setattr("fastgibbs._learning.minibatch.selection._AFFORDABLE", affordable)
+    monkeypatch.setattr("fastgibbs._learning.minibatch.scoring._AFFORDABLE", affordable)
     model = two_modes(tilt) if is_rbm else fg.Ising(0.5 - 0.5 * np.eye(10), np.full(10, tilt / 20))
     rows = np.arange(100)[:, None].repeat(20 if is_rbm else 10, axis=1) % 2
     options = {"method": fg.PCD(), "learning_rate": 0, "epochs": 1, "seed": 0}
@@ -114,7 +112,7 @@ def test_chains_that_never_leave_their_modes_are_reported():
 @pytest.mark.filterwarnings("ignore:the fit learned nothing")
 def test_a_collapsed_fit_is_made_again_at_most_twice(monkeypatch):
     def fit(n_failures):
-        answers = iter([Problem("stuck", fg.MixingWarning)] * n_failures + [None])
+        answers = iter([FitWarning("stuck", fg.MixingWarning)] * n_failures + [None])
         monkeypatch.setattr(
             "fastgibbs._learning.minibatch.inspection.misplaced", lambda *_: next(answers)
         )
@@ -151,16 +149,6 @@ def test_pilots_and_retries_resume_to_the_same_bits(options, tmp_path, monkeypat
     assert_same_result(fg.fit(store=tmp_path / "store", **options), expected)
 
 
-@pytest.mark.filterwarnings("ignore:resuming", "ignore:the fit learned nothing")
-def test_a_released_store_goes_on_with_its_own_search(tmp_path):
-    store, seen = shutil.copytree(FIXTURES / "fit-rbm-1.zarr", tmp_path / "copy"), []
-    fg.fit(store=store, callback=seen.append, **COMMON, **FITS["fit-rbm-1.zarr"][0])
-    for settings in (so_far.settings for so_far in seen):
-        level = np.log(settings["weight_decay"] / (4 * 5 / 2**15)) / np.log(3)
-        assert level == pytest.approx(round(level))
-        assert settings["l1_decay"] == pytest.approx(settings["weight_decay"] / 5)
-
-
 def trials(score_of, allows_pilots=True):
     """Return the trials that a search makes, and the one that it chooses."""
     data = Dataset(bars(100), "data", 0, None)
@@ -168,9 +156,10 @@ def trials(score_of, allows_pilots=True):
         method=fg.PCD(), epochs=4000, batch_size=100, learning_rate=0.1, momentum=0.0,
         weight_decay=1e-3, l1_decay=1e-4, center=True, scale_steps=True, mode_jumps=True, seed=0,
     )  # fmt: skip
-    search = Search(
-        settings=settings, data=data, validation=Rows(data, 0), n_hidden=4, threads=1, retries=True,
-        free_penalties=True, free_length=True, free_method=True, allows_pilots=allows_pilots,
+    search = PenaltySearch(
+        settings=settings, data=data, validation=ScoredRows(data, 0), n_hidden=4, threads=1,
+        retries=True, free_penalties=True, free_length=True, free_method=True,
+        allows_pilots=allows_pilots,
     )  # fmt: skip
     scores = {}
     while (trial := search.next_trial(scores)) not in scores:

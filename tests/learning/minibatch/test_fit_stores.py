@@ -10,7 +10,7 @@ import pytest
 
 import fastgibbs as fg
 from fastgibbs._learning.minibatch.learners import PairwiseLearner, RBMLearner
-from fastgibbs._learning.minibatch.selection import Assessment
+from fastgibbs._learning.minibatch.scoring import Assessment
 from fastgibbs._runs.storage.store import Store
 from tests.learning.minibatch.test_fit import assert_same, bars, decay
 from tests.small_models import random_model

@@ -1,35 +1,51 @@
-"""Models while they are being trained, and the chains that estimate their gradients."""
+"""Models while they are being trained, and the chains that estimate their gradients.
 
-from collections.abc import Container
+A class of model joins `fit` and `gradient` by registering its `Learner` with `learner_class`.
+"""
+
+from functools import singledispatch
 
 from fastgibbs._data.dataset import Dataset
 from fastgibbs._learning.minibatch.learners.base import Learner
 from fastgibbs._learning.minibatch.learners.layered import LayeredLearner
-from fastgibbs._learning.minibatch.learners.pairwise import PairwiseLearner
+from fastgibbs._learning.minibatch.learners.pairwise import IsingLearner, PairwiseLearner
 from fastgibbs._learning.minibatch.learners.phases import Phases
-from fastgibbs._learning.minibatch.learners.rbm import RBMLearner
-from fastgibbs._models import Model, Potts
+from fastgibbs._learning.minibatch.learners.rbm import CategoricalRBMLearner, RBMLearner
+from fastgibbs._models import RBM, BoltzmannMachine, CategoricalRBM, Ising, Model, Potts
 from fastgibbs._models.bipartite import layers_of
 
 
-def make_learner(model: Model, threads: int | None, momentum: float = 0.0) -> Learner:
-    """Return a model's parameters in a form that can change."""
-    if isinstance(model, Potts):
-        raise TypeError(
-            "a Potts model is not trained by minibatches; call fit_network(data, n_states=...)"
-        )
-    kind = RBMLearner if model._is_rbm else PairwiseLearner
-    return kind(model, threads, momentum)
+@singledispatch
+def learner_class(model: Model) -> type[Learner]:
+    """Return the learner with which `fit` trains a model."""
+    raise TypeError(
+        f"{type(model).__name__} has no learner; minibatches train an RBM, a CategoricalRBM, "
+        "a BoltzmannMachine or an Ising model"
+    )
 
 
-def fit_learner(
-    model: Model, threads: int | None, momentum: float, stored: Container[str] = ()
-) -> Learner:
-    """Like `make_learner`, but with mean field for a model whose hidden units lie in layers.
+learner_class.register(RBM, lambda _: RBMLearner)
+learner_class.register(CategoricalRBM, lambda _: CategoricalRBMLearner)
+learner_class.register(Ising, lambda _: IsingLearner)
 
-    `stored` names a checkpoint's optimizer arrays: a fit that began on a general graph stays there.
-    """
-    layers = layers_of(model) if model._coding.is_binary else None
-    if layers is None or "offset" in stored:
-        return make_learner(model, threads, momentum)
-    return LayeredLearner(model, layers, threads, momentum)
+
+@learner_class.register
+def _(model: BoltzmannMachine) -> type[Learner]:
+    return PairwiseLearner if layers_of(model) is None else LayeredLearner
+
+
+@learner_class.register
+def _(model: Potts) -> type[Learner]:
+    raise TypeError(
+        "a Potts model is not trained by minibatches; call fit_network(data, n_states=...)"
+    )
+
+
+def fit_learner(model: Model, threads: int | None, momentum: float = 0.0) -> Learner:
+    """Return the learner of a fit, which may climb a bound on the likelihood."""
+    return learner_class(model)(model, threads, momentum)
+
+
+def make_learner(model: Model, threads: int | None) -> Learner:
+    """Return a learner whose gradient is that of the likelihood itself."""
+    return learner_class(model).of_likelihood(model, threads)

@@ -1,27 +1,73 @@
 """The contract between the training loop and a model's changing parameters."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fastgibbs._chains.contracts import Sampler
+from fastgibbs._checks import derive_seed
 from fastgibbs._kernels.learning.ascent import Step
 from fastgibbs._learning.minibatch.learners.phases import Phases, SamplerPhases
 from fastgibbs._models import Model
+from fastgibbs._models.base import with_columns
 
 TRACKING = 0.01  # the hidden offsets are a moving average over about 100 updates
+_FIRST_SPREAD = 0.5  # of new weights, over the square root of the number of units
 
 
 class Learner(ABC):
-    """An update is calls of `add`, for rows of data and of samples, then one `ascend`."""
+    """A model's parameters in a form that can change, and all that `fit` asks of its class.
+
+    An update is calls of `add`, for rows of data and of samples, then one `ascend`.
+    """
+
+    can_scale_steps: ClassVar[bool] = False
+    """Whether `as_rbm` gives a learner, which scaled steps need."""
+
+    rate_factor: ClassVar[float] = 1.0
+    """The default learning rate, as a multiple of that for units that are 0 or 1."""
+
+    entries_a_weight: ClassVar[int] = 1
+    """How many of the `weight_entries` hold each weight."""
 
     n_weights: int
     offset = 0.0
     """What the model's energies have beyond those of `as_rbm`."""
 
-    def __init__(self, threads: int | None, momentum: float) -> None:
-        self.threads, self._momentum, self._tracking = threads, float(momentum), 0.0
+    def __init__(self, model: Model, threads: int | None, momentum: float = 0.0) -> None:
+        self.threads = threads
+        self._columns = model._columns
+        self._momentum = float(momentum)
+        self._tracking = 0.0
+
+    @classmethod
+    def of_likelihood(cls, model: Model, threads: int | None) -> "Learner":
+        """Return a learner that climbs the likelihood itself, even if this class climbs a bound."""
+        return cls(model, threads)
+
+    # Models of this class
+
+    @staticmethod
+    @abstractmethod
+    def weight_entries(model: Model) -> np.ndarray:
+        """Return the parameters that have a penalty, in any shape."""
+
+    @staticmethod
+    @abstractmethod
+    def with_random_weights(model: Model, seed: int) -> Model:
+        """Return a model like this one, on the same graph, with small random weights."""
+
+    @staticmethod
+    @abstractmethod
+    def independent_units(model: Model, rates: np.ndarray) -> Model:
+        """Return a model like this one, with no weights, whose visible bits are on at `rates`."""
+
+    # Training
+
+    def model(self) -> Model:
+        """Return the present parameters as a model, with the first one's names and categories."""
+        return with_columns(self._present_model(), self._columns)
 
     def phases(self, sampler: Sampler | None, first: Model | None, n: int, seed: int) -> Phases:
         """Return the fastest `n` chains. The sampler's defaults follow from the model `first`."""
@@ -61,8 +107,7 @@ class Learner(ABC):
         """Return the gradient of what was added, in place of the first step."""
 
     @abstractmethod
-    def model(self) -> Model:
-        """Return the present parameters as a model."""
+    def _present_model(self) -> Model: ...
 
     @abstractmethod
     def weight_rms(self) -> float:
@@ -75,3 +120,12 @@ class Learner(ABC):
     @abstractmethod
     def restore_optimizer(self, arrays: dict[str, np.ndarray]) -> None:
         """Take `optimizer_arrays` back. Call `center` first."""
+
+
+def random_weights(shape: tuple[int, ...], n_units: int, seed: int) -> np.ndarray:
+    """Return the small float32 weights with which a model of `n_units` starts."""
+    rng = np.random.default_rng(derive_seed(seed, "weights"))
+    weights = rng.random(shape, np.float32)  # uniform, which is several times faster than normal
+    weights -= 0.5
+    weights *= _FIRST_SPREAD * np.sqrt(12 / n_units)
+    return weights

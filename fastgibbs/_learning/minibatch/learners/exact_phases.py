@@ -10,7 +10,7 @@ import numpy as np
 
 from fastgibbs._chains.contracts import Sampler
 from fastgibbs._chains.samplers import gibbs_sampler
-from fastgibbs._learning.minibatch.learners.phases import _CLAMPED_SWEEPS
+from fastgibbs._learning.minibatch.learners.phases import CLAMPED_SWEEPS
 from fastgibbs._models import Model, n_visible
 from fastgibbs.exact._enumeration.gibbs import in_turn
 from fastgibbs.exact._enumeration.quadratic import quadratic
@@ -54,7 +54,7 @@ class ExactPhases:
         seen = np.flatnonzero(rows)
         for row, bits in zip(seen, self._space.whole_states(seen), strict=True):
             sweep = sampler._sweep_matrix([Space(model, 1.0, held, bits)], None)
-            by_row[row] = _after(by_row[row], sweep, max(_CLAMPED_SWEEPS, n_sweeps))
+            by_row[row] = _after(by_row[row], sweep, max(CLAMPED_SWEEPS, n_sweeps))
         return p
 
     def placed(self, rows: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ Mean field completes each row of data to the whole even side. From there on an u
 it sums the odd side out, which is one more step of mean field, and its chains alternate the sides.
 """
 
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
@@ -16,21 +16,29 @@ from fastgibbs._kernels.base.bits import from_words
 from fastgibbs._kernels.base.rng import make_key
 from fastgibbs._kernels.learning.bernoulli import draw_bits
 from fastgibbs._learning.minibatch.learners.base import TRACKING, Learner
+from fastgibbs._learning.minibatch.learners.graph import GraphLearner
+from fastgibbs._learning.minibatch.learners.pairwise import PairwiseLearner
 from fastgibbs._learning.minibatch.learners.phases import Phases
 from fastgibbs._learning.minibatch.learners.rbm import RBMLearner
 from fastgibbs._models import BoltzmannMachine, Model
-from fastgibbs._models.bipartite import Layers
+from fastgibbs._models.bipartite import Layers, layers_of
 
-_TOLERANCE, _MAX_SWEEPS = 0.05, 5  # of mean field; a batch's own noise is larger
+# Mean field can be this rough, because a batch's own noise is larger.
+_TOLERANCE = 0.05
+_MAX_SWEEPS = 5
 
 
-class LayeredLearner(Learner):
-    """Rows are states of the even side."""
+class LayeredLearner(GraphLearner):
+    """The learner of a model that has `layers_of`. Rows are states of the even side."""
 
-    def __init__(self, model: Model, layers: Layers, threads: int | None, momentum: float) -> None:
-        super().__init__(threads, momentum)
-        self._layers, self.n_visible = layers, layers.sizes[0]
-        self.offset, self.n_weights = layers.offset, layers.n_edges
+    can_scale_steps = True
+
+    def __init__(self, model: Model, threads: int | None, momentum: float = 0.0) -> None:
+        super().__init__(model, threads, momentum)
+        layers = self._layers = cast(Layers, layers_of(model))
+        self.n_visible = layers.sizes[0]
+        self.n_weights = layers.n_edges
+        self.offset = layers.offset
         self.rbm = RBMLearner(layers.to_rbm(model), threads, momentum)
         self._means = LayerMeans(self.rbm.weights, self.n_visible)
         self._hidden = slice(self.n_visible, self.rbm.n_visible)
@@ -38,6 +46,10 @@ class LayeredLearner(Learner):
         self._mean = self._means.even.is_free / 2
         self._is_centered = False
         self._gaps = self._find_gaps()
+
+    @classmethod
+    def of_likelihood(cls, model: Model, threads: int | None) -> Learner:
+        return PairwiseLearner(model, threads)
 
     def _find_gaps(self) -> list[tuple[int, slice, slice]]:
         """Return the panel, rows and columns of the RBM's weights that stand for no edge."""
@@ -94,8 +106,10 @@ class LayeredLearner(Learner):
         self._recenter()
 
     def keep_to_graph(self) -> bool:
-        (weights, even, odd), (even_offset, odd_offset) = self.rbm.tables, self.rbm.offsets
-        for panel, rows, columns in self._gaps:  # undo their step, and its share in the biases'
+        weights, even, odd = self.rbm.tables
+        even_offset, odd_offset = self.rbm.offsets
+        # Undo the step of each gap, and what centering has passed on from it to the biases.
+        for panel, rows, columns in self._gaps:
             step = weights[panel, rows, columns]
             offsets = odd_offset.reshape(-1, 64)[panel, columns]
             even.bias[rows] += np.einsum("ij,j->i", step, offsets)
@@ -111,7 +125,7 @@ class LayeredLearner(Learner):
     def take_gradient(self) -> NoReturn:
         raise TypeError("mean field gives the gradient of a bound, not of the likelihood")
 
-    def model(self) -> BoltzmannMachine:
+    def _present_model(self) -> BoltzmannMachine:
         return self._layers.to_model(*self.rbm.parameters())
 
     def weight_rms(self) -> float:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,20 @@ from fastgibbs._kernels.base.bits import from_words, to_packed, to_words
 from fastgibbs._kernels.base.rng import make_key
 from fastgibbs._kernels.learning.rbm_step import NO_CHAINS
 from fastgibbs._models import Coding, Model, from_bits, n_visible
+from fastgibbs._models.units.binary import BinaryUnits
 
-_CLAMPED_SWEEPS = 20  # the least for hidden units that are coupled to each other
+CLAMPED_SWEEPS = 20  # the least for hidden units that are coupled to each other
+
+
+@singledispatch
+def _random_states(coding: Coding, n_rows: int, width: int, rng: np.random.Generator) -> np.ndarray:
+    """Return the first `width` bits of uniformly random states, as (row, bit) bools."""
+    return from_words(coding.random_packed(n_rows, rng), width)
+
+
+@_random_states.register
+def _(coding: BinaryUnits, n_rows: int, width: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.integers(0, 2, (n_rows, width), bool)
 
 
 class Phases(ABC):
@@ -33,16 +46,8 @@ class Phases(ABC):
         """The (chain, word) hidden units themselves, if they are all that a chain keeps."""
         return None
 
-    def _random_bits(self, n_rows: int, width: int, purpose: str) -> np.ndarray:
-        rng = np.random.default_rng(derive_seed(self._seed, f"{purpose} {self._update}"))
-        return rng.integers(0, 2, (n_rows, width), bool)
-
-    def _random_states(self, coding: Coding, width: int) -> np.ndarray:
-        """Return the first `width` bits of a uniformly random state for each chain."""
-        if coding.is_binary:
-            return self._random_bits(self.n_chains, width, "start")
-        rng = np.random.default_rng(derive_seed(self._seed, f"start {self._update}"))
-        return from_words(coding.random_packed(self.n_chains, rng), width)
+    def _rng(self, purpose: str) -> np.random.Generator:
+        return np.random.default_rng(derive_seed(self._seed, f"{purpose} {self._update}"))
 
     def _other_layer(self, rows: np.ndarray, are_hidden: bool, purpose: str) -> np.ndarray:
         chains = self._learner.weights.chains(len(rows), make_key(derive_seed(self._seed, purpose)))
@@ -130,7 +135,8 @@ class BlockPhases(Phases):
         self._chains.visible[:] = self._batch
 
     def start_at_random(self) -> None:
-        bits = self._random_states(self._learner.coding, self._learner.n_visible)
+        learner = self._learner
+        bits = _random_states(learner.coding, self.n_chains, learner.n_visible, self._rng("start"))
         self._chains.visible[:] = to_words(bits)
 
     def start_where_left(self) -> None:
@@ -190,8 +196,9 @@ class SamplerPhases(Phases):
 
     def _with_hidden(self, rows: np.ndarray, purpose: str) -> np.ndarray:
         """Return whole states as bools: visible words, and random hidden units."""
-        visible, n_hidden = from_words(rows, self._n_visible), self._coding.n_bits - self._n_visible
-        return np.hstack([visible, self._random_bits(len(rows), n_hidden, purpose)])
+        n_hidden = self._coding.n_bits - self._n_visible
+        hidden = self._rng(purpose).integers(0, 2, (len(rows), n_hidden), bool)
+        return np.hstack([from_words(rows, self._n_visible), hidden])
 
     def _fresh(self, bits: np.ndarray, purpose: str, **options: Any) -> Ensemble:
         model, seed = self._learner.model(), derive_seed(self._seed, f"{purpose} {self._update}")
@@ -204,7 +211,7 @@ class SamplerPhases(Phases):
             bits = self._with_hidden(batch, "hidden")
             clamp = np.arange(self._n_units) < self._n_visible
             clamped = self._fresh(bits, "data", sampler=self._clamped_sampler, clamp=clamp)
-            clamped.advance(max(_CLAMPED_SWEEPS, n_sweeps))
+            clamped.advance(max(CLAMPED_SWEEPS, n_sweeps))
             self._batch = to_words(from_words(clamped.packed(), self._width))
         self._learner.add(self._batch if values is None else values, 1 / len(batch))
 
@@ -213,7 +220,7 @@ class SamplerPhases(Phases):
         self.ensemble = self._fresh(bits, "chains", sampler=self._sampler)
 
     def start_at_random(self) -> None:
-        bits = self._random_states(self._coding, self._coding.n_bits)
+        bits = _random_states(self._coding, self.n_chains, self._coding.n_bits, self._rng("start"))
         self.ensemble = self._fresh(bits, "chains", sampler=self._sampler)
 
     def start_where_left(self) -> None:

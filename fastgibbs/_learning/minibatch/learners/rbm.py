@@ -18,32 +18,55 @@ from fastgibbs._kernels.learning.rbm_step import (
 )
 from fastgibbs._kernels.rbm.fresh import LayerUpdate
 from fastgibbs._kernels.rbm.tables import from_panels, to_panels
-from fastgibbs._learning.minibatch.learners.base import TRACKING, Learner
+from fastgibbs._learning.minibatch.learners.base import TRACKING, Learner, random_weights
 from fastgibbs._learning.minibatch.learners.phases import BlockPhases, Phases
-from fastgibbs._models import RBM, CategoricalRBM, Model, RBMGradient
+from fastgibbs._models import RBM, CategoricalRBM, Model, RBMGradient, parameters
 
 _WORDS = np.dtype(np.uint64)
 _SCORED_ROWS = 256  # at a time
 
 
 class RBMLearner(Learner):
-    """Rows are visible states: the hidden units are summed out.
+    """Rows are visible states: the hidden units are summed out."""
 
-    Categorical units learn as their one-hot bits would, and `n_visible` counts those.
-    """
+    can_scale_steps = True
 
     def __init__(self, model: Any, threads: int | None, momentum: float = 0.0) -> None:
-        super().__init__(threads, momentum)
-        coding, model = model._coding, model._over_bits
-        self.coding, self.n_visible, self.n_hidden = coding, model.n_visible, model.n_hidden
-        self.weights = new_weights(model, coding, threads)
-        self.tables, self.n_weights = self.weights.tables, self.n_visible * self.n_hidden
+        super().__init__(model, threads, momentum)
+        over_bits = model._over_bits
+        self.coding = model._coding
+        self.n_visible = over_bits.n_visible
+        self.n_hidden = over_bits.n_hidden
+        self.n_weights = self.n_visible * self.n_hidden
+        self.weights = new_weights(over_bits, self.coding, threads)
+        self.tables = self.weights.tables
         self._visible_bias = self.tables.visible.bias
         self._batch = make_batch(self.n_visible)
         self._optimizer = make_optimizer(self.tables)
-        self._n_rows, self._chains, self._known = 0, NO_CHAINS, NO_FIELDS  # in the batch
+        self._empty_batch()
         self._has_real_rows = False  # in any update so far
         self._has_spilled = False  # whether earlier rows of this update are in the velocity
+
+    def _empty_batch(self) -> None:
+        self._n_rows = 0
+        self._chains = NO_CHAINS  # those whose visible states are the batch's last rows
+        self._known = NO_FIELDS  # the hidden fields of its first rows, and their number
+
+    @staticmethod
+    def weight_entries(model: Any) -> np.ndarray:
+        return model._over_bits._stored_weights()
+
+    @staticmethod
+    def with_random_weights(model: Any, seed: int) -> Model:
+        weights = random_weights(model.weights.shape, model.n_units, seed)
+        return type(model)(**parameters(model) | {"weights": weights})
+
+    @staticmethod
+    def independent_units(model: Any, rates: np.ndarray) -> Model:
+        bias = model._coding.log_weights(rates)
+        bias[np.isneginf(model.visible_bias)] = -np.inf  # A forbidden state stays so.
+        new = {"weights": model.weights * 0.0, "visible_bias": bias, "hidden_bias": None}
+        return type(model)(**parameters(model) | new)
 
     @property
     def as_rbm(self) -> "RBMLearner":
@@ -137,7 +160,7 @@ class RBMLearner(Learner):
             self._visible_bias, optimizer.visible_velocity, optimizer.visible_parts, step,
             items=len(tables.visible.coarse), item_ns=1, threads=1,
         )  # fmt: skip
-        self._n_rows, self._chains, self._known = 0, NO_CHAINS, NO_FIELDS
+        self._empty_batch()
 
     def _unpadded(
         self, weights: np.ndarray, visible: np.ndarray, hidden: np.ndarray
@@ -150,9 +173,8 @@ class RBMLearner(Learner):
         weights, visible, hidden = self.tables
         return self._unpadded(weights, visible.bias, hidden.bias)
 
-    def model(self) -> Any:
-        rbm = RBM(*self.parameters())
-        return rbm if self.coding.is_binary else CategoricalRBM._of(rbm, self.coding)
+    def _present_model(self) -> Model:
+        return RBM(*self.parameters())
 
     def weight_rms(self) -> float:
         weights = self.tables.weights  # its padding is zero
@@ -175,3 +197,10 @@ class RBMLearner(Learner):
         o.visible_velocity[: self.n_visible] = arrays["visible_velocity"]
         o.hidden_velocity[: self.n_hidden] = arrays["hidden_velocity"]
         o.hidden_offset[: self.n_hidden] = arrays["hidden_offset"]
+
+
+class CategoricalRBMLearner(RBMLearner):
+    """Categorical units learn as their one-hot bits would, and `n_visible` counts those."""
+
+    def _present_model(self) -> Model:
+        return CategoricalRBM._of(super()._present_model(), self.coding)

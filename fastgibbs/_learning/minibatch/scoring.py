@@ -9,10 +9,9 @@ from fastgibbs import exact
 from fastgibbs._chains.engines.jumps import Jumps
 from fastgibbs._chains.engines.scouts import with_scouted_modes
 from fastgibbs._checks import derive_seed
-from fastgibbs._inference.likelihood.completion import log_marginals
-from fastgibbs._inference.likelihood.layers import variational_bound
-from fastgibbs._inference.likelihood.planning import make_plan
-from fastgibbs._inference.likelihood.weights import Mass
+from fastgibbs._diagnostics.weights import Mass
+from fastgibbs._inference.ais import weighted_draws
+from fastgibbs._inference.likelihood import log_marginals, variational_bound
 from fastgibbs._learning.minibatch.learners import Dataset, Learner
 from fastgibbs._learning.minibatch.sketch import Sketch
 from fastgibbs._models import Model, from_bits, unpack_bits
@@ -22,26 +21,32 @@ from fastgibbs.exact._limits import likelihood_cost
 N_SCORES = 5  # in each run, evenly spaced
 _HIDDEN_STEPS = 50
 _AFFORDABLE = 2**26  # terms of an exact sum
-_TERMS_A_SWEEP = 2**12  # that take about as long, for a model whose sum is near that limit
-_FEWEST_RUNS, _USUAL_RUNS, _MOST_RUNS = 32, 128, 4096
-_FEW_HIDDEN, _SHORT_PATH = 16, 2  # so few units need no longer paths
-_LONGEST_PATH, _MOST_SCOUTS = 3000, 512
+_TERMS_A_SWEEP = (
+    2**12
+)  # these take as long as a sweep, for a model near that limit
+_FEWEST_RUNS = 32
+_USUAL_RUNS = 128
+_MOST_RUNS = 4096
+_FEW_HIDDEN = 16  # An RBM with so few hidden units needs only a short path.
+_SHORT_PATH = 2
+_LONGEST_PATH = 3000
+_MOST_SCOUTS = 512
 _MEAN_SHARE = 1 / 32  # of the runs, which start at the mean of all rows and may find a false mode
 
 
-class Effort(NamedTuple):
+class ScoringEffort(NamedTuple):
     """What an assessment may take."""
 
     n_sweeps: float  # of single chains
     n_terms: float  # of an exact sum in their place
 
     @staticmethod
-    def of(n_sweeps: float) -> "Effort":
+    def of(n_sweeps: float) -> "ScoringEffort":
         """Return the effort that takes the time of so many sweeps."""
-        return Effort(n_sweeps, min(_TERMS_A_SWEEP * n_sweeps, _AFFORDABLE))
+        return ScoringEffort(n_sweeps, min(_TERMS_A_SWEEP * n_sweeps, _AFFORDABLE))
 
 
-class Rows:
+class ScoredRows:
     """Rows on which models are scored. Probabilities are drawn into bits once."""
 
     def __init__(self, data: Dataset, seed: int) -> None:
@@ -50,16 +55,15 @@ class Rows:
 
     def independent_score(self, data: Dataset) -> float:
         """Return the score of independent units that have the base rates of `data`."""
-        on, rates = np.average(self.bits, axis=0, weights=self._weights), data.base_rates
-        off = (1 - on) * np.log1p(-rates) if data.coding.is_binary else 0.0
-        return float((on * np.log(rates) + off).sum())
+        shares = np.average(self.bits, axis=0, weights=self._weights)
+        return data.coding.mean_log_probability(shares, data.base_rates)
 
     def mean(self, per_row: np.ndarray) -> float:
         """Return the weighted mean of a value for each row."""
         return float(np.average(per_row, weights=self._weights))
 
 
-class Draws(NamedTuple):
+class WeightedDraws(NamedTuple):
     """The ends of runs of annealed importance sampling. The mean of their weights estimates Z."""
 
     visible: np.ndarray  # (run, bit) bools
@@ -73,10 +77,10 @@ class Assessment:
     model that is no two layers start at uniformly random states.
     """
 
-    def __init__(self, learner: Learner, sketch: Sketch, effort: Effort, seed: int) -> None:
+    def __init__(self, learner: Learner, sketch: Sketch, effort: ScoringEffort, seed: int) -> None:
         self._learner, self._sketch, self._effort = learner, sketch, effort
         self._seed, self._threads = derive_seed(seed, "score"), learner.threads
-        self._scores: dict[Rows, float] = {}
+        self._scores: dict[ScoredRows, float] = {}
 
     @cached_property
     def model(self) -> Model:
@@ -90,7 +94,7 @@ class Assessment:
         return likelihood_cost(self.model) <= self._effort.n_terms
 
     @cached_property
-    def draws(self) -> Draws:
+    def draws(self) -> WeightedDraws:
         """Weighted draws of the visible units."""
         rbm, width = self._learner.as_rbm, self._sketch.width
         length = int(np.clip(self._effort.n_sweeps / _USUAL_RUNS, 1, _LONGEST_PATH))
@@ -103,24 +107,22 @@ class Assessment:
                 jumps, min(n_runs, _MOST_SCOUTS), derive_seed(self._seed, "scouts")
             )
             visible, log_weights = jumps.weighted_draws(n_runs, length, self._seed)
-            return Draws(visible[:, :width], log_weights - self._learner.offset)
-        path, fractions = make_plan(self.model, 1.0, None, length, self._seed, self._threads, int)
-        runs = path.begin(n_runs, self._seed)
-        log_weights = path.log_z0 + path.follow(runs, fractions)
-        return Draws(unpack_bits(self.model, runs.packed())[:, :width], log_weights)
+            return WeightedDraws(visible[:, :width], log_weights - self._learner.offset)
+        packed, log_weights = weighted_draws(self.model, n_runs, length, self._seed, self._threads)
+        return WeightedDraws(unpack_bits(self.model, packed)[:, :width], log_weights)
 
     @cached_property
     def mass(self) -> Mass:
         """The estimate of Z. It has no error if scores are exact."""
         return Mass(np.nan, 0.0) if self._is_summed else Mass.of(self.draws.log_weights)
 
-    def score(self, rows: Rows) -> float:
+    def score(self, rows: ScoredRows) -> float:
         """Return the mean log-likelihood of some rows; for a deep model, a lower bound on it."""
         if rows not in self._scores:
             self._scores[rows] = self._score(rows)
         return self._scores[rows]
 
-    def _score(self, rows: Rows) -> float:
+    def _score(self, rows: ScoredRows) -> float:
         if self._is_summed:
             exactly = exact.log_likelihood(self.model, from_bits(self.model, rows.bits))
             return rows.mean(exactly.per_row)
@@ -141,9 +143,9 @@ def _with_mean(centres: Centres) -> Centres:
     return Centres(np.vstack([centres.means, mean]), np.append(centres.shares, _MEAN_SHARE))
 
 
-def held_out_effort(is_pilot: bool) -> Effort:
+def held_out_effort(is_pilot: bool) -> ScoringEffort:
     """Return the effort for a score that chooses between runs."""
-    return Effort(_USUAL_RUNS * (100 if is_pilot else 500), _AFFORDABLE)
+    return ScoringEffort(_USUAL_RUNS * (100 if is_pilot else 500), _AFFORDABLE)
 
 
 def is_scored(epoch: int, epochs: int) -> bool:
