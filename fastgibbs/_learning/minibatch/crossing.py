@@ -20,11 +20,13 @@ from fastgibbs._learning.minibatch.sketch import Sketch
 from fastgibbs._models.centres import MAX_JUMP_SWEEPS
 
 _FIRST_PILOTS = 50, 200, 800  # updates; modes form early
-_LONGER = 1.8  # by which the later stretches grow if jumps need paths, and so cross seldom
+# Jumps that need a path of sweeps are seldom accepted, so their later budgets last longer.
+_LONGER = 1.8  # a factor
 _FEWEST_ROUNDS = 300  # that a short run makes, if it can afford them
 _PILOT_SHARE = 0.02  # of the run's sweeps, that one step of a pilot may take
 _SCOUTS = 64  # in each round
-_LATER_PILOTS, _SHORTEST_STAGE = 8, 200
+_LATER_PILOTS = 8  # evenly spaced over the run
+_SHORTEST_STAGE = 200  # updates between two of those
 
 
 class _Budget(NamedTuple):
@@ -33,7 +35,7 @@ class _Budget(NamedTuple):
     begins: float  # as a fraction of the updates
     time: float  # the most, as a multiple of that of the updates themselves
     wait: int  # the fewest updates between two rounds, each of which makes its proposal anew
-    enough: float  # accepted jumps of a chain in one round; many stay within its cluster
+    n_accepted: float  # the jumps of a chain at which a round ends; many stay within its cluster
 
 
 _BUDGETS = _Budget(0.0, 0.25, 20, 1), _Budget(0.8, 1.5, 10, 2), _Budget(0.92, 10.0, 5, 4)
@@ -52,8 +54,11 @@ class Crossing:
         is_pilot: bool,
         seed: int,
     ) -> None:
-        self._rbm, self._hidden, self._sketch = rbm, hidden, sketch
-        self._n_updates, self._update_cost = n_updates, update_cost
+        self._rbm = rbm
+        self._hidden = hidden
+        self._sketch = sketch
+        self._n_updates = n_updates
+        self._update_cost = update_cost
         self._budgets = _BUDGETS[:1] if is_pilot else _BUDGETS  # a score needs only rough weights
         self._seed = derive_seed(seed, "jumps")
         self.plan: JumpPlan | None = None
@@ -72,10 +77,11 @@ class Crossing:
             return
         left = (1 - update / self._n_updates) / (_LONGER if self.plan.n_sweeps else 1)
         budget = max(each for each in self._budgets if each.begins <= 1 - left)
-        affordable = budget.time * self._update_cost / jump_cost(self.plan.n_sweeps)  # an update
-        wait = max(min(budget.wait, self._n_updates // _FEWEST_ROUNDS), math.ceil(1 / affordable))
+        jumps_an_update = budget.time * self._update_cost / jump_cost(self.plan.n_sweeps)
+        shortest_wait = min(budget.wait, self._n_updates // _FEWEST_ROUNDS)
+        wait = max(shortest_wait, math.ceil(1 / jumps_an_update))
         if update % wait == 0:
-            n_jumps = round(min(wait * affordable, budget.enough / self.plan.acceptance))
+            n_jumps = round(min(wait * jumps_an_update, budget.n_accepted / self.plan.acceptance))
             seed = derive_seed(self._seed, f"round {update}")
             jumps = with_scouted_modes(self._jumps(), _SCOUTS, derive_seed(seed, "scouts"))
             jumps.move_hidden(self._hidden, self.plan.n_sweeps, n_jumps, seed)

@@ -53,9 +53,12 @@ def gradient(
     >>> chains.sweeps_done
     5
     """
-    model, method, threads = check_model(model), check_method(method), check_threads(threads)
+    model = check_model(model)
+    method = check_method(method)
+    threads = check_threads(threads)
     learner = make_learner(model, threads)
-    rows, seed = Dataset.of(model, batch, "batch"), resolve_seed(seed)
+    rows = Dataset.of(model, batch, "batch")
+    seed = resolve_seed(seed)
     with method._phases_once(learner, model, rows.n_rows, seed, chains) as phases:
         method._update(phases, rows.draw_once(derive_seed(seed, "bits")), None, 0)
     return learner.take_gradient()

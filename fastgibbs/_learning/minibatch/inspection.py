@@ -29,10 +29,18 @@ from fastgibbs._learning.minibatch.settings import Settings
 from fastgibbs._models import Model
 from fastgibbs._models.base import with_centres
 
-_EARLY_SHARE, _LAST_SHARE = 0.002, 0.008  # of the run's sweeps, for one assessment
+# The share of the run's sweeps that an assessment takes: during the run, and at its end.
+_EARLY_SHARE = 0.002
+_LAST_SHARE = 0.008
 _MODES_EFFORT = 4  # for each step in finding the modes, as a multiple of the last assessment's
-_LEAST_WORK, _SWEEP_OVERHEAD = 2**26, 20_000  # weights added: a few milliseconds
-_SWEEPS_A_ROW, _FEWEST_ROWS, _MOST_ROWS = 2000, 128, 1000  # of the run, for each row that is scored
+# An assessment may always add up so many weights, which takes a few milliseconds. A sweep's fixed
+# cost counts as some weights too.
+_LEAST_WORK = 2**26
+_SWEEP_OVERHEAD = 20_000
+# One training row is scored for so many sweeps of the run, within these limits.
+_SWEEPS_A_ROW = 2000
+_FEWEST_ROWS = 128
+_MOST_ROWS = 1000
 
 
 class EarlierModel(NamedTuple):
@@ -55,7 +63,8 @@ class Inspector:
     """The checks of one run. `earlier` is the best model that it has seen before the end."""
 
     def __init__(self, run: TrainingRun) -> None:
-        self._run, self._seed = run, run.settings.seed
+        self._run = run
+        self._seed = run.settings.seed
         n_rows = int(np.clip(run.work / _SWEEPS_A_ROW, _FEWEST_ROWS, _MOST_ROWS))
         self.rows = ScoredRows(run.sketch.rows(n_rows), self._seed)
         self.earlier: EarlierModel | None = None
@@ -99,8 +108,10 @@ class Inspector:
 
         `held_out` is a score of other rows under such a model, and theirs under independent units.
         """
-        run, effort = self._run, self._effort(is_last=True)
-        learner, found = run.learner, self.assess(effort)
+        run = self._run
+        effort = self._effort(is_last=True)
+        learner = run.learner
+        found = self.assess(effort)
         if not is_present:
             learner = fit_learner(model, learner.threads, 0.0)
             found = Assessment(learner, run.sketch, effort, self._seed)

@@ -18,7 +18,9 @@ class PlainAscent:
     def __init__(
         self, learner: Learner, method: Method, hidden: np.ndarray, n_rows: int, seed: int
     ) -> None:
-        self._learner, self._method, self._n_done = learner, method, 0
+        self._learner = learner
+        self._method = method
+        self._n_done = 0
         self._rng = np.random.default_rng(seed) if method._starts_at_data else None
         self.phases = method._phases(learner, None, method._n_chains(n_rows, len(hidden)), seed)
         method._begin(lambda: self.phases.place_hidden(hidden))
@@ -39,7 +41,9 @@ class PlainAscent:
 
     def _run(self, table: Any, batch_size: int, rate: float) -> None:
         at_once = batch_size * max(1, _BLOCK_ENTRIES // (batch_size * table.shape[1]))
-        rng, update, ascend = self._rng, self._method._update, self._learner.ascend
+        rng = self._rng
+        update = self._method._update
+        ascend = self._learner.ascend
         for first in range(0, table.shape[0], at_once):
             block = table[first : first + at_once]
             values = np.array(block.toarray() if sparse.issparse(block) else block, "f4", order="C")

@@ -39,7 +39,8 @@ def read_rows(
     if model is not None:
         rows = Dataset.of(model, data, "data")
     else:
-        data, coding = as_table(data, "data"), None
+        data = as_table(data, "data")
+        coding = None
         if n_states is not None and len(data.shape) == 2 and data.shape[1]:  # or else refused below
             coding = Categories(check_n_states(n_states, data.shape[1]))
         rows = Dataset(data, "data", 0, None, coding)

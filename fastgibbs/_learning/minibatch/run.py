@@ -15,7 +15,7 @@ from fastgibbs._learning.minibatch.sketch import Sketch
 from fastgibbs._models import Model
 
 _COLUMNS = "learning_rate", "weight_rms", "train", "validation"
-_GRADIENT_SWEEPS = 2  # that take as long as the rest of an update
+_GRADIENT_SWEEPS = 2  # The gradient and the step of an update take as long as so many sweeps.
 _DIVERGED = 10.0  # the growth of the weights' root mean square: odds of e^10 on a typical edge
 
 
@@ -42,10 +42,15 @@ class TrainingRun:
         threads: int | None,
         is_pilot: bool = False,
     ) -> None:
-        self.settings, self._first, self.data, self._threads = settings, first, data, threads
-        self.sketch, self._is_pilot = sketch, is_pilot
+        self.settings = settings
+        self._first = first
+        self.data = data
+        self._threads = threads
+        self.sketch = sketch
+        self._is_pilot = is_pilot
         self.n_batches = -(-data.epoch_size // settings.batch_size)
-        self.n_updates, self.n_done = settings.epochs * self.n_batches, 0
+        self.n_updates = settings.epochs * self.n_batches
+        self.n_done = 0
         self.is_whole = True  # false inside an update
         self.history = {name: array("d") for name in _COLUMNS}
         self._order_seed = derive_seed(settings.seed, "order")
@@ -56,18 +61,21 @@ class TrainingRun:
 
     def start_at(self, model: Model) -> None:
         """Make a new learner, new chains and new aids, from these parameters."""
-        settings, data = self.settings, self.data
+        settings = self.settings
+        data = self.data
         self.learner = fit_learner(model, self._threads, settings.momentum)
         if settings.center:
             self.learner.center(data.mean)
-        method, seed = settings.method, derive_seed(settings.seed, "chains")
+        method = settings.method
+        seed = derive_seed(settings.seed, "chains")
         n_chains = method._n_chains(min(settings.batch_size, data.epoch_size), settings.batch_size)
         phases = self._phases = method._phases(self.learner, self._first, n_chains, seed)
         rng = np.random.default_rng(derive_seed(seed, "rows"))
         rows = data.pick(rng.integers(data.epoch_size, size=n_chains), rng)
         bits_seed = derive_seed(seed, "bits")
         method._begin(lambda: phases.place(data.draw(rows, bits_seed, 0, self._threads)))
-        rbm, hidden = self.learner.as_rbm, phases.hidden_words
+        rbm = self.learner.as_rbm
+        hidden = phases.hidden_words
         cost = method._n_sweeps + _GRADIENT_SWEEPS
         self._scaling = self._crossing = None
         if settings.scale_steps and rbm is not None:
@@ -90,10 +98,13 @@ class TrainingRun:
 
     def advance(self, at_most: int) -> int:
         """Make updates, but not past the end of the epoch, and return how many."""
-        settings, size = self.settings, self.settings.batch_size
-        update, aids = settings.method._update, self._aids.values()
+        settings = self.settings
+        size = self.settings.batch_size
+        update = settings.method._update
+        aids = self._aids.values()
         epoch, first = divmod(self.n_done, self.n_batches)
-        rows, n = self._rows(epoch), min(at_most, self.n_batches - first)
+        rows = self._rows(epoch)
+        n = min(at_most, self.n_batches - first)
         self.is_whole = False
         for batch in range(first, first + n):
             rate = settings.rate(self.n_done / self.n_updates)

@@ -27,14 +27,20 @@ from fastgibbs._learning.minibatch.sketch import Sketch
 
 _MAX_GRADIENT = 7.0  # a length; a 784x500 model's noise comes near it, in batches of 100
 _ROWS = 512  # on which the hidden units' variances are measured
-_SHORTEST_WAIT, _LONGEST_WAIT, _FEWEST_REFRESHES = 4, 256, 32  # the waits are in updates
-# At first each layer's variances count so many times, for so many updates or that share of the
-# run. They count once from twice as late.
-_FIRST_EMPHASIS, _EMPHASIS_UPDATES, _EMPHASIS_SHARE = (6.0, 8.0), 200, 0.1
-# The share of a visible variance that counts is at least `_LEAST_COUNTED`. It falls from 1 over the
-# first stretch of the run, and rises to 1 over the second. Up to `_ALWAYS_COUNTED` counts in full.
-_LEAST_COUNTED, _ALWAYS_COUNTED = 0.03, 4.0
-_FALLS_UNTIL, _RISES_BETWEEN = 0.1, (0.6, 0.8)
+# The stiff directions are found again after waits of so many updates.
+_SHORTEST_WAIT = 4
+_LONGEST_WAIT = 256
+_FEWEST_REFRESHES = 32  # in a run
+# Stage 1. The visible and the hidden variances are multiplied by these factors for so many updates
+# or, if that is less, for this share of the run. Over as many updates again, the factors fall to 1.
+_FIRST_EMPHASIS = 6.0, 8.0
+_EMPHASIS_UPDATES = 200
+_EMPHASIS_SHARE = 0.1
+# Stages 2 and 3. The share of a visible variance that counts falls from 1, and later rises to 1.
+_FALLS_UNTIL = 0.1  # as a fraction of the run
+_RISES_BETWEEN = 0.6, 0.8
+_LEAST_COUNTED = 0.03  # the lowest share
+_ALWAYS_COUNTED = 4.0  # So much of a variance counts in full at all times.
 # The rate times each layer's largest variance, below which plain steps learn as well. That product
 # overstates the curvature, which is why it may pass 1.
 _MILD = 15.0
@@ -48,17 +54,22 @@ class Scaling:
     def __init__(
         self, learner: Learner, sketch: Sketch, settings: Settings, n_updates: int
     ) -> None:
-        self._learner, self._rbm, self._sketch = learner, learner.as_rbm, sketch
-        self._settings, self._n_updates = settings, n_updates
-        self._steps, self._seed = ScaledSteps(self._rbm), derive_seed(settings.seed, "directions")
+        self._learner = learner
+        self._rbm = learner.as_rbm
+        self._sketch = sketch
+        self._settings = settings
+        self._n_updates = n_updates
+        self._steps = ScaledSteps(self._rbm)
+        self._seed = derive_seed(settings.seed, "directions")
         self._stiff: dict[str, Components] = {}
         self._emphasis = np.ones(2)  # on the visible variances, and on the hidden ones
         self._counted = 1.0  # the share of the visible variances
-        self._is_resting = False  # until the next refresh
+        self._is_resting = False  # whether steps are left plain until the next refresh
 
     def _is_due(self, update: int) -> bool:
         """Refresh four times while the count of updates doubles, and later at even intervals."""
-        wait = min(1 << update.bit_length() >> 3, self._n_updates // _FEWEST_REFRESHES)
+        next_power_of_two = 2 ** update.bit_length()
+        wait = min(next_power_of_two // 8, self._n_updates // _FEWEST_REFRESHES)
         return update % min(max(wait, _SHORTEST_WAIT), _LONGEST_WAIT) == 0
 
     def prepare(self, update: int) -> None:
@@ -67,7 +78,8 @@ class Scaling:
 
         if self._stiff and not self._is_due(update):
             return
-        rng, bits = np.random.default_rng([update, self._seed]), self._sketch.bits(_ROWS)
+        rng = np.random.default_rng([update, self._seed])
+        bits = self._sketch.bits(_ROWS)
         rows = self._learner.complete(bits)
         if rows.shape != bits.shape:  # a deep model's even layers change too
             self._stiff["visible"] = self._components(rows, rng)

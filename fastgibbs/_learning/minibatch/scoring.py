@@ -16,14 +16,12 @@ from fastgibbs._learning.minibatch.learners import Dataset, Learner
 from fastgibbs._learning.minibatch.sketch import Sketch
 from fastgibbs._models import Model, from_bits, unpack_bits
 from fastgibbs._models.centres import Centres
-from fastgibbs.exact._limits import likelihood_cost
+from fastgibbs.exact._sums import likelihood_cost
 
 N_SCORES = 5  # in each run, evenly spaced
 _HIDDEN_STEPS = 50
 _AFFORDABLE = 2**26  # terms of an exact sum
-_TERMS_A_SWEEP = (
-    2**12
-)  # these take as long as a sweep, for a model near that limit
+_TERMS_A_SWEEP = 2**12  # these take as long as a sweep, for a model near that limit
 _FEWEST_RUNS = 32
 _USUAL_RUNS = 128
 _MOST_RUNS = 4096
@@ -51,7 +49,8 @@ class ScoredRows:
 
     def __init__(self, data: Dataset, seed: int) -> None:
         self.words = data.draw_once(derive_seed(seed, "validation"))
-        self.bits, self._weights = data.as_bits(self.words), data.weights
+        self.bits = data.as_bits(self.words)
+        self._weights = data.weights
 
     def independent_score(self, data: Dataset) -> float:
         """Return the score of independent units that have the base rates of `data`."""
@@ -78,8 +77,11 @@ class Assessment:
     """
 
     def __init__(self, learner: Learner, sketch: Sketch, effort: ScoringEffort, seed: int) -> None:
-        self._learner, self._sketch, self._effort = learner, sketch, effort
-        self._seed, self._threads = derive_seed(seed, "score"), learner.threads
+        self._learner = learner
+        self._sketch = sketch
+        self._effort = effort
+        self._seed = derive_seed(seed, "score")
+        self._threads = learner.threads
         self._scores: dict[ScoredRows, float] = {}
 
     @cached_property
@@ -96,7 +98,8 @@ class Assessment:
     @cached_property
     def draws(self) -> WeightedDraws:
         """Weighted draws of the visible units."""
-        rbm, width = self._learner.as_rbm, self._sketch.width
+        rbm = self._learner.as_rbm
+        width = self._sketch.width
         length = int(np.clip(self._effort.n_sweeps / _USUAL_RUNS, 1, _LONGEST_PATH))
         if rbm is not None:
             length = min(length, _SHORT_PATH if rbm.n_hidden <= _FEW_HIDDEN else 4 * rbm.n_hidden)

@@ -25,14 +25,21 @@ from fastgibbs._learning.minibatch.sketch import Sketch
 
 _FACTOR = 3.0  # between the penalties of two levels
 _MAX_LEVELS = 3  # that a climb may go from its start
-_GAIN = 0.02  # nats that a later trial must gain; where all weights vanish, scores are level
-_SHORT_UPDATES, _SHORT_SHARE = 600, 1 / 8
-_SHORT_SWEEPS = 2
-_HOPELESS = 0.25  # of the best pilot's gain over independent units
-_HELD_SHARE, _MAX_HELD, _FEWEST_ROWS = 0.2, 1000, 20
-# A table is small below any of these: its rows times a column's variance, its rows for each column,
-# and its rows for each hidden unit.
-_SMALL_COUNT, _SMALL_RATIO, _SMALL_HIDDEN_RATIO = 500, 4, 16
+_GAIN = 0.02  # nats that a later trial must gain, so that a climb stops where all weights vanish
+# A short run makes this share of the updates, but at least so many.
+_SHORT_SHARE = 1 / 8
+_SHORT_UPDATES = 600
+_SHORT_SWEEPS = 2  # in each update of a short pilot
+# The default penalties are dropped if their pilot gains less than this share of what the best pilot
+# gains over independent units.
+_HOPELESS = 0.25
+_HELD_SHARE = 0.2  # of the rows, on which pilots are scored
+_MAX_HELD = 1000
+_FEWEST_ROWS = 20  # of which some can be held out
+# A table is small below any of these.
+_SMALL_COUNT = 500  # its rows times a column's variance
+_SMALL_RATIO = 4  # its rows for each column
+_SMALL_HIDDEN_RATIO = 16  # its rows for each hidden unit
 
 
 class Trial(NamedTuple):
@@ -70,7 +77,8 @@ class PenaltySearch:
     validation: ScoredRows | None
     n_hidden: int  # of a new RBM
     threads: int | None
-    free_penalties: bool  # these three: whether the user has left it open
+    # What the user has left to the defaults:
+    free_penalties: bool
     free_length: bool
     free_method: bool
     retries: bool  # whether a run that failed is made again with other penalties
@@ -95,7 +103,8 @@ class PenaltySearch:
     @cached_property
     def pilot_rows(self) -> tuple[Dataset, ScoredRows]:
         """The rows that train pilots and those that score them."""
-        data, seed = self.data, self.settings.seed
+        data = self.data
+        seed = self.settings.seed
         if self.validation is not None:
             return data, self.validation
         order = np.random.default_rng(derive_seed(seed, "split")).permutation(data.n_rows)
@@ -125,14 +134,16 @@ class PenaltySearch:
 
     def settings_of(self, trial: Trial) -> Settings:
         """Return the settings of a trial."""
-        settings, scale = self.settings, _FACTOR**trial.level
+        settings = self.settings
+        scale = _FACTOR**trial.level
         if trial.is_short:
             settings = replace(settings, epochs=self._short_epochs)
         if trial.is_pilot:
             rows = self.pilot_rows[0]
-            scale *= math.sqrt(self.data.count / rows.count)  # as the noise grows
+            scale *= math.sqrt(self.data.count / rows.count)  # Fewer rows are noisier.
             settings = self._for_pilot(settings, rows.epoch_size, trial.is_short)
-        l2, l1 = scale * settings.weight_decay, scale * settings.l1_decay * trial.has_l1
+        l2 = scale * settings.weight_decay
+        l1 = scale * settings.l1_decay * trial.has_l1
         return replace(settings, weight_decay=l2, l1_decay=l1)
 
     def next_trial(self, scores: Mapping[Trial, float]) -> Trial:
@@ -164,13 +175,14 @@ class PenaltySearch:
         return trial if is_open and failed.level < chosen.level + 0.5 else None
 
     def _with_pilots(self, score: Callable[[Trial], float]) -> Trial:
-        usual, plain = _FIRST_PILOT, self._l2_alone()._replace(is_short=True, is_pilot=True)
+        usual = _FIRST_PILOT
+        plain = self._l2_alone()._replace(is_short=True, is_pilot=True)
         short = _best(score, [self._climb(score, start, 1) for start in (usual, plain)])
         short = self._climb(score, short, 0.5)
         # Features under L1 can take far longer than a pilot to form, so the default goes on too.
         floor = self.independent_score
         is_hopeless = score(usual) - floor < _HOPELESS * (score(short) - floor)
-        is_too_weak = short.has_l1 and short.level > 0  # and a longer run overfits only more
+        is_too_weak = short.has_l1 and short.level > 0  # A longer run only overfits more.
         finalists = [short] if is_hopeless or is_too_weak else [usual, short]
         if self.climbs:
             whole = _best(score, [Trial(t.level, t.has_l1) for t in finalists])
@@ -184,12 +196,14 @@ class PenaltySearch:
         self, score: Callable[[Trial], float], start: Trial, step: float, gain: float = _GAIN
     ) -> Trial:
         """Climb over the strength of the penalties, until neither neighbour is better."""
-        best, bar = start, score(start) + gain
+        best = start
+        to_beat = score(start) + gain
         for direction in (step, -step):
             while self._is_allowed(trial := best._replace(level=best.level + direction), start):
-                if score(trial) <= bar:
+                if score(trial) <= to_beat:
                     break
-                best, bar = trial, score(trial) + gain
+                best = trial
+                to_beat = score(trial) + gain
             if best != start:
                 break
         return best

@@ -212,9 +212,11 @@ class Session:
     def record(self) -> Record:
         """Return a checkpoint. Its unprefixed arrays are the final model, or else `result`'s."""
         final = self._final
-        result, earlier = self.result(), self._inspector.earlier
+        result = self.result()
+        earlier = self._inspector.earlier
         model, arrays = model_to_arrays(final or result.model)
-        groups, models = self.run.arrays(), {}
+        groups = self.run.arrays()
+        models = {}
         if self._best is not None or final is not None:
             models["present"] = self.run.learner.model()
         if self._best is not None:

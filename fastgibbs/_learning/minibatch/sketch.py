@@ -12,15 +12,19 @@ from fastgibbs._models.centres import MAX_CENTRES, Centres
 
 _SHARE = 1 / 64  # of the rows that training sees, so that a short fit stays short
 _FEWEST_ROWS = 128
-_ROWS_A_CENTRE, _FEWEST_CENTRES = 16, 8
-_MAX_CLUSTERS, _CLUSTER_ROWS = 8, 2000
+_ROWS_A_CENTRE = 16
+_FEWEST_CENTRES = 8
+_MAX_CLUSTERS = 8
+_CLUSTER_ROWS = 2000  # among which clusters are sought
 
 
 class Sketch:
     """Rows drawn in proportion to their weights. No model keeps anything of them."""
 
     def __init__(self, data: Dataset, n_seen: int, seed: int, threads: int | None) -> None:
-        self._data, self._seed, self._threads = data, derive_seed(seed, "sketch"), threads
+        self._data = data
+        self._seed = derive_seed(seed, "sketch")
+        self._threads = threads
         rng = np.random.default_rng(self._seed)
         wanted = min(sample_size(data.width), max(int(_SHARE * n_seen), _FEWEST_ROWS))
         places = rng.choice(data.epoch_size, min(wanted, data.epoch_size), replace=False)

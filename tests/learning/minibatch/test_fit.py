@@ -89,9 +89,8 @@ def test_pairwise_steps_follow_their_formulas(kind):
 def test_a_short_batch_takes_a_whole_step():
     # The chains stay at 0 and the data is 1, so each of the two batches moves the bias by the rate.
     first = fg.RBM([[1e-9]], [-50.0])
-    result = fg.fit(
-        np.ones((13, 1)), model=first, epochs=1, batch_size=10, learning_rate=1, center=False
-    )
+    plain = {"learning_rate": 1, "center": False, "scale_steps": False}
+    result = fg.fit(np.ones((13, 1)), model=first, epochs=1, batch_size=10, **plain)
     assert result.model.visible_bias[0] == pytest.approx(-48, abs=1e-4)
 
 

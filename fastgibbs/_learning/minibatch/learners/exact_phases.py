@@ -14,7 +14,8 @@ from fastgibbs._learning.minibatch.learners.phases import CLAMPED_SWEEPS
 from fastgibbs._models import Model, n_visible
 from fastgibbs.exact._enumeration.gibbs import in_turn
 from fastgibbs.exact._enumeration.quadratic import quadratic
-from fastgibbs.exact._enumeration.space import Space, check_space
+from fastgibbs.exact._enumeration.space import Space
+from fastgibbs.exact._laws import law_of
 
 
 class ExactPhases:
@@ -29,10 +30,12 @@ class ExactPhases:
     """
 
     def __init__(self, models: Sequence[Model], sampler: Sampler) -> None:
-        self.models, self._model = models, models[-1]
-        self._n_visible, self._n_units = n_visible(self._model), self._model.n_units
-        self._space = check_space(self._model, 1.0, None, None)
-        self._n_hidden_states = 1 << self._n_units - self._n_visible
+        self.models = models
+        self._model = models[-1]
+        self._n_visible = n_visible(self._model)
+        self._n_units = self._model.n_units
+        self._space = Space.whole(self._model)
+        self._n_hidden_states = 2 ** (self._n_units - self._n_visible)
         self.sums_hidden = len(self._model._widths) > 1
         self.in_layers = self.sums_hidden and sampler._draws_layers
         self._sweep = cache(partial(_sweep_matrix, sampler))
@@ -49,11 +52,13 @@ class ExactPhases:
         p = self._with_random_hidden(rows)
         if self.sums_hidden or self._n_hidden_states == 1:
             return self.counted(p)
-        model, by_row = self._model, p.reshape(self._n_hidden_states, -1).T
-        sampler, held = gibbs_sampler(model), np.arange(self._n_units) < self._n_visible
+        model = self._model
+        by_row = p.reshape(self._n_hidden_states, -1).T
+        sampler = gibbs_sampler(model)
+        held = np.arange(self._n_units) < self._n_visible
         seen = np.flatnonzero(rows)
         for row, bits in zip(seen, self._space.whole_states(seen), strict=True):
-            sweep = sampler._sweep_matrix([Space(model, 1.0, held, bits)], None)
+            sweep = law_of(sampler).sweep_matrix([Space(model, 1.0, held, bits)])
             by_row[row] = _after(by_row[row], sweep, max(CLAMPED_SWEEPS, n_sweeps))
         return p
 
@@ -80,7 +85,7 @@ class ExactPhases:
 
 
 def _sweep_matrix(sampler: Sampler, model: Model) -> np.ndarray | None:
-    return sampler._sweep_matrix([check_space(model, 1.0, None, None)], None)
+    return law_of(sampler).sweep_matrix([Space.whole(model)])
 
 
 def _after(p: np.ndarray, sweep: np.ndarray | None, n_sweeps: int) -> np.ndarray:

@@ -53,7 +53,8 @@ class LayeredLearner(GraphLearner):
 
     def _find_gaps(self) -> list[tuple[int, slice, slice]]:
         """Return the panel, rows and columns of the RBM's weights that stand for no edge."""
-        layers, gaps = self._layers, []
+        layers = self._layers
+        gaps = []
         for even in range(0, len(layers.sizes), 2):
             for odd in range(1, len(layers.sizes), 2):
                 first, stop, _ = layers.place(odd).indices(self.rbm.n_hidden)
@@ -83,7 +84,8 @@ class LayeredLearner(GraphLearner):
 
     def complete_padded(self, rows: np.ndarray) -> np.ndarray:
         """Like `complete`, with the even side padded to panels."""
-        means, at_once = self._means, self._means.max_rows
+        means = self._means
+        at_once = self._means.max_rows
         completed = np.empty((len(rows), len(self._mean)), np.float32)
         means.refresh()
         for first in range(0, len(rows), at_once):
@@ -145,7 +147,8 @@ class LayeredPhases(Phases):
 
     def __init__(self, learner: LayeredLearner, inner: Phases, seed: int) -> None:
         super().__init__(learner, inner.n_chains, seed)
-        self._inner, self._key = inner, make_key(derive_seed(seed, "even layers")).words
+        self._inner = inner
+        self._key = make_key(derive_seed(seed, "even layers")).words
 
     def _complete(self, rows: np.ndarray, when: int) -> tuple[np.ndarray, np.ndarray]:
         """Return a draw of the even side for each of some visible words, and its means."""

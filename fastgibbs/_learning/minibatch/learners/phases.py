@@ -39,7 +39,10 @@ class Phases(ABC):
     """
 
     def __init__(self, learner: Any, n_chains: int, seed: int) -> None:
-        self._learner, self.n_chains, self._seed, self._update = learner, n_chains, seed, 0
+        self._learner = learner
+        self.n_chains = n_chains
+        self._seed = seed
+        self._update = 0
 
     @property
     def hidden_words(self) -> np.ndarray | None:
@@ -126,12 +129,15 @@ class BlockPhases(Phases):
         return self._chains.hidden
 
     def add_data(self, batch: np.ndarray, values: Any, update: int, n_sweeps: int) -> None:
-        self._batch, self._update, self._sweep = batch, update, update * n_sweeps
+        self._batch = batch
+        self._update = update
+        self._sweep = update * n_sweeps
         self._learner.add(batch if values is None else values, 1 / len(batch))
         self._adds_bits = values is None
 
     def start_at_data(self) -> None:
-        self._chains.n_running, self._is_at_data = len(self._batch), self._adds_bits
+        self._chains.n_running = len(self._batch)
+        self._is_at_data = self._adds_bits
         self._chains.visible[:] = self._batch
 
     def start_at_random(self) -> None:
@@ -147,7 +153,9 @@ class BlockPhases(Phases):
         chains.sweep(self._sweep, n_sweeps, self._is_halfway)
         if self._is_at_data and n_sweeps == 1:  # that sweep began with the data phase's fields
             self._learner.take_fields(chains.hidden_fields, chains.n_running)
-        self._sweep, self._is_halfway, self._is_at_data = self._sweep + n_sweeps, False, False
+        self._sweep = self._sweep + n_sweeps
+        self._is_halfway = False
+        self._is_at_data = False
 
     def collect(self, n_draws: int = 1) -> None:
         chains = self._chains
@@ -170,7 +178,8 @@ class BlockPhases(Phases):
         return {"hidden": to_packed(self._chains.hidden.copy(), self._learner.n_hidden)}
 
     def restore(self, arrays: dict[str, np.ndarray], n_sweeps_done: int) -> None:
-        packed, expected = arrays["hidden"], self.arrays()["hidden"]
+        packed = arrays["hidden"]
+        expected = self.arrays()["hidden"]
         if (packed.shape, packed.dtype) != (expected.shape, expected.dtype):
             raise ValueError(f"its chains are not uint8 of shape {expected.shape}")
         self.place_hidden(from_words(packed, self._learner.n_hidden))
@@ -191,7 +200,8 @@ class SamplerPhases(Phases):
         self._sampler = resolve_sampler(first, sampler or gibbs_sampler(first))
         self._clamped_sampler = gibbs_sampler(first)
         coding = self._coding = first._coding
-        self._n_visible, self._n_units = coding.bits_in(n_visible(first)), first.n_units
+        self._n_visible = coding.bits_in(n_visible(first))
+        self._n_units = first.n_units
         self._width = coding.bits_in(first._widths[-1])  # of the rows that the learner counts
 
     def _with_hidden(self, rows: np.ndarray, purpose: str) -> np.ndarray:
@@ -201,12 +211,14 @@ class SamplerPhases(Phases):
         return np.hstack([from_words(rows, self._n_visible), hidden])
 
     def _fresh(self, bits: np.ndarray, purpose: str, **options: Any) -> Ensemble:
-        model, seed = self._learner.model(), derive_seed(self._seed, f"{purpose} {self._update}")
+        model = self._learner.model()
+        seed = derive_seed(self._seed, f"{purpose} {self._update}")
         first = start(model, len(bits), init=from_bits(model, bits), seed=seed, **options)
         return resume(first, self._learner.threads)
 
     def add_data(self, batch: np.ndarray, values: Any, update: int, n_sweeps: int) -> None:
-        self._batch, self._update = batch, update
+        self._batch = batch
+        self._update = update
         if self._width > self._n_visible:
             bits = self._with_hidden(batch, "hidden")
             clamp = np.arange(self._n_units) < self._n_visible

@@ -115,7 +115,9 @@ class RBMLearner(Learner):
         `rows` is (row, word) uint64, or (row, visible unit) float32. The last rows of an update may
         be those of `chains`, whose hidden units are then drawn, under the weights before the step.
         """
-        batch, is_real, done = self._batch, rows.dtype != _WORDS, 0
+        batch = self._batch
+        is_real = rows.dtype != _WORDS
+        done = 0
         while done < len(rows):
             if self._n_rows == MAX_ROWS:
                 self._apply(0.0, 0.0, 0.0, keeps_velocity=True)
@@ -126,10 +128,12 @@ class RBMLearner(Learner):
             held[place] = rows[done : done + n]
             batch.shares[place] = share
             if is_real or self._has_real_rows:
-                batch.is_real[place], self._has_real_rows = is_real, True
+                batch.is_real[place] = is_real
+                self._has_real_rows = True
             is_part = chains.n_chains > n
             self._chains = chains._replace(first=done, n_chains=n) if is_part else chains
-            self._n_rows, done = self._n_rows + n, done + n
+            self._n_rows = self._n_rows + n
+            done = done + n
 
     def take_fields(self, fields: np.ndarray, n_rows: int) -> None:
         """Spare the step the hidden fields of the `n_rows` added so far: (1, panel, row, 64)."""
@@ -138,7 +142,8 @@ class RBMLearner(Learner):
 
     def ascend(self, rate: float, l2: float = 0.0, l1: float = 0.0) -> None:
         self._apply(rate, l2, l1, keeps_velocity=self._has_spilled or self._momentum > 0)
-        self._has_spilled, self.weights.is_stale = False, True
+        self._has_spilled = False
+        self.weights.is_stale = True
 
     def take_gradient(self) -> RBMGradient:
         self._apply(0.0, 0.0, 0.0, keeps_velocity=True)
@@ -148,7 +153,9 @@ class RBMLearner(Learner):
     def _apply(self, rate: float, l2: float, l1: float, keeps_velocity: bool) -> None:
         step = self._step(rate, l2, l1, keeps_velocity)
         step = step._replace(momentum=1.0) if self._has_spilled else step
-        tables, optimizer, n_rows = self.tables, self._optimizer, self._n_rows
+        tables = self.tables
+        optimizer = self._optimizer
+        n_rows = self._n_rows
         row_ns = 5 * n_rows if self._has_real_rows else n_rows
         plans = lay_out_plans(n_rows, len(tables.visible.coarse), self._has_real_rows)
         ascend_panels(

@@ -21,7 +21,8 @@ from fastgibbs._kernels.rbm.products import TILE_COLUMNS, TILE_ROWS, round_up
 from fastgibbs._learning.minibatch.learners.rbm import RBMLearner
 
 STIFF = 1.0  # a variance: four times the most that one unit has
-MAX_DIRECTIONS, _USUAL_DIRECTIONS = 64, 16
+MAX_DIRECTIONS = 64
+_USUAL_DIRECTIONS = 16
 
 
 def leading_components(
@@ -38,7 +39,8 @@ class ScaledSteps:
     """Call `set_stiff` first, and then `rescale` after each of the learner's steps."""
 
     def __init__(self, learner: RBMLearner) -> None:
-        self._learner, (weights, visible, hidden) = learner, learner.tables
+        self._learner = learner
+        (weights, visible, hidden) = learner.tables
         self._old_weights = aligned_zeros(weights.shape, np.float32)
         self._old_biases = np.empty_like(visible.bias), np.empty_like(hidden.bias)
         self.accept()
@@ -47,11 +49,13 @@ class ScaledSteps:
         """Have the next step start from the learner's present parameters."""
         weights, visible, hidden = self._learner.tables
         self._old_weights[:] = weights
-        self._old_biases[0][:], self._old_biases[1][:] = visible.bias, hidden.bias
+        self._old_biases[0][:] = visible.bias
+        self._old_biases[1][:] = hidden.bias
 
     def set_stiff(self, visible: Components, hidden: Components) -> None:
         """Take each layer's leading directions, of which those that are stiff count."""
-        (weights, *layers), offsets = self._learner.tables, self._learner.offsets
+        (weights, *layers) = self._learner.tables
+        offsets = self._learner.offsets
         parts = zip((visible, hidden), layers, offsets, self._old_biases, strict=True)
         self._layers = [_stiff_layer(stiff, layer.bias, *rest) for stiff, layer, *rest in parts]
         n_visible, n_hidden = (len(layer.taken_back) for layer in self._layers)
@@ -63,8 +67,10 @@ class ScaledSteps:
 
     def rescale(self, max_length: float) -> bool:
         """Shrink the step just taken along the stiff directions. Tell whether it was clipped."""
-        learner, (visible, hidden) = self._learner, self._layers
-        weights, threads = learner.tables.weights, learner.threads
+        learner = self._learner
+        (visible, hidden) = self._layers
+        weights = learner.tables.weights
+        threads = learner.threads
         job = weights, self._old_weights, learner.n_hidden, visible, hidden, self._projections
         panel_ns = learner.n_visible * (20 + 2 * (visible.n_stiff + hidden.n_stiff))
         project_panels(*job, items=len(weights), item_ns=panel_ns, threads=threads)
@@ -76,7 +82,8 @@ class ScaledSteps:
 def _stiff_layer(
     stiff: Components, bias: np.ndarray, offset: np.ndarray, old_bias: np.ndarray
 ) -> StiffLayer:
-    n_units, n_stiff = len(stiff.directions), int(np.count_nonzero(stiff.variances > STIFF))
+    n_units = len(stiff.directions)
+    n_stiff = int(np.count_nonzero(stiff.variances > STIFF))
     directions = aligned_zeros((len(bias), round_up(max(n_stiff, 1), TILE_COLUMNS)), np.float32)
     taken_back = np.zeros(directions.shape[1], np.float32)
     directions[:n_units, :n_stiff] = stiff.directions[:, :n_stiff]
