@@ -2,8 +2,9 @@
 
 A call of `fit` flows through the files in this order.
 
-1. `fit.py` takes the rows. `initial.py` makes the first model, `settings.py` fills in the defaults,
-   and `limits.py` refuses what is too large. `migration.py` opens a store of an earlier release.
+1. `fit.py` is the front door. `dataset.py` holds the table's packed rows, `initial.py` makes the
+   first model, `settings.py` fills in the defaults, and `limits.py` refuses what is too large.
+   `migration.py` opens a store that an earlier release began.
 2. `session.py` makes the runs that `search.py` asks for: pilots that choose the penalties, then a
    run that is kept. It also calls the callback, and says what a checkpoint holds.
 3. `run.py` makes the updates of one run. In each, one of the `methods/` (CD, PCD, LongRun) steers

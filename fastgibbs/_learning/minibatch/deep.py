@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._checks import Seed, check_count, resolve_seed
+from fastgibbs._data.table import Data
+from fastgibbs._learning.minibatch.dataset import Dataset
 from fastgibbs._learning.minibatch.fit import fit
-from fastgibbs._learning.minibatch.learners import Dataset, RBMLearner
+from fastgibbs._learning.minibatch.learners import RBMLearner
 from fastgibbs._learning.minibatch.learners.base import random_weights
 from fastgibbs._learning.minibatch.limits import check_weights
 from fastgibbs._learning.minibatch.migration import planned_epochs
 from fastgibbs._learning.minibatch.result import FitResult
 from fastgibbs._learning.minibatch.settings import QuadraticDecay, Settings, make_settings
-from fastgibbs._learning.minibatch.stack import check_binary_stack, fit_layers
-from fastgibbs._models import BoltzmannMachine, Columns
+from fastgibbs._learning.minibatch.stack import binary_table, fit_layers
+from fastgibbs._models import BoltzmannMachine
 from fastgibbs._models.base import with_columns
 from fastgibbs._models.bipartite import MAX_LAYERS, Layers
 from fastgibbs._runs.loop import RunLoop
@@ -31,7 +33,7 @@ _SHARED_OPTIONS = "row_weights", "threads", "progress"  # with pretraining
 
 
 def fit_dbm(
-    data: Any,
+    data: Data,
     n_hidden: Iterable[int],
     *,
     pretrain_epochs: int | None = None,
@@ -46,8 +48,8 @@ def fit_dbm(
 
     Parameters
     ----------
-    data : array_like or sparse matrix, shape (n_rows, n_visible)
-        0 and 1, or probabilities between them.
+    data : array_like, sparse matrix, data frame or Table, shape (n_rows, n_visible)
+        0 and 1, or probabilities between them. The model keeps the columns' `names`.
     n_hidden : sequence of int
         The sizes of the hidden layers, from the bottom up.
     pretrain_epochs : int, optional
@@ -93,9 +95,8 @@ def fit_dbm(
     >>> bool(fg.log_likelihood(dbm, data).value > -2)  # chance is -4.16
     True
     """
-    check_binary_stack(data, fit_options, "fit_dbm")
-    rows = Dataset(data, "data", 0, None).weighted(fit_options.get("row_weights"))
-    rows.columns = Columns()
+    data = binary_table(data, fit_options, "fit_dbm")
+    rows = Dataset(data).weighted(fit_options.get("row_weights"))
     sizes = _check_sizes(rows.width, n_hidden)
     settings = _check_options(rows, fit_options)
     if pretrain_epochs is not None:
@@ -168,7 +169,7 @@ def _check_options(rows: Dataset, options: dict[str, Any]) -> Settings:
             raise TypeError(f"fit_dbm() got an unexpected keyword argument {name!r}")
     keywords |= options
     if keywords["validation"] is not None:
-        Dataset(keywords["validation"], "validation", 0, rows.width)
+        rows.alike(keywords["validation"], "validation")
     given = {field.name: keywords[field.name] for field in fields(Settings)}
     return make_settings(RBMLearner, rows, **given | {"seed": 0})
 

@@ -8,7 +8,8 @@ from fastgibbs._chains.engines.row_groups import nearest
 from fastgibbs._diagnostics import MixingWarning
 from fastgibbs._diagnostics.shares import wrong_means, wrong_shares
 from fastgibbs._diagnostics.weights import Mass
-from fastgibbs._learning.minibatch.learners import Dataset, learner_class
+from fastgibbs._learning.minibatch.dataset import Dataset
+from fastgibbs._learning.minibatch.learners import learner_class
 from fastgibbs._learning.minibatch.scoring import WeightedDraws
 from fastgibbs._learning.minibatch.settings import Settings
 from fastgibbs._learning.minibatch.sketch import Sketch

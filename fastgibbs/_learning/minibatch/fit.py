@@ -6,22 +6,25 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._checks import Seed, check_threads, resolve_seed
+from fastgibbs._data.table import Data, Table, as_table, first_rows, table_for
+from fastgibbs._learning.minibatch.dataset import Dataset
 from fastgibbs._learning.minibatch.initial import new_rbm, start_from
 from fastgibbs._learning.minibatch.learners import learner_class
 from fastgibbs._learning.minibatch.methods import Method
 from fastgibbs._learning.minibatch.migration import expected_settings, planned_epochs, resume
 from fastgibbs._learning.minibatch.result import FitResult
-from fastgibbs._learning.minibatch.rows import read_rows
 from fastgibbs._learning.minibatch.scoring import ScoredRows
 from fastgibbs._learning.minibatch.search import PenaltySearch
-from fastgibbs._learning.minibatch.session import Session
+from fastgibbs._learning.minibatch.session import Callback, Session
 from fastgibbs._learning.minibatch.settings import QuadraticDecay, make_settings
 from fastgibbs._models import Model, check_model, parameters
+from fastgibbs._models.categories import warn_if_one_hot
+from fastgibbs._models.units import check_n_states
 from fastgibbs._runs.storage.store import CHECKPOINT, StorePath, open_store, stored_seed
 
 
 def fit(
-    data: Any,
+    data: Data,
     n_hidden: int | None = None,
     *,
     model: Model | None = None,
@@ -37,8 +40,8 @@ def fit(
     center: bool = True,
     scale_steps: bool | None = None,
     mode_jumps: bool | None = None,
-    validation: Any = None,
-    callback: Callable[[FitResult], object] | None = None,
+    validation: Data | None = None,
+    callback: Callback | None = None,
     store: StorePath | None = None,
     seed: Seed = None,
     threads: int | None = None,
@@ -54,16 +57,17 @@ def fit(
 
     Parameters
     ----------
-    data : array_like or sparse matrix, shape (n_rows, n_visible)
+    data : array_like, sparse matrix, data frame or Table, shape (n_rows, n_visible)
         Rows in the model's own values. For a 0/1 model, a value between 0 and 1 is a
         probability, from which a bit is drawn anew in each epoch. Categorical units take the
         codes 0, 1, ... A table with text or Categorical columns is coded for you, every column
-        as categories, and `result.categories` keeps what the codes stand for.
+        as categories. The model keeps the columns' `names`, and the `categories` of the codes.
     n_hidden : int, optional
         Train a new RBM with this many hidden units.
     model : RBM, CategoricalRBM, BoltzmannMachine or Ising, optional
         Start from this model instead. A sparse one keeps its graph. If it has hidden units and
-        all its weights are 0, they start at small random values.
+        all its weights are 0, they start at small random values. If both it and the data have
+        names, columns are matched by name.
     n_states : int or sequence of int, optional
         Make the new model a `CategoricalRBM`, whose visible units have so many states, at most
         256: one number for all columns, or one for each.
@@ -96,8 +100,9 @@ def fit(
     mode_jumps : bool, optional
         Let an RBM's persistent chains make the moves of `ModeJump`, while pilot runs find that they
         are stuck. Without them, nothing gives separate clusters their right weights.
-    validation : array_like or sparse matrix, shape (n_held_out, n_visible), optional
-        Held-out rows. The history tracks their log-likelihood, and the best model is returned.
+    validation : array_like, sparse matrix, data frame or Table, optional
+        Held-out rows, matched to the data by name. The history tracks their log-likelihood, and
+        the best model is returned.
     callback : callable, optional
         Called after each epoch with the present model and history, as a result like the one
         returned. If it returns True, training stops.
@@ -196,10 +201,10 @@ def fit(
         raise TypeError(f"callback must be a function of the result so far, got {callback!r}")
     threads = check_threads(threads)
     seed = resolve_seed(seed) if store is None else stored_seed(store, seed)
-    if model is not None:
-        learner_class(check_model(model))  # raises if there is none
-    rows, checked = read_rows(data, validation, model, n_states)
-    rows = rows.weighted(row_weights)
+    rows = Dataset(_training_table(data, model, n_states)).weighted(row_weights)
+    held_out = (
+        None if validation is None else ScoredRows(rows.alike(validation, "validation"), seed)
+    )
     if model is None:
         first = new_rbm(rows, n_hidden, seed)
     else:
@@ -211,7 +216,6 @@ def fit(
         weight_decay=weight_decay, l1_decay=l1_decay, center=center, scale_steps=scale_steps,
         mode_jumps=mode_jumps, seed=seed,
     )  # fmt: skip
-    held_out = None if checked is None else ScoredRows(checked, seed)
     free_penalties = weight_decay is None and l1_decay is None
     search = PenaltySearch(
         settings=settings, data=rows, validation=held_out, n_hidden=n_hidden or 0, threads=threads,
@@ -240,3 +244,19 @@ def fit(
         if (finished := resume(session, opened)) is not None:
             return session.check(finished)
         return session.finish(callback, opened, progress)
+
+
+def _training_table(data: Data, model: Model | None, n_states: Any) -> Table:
+    """Return the data as values of the visible units of `model`, or else of a new RBM."""
+    if model is None:
+        table = as_table(data, n_states=n_states)
+        if table.categories is None:
+            warn_if_one_hot(first_rows(table), stacklevel=3)
+        return table
+    learner_class(check_model(model))  # A model that has no learner is refused before its data.
+    own = model._coding.n_states
+    if n_states is not None and not (
+        own.size and (check_n_states(n_states, len(own)) == own).all()
+    ):
+        raise ValueError(f"n_states does not fit {model}; leave it out when you pass model")
+    return table_for(model, data, adopt=True)

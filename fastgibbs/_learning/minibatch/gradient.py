@@ -4,14 +4,16 @@ from typing import Any
 
 from fastgibbs._chains import Chains
 from fastgibbs._checks import Seed, check_threads, derive_seed, resolve_seed
-from fastgibbs._learning.minibatch.learners import Dataset, make_learner
+from fastgibbs._data.table import Data
+from fastgibbs._learning.minibatch.dataset import Dataset
+from fastgibbs._learning.minibatch.learners import make_learner
 from fastgibbs._learning.minibatch.methods import Method, check_method
 from fastgibbs._models import Model, check_model
 
 
 def gradient(
     model: Model,
-    batch: Any,
+    batch: Data,
     method: Method,
     *,
     chains: Chains | None = None,
@@ -23,9 +25,9 @@ def gradient(
     Parameters
     ----------
     model : RBM, CategoricalRBM, BoltzmannMachine or Ising
-    batch : array_like or sparse matrix, shape (n_rows, n_visible)
+    batch : array_like, sparse matrix, data frame or Table, shape (n_rows, n_visible)
         Rows in the model's own values. For a 0/1 model, a value between 0 and 1 is a
-        probability, from which a bit is drawn.
+        probability, from which a bit is drawn. Columns are matched to the model's by name.
     method : CD, PCD or LongRun
         How the model's averages are estimated.
     chains : Chains, optional

@@ -6,7 +6,8 @@ from functools import singledispatch
 import numpy as np
 
 from fastgibbs._checks import check_count
-from fastgibbs._learning.minibatch.learners import Dataset, learner_class
+from fastgibbs._learning.minibatch.dataset import Dataset
+from fastgibbs._learning.minibatch.learners import learner_class
 from fastgibbs._learning.minibatch.learners.base import random_weights
 from fastgibbs._learning.minibatch.limits import check_weights
 from fastgibbs._models import RBM, CategoricalRBM, Categories, Coding, Columns, Model, n_visible

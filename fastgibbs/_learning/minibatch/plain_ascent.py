@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._data.dataset import to_words
+from fastgibbs._kernels.base.bits import to_words
 from fastgibbs._learning.minibatch.learners import Learner
 from fastgibbs._learning.minibatch.methods import Method
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from fastgibbs._checks import check_count, derive_seed
 from fastgibbs._learning.minibatch.crossing import Crossing
-from fastgibbs._learning.minibatch.learners import Dataset, fit_learner
+from fastgibbs._learning.minibatch.dataset import Dataset
+from fastgibbs._learning.minibatch.learners import fit_learner
 from fastgibbs._learning.minibatch.result import FitResult, result_so_far
 from fastgibbs._learning.minibatch.scaling import Scaling
 from fastgibbs._learning.minibatch.settings import Settings

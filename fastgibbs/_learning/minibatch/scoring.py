@@ -12,7 +12,8 @@ from fastgibbs._checks import derive_seed
 from fastgibbs._diagnostics.weights import Mass
 from fastgibbs._inference.ais import weighted_draws
 from fastgibbs._inference.likelihood import log_marginals, variational_bound
-from fastgibbs._learning.minibatch.learners import Dataset, Learner
+from fastgibbs._learning.minibatch.dataset import Dataset
+from fastgibbs._learning.minibatch.learners import Learner
 from fastgibbs._learning.minibatch.sketch import Sketch
 from fastgibbs._models import Model, from_bits, unpack_bits
 from fastgibbs._models.centres import Centres

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgibbs._checks import derive_seed
-from fastgibbs._learning.minibatch.learners import Dataset
+from fastgibbs._learning.minibatch.dataset import Dataset
 from fastgibbs._learning.minibatch.methods import PCD
 from fastgibbs._learning.minibatch.scoring import ScoredRows
 from fastgibbs._learning.minibatch.settings import Settings

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._checks import check_count, check_number
-from fastgibbs._learning.minibatch.learners import Dataset, Learner
+from fastgibbs._learning.minibatch.dataset import Dataset
+from fastgibbs._learning.minibatch.learners import Learner
 from fastgibbs._learning.minibatch.limits import MAX_RATE, check_rate
 from fastgibbs._learning.minibatch.methods import PCD, Method, check_method
 

@@ -7,7 +7,7 @@ import numpy as np
 from fastgibbs._chains.engines.row_groups import find_centres, sample_size
 from fastgibbs._chains.engines.scouts import MAX_FOUND
 from fastgibbs._checks import derive_seed
-from fastgibbs._learning.minibatch.learners import Dataset
+from fastgibbs._learning.minibatch.dataset import Dataset
 from fastgibbs._models.centres import MAX_CENTRES, Centres
 
 _SHARE = 1 / 64  # of the rows that training sees, so that a short fit stays short

@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._checks import Seed, check_count, derive_seed, resolve_seed
+from fastgibbs._data.table import Data, Table, as_table, table_blocks, table_for
 from fastgibbs._dbn import DBN
 from fastgibbs._learning.minibatch.fit import fit
 from fastgibbs._learning.minibatch.limits import check_weights
 from fastgibbs._learning.minibatch.result import FitResult
-from fastgibbs._models import RBM, data_blocks
-from fastgibbs._models.categories import has_categories
+from fastgibbs._models import RBM
 from fastgibbs._runs.interrupt import Interrupted
 from fastgibbs._runs.loop import RunLoop
 from fastgibbs._runs.storage.store import StorePath, store_path
 
 
 def fit_dbn(
-    data: Any,
+    data: Data,
     n_hidden: Iterable[int],
     *,
-    validation: Any = None,
+    validation: Data | None = None,
     store: StorePath | None = None,
     seed: Seed = None,
     **fit_options: Any,
@@ -31,11 +31,11 @@ def fit_dbn(
 
     Parameters
     ----------
-    data : array_like or sparse matrix, shape (n_rows, n_visible)
-        0 and 1, or probabilities between them.
+    data : array_like, sparse matrix, data frame or Table, shape (n_rows, n_visible)
+        0 and 1, or probabilities between them. The bottom RBM keeps the columns' `names`.
     n_hidden : sequence of int
         The sizes of the hidden layers, from the bottom up.
-    validation : array_like or sparse matrix, optional
+    validation : array_like, sparse matrix, data frame or Table, optional
         Held-out rows, which are passed up the stack like the data.
     store : str or path-like, optional
         A folder that gets a store for each RBM: "layer-1", "layer-2" and so on.
@@ -69,7 +69,7 @@ def fit_dbn(
         check_weights(below, above)
     if "model" in fit_options:
         raise TypeError("fit_dbn makes its own RBMs; to go on from one, call fit with model=")
-    check_binary_stack(data, fit_options, "fit_dbn")
+    data = binary_table(data, fit_options, "fit_dbn")
     seed = None if seed is None else resolve_seed(seed)  # with None, each store has its own
     results: list[FitResult] = []
 
@@ -85,10 +85,10 @@ def fit_dbn(
 
 def fit_layers(
     results: list[FitResult],
-    data: Any,
+    data: Data,
     sizes: Sequence[int],
     *,
-    validation: Any = None,
+    validation: Data | None = None,
     store: StorePath | None,
     seed: int | None,
     **fit_options: Any,
@@ -111,15 +111,18 @@ def fit_layers(
         results.append(result)
 
 
-def check_binary_stack(data: Any, fit_options: dict[str, Any], name: str) -> None:
-    """Refuse categorical units, which only a single RBM has."""
-    if fit_options.get("n_states") is not None or has_categories(data):
+def binary_table(data: Data, fit_options: dict[str, Any], name: str) -> Table:
+    """Return the data of a stack. Refuse categorical units, which only a single RBM has."""
+    table = as_table(data)
+    if fit_options.get("n_states") is not None or table.n_states is not None:
         raise ValueError(
             f"{name} is for binary units only; call fit with n_states for the first layer, and "
             f"pass its model's hidden_probabilities to {name}"
         )
+    return table
 
 
-def _lift(rbm: RBM, data: Any) -> np.ndarray:
-    blocks = data_blocks(data, low=0, probabilities=True)
+def _lift(rbm: RBM, data: Data) -> np.ndarray:
+    """Return the hidden probabilities of some rows, which are the data of the next RBM."""
+    blocks = table_blocks(table_for(rbm, data), probabilities=True)
     return np.concatenate([rbm.hidden_probabilities(block).astype(np.float32) for block in blocks])

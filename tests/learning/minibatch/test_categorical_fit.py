@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import fastgibbs as fg
-from fastgibbs._learning.minibatch.learners import Dataset
+from fastgibbs._data.table import as_table
+from fastgibbs._learning.minibatch.dataset import Dataset
 from tests.categorical import (
     all_states,
     random_categorical_rbm,
@@ -103,7 +104,7 @@ def test_weights_of_one_change_no_bit_and_rows_of_no_weight_are_left_out():
 
 def test_an_epoch_gives_each_row_its_share():
     rng, weights = np.random.default_rng(0), np.array([0.02, 3.3, 100.0, 0.5, 46.18])
-    data = Dataset(np.eye(5), "data", 0, None).weighted(weights)
+    data = Dataset(as_table(np.eye(5))).weighted(weights)
     counts = [np.bincount(data.pick(np.arange(100), rng), minlength=5) for _ in range(2000)]
     assert np.abs(counts - weights / 1.5).max() < 1
     np.testing.assert_allclose(np.mean(counts, axis=0), weights / 1.5, atol=0.05)

@@ -9,8 +9,10 @@ from scipy import sparse
 from scipy.special import expit
 
 import fastgibbs as fg
+from fastgibbs._data.table import as_table
 from fastgibbs._kernels.base.bits import from_words, to_words
-from fastgibbs._learning.minibatch.learners import Dataset, RBMLearner, fit_learner
+from fastgibbs._learning.minibatch.dataset import Dataset
+from fastgibbs._learning.minibatch.learners import RBMLearner, fit_learner
 from fastgibbs._models import parameters
 
 
@@ -196,7 +198,7 @@ def test_any_array_like_gives_the_same_model(convert):
 def test_grey_levels_are_drawn_anew_each_epoch():
     data = np.zeros((6000, 70))  # several blocks, and the first is binary
     data[:, 0], data[4000:, 69] = 1, 0.25
-    rows = Dataset(data, "data", 0, None)
+    rows = Dataset(as_table(data))
     first, second = (from_words(rows.draw(np.arange(6000), 1, epoch, 1), 70) for epoch in (0, 1))
     np.testing.assert_allclose(rows.mean, data.mean(axis=0))
     np.testing.assert_array_equal(first[:4000], data[:4000])

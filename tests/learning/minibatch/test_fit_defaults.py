@@ -7,8 +7,10 @@ import pytest
 
 import fastgibbs as fg
 from benchmarks.small_tables import independent_score, topics
+from fastgibbs._data.table import as_table
+from fastgibbs._learning.minibatch.dataset import Dataset
 from fastgibbs._learning.minibatch.diagnosis import FitWarning
-from fastgibbs._learning.minibatch.learners import Dataset, RBMLearner
+from fastgibbs._learning.minibatch.learners import RBMLearner
 from fastgibbs._learning.minibatch.scoring import ScoredRows
 from fastgibbs._learning.minibatch.search import PenaltySearch, Trial, is_small
 from fastgibbs._learning.minibatch.settings import Settings
@@ -151,7 +153,7 @@ def test_pilots_and_retries_resume_to_the_same_bits(options, tmp_path, monkeypat
 
 def trials(score_of, allows_pilots=True):
     """Return the trials that a search makes, and the one that it chooses."""
-    data = Dataset(bars(100), "data", 0, None)
+    data = Dataset(as_table(bars(100)))
     settings = Settings(
         method=fg.PCD(), epochs=4000, batch_size=100, learning_rate=0.1, momentum=0.0,
         weight_decay=1e-3, l1_decay=1e-4, center=True, scale_steps=True, mode_jumps=True, seed=0,
@@ -189,6 +191,6 @@ def test_pilots_find_the_family_the_strength_and_the_length(best):
 def test_only_small_tables_get_pilots():
     rng = np.random.default_rng(0)
     shapes = [(5000, 20, 0.5), (5000, 20, 0.01), (2500, 700, 0.5), (1000, 20, 0.5)]
-    tables = (Dataset(rng.random((n, width)) < p, "data", 0, None) for n, width, p in shapes)
+    tables = (Dataset(as_table(rng.random((n, width)) < p)) for n, width, p in shapes)
     assert [is_small(table, 10) for table in tables] == [False, True, True, True]
-    assert is_small(Dataset(rng.random((5000, 20)) < 0.5, "data", 0, None), 400)
+    assert is_small(Dataset(as_table(rng.random((5000, 20)) < 0.5)), 400)

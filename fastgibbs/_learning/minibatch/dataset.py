@@ -1,0 +1,134 @@
+"""Training rows, as the kernels take them."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from fastgibbs._data.packed import pack_rows
+from fastgibbs._data.table import Data, Table, table_for, table_like
+from fastgibbs._kernels.base.bits import from_words, n_words
+from fastgibbs._kernels.base.rng import make_key
+from fastgibbs._kernels.learning.bernoulli import draw_bits
+from fastgibbs._models import Model
+from fastgibbs._models.data import check_row_weights
+
+_BLOCK_VALUES = 2**22
+_FULL_BATCH = 100
+
+
+class Dataset:
+    """A table's packed rows, from which epochs of batches are drawn. No cell may be missing.
+
+    `rows` has one bit a value, or float32 if some are probabilities; codes are one-hot. `width`
+    counts bits, `mean` is the share of the rows in which each bit is on, and `count` is the
+    number of observations that the rows stand for.
+    """
+
+    weights: np.ndarray | None = None
+
+    def __init__(self, table: Table) -> None:
+        self.coding = table._coding
+        self.columns = table._columns
+        self.n_rows, self.n_columns = table.shape
+        self.width = self.coding.n_bits
+        self.rows = pack_rows(table, probabilities=True).on
+        self.count: float = self.n_rows
+        self.mean = self._mean()
+
+    @classmethod
+    def of(cls, model: Model, data: Data, name: str) -> "Dataset":
+        """Return rows that give the model's visible units, matched by name."""
+        return cls(table_for(model, data, name))
+
+    def alike(self, data: Data, name: str) -> "Dataset":
+        """Return other rows, which must have the same columns. They are matched by name."""
+        return Dataset(table_like(self.coding, self.columns, data, name))
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.rows.dtype != np.uint64
+
+    @property
+    def base_rates(self) -> np.ndarray:
+        """`mean`, kept away from 0 and 1 by one imagined row of each value."""
+        n_values = self.coding.spread(self.coding.n_values)
+        return (self.mean * self.count + 1) / (self.count + n_values)
+
+    @property
+    def epoch_size(self) -> int:
+        """The rows that an epoch draws. A few heavy rows still fill a batch."""
+        return max(self.n_rows, min(_FULL_BATCH, round(self.count)))
+
+    def weighted(self, row_weights: Any) -> "Dataset":
+        """Return the rows that have a weight, each standing for so many observations."""
+        if row_weights is None:
+            return self
+        whole = copy.copy(self)
+        whole.weights = check_row_weights(row_weights, self.n_rows)
+        if not whole.weights.any():
+            raise ValueError("row_weights are all 0; some row needs a weight")
+        return whole.subset(np.flatnonzero(whole.weights))
+
+    def pick(self, places: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return the rows at some of an epoch's `epoch_size` places.
+
+        This is systematic resampling: a row gets its share of the places on average, and always to
+        within one. So a plain mean over a batch is an unbiased estimate of the weighted mean.
+        """
+        if self.weights is None:
+            return places
+        points = (places + rng.random()) * (self.count / self.epoch_size)
+        return np.searchsorted(np.cumsum(self.weights)[:-1], points, side="right")
+
+    def subset(self, indices: np.ndarray) -> "Dataset":
+        """Return some of the rows."""
+        part = copy.copy(self)
+        part.rows = self.rows[indices]
+        part.n_rows = len(indices)
+        part.count = len(indices)
+        if self.weights is not None:
+            part.weights = self.weights[indices]
+            part.count = float(part.weights.sum())
+        part.mean = part._mean()
+        return part
+
+    def _mean(self) -> np.ndarray:
+        total = np.zeros(self.width)
+        n_blocks = 1 + self.n_rows * self.width // _BLOCK_VALUES
+        weights = None if self.weights is None else np.array_split(self.weights, n_blocks)
+        for k, block in enumerate(np.array_split(self.rows, n_blocks)):
+            values = block[:, : self.width] if self.has_probabilities else self.as_bits(block)
+            if weights is not None:
+                total += np.einsum("r,ri->i", weights[k], values)
+            elif self.has_probabilities:
+                total += values.sum(axis=0, dtype=np.float64)
+            else:  # narrow sums are faster
+                total += values.view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(block)))
+        return total / self.count
+
+    def of_words(self, words: np.ndarray) -> "Dataset":
+        """Return drawn rows as rows of their own, which count once each."""
+        drawn = copy.copy(self)
+        drawn.rows = words
+        drawn.weights = None
+        return drawn.subset(np.arange(len(words)))
+
+    def draw(self, order: np.ndarray, seed: int, epoch: int, threads: int | None) -> np.ndarray:
+        """Return the rows listed in `order` as words, with new bits for each epoch."""
+        if not self.has_probabilities:
+            return self.rows.take(order, axis=0)
+        words = np.empty((len(order), n_words(self.width)), np.uint64)
+        draw_bits(
+            self.rows, order, make_key(seed).words, epoch, words,
+            items=len(order), item_ns=100 + self.width / 2, threads=threads,
+        )  # fmt: skip
+        return words
+
+    def as_bits(self, words: np.ndarray) -> np.ndarray:
+        """Return drawn rows as (row, unit) bools."""
+        return from_words(words, self.width)
+
+    def draw_once(self, seed: int) -> np.ndarray:
+        """Return all rows as words, in their own order."""
+        return self.draw(np.arange(self.n_rows), seed, 0, 1)
