@@ -202,9 +202,9 @@ def fit(
     threads = check_threads(threads)
     seed = resolve_seed(seed) if store is None else stored_seed(store, seed)
     rows = Dataset(_training_table(data, model, n_states)).weighted(row_weights)
-    held_out = (
-        None if validation is None else ScoredRows(rows.alike(validation, "validation"), seed)
-    )
+    held_out = None
+    if validation is not None:
+        held_out = ScoredRows(rows.alike(_in_order_of(data, validation), "validation"), seed)
     if model is None:
         first = new_rbm(rows, n_hidden, seed)
     else:
@@ -255,8 +255,14 @@ def _training_table(data: Data, model: Model | None, n_states: Any) -> Table:
         return table
     learner_class(check_model(model))  # A model that has no learner is refused before its data.
     own = model._coding.n_states
-    if n_states is not None and not (
-        own.size and (check_n_states(n_states, len(own)) == own).all()
-    ):
+    if n_states is not None and (not own.size or any(check_n_states(n_states, len(own)) != own)):
         raise ValueError(f"n_states does not fit {model}; leave it out when you pass model")
     return table_for(model, data, adopt=True)
+
+
+def _in_order_of(data: Data, validation: Data) -> Data:
+    """Match two data frames whose columns are numbered 0, 1, 2, ..., which count as no names."""
+    if not (hasattr(data, "iloc") and hasattr(validation, "iloc") and validation.ndim == 2):
+        return validation
+    are_numbered = set(data.columns) == set(validation.columns) == set(range(data.shape[1]))
+    return validation[list(data.columns)] if are_numbered else validation

@@ -176,10 +176,10 @@ def test_text_is_coded_and_its_labels_are_kept():
         result.model, fg.fit(rows, 2, n_states=N_STATES, validation=rows[:5], **QUICK).model
     )
     assert fg.fit(frame, model=result.model, **QUICK).categories == labels
+    assert same(result.model, fg.fit(frame, 2, validation=frame[[1, 0, 2]][:5], **QUICK).model)
     for call, message in [
-        (lambda: fg.fit(frame, 2, validation=frame[[1, 0, 2]]), "in the order"),
         (lambda: fg.fit(frame, 2, n_states=4), "leave n_states out"),
-        (lambda: fg.fit(frame[:2], model=result.model), "does not fit CategoricalRBM"),
+        (lambda: fg.fit(frame[:2], model=TRUE), "does not fit the model"),
         (lambda: fg.fit_dbn(frame, [2]), "binary units only"),
     ]:
         with pytest.raises(ValueError, match=message):

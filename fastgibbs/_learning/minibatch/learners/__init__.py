@@ -19,7 +19,7 @@ from fastgibbs._models.bipartite import layers_of
 def learner_class(model: Model) -> type[Learner]:
     """Return the learner with which `fit` trains a model."""
     raise TypeError(
-        f"{type(model).__name__} has no learner; minibatches train an RBM, a CategoricalRBM, "
+        f"{model} has no learner; minibatches train an RBM, a CategoricalRBM, "
         "a BoltzmannMachine or an Ising model"
     )
 
