@@ -4,8 +4,11 @@ import re
 
 import numpy as np
 
+from fastgibbs._models.columns import Columns
+
 PROTEIN, RNA, DNA = "-ACDEFGHIKLMNPQRSTVWY", "-ACGU", "-ACGT"
 _NAMED = {"protein": PROTEIN, "rna": RNA, "dna": DNA}
+_LETTERS = re.compile(r"[-*A-Z0-9]+")
 
 
 def check_alphabet(alphabet: object) -> str:
@@ -13,12 +16,22 @@ def check_alphabet(alphabet: object) -> str:
     if not isinstance(alphabet, str):
         raise TypeError(f"alphabet must be a string such as {RNA!r} or 'protein', got {alphabet!r}")
     letters = _NAMED.get(alphabet.lower(), alphabet)
-    if not re.fullmatch(r"[-*A-Z0-9]+", letters) or len(set(letters)) < len(letters):
+    if not _LETTERS.fullmatch(letters) or len(set(letters)) < len(letters):
         raise ValueError(
             "alphabet must be 'protein', 'rna', 'dna', or different capitals, digits, - and * "
             f"in the order of their codes, such as {RNA!r}; got {alphabet!r}"
         )
     return letters
+
+
+def alphabet_in(columns: Columns) -> str | None:
+    """Return the letters that are the categories of every column, if there are such letters."""
+    first, *others = columns.categories or [()]
+    are_letters = all(isinstance(label, str) and len(label) == 1 for label in first)
+    if not are_letters or any(labels != first for labels in others):
+        return None
+    letters = "".join(first)
+    return letters if _LETTERS.fullmatch(letters) else None
 
 
 def alphabet_of_letters(counts: np.ndarray) -> str:

@@ -12,11 +12,9 @@ from collections.abc import Iterable, Iterator
 
 from fastgibbs._data.readers.arrays import check_sparse_size
 from fastgibbs._data.readers.cells import is_empty
-from fastgibbs._data.readers.labelled import categories_of_rows
-from fastgibbs._data.readers.levels import Columns, Table
-from fastgibbs._data.readers.table import table_of_rows
+from fastgibbs._data.readers.delimited import CellTable
+from fastgibbs._data.readers.options import ReadOptions
 from fastgibbs._data.readers.text import Line, Row, quote
-from fastgibbs._models.categories import CodedTable
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*+")
@@ -30,20 +28,8 @@ def is_arff(first_lines: list[Line]) -> bool:
     return any(re.match(r"\s*@(relation|attribute)\s", text, re.I) for _, text in first_lines)
 
 
-def read_arff(lines: Iterable[Line], columns: Columns) -> Table:
-    """Return the table of all attributes. Nominal values must be numbers, or words like yes/no."""
-    names, _, first, rows = _split_file(lines)
-    return table_of_rows((0, names), first, rows, columns)
-
-
-def read_labelled_arff(lines: Iterable[Line], columns: Columns) -> CodedTable:
-    """Return the codes of all attributes, with nominal values in their declared order."""
-    names, nominal, _, rows = _split_file(lines)
-    return categories_of_rows(names, list(rows), columns, nominal)
-
-
-def _split_file(lines: Iterable[Line]) -> tuple[list[str], list[list[str]], Row, Iterator[Row]]:
-    """Return the attributes' names and nominal values, the first row, and all rows."""
+def split_arff(lines: Iterable[Line], options: ReadOptions) -> CellTable:
+    """Return the cells of all attributes, with the nominal values that they declare."""
     lines = ((line, text) for line, written in lines if (text := _without_comment(written)))
     header = itertools.takewhile(lambda line: line[1].lower() != "@data", lines)
     names, nominal = _read_attributes([text for _, text in header])
@@ -51,7 +37,8 @@ def _split_file(lines: Iterable[Line]) -> tuple[list[str], list[list[str]], Row,
     first = next(rows, None)
     if first is None:
         raise ValueError("the file has no rows after a line @data")
-    return names, nominal, first, itertools.chain([first], rows)
+    kept = options.kept_columns(len(names), names).nonzero()[0].tolist()
+    return CellTable(names, kept, itertools.chain([first], rows), nominal)
 
 
 def _without_comment(text: str) -> str:

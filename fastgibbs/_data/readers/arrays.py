@@ -3,13 +3,18 @@
 import functools
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse
 
+from fastgibbs._data.readers.cells import MissingMarks
 from fastgibbs._data.readers.ids import IdFinder, id_error
-from fastgibbs._data.readers.levels import BLOCK_CELLS, Block, Columns, Table, kept_columns
+from fastgibbs._data.readers.levels import BLOCK_CELLS, Block, table_of_numbers
+from fastgibbs._data.readers.options import ReadOptions
+from fastgibbs._data.table import Table
+
+Matrix: TypeAlias = Any  # a NumPy array or a SciPy sparse array
 
 # The zeros of a sparse matrix take memory that no byte of its file accounts for.
 _SPARE_CELLS, _CELLS_PER_ENTRY, _SPARE_LENGTH = 100_000_000, 1000, 1_000_000
@@ -37,7 +42,7 @@ def choose_key(keys: list[str], key: str | None) -> str:
     return key
 
 
-def table_of_array(array: Any, columns: Columns) -> Table:
+def table_of_array(array: Matrix, options: ReadOptions) -> Table:
     """Return the table whose rows lie along the first axis."""
     names = list(array.dtype.names or ())
     if scipy.sparse.issparse(array):
@@ -51,9 +56,9 @@ def table_of_array(array: Any, columns: Columns) -> Table:
             "labels and other single vectors are not data"
         )
     width = math.prod(array.shape[1:])
-    kept = np.flatnonzero(kept_columns(width, names, columns.drop or ()))
+    kept = np.flatnonzero(options.kept_columns(width, names))
     kept_names = [names[column] for column in kept] if names else None
-    ids = IdFinder(kept_names, columns.any_level) if kept_names and columns.drop != () else None
+    ids = IdFinder(kept_names, options) if kept_names else None
 
     def place(first: int, row: int, index: int) -> str:
         name = f" ({kept_names[index]!r})" if kept_names else ""
@@ -64,9 +69,20 @@ def table_of_array(array: Any, columns: Columns) -> Table:
         for first in range(0, array.shape[0], n_rows):
             rows = array[first : first + n_rows]
             rows = rows.toarray() if scipy.sparse.issparse(rows) else rows.reshape(-1, width)
-            values = rows.take(kept, axis=1)
-            if ids and (index := ids.find(values.astype(np.float64))) is not None:
-                raise id_error(place(first, 0, index), kept[index], columns.drop or ())
+            values = _as_floats(rows.take(kept, axis=1), options.missing)
+            if ids and (index := ids.find(values)) is not None:
+                raise id_error(place(first, 0, index), kept[index], options)
             yield Block(values, functools.partial(place, first))
 
-    return Table(kept_names, blocks())
+    return table_of_numbers(blocks(), kept_names, options)
+
+
+def _as_floats(rows: np.ndarray, missing: MissingMarks) -> np.ndarray:
+    """Return the rows as float64, with NaN for the marks of no answer."""
+    with np.errstate(invalid="ignore", over="ignore"):  # A signalling NaN is missing too.
+        values = rows.astype(np.float64)
+        if missing.numbers:
+            # In float32, the mark -9.9 is the number nearest to it.
+            marks = np.array([*missing.numbers], rows.dtype if rows.dtype.kind == "f" else float)
+            values[np.isin(values, marks)] = np.nan
+    return values

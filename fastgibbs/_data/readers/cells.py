@@ -1,58 +1,86 @@
-"""What a cell of a text table holds."""
+"""What a cell of a text table holds: a number, a word for a bit, a mark of no answer, or text."""
 
-import functools
 import math
+import numbers
+from collections.abc import Iterable
 from enum import Enum, auto
+from typing import NamedTuple, TypeAlias
 
 from fastgibbs._data.readers.text import parse_number
 
-# Cells hold finite numbers, so these two are free to mark the others.
-MISSING, TEXT = math.nan, math.inf
+Mark: TypeAlias = str | float
+
+MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "#null!", "?", "."})
 
 
 class Spelling(Enum):
+    """How a cell is written. A pair of words has the one for 0 first."""
+
     NUMBER = auto()
-    TRUE_FALSE = auto()
-    YES_NO = auto()
-    T_F = auto()
-    Y_N = auto()
     MISSING = auto()
     TEXT = auto()
+    TRUE_FALSE = "false", "true"
+    YES_NO = "no", "yes"
+    T_F = "f", "t"
+    Y_N = "n", "y"
 
 
 LETTERS = frozenset({Spelling.T_F, Spelling.Y_N})
 WORDS = LETTERS | {Spelling.TRUE_FALSE, Spelling.YES_NO}
-
-_PAIRS = {
-    Spelling.TRUE_FALSE: ("false", "true"),
-    Spelling.YES_NO: ("no", "yes"),
-    Spelling.T_F: ("f", "t"),
-    Spelling.Y_N: ("n", "y"),
-}
-_KNOWN = {
-    word: (float(bit), kind) for kind, pair in _PAIRS.items() for bit, word in enumerate(pair)
-} | dict.fromkeys(
-    ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."],
-    (MISSING, Spelling.MISSING),
-)
+_BITS = {word: (float(bit), pair) for pair in WORDS for bit, word in enumerate(pair.value)}
 
 
-def _parse(cell: str) -> tuple[float, Spelling]:
-    if (number := parse_number(cell)) is not None:
-        return number, Spelling.NUMBER
-    return _KNOWN.get(cell.strip().lower(), (TEXT, Spelling.TEXT))
+class MissingMarks(NamedTuple):
+    """The marks that mean no answer. Words are in lower case."""
+
+    numbers: frozenset[float] = frozenset()
+    words: frozenset[str] = frozenset()
+    usual_words: frozenset[str] = MISSING_WORDS  # These count without being listed.
+    is_allowed: bool = True  # `missing=[]` says that no cell is missing.
+
+    def parse(self, cell: str) -> tuple[float, Spelling]:
+        """Return a cell's number, or NaN if it has none, and its spelling."""
+        number = parse_number(cell)
+        if number is None:
+            word = cell.strip().lower()
+            if word not in self.words and word not in self.usual_words:
+                return _BITS.get(word, (math.nan, Spelling.TEXT))
+        elif number not in self.numbers:
+            return number, Spelling.NUMBER
+        return math.nan, Spelling.MISSING
+
+    def spelling(self, cell: str) -> Spelling:
+        """Return how a cell is written."""
+        return self.parse(cell)[1]
+
+    def matches(self, cell: str) -> bool:
+        """Tell whether a cell means no answer."""
+        return self.spelling(cell) is Spelling.MISSING
+
+    def is_listed(self, cell: str) -> bool:
+        """Tell whether the user gave this mark."""
+        return self._replace(usual_words=frozenset()).matches(cell)
 
 
-@functools.lru_cache(maxsize=4096)  # Binary data has very few different cells.
-def value(cell: str) -> float:
-    """Return a cell's number, or MISSING or TEXT."""
-    return _parse(cell)[0]
-
-
-@functools.lru_cache(maxsize=4096)
-def spelling(cell: str) -> Spelling:
-    """Return the way in which a cell's value is written."""
-    return _parse(cell)[1]
+def check_missing(missing: Mark | Iterable[Mark] | None, categorical: bool) -> MissingMarks:
+    """Return the marks that a user's `missing` stands for."""
+    if missing is None:
+        return MissingMarks()
+    is_list = isinstance(missing, Iterable) and not isinstance(missing, str | bytes)
+    marks = list(missing) if is_list else [missing]  # type: ignore[arg-type]
+    if not marks:
+        usual_words = frozenset({""}) if categorical else MISSING_WORDS
+        return MissingMarks(usual_words=usual_words, is_allowed=False)
+    values, words = set(), set()
+    for mark in marks:
+        if isinstance(mark, bool) or not isinstance(mark, str | numbers.Real):
+            raise TypeError(f"missing must list numbers or text, such as [-99, '.'], got {mark!r}")
+        number = parse_number(mark) if isinstance(mark, str) else float(mark)
+        if number is not None:
+            values.add(number)
+        if number is None or not math.isfinite(number):
+            words.add(str(mark).strip().lower())
+    return MissingMarks(frozenset(values), frozenset(words))
 
 
 def is_empty(cells: list[str]) -> bool:

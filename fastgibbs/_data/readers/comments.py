@@ -1,61 +1,79 @@
 """Which lines of a table that start with # or % are comments, and which are rows."""
 
 import itertools
-import math
 import statistics
 from collections.abc import Iterator
 
-from fastgibbs._data.readers.cells import TEXT, is_empty, value
+from fastgibbs._data.readers.cells import Spelling, is_empty
+from fastgibbs._data.readers.options import ReadOptions
 from fastgibbs._data.readers.text import MarkedRow, Row, quote, take_sample, trimmed
 
 
-def split_comments(rows: Iterator[MarkedRow], dropping: bool) -> tuple[list[Row], Iterator[Row]]:
-    """Return the comments at the top, without their marks, and the rows that are no comments.
+def split_comments(
+    rows: Iterator[MarkedRow], options: ReadOptions
+) -> tuple[list[Row], Iterator[Row]]:
+    """Return the comments above the table, without their marks, and the rows that are no comments.
 
-    A marked line is a row if it is shaped like the others and its first cell is a name, such as
-    a hashtag. Among rows that start with numbers, `#1,0` is a row that was commented out.
+    A marked line is a row if it is shaped like the others and they start with text, as in a column
+    of hashtags. Among rows that start with numbers, `#1,0` is a row that was commented out.
     """
+
+    def is_text(cell: str) -> bool:
+        return options.missing.spelling(cell) is Spelling.TEXT
+
+    def has_values(cells: list[str]) -> bool:
+        if options.categorical:
+            return not is_empty(cells[1:] or cells)
+        return any(cell.strip() and not is_text(cell) for cell in cells[1:])
+
     head = take_sample(rows, lambda row: not row[2])
-    with_values = [(cells, marked) for _, cells, marked in head if _has_values(cells)]
-    plain = [cells for cells, marked in with_values if not marked]
-    sample = plain or [cells for cells, _ in with_values] or [[]]
+    with_values = [(cells, is_marked) for _, cells, is_marked in head if has_values(cells)]
+    plain = [cells for cells, is_marked in with_values if not is_marked]
+    sample = plain or [cells for cells, _ in with_values] or [[""]]
     width = statistics.mode(map(len, reversed(sample)))
     sample = [cells for cells in sample if len(cells) == width]
-    has_text = [TEXT in map(value, column) for column in zip(*sample[-10:], strict=True)]
-    named_rows = width > 1 and value(sample[-1][0]) == TEXT
+    starts_with_text = is_text(sample[-1][0])
 
     def is_row(line: int, cells: list[str], at_top: bool) -> bool:
         if len(cells) != width:
             return False
         name = cells[0].strip()[1:]
-        attached = bool(name[:1].strip())  # Most comments have a space after their mark.
-        fits = _has_values(cells) and all(
-            has_text[i] or value(cell) != TEXT for i, cell in enumerate(cells) if i
+        is_attached = bool(name[:1].strip())  # Most comments have a space after their mark.
+        fits = has_values(cells) and all(
+            any(is_text(other[column]) for other in sample[1:] or sample)
+            for column in range(1, width)
+            if is_text(cells[column])
         )
-        if at_top or not named_rows:
-            return fits and attached and (named_rows or (dropping and value(name) == TEXT))
-        if attached and _has_values(cells):
+        if not starts_with_text:
+            return fits and is_attached and bool(options.drop) and is_text(name)
+        if is_attached and has_values(cells):
             return True
-        if fits or (attached and is_empty(cells[1:]) and " " not in name):
+        is_lone_tag = is_attached and is_empty(cells[1:]) and " " not in name
+        if not at_top and width > 1 and (fits or is_lone_tag):
             raise ValueError(
                 f"line {line} starts with {quote(cells[0])}, and may be a comment or a row; "
                 "remove the line, or put its first cell in quotes"
             )
         return False
 
-    top = list(itertools.takewhile(lambda row: row[2] and not is_row(row[0], row[1], True), head))
-    rest = itertools.chain(head[len(top) :], rows)
-    return (
-        [(line, _unmarked(cells)) for line, cells, _ in top],
-        ((line, cells) for line, cells, marked in rest if not marked or is_row(line, cells, False)),
+    comments, top = [], []
+    rows = itertools.chain(iter(head), rows)
+    for line, cells, is_marked in itertools.islice(rows, len(head)):
+        if is_marked and not is_row(line, cells, at_top=True):
+            comments.append((line, _without_mark(cells)))
+            continue
+        top.append((line, cells))
+        if len(trimmed(cells)) >= min(2, width):  # no title
+            break
+    rest = (
+        (line, cells)
+        for line, cells, is_marked in rows
+        if not is_marked or is_row(line, cells, at_top=False)
     )
+    return comments, itertools.chain(top, rest)
 
 
-def _has_values(cells: list[str]) -> bool:
-    """Tell whether a value or an NA follows the first cell."""
-    return any(cell.strip() and not math.isinf(value(cell)) for cell in cells[1:])
-
-
-def _unmarked(cells: list[str]) -> list[str]:
+def _without_mark(cells: list[str]) -> list[str]:
+    """Return the cells of a comment."""
     first = cells[0].lstrip("#% \t")
     return trimmed([first, *cells[1:]] if first else cells[1:])

@@ -1,32 +1,34 @@
-"""`read_data`: training data from other people's files."""
+"""`read_table` and `read_data`: training data from other people's files."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import IO, Any, NamedTuple
 
-import numpy as np
-
-from fastgibbs._checks import check_count, check_number
-from fastgibbs._data.readers.alphabets import check_alphabet
-from fastgibbs._data.readers.arff import is_arff, read_arff, read_labelled_arff
-from fastgibbs._data.readers.arrays import table_of_array
+from fastgibbs._checks import check_count
+from fastgibbs._data.readers.arff import is_arff, split_arff
+from fastgibbs._data.readers.arrays import Matrix, table_of_array
+from fastgibbs._data.readers.cell_categories import table_of_categories
+from fastgibbs._data.readers.cell_numbers import number_blocks
+from fastgibbs._data.readers.cells import Mark
+from fastgibbs._data.readers.delimited import split_delimited
 from fastgibbs._data.readers.fasta import is_alignment, read_alignment
-from fastgibbs._data.readers.labelled import read_labelled
-from fastgibbs._data.readers.levels import Columns, Table, convert, convert_codes, numbers_of
+from fastgibbs._data.readers.levels import table_of_numbers
 from fastgibbs._data.readers.libsvm import is_libsvm, read_libsvm
 from fastgibbs._data.readers.matlab import is_matlab, read_matlab
 from fastgibbs._data.readers.matrix_market import is_matrix_market, read_matrix_market
 from fastgibbs._data.readers.npz import read_npz
-from fastgibbs._data.readers.table import read_table
+from fastgibbs._data.readers.options import ReadOptions, StateCounts
 from fastgibbs._data.readers.text import Line, read_lines, refuse_options, take_sample
-from fastgibbs._models.categories import encode_categories
+from fastgibbs._data.table import Table
+from fastgibbs._models.columns import Columns
 from fastgibbs._runs.storage.binary import NPY_MAGIC, is_idx, read_idx, read_npy
 from fastgibbs._runs.storage.streams import ZIP_MAGIC, PathLike, reading
 
 
-def read_data(
+def read_table(
     path: PathLike,
     *,
+    missing: Mark | Iterable[Mark] | None = None,
     scale: float | None = None,
     threshold: float | None = None,
     key: str | None = None,
@@ -34,11 +36,10 @@ def read_data(
     skip_lines: int = 0,
     drop_columns: Iterable[int | str] | None = None,
     categorical: bool = False,
-    n_states: int | Sequence[int] | np.ndarray | None = None,
+    n_states: StateCounts | None = None,
     alphabet: str | None = None,
-    return_categories: bool = False,
-) -> Any:
-    """Read data from a text table, a file of arrays or an alignment of sequences.
+) -> Table:
+    """Read data with its names and categories, from a text table, arrays or an alignment.
 
     The formats are text tables, ARFF, LIBSVM, MatrixMarket, .npy, .npz, MATLAB, MNIST's IDX,
     FASTA, A2M, A3M and Stockholm. The content decides, not the suffix, and any may be gzipped.
@@ -52,10 +53,16 @@ def read_data(
     Parameters
     ----------
     path : str or path-like
+    missing : number, str or list of them, optional
+        Marks that mean no answer, such as ``[-99, "refused"]``. Such cells are NaN, and never a
+        category. A number matches however it is spelled, and text in any case. A table's blank
+        cells and NA, N/A, #N/A, <NA>, NaN, NULL, #NULL!, ? and a lone point need no listing.
+        An empty list says that nothing is missing: such cells are then refused, except that
+        under `categorical` the words are categories.
     scale : float, optional
         Divide by this to get probabilities, such as 255 for grey levels.
     threshold : float, optional
-        Read values above this as 1, and the others as 0.
+        Read numbers above this as 1, and the others as 0. Words such as yes keep their meaning.
     key : str, optional
         Which array of a .npz or MATLAB file to read, if it holds several.
     header : bool, optional
@@ -68,33 +75,88 @@ def read_data(
         an index or labels is refused, unless it is dropped or this is an empty list.
     categorical : bool, default False
         Take each different value of a column, text or number, as a category, and return codes:
-        in sorted order, or in the order that an ARFF file declares. Two files get the same codes
-        only if they have the same ones. A first row is taken as names if none of its cells
-        occurs below it. Empty cells are refused; NA is a category, with a warning. So are labels
-        that differ only in case, such as "tea" and "Tea".
+        in sorted order, or in the order that an ARFF file declares. A first row is taken as names
+        if none of its cells occurs below it. Labels that differ only in case, such as "tea" and
+        "Tea", are two categories, with a warning.
     n_states : int or sequence of int, optional
         The table holds codes from 0 already, of so many states: one number, or one a column.
     alphabet : str, optional
         An alignment's letters in the order of their codes, or "protein", "rna" or "dna". By
         default it is ``"-ACGU"`` if nine letters in ten are bases, and else
         ``"-ACDEFGHIKLMNPQRSTVWY"``.
-    return_categories : bool, default False
-        Whether to return what the codes stand for too.
 
     Returns
     -------
-    data : ndarray, (row, column)
-        int8 for 0/1 or -1/+1 data and for codes (int16 beyond 128 states), float32 if there are
-        probabilities.
-    categories : list of lists, or None
-        Only with `return_categories`: code k of column i stands for ``categories[i][k]``. None
-        for binary data.
+    Table
+        Every fit and score takes it. Its ``values`` are (row, column): int8 for 0/1 or -1/+1 data
+        and for codes (int16 beyond 128 states), and float32 with probabilities or missing cells.
+        Its ``names`` are None if the file has none. An alignment's names are ints: the residue
+        numbers of its first sequence, if that has a range such as ``>Q/101-110`` and no gap at a
+        site, and else the columns' numbers in the file, from 1. Code k of column i stands for
+        ``categories[i][k]``. Bits have categories only if some are words, such as yes and no.
 
     Raises
     ------
     ValueError
-        For a missing cell, a ragged row, an index column, values out of range, sequences of
-        unequal length or a damaged file. The message names the place and the fix.
+        For a ragged row, an index column, values out of range, sequences of unequal length, a
+        damaged file, or a layout that can be read in two ways. The message names the place and
+        the fix.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, fastgibbs as fg
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "orders.csv")
+    ...     _ = path.write_text("drink,cups\\ntea,2\\nmilk,-99\\ntea,1\\nmilk,2\\n")
+    ...     table = fg.read_table(path, categorical=True, missing=-99)
+    >>> table.names, table.categories
+    (['drink', 'cups'], [['milk', 'tea'], [1, 2]])
+    >>> table.values.tolist()
+    [[1.0, 1.0], [0.0, nan], [1.0, 0.0], [0.0, 1.0]]
+    """
+    return read_table_for(
+        path, Columns(), missing=missing, scale=scale, threshold=threshold, key=key, header=header,
+        skip_lines=skip_lines, drop_columns=drop_columns, categorical=categorical,
+        n_states=n_states, alphabet=alphabet,
+    )  # fmt: skip
+
+
+def read_data(
+    path: PathLike,
+    *,
+    missing: Mark | Iterable[Mark] | None = None,
+    scale: float | None = None,
+    threshold: float | None = None,
+    key: str | None = None,
+    header: bool | None = None,
+    skip_lines: int = 0,
+    drop_columns: Iterable[int | str] | None = None,
+    categorical: bool = False,
+    n_states: StateCounts | None = None,
+    alphabet: str | None = None,
+    return_categories: bool = False,
+) -> Any:
+    """Read a file as `read_table` does, and return only its values.
+
+    Parameters
+    ----------
+    path : str or path-like
+    missing, scale, threshold, key, header, skip_lines, drop_columns
+        As for `read_table`.
+    categorical, n_states, alphabet
+        Likewise.
+    return_categories : bool, default False
+        Whether to return what the codes stand for too. Two files get the same codes only if they
+        have the same categories.
+
+    Returns
+    -------
+    data : ndarray, (row, column)
+        int8 for 0/1 or -1/+1 data and for codes (int16 beyond 128 states). float32 if there are
+        probabilities or missing cells, which are NaN.
+    categories : list of lists, or None
+        Only with `return_categories`: code k of column i stands for ``categories[i][k]``. None
+        for binary data.
 
     Examples
     --------
@@ -105,109 +167,40 @@ def read_data(
     ...     fg.read_data(path, drop_columns=["id"])
     array([[1, 0],
            [1, 1]], dtype=int8)
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     path = pathlib.Path(folder, "orders.csv")
-    ...     _ = path.write_text("drink,size\\ntea,small\\nmilk,large\\ntea,large\\n")
-    ...     codes, categories = fg.read_data(path, categorical=True, return_categories=True)
-    >>> codes.tolist(), categories
-    ([[1, 1], [0, 0], [1, 0]], [['milk', 'tea'], ['large', 'small']])
     """
-    found = read_contents(
-        path, scale=scale, threshold=threshold, key=key, header=header, skip_lines=skip_lines,
-        drop_columns=drop_columns, categorical=categorical, n_states=n_states, alphabet=alphabet,
+    table = read_table(
+        path, missing=missing, scale=scale, threshold=threshold, key=key, header=header,
+        skip_lines=skip_lines, drop_columns=drop_columns, categorical=categorical,
+        n_states=n_states, alphabet=alphabet,
     )  # fmt: skip
-    return (found.values, found.labels) if return_categories else found.values
+    if return_categories:
+        return table.values, None if table.n_states is None else table.categories
+    return table.values
 
 
-class Contents(NamedTuple):
-    """All that a file of data holds."""
+def read_table_for(
+    path: PathLike, known: Columns, *, key: str | None = None, skip_lines: int = 0, **keywords: Any
+) -> Table:
+    """Read as `read_table` does, for a model with the `known` names and categories.
 
-    values: np.ndarray
-    labels: list[list[Any]] | None  # If the values are codes, what each column's stand for.
-    names: list[str] | None  # of the columns
-    is_alignment: bool = False
-
-    @property
-    def n_states(self) -> list[int] | None:
-        return None if self.labels is None else [len(labels) for labels in self.labels]
-
-
-def read_contents(
-    path: PathLike,
-    *,
-    scale: float | None = None,
-    threshold: float | None = None,
-    key: str | None = None,
-    header: bool | None = None,
-    skip_lines: int = 0,
-    drop_columns: Iterable[int | str] | None = None,
-    categorical: bool = False,
-    n_states: int | Sequence[int] | np.ndarray | None = None,
-    alphabet: str | None = None,
-    allow_missing: bool = False,
-    alignment_only: bool = False,
-) -> Contents:
-    """Read as `read_data` does. With `allow_missing`, a table of numbers may have NaN."""
-    if scale is not None and threshold is not None:
-        raise ValueError("give a scale or a threshold, not both")
-    if scale is not None and (scale := check_number(scale, "scale")) <= 0:
-        raise ValueError(f"scale must be positive, got {scale:g}")
-    if threshold is not None:
-        threshold = check_number(threshold, "threshold")
-    if header is not None and not isinstance(header, bool):
-        raise TypeError(f"header must be True, False or None, got {header!r}")
+    Those tell names from data, and columns that the model does not have are left out.
+    """
+    options = ReadOptions(known, **keywords)
     skip_lines = check_count(skip_lines, "skip_lines", minimum=0)
-    drop = None if drop_columns is None else _check_columns(drop_columns)
-    levels = {"scale": scale, "threshold": threshold, "n_states": n_states}
-    if categorical:
-        refuse_options("categorical=True", **levels)
-    elif n_states is not None:
-        refuse_options("a table of codes", scale=scale, threshold=threshold)
-    columns = Columns(drop, categorical or any(level is not None for level in levels.values()))
-    alphabet = None if alphabet is None else check_alphabet(alphabet)
-
     with reading(path) as (stream, start):
         array = _read_array(stream, start, key)
-        first_lines, lines = ([], iter(())) if array is not None else _lines(stream, skip_lines)
-        if is_alignment(first_lines):
-            refuse_options("an alignment", scale=scale, threshold=threshold, header=header)
-            found = read_alignment(lines, alphabet, drop or (), n_states)
-            return Contents(*found, is_alignment=True)
-        if alignment_only:
-            raise ValueError(
-                "this is no FASTA, A2M or A3M file, which starts with a line '>name', "
-                "and no Stockholm file"
-            )
-        refuse_options("a file that does not start with a line '>name'", alphabet=alphabet)
-        if categorical and is_arff(first_lines):
-            return Contents(*read_labelled_arff(lines, columns))
-        if categorical and array is None and not _is_sparse(first_lines):
-            return Contents(*read_labelled(lines, header, columns))
         if array is None:
-            names, blocks = _open_text(first_lines, lines, header, columns)
-        elif header or skip_lines:
+            lines = read_lines(stream, keep_tabs=True)
+            lines = itertools.dropwhile(lambda line: line[0] <= skip_lines, lines)
+            return _read_text(lines, options)
+        options.check_not_for_alignment()
+        if options.header or skip_lines:
             raise ValueError("this is not a text table, so give neither header nor skip_lines")
-        else:
-            names, blocks = table_of_array(array, columns)
-        if categorical:
-            found = encode_categories(np.concatenate([numbers_of(block) for block in blocks]))
-            return Contents(found.codes, found.labels, names)
-        if n_states is not None:
-            return Contents(*convert_codes(blocks, n_states, allow_missing), names)
-        return Contents(convert(blocks, scale, threshold, allow_missing), None, names)
+        return table_of_array(array, options)
 
 
-def _check_columns(columns: Iterable[int | str]) -> tuple[int | str, ...]:
-    if isinstance(columns, str) or not isinstance(columns, Iterable):
-        raise TypeError(f"drop_columns must be a list, such as [{columns!r}]")
-    return tuple(
-        column if isinstance(column, str) else check_count(column, "a column", minimum=-(2**62))
-        for column in columns
-    )
-
-
-def _read_array(stream: IO[bytes], start: bytes, key: str | None) -> Any:
-    """Choose the reader by the file's content. Return None for text."""
+def _read_array(stream: IO[bytes], start: bytes, key: str | None) -> Matrix | None:
+    """Choose the reader by the file's first bytes. Return None for text."""
     if start.startswith(ZIP_MAGIC):
         return read_npz(stream, key)
     if is_matlab(start, stream):
@@ -219,28 +212,46 @@ def _read_array(stream: IO[bytes], start: bytes, key: str | None) -> Any:
     return read_idx(stream) if is_idx(start) else None
 
 
-def _lines(stream: IO[bytes], skip_lines: int) -> tuple[list[Line], Iterator[Line]]:
-    """Return the first lines, by which to tell the format, and all lines."""
-    rest = (line for line in read_lines(stream, keep_tabs=True) if line[0] > skip_lines)
-    first_lines = take_sample(rest, lambda line: line[1].lstrip()[:1] not in "#%;")
-    return first_lines, itertools.chain(first_lines, rest)
-
-
-def _is_sparse(first_lines: list[Line]) -> bool:
-    return is_matrix_market(first_lines) or is_libsvm(first_lines)
-
-
-def _open_text(
-    first_lines: list[Line], lines: Iterator[Line], header: bool | None, columns: Columns
-) -> Table:
-    if is_arff(first_lines):
-        return read_arff(lines, columns)
-    if is_matrix_market(first_lines):
-        read = read_matrix_market
-    elif is_libsvm(first_lines):
-        read = read_libsvm
+def _read_text(lines: Iterator[Line], options: ReadOptions) -> Table:
+    """Choose the reader by the file's first lines."""
+    top = take_sample(lines, lambda line: line[1].lstrip()[:1] not in "#%;")
+    lines = itertools.chain(top, lines)
+    if is_alignment(top):
+        refuse_options(
+            "an alignment", scale=options.scale, threshold=options.threshold, header=options.header
+        )
+        return read_alignment(lines, options)
+    options.check_not_for_alignment()
+    if is_arff(top):
+        cells = split_arff(lines, options)
+    elif is_matrix_market(top) or is_libsvm(top):
+        if options.header:
+            raise ValueError("this is a MatrixMarket or LIBSVM file, so give no header")
+        read = read_matrix_market if is_matrix_market(top) else read_libsvm
+        return table_of_array(read(lines), options)
     else:
-        return read_table(lines, header, columns)
-    if header:
-        raise ValueError("this is a MatrixMarket or LIBSVM file, so give no header")
-    return table_of_array(read(lines), columns)
+        cells = split_delimited(lines, options)
+    if options.categorical:
+        return table_of_categories(cells, options)
+    return table_of_numbers(number_blocks(cells, options), cells.names, options)
+
+
+class Contents(NamedTuple):
+    """A table as the commands take it."""
+
+    values: Any
+    labels: Any
+    names: Any
+    is_alignment: bool
+
+    @property
+    def n_states(self) -> list[int] | None:
+        return None if self.labels is None else [len(labels) for labels in self.labels]
+
+
+def read_contents(path: PathLike, *, allow_missing: bool = False, **options: Any) -> Contents:
+    """Read a table for the commands."""
+    table = read_table_for(path, Columns(), missing=None if allow_missing else [], **options)
+    labels = None if table.n_states is None else table.categories
+    names = table.names and list(map(str, table.names))
+    return Contents(table.values, labels, names, table.is_alignment)

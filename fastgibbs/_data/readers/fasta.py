@@ -12,16 +12,17 @@ import itertools
 import re
 import string
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from fastgibbs._data.readers.alphabets import alphabet_of_letters
-from fastgibbs._data.readers.cells import TEXT, value
-from fastgibbs._data.readers.levels import kept_columns, states_of_columns
+from fastgibbs._data.readers.alphabets import alphabet_in, alphabet_of_letters
+from fastgibbs._data.readers.cells import MissingMarks, Spelling
+from fastgibbs._data.readers.levels import NO_CODE, table_of_codes
+from fastgibbs._data.readers.options import ReadOptions
 from fastgibbs._data.readers.text import Line, quote
-from fastgibbs._models.categories import CodedTable
+from fastgibbs._data.table import Table
 
 _COMMENTS = "#;"
 _STOCKHOLM = re.compile(r"# STOCKHOLM \d")
@@ -33,7 +34,8 @@ _CONSENSUS = re.compile(r"\S*_consensus(\s|$)")  # It may put this before the se
 _INSERTED = (string.ascii_lowercase + ".").encode()
 _INSERTED_AS_DOTS = bytes(ord(".") if byte in _INSERTED else ord("-") for byte in range(256))
 _AS_GAPS = (string.ascii_uppercase + ".*?~").encode()  # unless the alphabet has them
-_NO_CODE = 255
+_UNKNOWN = 127  # in place of a code, for a character that the alphabet lacks
+_RESIDUE_RANGE = re.compile(r"\S*/([0-9]{1,18})-([0-9]{1,18})\b")  # as in >Q/101-110
 
 
 class _Record(NamedTuple):
@@ -56,44 +58,80 @@ def is_alignment(first_lines: list[Line]) -> bool:
         return False
     rest = [text for text in texts if text[0] != ">"]
     words = [text.split()[0] for text in rest if _SEQUENCE.fullmatch(text)]
-    has_letters = TEXT in map(value, words)
+    has_letters = Spelling.TEXT in map(MissingMarks().spelling, words)
     if len(texts) - len(rest) > 1:
         return has_letters or texts[1][0] != ">"
     return has_letters and len(words) == len(rest)
 
 
-def read_alignment(
-    lines: Iterator[Line], alphabet: str | None, drop: Sequence[int | str], n_states: Any
-) -> CodedTable:
+def read_alignment(lines: Iterator[Line], options: ReadOptions) -> Table:
     """Return the codes of the aligned sites. Letters that the alphabet lacks become gaps."""
     first = next(lines)
-    split = _stockholm_records if _STOCKHOLM.match(first[1]) else _fasta_records
-    records = split(itertools.chain([first], lines))
+    lines = itertools.chain([first], lines)
+    if _STOCKHOLM.match(first[1]):
+        records, is_site = _stockholm_records(lines)
+    else:
+        records, is_site = _fasta_records(lines), np.zeros(0, bool)
     if not any(record.letters.strip(b"*") for record in records):
         raise ValueError("the file has no sequences")
-    sites = b"".join(_aligned_sites(records)).upper()
-    letters = np.frombuffer(sites, np.uint8).reshape(len(records), -1)
+    rows, columns = _marked_sites(records, is_site) if is_site.any() else _aligned_sites(records)
+    sites = b"".join(rows).upper()
+    del rows
+    codes, alphabet = _encode(sites, records, options)
+    keep = options.kept_columns(len(columns))
+    names = _site_numbers(records[0], columns[keep])
+    n_states = len(alphabet)
+    if options.n_states is not None and (options.states_of_columns(len(names)) != n_states).any():
+        raise ValueError(
+            f"the alignment was read with the {n_states} letters {alphabet!r}, which is not "
+            "the number of states that is wanted; give other letters with alphabet='...'"
+        )
+    codes = codes.compress(keep, axis=1)
+    return table_of_codes(codes, [list(alphabet) for _ in names], names, is_alignment=True)
+
+
+def _encode(sites: bytes, records: list[_Record], options: ReadOptions) -> tuple[np.ndarray, str]:
+    """Return the (sequence, site) codes of all sites, and the letters that they stand for."""
+    letters = np.frombuffer(sites, np.uint8)
     counts = np.zeros(256, np.int64)
-    for part in np.array_split(letters.ravel(), 1 + letters.size // 2**20):
+    for part in np.array_split(letters, 1 + letters.size // 2**20):
         counts += np.bincount(part, minlength=256)
-    alphabet = alphabet or alphabet_of_letters(counts)
-    codes = np.frombuffer(sites.translate(_code_table(alphabet, counts)), np.uint8)
-    if codes.max() == _NO_CODE:
-        row, site = divmod(int(codes.argmax()), letters.shape[1])
-        found = chr(byte) if (byte := letters[row, site]) < 128 else "a character outside ASCII"
+    alphabet = options.alphabet or alphabet_in(options.known) or alphabet_of_letters(counts)
+    if "-" not in alphabet and options.missing.is_listed("-"):
+        alphabet += "-"  # Unknown letters are gaps, and so missing too.
+    code_of = _code_table(alphabet, counts)
+    # A letter that means no answer leaves the alphabet, and the later ones move up.
+    answers = "".join(letter for letter in alphabet if not options.missing.is_listed(letter))
+    for byte in np.flatnonzero(counts):
+        if options.missing.is_listed(chr(byte)):
+            code_of[byte] = NO_CODE
+        elif code_of[byte] != _UNKNOWN:
+            letter = alphabet[code_of[byte]]
+            code_of[byte] = answers.index(letter) if letter in answers else NO_CODE
+    codes = np.frombuffer(sites.translate(code_of.tobytes()), np.int8).reshape(len(records), -1)
+    if codes.max() == _UNKNOWN:
+        row, site = divmod(int(codes.argmax()), codes.shape[1])
+        byte = sites[codes.argmax()]
+        found = chr(byte) if byte < 128 else "a character outside ASCII"
         raise ValueError(
             f"{records[row]} has {found!r} at site {site + 1}, which is not in the alphabet "
             f"{alphabet!r}; correct it, or give other letters with alphabet='...'"
         )
-    keep = kept_columns(letters.shape[1], (), drop)
-    codes = codes.view(np.int8).reshape(letters.shape).compress(keep, axis=1)
-    names = [str(site + 1) for site in np.flatnonzero(keep)]
-    if n_states is not None and (states_of_columns(n_states, len(names)) != len(alphabet)).any():
-        raise ValueError(
-            f"the alignment was read with the {len(alphabet)} letters {alphabet!r}, which is not "
-            "the number of states that is wanted; give other letters with alphabet='...'"
-        )
-    return CodedTable(codes, [list(alphabet) for _ in names], names)
+    return codes, answers
+
+
+def _site_numbers(first: _Record, columns: np.ndarray) -> list[int]:
+    """Number sites by the first sequence's residues, or else by their columns in the file.
+
+    Residue numbers take a range in its name, and a residue at each site. Inserted residues count.
+    """
+    is_residue = np.array([chr(byte) in string.ascii_letters for byte in first.letters])
+    found = _RESIDUE_RANGE.match(first.name)
+    if not found or not is_residue[columns].all():
+        return (columns + 1).tolist()
+    start, end = map(int, found.groups())
+    n_before = np.cumsum(is_residue)[columns] - 1
+    return (start + n_before if start <= end else start - n_before).tolist()  # a reverse strand
 
 
 def _fasta_records(lines: Iterable[Line]) -> list[_Record]:
@@ -117,7 +155,8 @@ def _fasta_records(lines: Iterable[Line]) -> list[_Record]:
     return records[1:] if len(records) > 1 and _CONSENSUS.match(records[0].name) else records
 
 
-def _stockholm_records(lines: Iterable[Line]) -> list[_Record]:
+def _stockholm_records(lines: Iterable[Line]) -> tuple[list[_Record], np.ndarray]:
+    """Return the sequences, and which columns the line `#=GC RF` marks as sites."""
     found: dict[str, tuple[int, list[str]]] = {}
     has_ended, reference = False, ""
     for number, line in lines:
@@ -137,37 +176,46 @@ def _stockholm_records(lines: Iterable[Line]) -> list[_Record]:
     if not has_ended:
         raise ValueError("the file is cut short: a Stockholm alignment ends with a line '//'")
     records = [_Record(line, name, "".join(text).encode()) for name, (line, text) in found.items()]
-    is_site = np.array([mark not in ".-_~" for mark in reference], bool)
-    return [_marked_sites(record, is_site) for record in records] if is_site.any() else records
+    return records, np.array([mark not in ".-_~" for mark in reference], bool)
 
 
-def _marked_sites(record: _Record, is_site: np.ndarray) -> _Record:
-    if len(record.letters) != len(is_site):
-        raise ValueError(
-            f"{record} has {len(record.letters)} columns, but the line '#=GC RF' has {len(is_site)}"
-        )
-    letters = np.frombuffer(record.letters, np.uint8)[is_site].tobytes()
-    return record._replace(letters=letters.upper().replace(b".", b"-"))
+def _marked_sites(records: list[_Record], is_site: np.ndarray) -> tuple[list[bytes], np.ndarray]:
+    """Return the letters in the marked columns, and those columns."""
+    rows = []
+    for record in records:
+        if len(record.letters) != len(is_site):
+            raise ValueError(
+                f"{record} has {len(record.letters)} columns, "
+                f"but the line '#=GC RF' has {len(is_site)}"
+            )
+        rows.append(np.frombuffer(record.letters, np.uint8)[is_site].tobytes().replace(b".", b"-"))
+    return rows, np.flatnonzero(is_site)
 
 
-def _aligned_sites(records: list[_Record]) -> list[bytes]:
-    """Return the sequences without their insertions, if that leaves them of one length."""
+def _aligned_sites(records: list[_Record]) -> tuple[list[bytes], np.ndarray]:
+    """Return the sequences without their insertions, if that leaves them of one length.
+
+    Also return the columns that those sites have in the first sequence as it is written.
+    """
     written = [record.letters for record in records]
     whole = b"".join(written)
-    has_lower, has_upper = whole != whole.upper(), whole != whole.lower()
-    readings = [written]
-    if has_lower and has_upper:
-        matched = [letters.translate(None, _INSERTED) for letters in written]
+    has_upper = whole != whole.lower()
+    has_both_cases = has_upper and whole != whole.upper()
+    choices = [b""]  # which characters are insertions
+    if has_both_cases:
         # Without dots, lower case may also be a mask, such as that of repeats in DNA.
-        readings = [matched] if b"." in whole else [matched, written]
+        choices = [_INSERTED] if b"." in whole else [_INSERTED, b""]
     elif has_upper and len({letters.translate(_INSERTED_AS_DOTS) for letters in written}) == 1:
-        readings = [[letters.replace(b".", b"") for letters in written]]  # A2M's empty columns
-    for reading in readings:
+        choices = [b"."]  # A2M's empty columns
+    for inserted in choices:
+        matched = [letters.translate(None, inserted) for letters in written]
         # A star at the end may close the sequence, or stand in its last site.
-        for rows in [letters.removesuffix(b"*") for letters in reading], reading:
+        for rows in [letters.removesuffix(b"*") for letters in matched], matched:
             if len(set(map(len, rows))) == 1:
-                return rows
-    raise _unequal(records, readings[0], has_lower and has_upper)
+                columns = np.flatnonzero([byte not in inserted for byte in written[0]])
+                return rows, columns[: len(rows[0])]
+    matched = [letters.translate(None, choices[0]) for letters in written]
+    raise _unequal(records, matched, has_both_cases)
 
 
 def _unequal(records: list[_Record], rows: list[bytes], has_insertions: bool) -> ValueError:
@@ -181,9 +229,9 @@ def _unequal(records: list[_Record], rows: list[bytes], has_insertions: bool) ->
     )
 
 
-def _code_table(alphabet: str, counts: np.ndarray) -> bytes:
+def _code_table(alphabet: str, counts: np.ndarray) -> np.ndarray:
     """Return the code of each byte, given how often each occurs."""
-    table = np.full(256, _NO_CODE, np.uint8)
+    table = np.full(256, _UNKNOWN, np.int8)
     if "-" in alphabet:
         table[list(_AS_GAPS)] = alphabet.index("-")
     known = alphabet
@@ -197,4 +245,4 @@ def _code_table(alphabet: str, counts: np.ndarray) -> bytes:
             f"most of the file's letters are not in the alphabet {alphabet!r}; "
             "give the right ones with alphabet='...'"
         )
-    return table.tobytes()
+    return table

@@ -9,7 +9,8 @@ from contextlib import ExitStack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastgibbs._data.readers.alphabets import alphabet_of_states, check_alphabet
+from fastgibbs._data.readers.alphabets import alphabet_in, alphabet_of_states, check_alphabet
+from fastgibbs._data.table import Table
 from fastgibbs._models.arrays import as_numbers
 from fastgibbs._models.units import Categories
 from fastgibbs._runs.storage.streams import PathLike, replacing
@@ -28,14 +29,15 @@ def write_fasta(
 
     Parameters
     ----------
-    codes : array_like, shape (..., n_sites)
+    codes : array_like or Table, shape (..., n_sites)
         Leading axes, such as a trace's chains and draws, are flattened.
     path : str or path-like
         If it ends in ``.gz``, the file is gzipped.
     alphabet : str, optional
-        The letters in the order of their codes, or "protein", "rna" or "dna". By default it is
-        ``"-ACGU"`` if no code passes 4, and else ``"-ACDEFGHIKLMNPQRSTVWY"``. So give "protein"
-        for short peptides, which may have only the first letters and would be written as RNA.
+        The letters in the order of their codes, or "protein", "rna" or "dna". By default a table
+        keeps its own. For an array it is ``"-ACGU"`` if no code passes 4, and else
+        ``"-ACDEFGHIKLMNPQRSTVWY"``. So give "protein" for short peptides, which may have only the
+        first letters and would be written as RNA.
     names : sequence of str, optional
         One for each row; by default 1, 2, and so on. A line break or another control character
         in a name is written as a space.
@@ -50,6 +52,8 @@ def write_fasta(
     >first
     MK-Y
     """
+    if alphabet is None and isinstance(codes, Table):
+        alphabet = alphabet_in(codes._columns)
     table = as_numbers(codes, "codes")
     if not table.ndim or not table.size:
         raise ValueError(f"codes must have a row for each sequence, got shape {table.shape}")

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fastgibbs._data.readers.options import ReadOptions
+
 # These match a name in lower case, with spaces between its words.
 _ID = re.compile(
     r"(.* )?(id|uid|uuid)|id .*|#|index|idx|row( ?(names?|no|num|number))?|unnamed \d+"
@@ -22,20 +24,16 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", name.lower())) or name
 
 
-def is_id_name(name: str) -> bool:
-    """Tell whether a name is like id, user_id, userId or rownames."""
-    return bool(_ID.fullmatch(_words(name)))
+def is_id_name(name: str, loosely: bool = False) -> bool:
+    """Tell whether a name is like id or userId; or `loosely`, like subject, which may be data."""
+    words = _words(name)
+    return bool(_ID.fullmatch(words) or (loosely and _OFTEN_ID.fullmatch(words)))
 
 
-def may_be_id_name(name: str) -> bool:
-    """Tell whether a name is like subject or pid, which real variables also bear."""
-    return bool(_OFTEN_ID.fullmatch(_words(name)))
-
-
-def mostly_above(values: np.ndarray, others: np.ndarray) -> bool:
-    """Tell whether most values pass all the others, which is not how one scale is used."""
-    others = others[np.isfinite(others)]
-    return bool(others.size and 2 * (values > others.max()).sum() > len(values))
+def labels_name_the_rows(name: str | None, n_labels: int, n_rows: int) -> bool:
+    """Tell whether a column of categories holds ids. `name` is None in a table without names."""
+    is_named_so = name is not None and (not name or is_id_name(name))
+    return n_labels == n_rows and (is_named_so or n_rows >= _LONG)
 
 
 def has_few_levels(cells: np.ndarray) -> bool:
@@ -51,17 +49,19 @@ def is_long_and_sorted(values: np.ndarray) -> np.ndarray:
 class IdFinder:
     """Finds such columns in a table's blocks of rows, by their names and by their values."""
 
-    def __init__(self, names: Sequence[str], any_level: bool) -> None:
+    def __init__(self, names: Sequence[str], options: ReadOptions) -> None:
         words = [_words(name) for name in names]
         self._ids = [i for i, name in enumerate(words) if _ID.fullmatch(name)]
         self._labels = [i for i, name in enumerate(words) if _LABEL.fullmatch(name)]
         self._maybe = [i for i, name in enumerate(words) if _OFTEN_ID.fullmatch(name)]
         self._unnamed = [i % len(names) for i in (0, -1) if names and not names[i]]
-        self._any_level = any_level
+        self._options = options
         self._is_first = True
 
     def find(self, values: np.ndarray) -> int | None:
         """Return the index of one such column in the next block, if there is one."""
+        if self._options.keeps_ids:
+            return None
         found = list(self._unnamed)
         for index in self._ids + self._labels:
             cells = values[:, index]
@@ -71,19 +71,19 @@ class IdFinder:
                 found.append(index)
         if self._is_first and _counts_up(values[:, 0]):
             found.append(0)
-        if self._is_first and self._any_level:
-            found += np.flatnonzero(numbers_the_rows(values)).tolist()
+        if self._is_first and self._options.takes_any_number:
+            found += np.flatnonzero(_numbers_the_rows(values)).tolist()
             different = _all_different(values)
             found += [i for i in self._ids if different[i]]
             for index in self._maybe:
                 cells, others = values[:, index], np.delete(values, index, axis=1)
-                if (different[index] and cells.min() > 0) or mostly_above(cells, others):
+                if (different[index] and cells.min() > 0) or _mostly_above(cells, others):
                     found.append(index)
         self._is_first = False
         return min(found, default=None)
 
 
-def numbers_the_rows(values: np.ndarray) -> np.ndarray:
+def _numbers_the_rows(values: np.ndarray) -> np.ndarray:
     """Tell for each column whether its values alone show it to hold ids.
 
     They are whole and all different, and unlike the other columns: sorted, without a gap, or
@@ -111,6 +111,12 @@ def numbers_the_rows(values: np.ndarray) -> np.ndarray:
     return found
 
 
+def _mostly_above(cells: np.ndarray, others: np.ndarray) -> bool:
+    """Tell whether most cells pass all the others, which is not how one scale is used."""
+    others = others[np.isfinite(others)]
+    return bool(others.size and 2 * (cells > others.max()).sum() > len(cells))
+
+
 def _is_far_above(cells: np.ndarray, others: np.ndarray) -> bool:
     """Tell whether all cells are several times the others, and not just the bright pixels."""
     others = np.abs(others[np.isfinite(others)])
@@ -130,8 +136,9 @@ def _counts_up(cells: np.ndarray) -> bool:
     return bool(len(cells) > 2 and np.isfinite(cells).all() and (cells[1:] == cells[:-1] + 1).all())
 
 
-def id_error(place: str, column: int, drop: Sequence[int | str]) -> ValueError:
+def id_error(place: str, column: int, options: ReadOptions) -> ValueError:
     """Return the error for such a column."""
+    drop = options.drop
     keep = "drop_columns=[]" + (", and remove the others from the file" if drop else "")
     return ValueError(
         f"{place} starts what looks like an index or labels; "

@@ -1,135 +1,163 @@
 """From the numbers in a file to the values that models take: 0/1, -1/+1, probabilities or codes."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastgibbs._models.categories import narrowed
-from fastgibbs._models.units import check_n_states
+from fastgibbs._data.readers.options import ReadOptions
+from fastgibbs._data.table import Table
+from fastgibbs._models.categories import as_codes, check_label_count
+from fastgibbs._models.columns import Label, Name
 
 BLOCK_CELLS = 1 << 18
+NO_CODE = -1  # of a missing cell
 
 
 class Block(NamedTuple):
     """Some rows of a file, as they are written there."""
 
-    values: np.ndarray  # (row, column), finite or not
+    values: np.ndarray  # (row, column), float64, with NaN for missing cells
     place: Callable[[int, int], str]  # Says where values[row, column] stands in the file.
-    missing: str = "is nan"  # What a NaN is in the file.
+    is_word: np.ndarray | None = None  # Marks the bits that are written as words, such as yes.
+    words: dict[int, tuple[str, str]] | None = None  # for 0 and 1, in the columns that have any
 
 
-class Table(NamedTuple):
-    """What every reader of data returns: the columns that are kept."""
-
-    names: list[str] | None
-    blocks: Iterable[Block]
-
-
-class Columns(NamedTuple):
-    """What the user said of the columns."""
-
-    drop: tuple[int | str, ...] | None  # With none at all, (), even ids are wanted.
-    any_level: bool  # There is a scale or a threshold, so that any number could be data.
+def table_of_numbers(
+    blocks: Iterable[Block], names: list[str] | None, options: ReadOptions
+) -> Table:
+    """Join blocks into the kind of table that the options ask for."""
+    checked = (_checked(block, options) for block in blocks)
+    if options.categorical:
+        return _table_of_levels(checked, names)
+    if options.n_states is not None:
+        return _table_of_given_codes(checked, names, options)
+    return _table_of_bits(checked, names, options)
 
 
-def convert(
-    blocks: Iterable[Block], scale: float | None, threshold: float | None, allow_missing: bool
-) -> np.ndarray:
-    """Join blocks into an int8 array, or a float32 one if they hold probabilities or NaN."""
+def table_of_codes(
+    codes: np.ndarray,
+    categories: list[list[Label]],
+    names: Sequence[Name] | None,
+    is_alignment: bool = False,
+) -> Table:
+    """Return a table in which code k of column i stands for `categories[i][k]`."""
+    n_states = [len(labels) for labels in categories]
+    values = as_codes(codes, categories)
+    return Table(
+        values, names=names, categories=categories, n_states=n_states, is_alignment=is_alignment
+    )
+
+
+def as_label(number: float) -> Label:
+    """Return a number as a category, in which 2.0 is 2."""
+    return int(number) if number.is_integer() else number
+
+
+def missing_error(place: str) -> ValueError:
+    """Return the error for a missing cell under `missing=[]`."""
+    return ValueError(
+        f"{place} has no value; fill it in, or remove the row or the column: "
+        "missing=[] allows no missing cells"
+    )
+
+
+def _checked(block: Block, options: ReadOptions) -> Block:
+    if not options.missing.is_allowed:
+        for row, column in np.argwhere(np.isnan(block.values))[:1]:
+            raise missing_error(block.place(row, column))
+    _refuse(block, np.isinf(block.values), "correct it or remove the row")
+    return block
+
+
+def _table_of_bits(blocks: Iterable[Block], names: list[str] | None, options: ReadOptions) -> Table:
+    """The values are int8, or float32 if there are probabilities or missing cells."""
     parts = []
-    first_seen: dict[str, str] = {}  # Where the first spin and the first other value stand.
+    words: dict[int, tuple[str, str]] = {}
+    first_seen: dict[str, str] = {}
+    are_bits = True
     for block in blocks:
-        values = numbers_of(block, allow_missing)
-        missing = np.isnan(values)
-        if threshold is not None:
-            bits = (values > threshold).astype(np.int8)
-            parts.append(np.where(missing, np.float32("nan"), bits) if missing.any() else bits)
-            continue
-        if scale is not None:
-            _refuse(block, (values < 0) | (values > scale), f"scale={scale:g} needs 0 to {scale:g}")
-            values /= scale
-        _refuse(
-            block,
-            (values > 1) | ((values < 0) & (values != -1)),
-            "values must be 0/1, -1/+1 or probabilities. For grey levels give scale=255 or "
-            "threshold=127; for labels or an index, drop_columns; for a row of names, header=True; "
-            "for categories, categorical=True, or n_states=N if they are codes from 0",
-        )
-        for kind, found in (("spin", values == -1), ("bit", (values >= 0) & (values < 1))):
-            if kind not in first_seen and found.any():
-                first_seen[kind] = _describe(block, found)
-        if len(first_seen) == 2:
-            raise ValueError(
-                f"{first_seen['spin']}, but {first_seen['bit']}; use 0/1 or -1/+1 throughout, "
-                "and remove rows in which either stands for a missing value"
-            )
+        values = _rescaled(block, options)
+        words |= block.words or {}
+        if options.threshold is None:
+            _check_bits(block, values, first_seen)
         with np.errstate(invalid="ignore"):
-            whole = values.astype(np.int8)
-            parts.append(whole if np.array_equal(whole, values) else values.astype(np.float32))
-    return np.concatenate(parts)
+            whole = values.astype(np.int8, copy=False)
+        if whole is values or np.array_equal(whole, values):
+            parts.append(whole)
+        else:
+            parts.append(values.astype(np.float32))
+            are_bits = are_bits and not ((values > 0) & (values < 1)).any()
+    values = np.concatenate(parts)
+    categories = None
+    if words and are_bits and "spin" not in first_seen:
+        categories = [list(words.get(index, (0, 1))) for index in range(values.shape[1])]
+    return Table(values, names=names, categories=categories)
 
 
-def convert_codes(
-    blocks: Iterable[Block], n_states: Any, allow_missing: bool
-) -> tuple[np.ndarray, list[list[int]]]:
-    """Join blocks of codes, as floats if they hold NaN, and list each column's codes."""
+def _check_bits(block: Block, values: np.ndarray, first_seen: dict[str, str]) -> None:
+    """Refuse values out of range, and spins beside bits. Add to `first_seen` where those stand."""
+    _refuse(
+        block,
+        (values > 1) | ((values < 0) & (values != -1)),
+        "values must be 0/1, -1/+1 or probabilities. For grey levels give scale=255 or "
+        "threshold=127; for labels or an index, drop_columns; for a row of names, header=True; "
+        "for categories, categorical=True, or n_states=N if they are codes from 0; "
+        "for a mark of no answer, missing=[N]",
+    )
+    for kind, found in (("spin", values == -1), ("bit", (values >= 0) & (values < 1))):
+        if kind not in first_seen and found.any():
+            first_seen[kind] = _describe(block, found)
+    if len(first_seen) == 2:
+        raise ValueError(
+            f"{first_seen['spin']}, but {first_seen['bit']}; use 0/1 or -1/+1 throughout, "
+            "or give missing=[-1] or missing=[0] if that means no answer"
+        )
+
+
+def _rescaled(block: Block, options: ReadOptions) -> np.ndarray:
+    """Apply the threshold or the scale. A word such as yes is a bit under any threshold."""
+    values, scale = block.values, options.scale
+    if options.threshold is not None:
+        bits = values > options.threshold
+        stays = np.isnan(values) if block.is_word is None else np.isnan(values) | block.is_word
+        return np.where(stays, values, bits) if stays.any() else bits.view(np.int8)
+    if scale is None:
+        return values
+    _refuse(block, (values < 0) | (values > scale), f"scale={scale:g} needs 0 to {scale:g}")
+    return values / scale
+
+
+def _table_of_given_codes(
+    blocks: Iterable[Block], names: list[str] | None, options: ReadOptions
+) -> Table:
     parts = []
     for block in blocks:
-        values = numbers_of(block, allow_missing)
-        counts = states_of_columns(n_states, values.shape[1])
+        values = block.values
+        counts = options.states_of_columns(values.shape[1])
         wrong = (values < 0) | (values >= counts) | (values % 1 > 0)
-        last = counts[wrong.argmax() % len(counts)] - 1
+        count = counts[wrong.argmax() % len(counts)]
         advice = (
-            f"that is out of range, as the column's codes are 0 to {last} (n_states={last + 1})"
+            f"that is out of range, as the column's codes are 0 to {count - 1} (n_states={count}); "
+            "for a mark of no answer, give missing=[N]"
         )
         _refuse(block, wrong, advice)
-        parts.append(values.astype(np.float32 if np.isnan(values).any() else np.int16))
-    codes, labels = np.concatenate(parts), [list(range(count)) for count in counts]
-    return codes if codes.dtype.kind == "f" else narrowed(codes, labels), labels
+        parts.append(np.where(np.isnan(values), NO_CODE, values).astype(np.int16))
+    return table_of_codes(np.concatenate(parts), [list(range(count)) for count in counts], names)
 
 
-def states_of_columns(n_states: Any, width: int) -> np.ndarray:
-    """Return the number of states of each of a file's columns."""
-    if np.ndim(n_states) == 1 and len(n_states) != width:
-        raise ValueError(
-            f"the file has {width} columns, and {len(n_states)} are wanted, one for each unit"
-        )
-    return check_n_states(n_states, width)
-
-
-def numbers_of(block: Block, allow_missing: bool = False) -> np.ndarray:
-    """Return a block's values as new floats, if they are finite."""
-    with np.errstate(invalid="ignore"):  # A signalling NaN is one more missing value.
-        values = block.values.astype(np.float64)
-    if not allow_missing and (missing := np.isnan(values)).any():
-        place = block.place(*divmod(int(missing.argmax()), missing.shape[1]))
-        raise ValueError(
-            f"{place} {block.missing}; fill it in, or remove the row or the column: "
-            "missing values cannot be used here"
-        )
-    _refuse(block, np.isinf(values), "correct it or remove the row")
-    return values
-
-
-def kept_columns(width: int, names: Sequence[str], drop: Sequence[int | str]) -> np.ndarray:
-    """Return a mask of the columns that `drop` does not name."""
-    keep = np.ones(width, dtype=bool)
-    for column in drop:
-        if isinstance(column, str) and column not in names:
-            column = column.lstrip("#% ")  # The mark of a header that is written as a comment.
-        if isinstance(column, str) and column in names:
-            keep[: len(names)] &= np.array([name != column for name in names])
-        elif not isinstance(column, str) and -width <= column < width:
-            keep[column] = False
-        else:
-            raise ValueError(
-                f"drop_columns has {column!r}, and there is no such column; give a name from "
-                f"the header or a position from 0 to {width - 1}"
-            )
-    if not keep.any():
-        raise ValueError("drop_columns leaves no column")
-    return keep
+def _table_of_levels(blocks: Iterable[Block], names: list[str] | None) -> Table:
+    """Each different number of a column is a category."""
+    values = np.concatenate([block.values for block in blocks])
+    codes = np.empty(values.shape, np.int16)
+    categories = []
+    for index, column in enumerate(values.T):
+        is_missing = np.isnan(column)
+        levels = np.unique(column[~is_missing])
+        check_label_count(len(levels), f"column {repr(names[index]) if names else index}")
+        codes[:, index] = np.where(is_missing, NO_CODE, np.searchsorted(levels, column))
+        categories.append([as_label(level) for level in levels.tolist()])
+    return table_of_codes(codes, categories, names)
 
 
 def _refuse(block: Block, wrong: np.ndarray, advice: str) -> None:

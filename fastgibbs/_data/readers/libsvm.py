@@ -3,8 +3,8 @@
 import io
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
 
+from fastgibbs._data.readers.arrays import Matrix
 from fastgibbs._data.readers.text import Line, quote
 from fastgibbs._extras import require
 
@@ -20,7 +20,7 @@ def is_libsvm(first_lines: list[Line]) -> bool:
     return 2 * sum(fits) > len(fits)
 
 
-def read_libsvm(lines: Iterable[Line]) -> Any:
+def read_libsvm(lines: Iterable[Line]) -> Matrix:
     """Return the features as a sparse matrix. The labels are not data."""
     datasets = require("sklearn.datasets", "sklearn")
     source = _Source(lines)

@@ -16,7 +16,7 @@ from typing import IO, Any
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._data.readers.arrays import choose_key
+from fastgibbs._data.readers.arrays import Matrix, choose_key
 
 _HEADER_BYTES = 128
 _NAME_BYTES = 1024  # The flags, shape and name lie within so many bytes.
@@ -34,7 +34,7 @@ def is_matlab(start: bytes, stream: Any) -> bool:
     return start.startswith(b"MATLAB ") and b"\0" in stream.peek(_HEADER_BYTES)[:_HEADER_BYTES]
 
 
-def read_matlab(stream: IO[bytes], key: str | None) -> Any:
+def read_matlab(stream: IO[bytes], key: str | None) -> Matrix:
     """Return the variable `key`, or the only one of numbers, as a dense or a sparse array."""
     import scipy.io
 
@@ -62,9 +62,8 @@ def read_matlab(stream: IO[bytes], key: str | None) -> Any:
     )
     try:
         array = scipy.io.loadmat(checked)[key]
-        array = (
-            sparse.coo_array(array) if sparse.issparse(array) else array
-        )  # This checks the rows.
+        if sparse.issparse(array):
+            array = sparse.coo_array(array)  # This checks the rows.
     except (LookupError, OSError, OverflowError, TypeError, ValueError) as error:
         raise EOFError(error) from None
     if array.ndim > 2 and not array.shape[0] != array.shape[1] == array.shape[2]:

@@ -7,9 +7,8 @@ array that is not square, and reads "0,5" as 0. So every line is checked before 
 import io
 import re
 from collections.abc import Iterable
-from typing import Any
 
-from fastgibbs._data.readers.arrays import check_sparse_size
+from fastgibbs._data.readers.arrays import Matrix, check_sparse_size
 from fastgibbs._data.readers.text import Line, quote
 
 _BANNER = re.compile(
@@ -25,7 +24,7 @@ def is_matrix_market(first_lines: list[Line]) -> bool:
     return any(re.match(r"\s*%%?matrixmarket\b", text, re.I) for _, text in first_lines)
 
 
-def read_matrix_market(lines: Iterable[Line]) -> Any:
+def read_matrix_market(lines: Iterable[Line]) -> Matrix:
     """Return the matrix, as a dense or a sparse array."""
     import scipy.io
 

@@ -3,7 +3,6 @@
 import itertools
 import os
 import re
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -17,7 +16,7 @@ from fastgibbs._data.readers.matrix_market import is_matrix_market, read_matrix_
 from fastgibbs._data.readers.maxcut import read_adjacency, read_dimacs, read_edge_list
 from fastgibbs._data.readers.pairs import Labelled, LoopError, pair_rows, whole_numbers
 from fastgibbs._data.readers.qubo import read_biqmac, read_or_library, read_qbsolv, read_terms
-from fastgibbs._data.readers.text import Line, read_lines, refuse_options, without_comments
+from fastgibbs._data.readers.text import Line, read_lines, refuse_options, warn, without_comments
 from fastgibbs._data.readers.uai import is_uai, read_uai
 from fastgibbs._models import BoltzmannMachine, Ising, Model
 from fastgibbs._models.qubo import qubo_terms
@@ -186,10 +185,8 @@ def _read_by_suffix(lines: list[Line], suffix: str, counted: bool) -> Labelled:
         if suffix != ".sparse":
             raise
         return read_biqmac(lines)
-    warnings.warn(
+    warn(
         f"this {suffix} file has no diagonal entries, and was read as a graph to cut; "
-        "pass format='biqmac' if it is a QUBO matrix, or format='maxcut' if it is a graph",
-        RuntimeWarning,
-        stacklevel=4,
+        "pass format='biqmac' if it is a QUBO matrix, or format='maxcut' if it is a graph"
     )
     return graph

@@ -9,13 +9,14 @@ from unicodedata import normalize
 import numpy as np
 import scipy.sparse
 
+from fastgibbs._data.readers.cells import MISSING_WORDS
 from fastgibbs._data.readers.text import Line, Row, parse_number, quote, split_rows, trimmed
 
 Labelled: TypeAlias = tuple[Any, list[Hashable] | None]  # a model, and the names of its units
 
 # Nodes without an edge take memory that no byte of the file accounts for.
 _MAX_SPARE_NODES = 1_000_000
-_MISSING = {"nan", "na", "n/a", "#n/a", "null", "none", "inf", "?", "-"}  # among numbers
+_NO_NODE = MISSING_WORDS | {"none", "inf", "-"}  # Among numbers, these are faults and not names.
 _DICTIONARY = re.compile(r"""\{\s*(?:.*['"]weight['"]: *(?:np\.\w+\()?([^,)}]+))?[^{}]*\}\s*$""")
 
 
@@ -124,7 +125,7 @@ def labelled(pairs: Pairs) -> Pairs:
     """
     if not len(pairs.lines):
         raise ValueError("the file lists no pairs of nodes")
-    if any(parse_number(name) is None and name.lower() not in _MISSING for name in pairs.names):
+    if any(parse_number(name) is None and name.lower() not in _NO_NODE for name in pairs.names):
         for k in (k for k, name in enumerate(pairs.names) if "\N{REPLACEMENT CHARACTER}" in name):
             raise ValueError(f"line {pairs.line_with(k)} is not UTF-8 text; save the file as UTF-8")
         return pairs

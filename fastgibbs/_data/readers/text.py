@@ -5,6 +5,8 @@ import io
 import itertools
 import math
 import re
+import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, TypeAlias, TypeVar
 
@@ -97,7 +99,7 @@ def split_table(lines: Iterable[Line], *, large_numbers: bool) -> Iterator[Marke
             text = (
                 text.strip().replace("\t", " ") if delimiter == " " else text.rstrip(" \n") + "\n"
             )
-            yield _harmless(text, delimiter) if marked else text
+            yield _without_open_quotes(text, delimiter) if marked else text
 
     try:
         for cells in csv.reader(texts(), delimiter=delimiter, skipinitialspace=True):
@@ -109,7 +111,7 @@ def split_table(lines: Iterable[Line], *, large_numbers: bool) -> Iterator[Marke
         ) from None
 
 
-def _harmless(text: str, delimiter: str) -> str:
+def _without_open_quotes(text: str, delimiter: str) -> str:
     """Return what may be a comment in a form that neither fails nor runs on into the next line."""
     try:
         next(csv.reader([text], delimiter=delimiter, skipinitialspace=True, strict=True))
@@ -156,6 +158,16 @@ def quote(text: str) -> str:
     """Return a piece of a file as it may stand in a one-line message."""
     text = text.strip()
     return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+def warn(message: str) -> None:
+    """Warn in the name of the first caller outside this package."""
+    frame = sys._getframe()
+    level = 1
+    while frame.f_back and frame.f_globals["__name__"].startswith("fastgibbs."):
+        frame = frame.f_back
+        level += 1
+    warnings.warn(message, RuntimeWarning, stacklevel=level)
 
 
 def refuse_options(what: str, **options: object) -> None:

@@ -1,12 +1,12 @@
 import pytest
 
 import fastgibbs as fg
-from fastgibbs._data.readers.data import read_contents
+from fastgibbs._data.readers import read_table
 
 
 def read_named_data(path, **options):
-    found = read_contents(path, allow_missing=True, **options)
-    return found.values, found.names
+    table = read_table(path, **options)
+    return table.values, table.names
 
 
 def reader_of_content(read_file, path):
@@ -26,3 +26,8 @@ def read(tmp_path_factory):
 @pytest.fixture(scope="module")
 def read_named(tmp_path_factory):
     return reader_of_content(read_named_data, tmp_path_factory.mktemp("data") / "file")
+
+
+@pytest.fixture(scope="module")
+def table_of(tmp_path_factory):
+    return reader_of_content(read_table, tmp_path_factory.mktemp("data") / "file")

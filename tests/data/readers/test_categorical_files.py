@@ -31,6 +31,8 @@ def with_first_column(*cells):
         ("drink;cups\ntea ;10,0\ncafé, iced;2\ntea;2,0\nnone;2\n;\n;\n", {}),
         ("Orders,\n,\n# by day, in May\n" + TABLE + "\n", {}),
         (TABLE.replace("\n", ",\n"), {}),
+        ("Orders\n\n" + TABLE, {}),
+        (with_first_column(",", ",", ",", ",", ","), {}),
         (TABLE.replace("é, ", "e\N{COMBINING ACUTE ACCENT},\N{NO-BREAK SPACE}"), {}),
         (TABLE.partition("\n")[2], {"header": False}),
         (with_first_column("", "a,", "b,", "c,", "d,"), {}),
@@ -59,25 +61,27 @@ def test_arff_gives_its_own_order_and_arrays_their_numbers(read):
     assert (codes.tolist(), labels) == ([[1], [0], [1]], [[3, 5]])
 
 
-def test_not_available_is_a_category_with_a_warning(read):
-    with pytest.warns(RuntimeWarning, match="'NA' was read as a category") as caught:
-        _, labels = read(TABLE + "tea,NA\n", categorical=True, return_categories=True)
-    assert labels[1] == [2, 10, "NA"]
-    assert caught[0].filename.endswith("conftest.py")
-
-
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         (TABLE + "Tea.,2\n", "line 6, column 1 .* 'Tea.', which is kept apart from 'tea'"),
         (TABLE + "tea,#DIV/0!\n", "line 6, column 2 .* among numbers"),
-        ("what,how many\n" + TABLE + "tea,10\n" * 3, "line 2 was read as data.*skip_lines=1"),
     ],
 )
 def test_likely_slips_get_a_warning(read, content, message):
     with pytest.warns(RuntimeWarning) as caught:
         read(content, categorical=True)
     assert re.search(message, str(caught[0].message))
+    assert caught[0].filename.endswith("conftest.py")
+
+
+def test_a_second_row_of_names_is_not_data_in_silence(read):
+    content = "what,how many\n" + TABLE + "tea,10\n" * 3
+    with pytest.raises(ValueError, match=r"line 2 occurs again.*skip_lines=1.*header=True"):
+        read(content, categorical=True)
+    with pytest.warns(RuntimeWarning, match=r"line 2 .*read as data.*skip_lines=1"):
+        assert len(read(content, categorical=True, header=True)) == 8
+    assert len(read(content, categorical=True, skip_lines=1)) == 7
 
 
 @pytest.mark.filterwarnings("error")
@@ -95,8 +99,11 @@ def test_codes_are_read_as_they_stand(read):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        (TABLE + "tea,\n", {}, r"line 6, column 2 \('cups'\) has no value"),
-        (TABLE + ",\ntea,2\n", {}, "line 6, column 1 .* has no value"),
+        (TABLE + "tea,\n", {"missing": []}, r"line 6, column 2 \('cups'\) has no value"),
+        (TABLE + ",\ntea,2\n", {}, "line 6 has no value"),
+        (TABLE + "Source: the till,\n", {}, "line 6 .*may be a note"),
+        (TABLE + "# of cups,2\n", {}, "line 6 .*may be a comment or a row"),
+        ("Orders,\na,x\nb,x\na,y\nb,y\n", {}, "line 1 may be a title or data"),
         (TABLE + "tea,2,3\n", {}, "line 6 has 3 cells"),
         (TABLE.replace("drink", "tea"), {}, "line 1 may be column names or data"),
         ("0,1\n0,1\n1,1\n0,0\n", {}, "line 1 may be column names or data"),

@@ -117,6 +117,8 @@ def test_arff_has_names_missing_values_and_text_to_drop(read_named):
     np.testing.assert_array_equal(data, [[np.nan, 1], [1, np.nan]])
     assert names == ["a b", "c"]
     assert csv.field_size_limit() == limit
+    with pytest.raises(ValueError, match=r"line 7, column 2 \('b'\) has no value"):
+        read_named(ARFF + "0,1,y\n1,?,n\n", missing=[])
 
 
 def test_a_record_array_has_names(read, read_named):
@@ -139,7 +141,6 @@ def test_libsvm_says_what_to_install(read, monkeypatch):
     ("content", "message"),
     [
         (ARFF, "no rows"),
-        (ARFF + "0,1,y\n1,?,n\n", r"line 7, column 2 \('b'\) has no value"),
         (ARFF + "0,1,y,1\n", "line 6 has 4 values for 3 attributes"),
         (ARFF + "0,1,y\n0,1\n", "line 7 has 2 values for 3 attributes"),
         (ARFF + "{3 1}\n", "line 6 .*from 0 to 2"),

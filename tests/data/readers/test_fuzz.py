@@ -26,7 +26,7 @@ JSON_VALUES = [None, True, -1, 0, 3, 2**70, 0.5, float("nan"), "", "DBN", "RBM",
 pytestmark = pytest.mark.filterwarnings(
     "error::RuntimeWarning",
     "ignore:.*invalid escape",
-    "ignore:.*(category of its own|among numbers|kept apart|read as data)",
+    "ignore:.*(among numbers|kept apart|read as data)",
 )
 
 
@@ -98,6 +98,7 @@ def test_data(name, options, tmp_path):
     for data in attempts(read, tmp_path / name, lambda rng: mutated(DATA[name], rng)):
         assert data.ndim == 2
         assert data.size > 0
+        data = data[~np.isnan(data)]
         assert ((data >= 0) & (data <= 1)).all() or (np.abs(data) == 1).all()
 
 
@@ -163,4 +164,5 @@ def test_categories(content, tmp_path):
 
     for codes, labels in attempts(read, tmp_path / "file", lambda rng: mutated(content, rng)):
         assert codes.size > 0
-        assert ((codes >= 0) & (codes < [len(column) for column in labels])).all()
+        is_code = (codes >= 0) & (codes < [len(column) for column in labels])
+        assert (is_code | np.isnan(codes)).all()

@@ -16,6 +16,7 @@ from tests.data.readers.files import written
 
 TABLE = [[0, 1, 1], [1, 0, 1], [0, 0, 0], [1, 1, 0]]
 CLEAN = "0,1,1\n1,0,1\n0,0,0\n1,1,0\n"
+COMPLETE = {"missing": []}
 GREY = np.arange(24, dtype=np.uint8).reshape(2, 3, 4) * 11
 
 
@@ -96,14 +97,14 @@ def test_values_and_options(read, content, options, expected):
         ("", {}, "empty"),
         ("\n\n", {}, "no rows"),
         ("a,b\n", {}, "no rows of numbers"),
-        ("a,b\n0,1\n1,\n", {}, r"line 3, column 2 \('b'\) has no value; fill"),
-        ("0,,1\n1,1,1\n", {}, "line 1, column 2 has no value"),
-        ("0,1,\n1,1,1\n", {}, "line 1, column 3 has no value"),
-        ("\t1\t1\n0\t1\t1\n", {}, "line 1, column 1 has no value"),
-        ("NA,NA\n0,1\n", {}, "line 1, column 1 has no value"),
-        ("a,b\nNA,NA\n0,1\n", {}, "line 2, column 1 .* has no value"),
+        ("a,b\n0,1\n1,\n", COMPLETE, r"line 3, column 2 \('b'\) has no value; fill"),
+        ("0,,1\n1,1,1\n", COMPLETE, "line 1, column 2 has no value"),
+        ("0,1,\n1,1,1\n", COMPLETE, "line 1, column 3 has no value"),
+        ("\t1\t1\n0\t1\t1\n", COMPLETE, "line 1, column 1 has no value"),
+        ("NA,NA\n0,1\n", COMPLETE, "line 1, column 1 has no value"),
+        ("a,b\nNA,NA\n0,1\n", COMPLETE, "line 2, column 1 .* has no value"),
         ("a,b\nT,F\n0,1\n", {}, "line 2"),
-        ("0,1\n#N/A,1\n", {}, "line 2, column 1 has no value"),
+        ("0,1\n#N/A,1\n", COMPLETE, "line 2, column 1 has no value"),
         ("0,1\n#DIV/0!,1\n", {}, "line 2, column 1 is '#DIV/0!'"),
         ("0,1,1\n\n0,1\n", {}, "line 3 has 2 cells, but line 1 has 3"),
         ("0,1\n0,1,1\n", {}, "line 2 has 3 cells, but line 1 has 2"),
@@ -131,7 +132,7 @@ def test_values_and_options(read, content, options, expected):
         (written(np.save, GREY), {}, r"the value at \[0, 1\] is 11"),
         (written(np.save, GREY)[:-1], {}, "cut short"),
         (written(np.save, GREY) * 2, {}, "more data follows"),
-        (written(np.save, [[np.nan]]), {"threshold": 0}, r"\[0, 0\] is nan"),
+        (written(np.save, [[np.nan]]), COMPLETE, r"\[0, 0\] has no value"),
         (written(np.save, [0, 1]), {}, "needs rows and columns"),
         (written(np.save, np.array([[None]])), {}, "object values"),
         (written(np.savez, x=TABLE, y=TABLE), {}, r"\['x', 'y'\]"),
@@ -215,7 +216,7 @@ def test_one_wrong_cell_is_never_read_in_silence(read, table, fault, data):
     if rows[0] in (["0", "1", "2"], ["1", "2"]):
         return  # That is a header.
     with pytest.raises(ValueError, match=r"line \d"):
-        read("\n".join(map(",".join, rows)))
+        read("\n".join(map(",".join, rows)), **COMPLETE)
 
 
 def test_real_files(data_dir):

@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 
-from fastgibbs._cli.options import data_in
-
 NAN = np.nan
 BITS = [[1, 0], [0, 1]]
 ONE_ZERO = {"threshold": 0}
@@ -38,14 +36,11 @@ def csv(names, *columns):
         ("# made today / # a b / 1 0 / 0 1", {}, "ab"),
         ("#id,a,b / 4,1,0 / 9,0,1", {"drop_columns": ["id"]}, "ab"),
         ("#id,a,b / 4,1,0 / 9,0,1", {"drop_columns": ["#id"], "header": True}, "ab"),
-        ("# a b / 1,0 / 0,1", {"header": True}, None),
+        ("# a b / 1,0 / 0,1", {"header": True}, "ab"),
         # Names that are numbers
         ("userId,10,20 / 5,1,0 / 9,0,1", FIRST | ONE_ZERO, ["10", "20"]),
         ("userId,0,1 / 5,1,0 / 9,0,1", FIRST | ONE_ZERO, "01"),
-        ("who,20,10 / 5,1,0 / 9,0,1", FIRST | ONE_ZERO, ["20", "10"]),
         ("who,10,20 / ann,1,0 / bo,0,1", {"drop_columns": ["who"]}, ["10", "20"]),
-        ("name,10,20 / ann,1,0 / bo,0,1", FIRST, ["10", "20"]),
-        (",10,20 / 0,1,0 / 1,0,1", FIRST | ONE_ZERO, ["10", "20"]),
         ("10,20,id / 1,0,5 / 0,1,9", {"drop_columns": [-1]} | ONE_ZERO, ["10", "20"]),
         ("Ratings,of May / id,7,8 / 5,1,0 / 9,0,1", FIRST | ONE_ZERO, "78"),
         ("Ratings / 10,20 / 1,0 / 0,1", {"header": True} | ONE_ZERO, ["10", "20"]),
@@ -57,9 +52,7 @@ def csv(names, *columns):
         ("TRUE,FALSE / 1,0 / 0,1", {}, ["TRUE", "FALSE"]),
         ("age,no / 1,0 / 0,1", {}, ["age", "no"]),
         ("x,y / 1,0 / 0,1", {}, "xy"),
-        ("y,n / yes,no / no,yes", {}, "yn"),
-        ("x,y / y,n / n,y", {}, "xy"),
-        ("e,f / T,F / F,T", {}, "ef"),
+        ("x,y / yes,no / no,yes", {}, "xy"),
         ("who,t,f / ann,1,0 / bo,0,1", FIRST, "tf"),
         ("y,N / n,Y", {}, None),
         ("ann,T,F / bo,F,T", FIRST, None),
@@ -85,6 +78,24 @@ def test_the_data_and_the_names_are_found(read, read_named, text, options, names
     data, found = read_named(lines(text), **options)
     assert (data.dtype, data.tolist(), found) == (np.int8, BITS, names and list(names))
     assert read(lines(text), **options).tolist() == BITS
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "names"),
+    [
+        ("who,20,10 / 5,1,0 / 9,0,1", FIRST | ONE_ZERO, ["20", "10"]),
+        ("name,10,20 / ann,1,0 / bo,0,1", FIRST, ["10", "20"]),
+        (",10,20 / 0,1,0 / 1,0,1", FIRST | ONE_ZERO, ["10", "20"]),
+        ("y,n / yes,no / no,yes", {}, "yn"),
+        ("x,y / y,n / n,y", {}, "xy"),
+        ("e,f / T,F / F,T", {}, "ef"),
+    ],
+)
+def test_names_that_may_be_data_need_the_option(read_named, text, options, names):
+    with pytest.raises(ValueError, match=r"line 1.*header=True"):
+        read_named(lines(text), **options)
+    data, found = read_named(lines(text), header=True, **options)
+    assert (data.tolist(), found) == (BITS, list(names))
 
 
 def test_one_column_from_r(read):
@@ -135,11 +146,23 @@ def test_what_is_unclear_is_refused(read, text, options, message):
     ],
 )
 def test_a_row_of_missing_values_is_a_row(read, read_named, text, options, row, line):
-    data, _ = read_named(lines(text), **options)
+    data, _ = read_named(lines(text), missing="", **options)
     assert data.dtype == np.float32
     np.testing.assert_array_equal(data, np.insert(np.float32(BITS), row, NAN, axis=0))
-    with pytest.raises(ValueError, match=f"line {line}, column .* has no value"):
-        read(lines(text), **options)
+    with pytest.raises(ValueError, match=f"line {line}.* has no value"):
+        read(lines(text), missing=[], **options)
+
+
+def test_an_empty_row_may_be_a_gap_unless_other_cells_are_blank(read):
+    with pytest.raises(ValueError, match=r"line 3 .*may be a gap.*missing=\[''\]"):
+        read(lines("a,b / 1,0 / , / 0,1"))
+    np.testing.assert_array_equal(read(lines("a,b / 1, / , / 0,1")), [[1, NAN], [NAN, NAN], [0, 1]])
+
+
+def test_a_column_that_is_empty_at_first_is_not_lost(read):
+    rows = ("1," * 999 + "\n") * 300
+    with pytest.raises(ValueError, match="line 301, column 1000 has a value"):
+        read(rows + "1," * 999 + "0\n")
 
 
 @pytest.mark.parametrize(
@@ -217,13 +240,3 @@ def test_counts_of_words_may_have_any_name(read):
     counts = np.random.default_rng(0).poisson(0.4, (60, 6))
     text = csv(["the", "id", "class", "user", "paid", "no"], counts)
     np.testing.assert_array_equal(read(text, threshold=0), counts > 0)
-
-
-def test_the_command_line_words_advice_in_flags(tmp_path):
-    path = tmp_path / "table.csv"
-    path.write_text(lines("full name,id,a / ann,4,? / bo,9,1"))
-    with pytest.raises(ValueError, match="with --drop-columns 'full name,1', or keep"):
-        data_in(path, "full name", threshold=0)
-    data, _, names, _ = data_in(path, "full name,1", threshold=None, allow_missing=True)
-    np.testing.assert_array_equal(data, [[NAN], [1]])
-    assert names == ["a"]

@@ -1,0 +1,113 @@
+"""Cells of text as the codes of categories."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from functools import partial
+
+import numpy as np
+
+from fastgibbs._data.readers.cells import MissingMarks, is_empty
+from fastgibbs._data.readers.delimited import CellTable
+from fastgibbs._data.readers.ids import id_error, labels_name_the_rows
+from fastgibbs._data.readers.levels import NO_CODE, as_label, missing_error, table_of_codes
+from fastgibbs._data.readers.options import ReadOptions
+from fastgibbs._data.readers.text import Row, parse_number, quote, warn
+from fastgibbs._data.table import Table
+from fastgibbs._models.categories import check_label_count, in_order
+from fastgibbs._models.columns import Label, label_key
+
+
+def table_of_categories(table: CellTable, options: ReadOptions) -> Table:
+    """Return the codes of the kept columns. Categories are sorted, unless they are declared."""
+    rows = list(table.rows)
+    if table.kept[0] == 0 and len(table.kept) > 1 and "" not in options.missing.words:
+        _refuse_notes(rows)
+    codes = np.empty((len(rows), len(table.kept)), np.int16)
+    categories = []
+
+    def place(column: int, cell: str) -> str:
+        return table.place(next(line for line, cells in rows if cells[column] == cell), column)
+
+    for index, column in enumerate(table.kept):
+        cells = [cells[column] for _, cells in rows]
+        counts = Counter(cells)
+        where = partial(place, column)
+        name = table.header[column] if table.header else None
+        if not options.keeps_ids and labels_name_the_rows(name, len(counts), len(rows)):
+            raise id_error(where(cells[0]), column, options)
+        declared = table.declared[column] if table.declared else []
+        declared = [cell for cell in declared if not options.missing.is_listed(cell)]
+        known = options.known_labels(name, index) | set(map(label_key, declared))
+        answers = _answers(counts, known, where, options.missing)
+        label_of = {cell: cell for cell in answers} if declared else _labels_of(answers)
+        if not known:
+            _warn_of_slips(label_of, counts, where)
+        labels = declared + in_order(set(label_of.values()) - set(declared))
+        check_label_count(len(labels), f"the column that starts at {where(cells[0])}")
+        code_of = dict.fromkeys(counts, NO_CODE)
+        code_of |= {cell: labels.index(label) for cell, label in label_of.items()}
+        codes[:, index] = [code_of[cell] for cell in cells]
+        categories.append(labels)
+    return table_of_codes(codes, categories, table.names)
+
+
+def _refuse_notes(rows: list[Row]) -> None:
+    """A spreadsheet saves a note or a heading as a row whose other cells are blank."""
+    counts = Counter(cells[0] for _, cells in rows)
+    for line, cells in rows:
+        if counts[cells[0]] == 1 and cells[0].strip() and is_empty(cells[1:]):
+            raise ValueError(
+                f"line {line} has only {quote(cells[0])}, and may be a note or a row with one "
+                "answer; remove it, or keep it with missing=['']"
+            )
+
+
+def _answers(
+    cells: Iterable[str], known: set[Hashable], place: Callable[[str], str], missing: MissingMarks
+) -> list[str]:
+    """Return a column's different cells, but not the missing. A `known` label may be NA."""
+    answers, marks = [], []
+    for cell in cells:
+        if "\N{REPLACEMENT CHARACTER}" in cell:
+            raise ValueError(f"{place(cell)} is not UTF-8 text; save the file as UTF-8")
+        is_known = bool(known) and label_key(cell) in known
+        is_missing = missing.is_listed(cell) if is_known else missing.matches(cell)
+        (marks if is_missing else answers).append(cell)
+    if marks and not missing.is_allowed:
+        raise missing_error(place(marks[0]))
+    has_two_letter_codes = any(re.fullmatch("(?!NO)[A-Z]{2}", cell) for cell in answers)
+    if "NA" in marks and has_two_letter_codes and not known and not missing.is_listed("NA"):
+        raise ValueError(
+            f"{place('NA')} is 'NA', which may mean no answer, or be a code like the others; "
+            "give missing=['NA'], or missing=[] to keep it"
+        )
+    return answers
+
+
+def _labels_of(cells: list[str]) -> dict[str, Label]:
+    """Take a column of numbers as numbers, so that 2 comes before 10, and 2.0 is 2.
+
+    Texts that look the same are one label, however their accents and spaces are encoded.
+    """
+    numbers = {cell: number for cell in cells if (number := parse_number(cell)) is not None}
+    if len(numbers) == len(cells):
+        return {cell: as_label(number) for cell, number in numbers.items()}
+    return {cell: unicodedata.normalize("NFC", " ".join(cell.split())) for cell in cells}
+
+
+def _warn_of_slips(
+    label_of: dict[str, Label], counts: Counter[str], place: Callable[[str], str]
+) -> None:
+    """Warn of one label in two spellings, and of one stray word among numbers."""
+    first_of: dict[str, str] = {}
+    for cell, label in label_of.items():
+        # Short labels, such as the genotypes AA and Aa, differ in case on purpose.
+        if isinstance(label, str) and len(label) > 2:
+            plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+            if (other := first_of.setdefault(plain, label)) != label:
+                warn(f"{place(cell)} has {label!r}, which is kept apart from {other!r}")
+    words = [cell for cell in label_of if parse_number(cell) is None]
+    if len(words) == 1 and len(label_of) > 2 and counts[words[0]] == 1:
+        warn(f"{place(words[0])} has {words[0]!r} among numbers, so all are read as text")
