@@ -9,7 +9,7 @@ import numpy as np
 
 from fastgibbs._chains import Snapshot
 from fastgibbs._models import Model
-from fastgibbs._runs.storage.store_arrays import Layout
+from fastgibbs._runs.storage.store_arrays import ArrayLayout
 from fastgibbs._sampling.trace import Trace
 from fastgibbs._sampling.trace.counts import Counts
 from fastgibbs._sampling.trace.draws import Draws, observable_keys
@@ -17,7 +17,7 @@ from fastgibbs._sampling.trace.statistics import Observable, check_same_shape, e
 
 
 @dataclass(frozen=True)
-class Block:
+class DrawBlock:
     """Consecutive draws of all chains; the energies come along if they are kept."""
 
     packed: np.ndarray
@@ -75,7 +75,7 @@ class Measure:
         label = f"the observable {name!r}"
         return self._apply(partial(evaluate, self.functions[name], name=label), packed, label)
 
-    def layouts(self, snapshot: Snapshot, n_draws: int) -> dict[str, Layout]:
+    def layouts(self, snapshot: Snapshot, n_draws: int) -> dict[str, ArrayLayout]:
         """Return the type and shape of each column."""
         rungs = len(snapshot.sampler._kept_rungs)
         lead = {"chain": snapshot.n_chains, "draw": 1} | ({"rung": rungs} if rungs else {})
@@ -88,7 +88,7 @@ class Measure:
         for key, example in examples.items():
             own = ["byte"] if key == "packed" else [f"{key}_{i}" for i in range(example.ndim)]
             draw = np.broadcast_to(example, (*lead.values(), *example.shape))
-            layouts[key] = Layout.like(draw, n_draws, (*lead, *own))
+            layouts[key] = ArrayLayout.like(draw, n_draws, (*lead, *own))
         return layouts
 
     def no_counts(self, snapshot: Snapshot) -> Counts | None:
@@ -105,7 +105,7 @@ class Measure:
         """Return new counts that include a block of draws."""
         return counts.plus(self.model, packed, threads)
 
-    def columns(self, block: Block) -> dict[str, np.ndarray]:
+    def columns(self, block: DrawBlock) -> dict[str, np.ndarray]:
         """Return each column's values for a block of draws."""
         columns = {"packed": block.packed} if self.states else {}
         if block.energy is not None:

@@ -16,7 +16,7 @@ from fastgibbs._runs.executors import Executor, check_open, pool_of
 from fastgibbs._runs.executors import check_executor as check_executor
 from fastgibbs._runs.loop import RunLoop
 from fastgibbs._runs.storage.store_settings import environment
-from fastgibbs._sampling.measure import Block
+from fastgibbs._sampling.measure import DrawBlock
 
 ROUND_SECONDS = 1.0
 MAX_ROUND_SECONDS = 30.0
@@ -42,12 +42,12 @@ class LocalRunner:
         now = self._ensemble.snapshot()
         return replace(self._start, steps_done=now.steps_done, arrays=now.arrays)
 
-    def run(self, n_sweeps: int, n_draws: int = 0) -> Block | None:
+    def run(self, n_sweeps: int, n_draws: int = 0) -> DrawBlock | None:
         block = None
         if n_draws:
             packed = self._ensemble.record(n_draws, n_sweeps)
             energy = draw_energies(self._start, packed, self._threads) if self._energies else None
-            block = Block(packed, energy)
+            block = DrawBlock(packed, energy)
         else:
             self._ensemble.advance(n_sweeps)
         self.sweeps_done += n_sweeps * max(1, n_draws)
@@ -93,7 +93,7 @@ class SpreadRunner:
     def snapshot(self) -> Snapshot:
         return self._snapshot
 
-    def run(self, n_sweeps: int, n_draws: int = 0) -> Block | None:
+    def run(self, n_sweeps: int, n_draws: int = 0) -> DrawBlock | None:
         """Run one round; if the loop must stop meanwhile, return None with nothing done."""
         began = time.perf_counter()
         try:
@@ -109,7 +109,9 @@ class SpreadRunner:
         if not n_draws:
             return None
         packed = joined(pieces, [block.packed for block in blocks])
-        return Block(packed, joined(pieces, [b.energy for b in blocks]) if self._energies else None)
+        return DrawBlock(
+            packed, joined(pieces, [b.energy for b in blocks]) if self._energies else None
+        )
 
     def _round(self, n_sweeps: int, n_draws: int) -> list[Any] | None:
         check_open(self._executor, [])
@@ -153,7 +155,7 @@ class SpreadRunner:
 
 def _run_piece(
     piece: Snapshot, n_sweeps: int, n_draws: int, energies: bool, threads: int
-) -> tuple[Snapshot, Block | None, float, dict[str, str]]:
+) -> tuple[Snapshot, DrawBlock | None, float, dict[str, str]]:
     runner = LocalRunner(piece, energies, threads)
     began = time.perf_counter()
     block = runner.run(n_sweeps, n_draws)

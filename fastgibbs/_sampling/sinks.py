@@ -9,7 +9,7 @@ import numpy as np
 from fastgibbs._chains import Snapshot
 from fastgibbs._checks import check_memory
 from fastgibbs._runs.storage.store import Record, Store
-from fastgibbs._runs.storage.store_arrays import Layout, StoredArray
+from fastgibbs._runs.storage.store_arrays import ArrayLayout, StoredArray
 from fastgibbs._sampling.trace.counts import Counts
 from fastgibbs._sampling.trace.draws import Draws
 from fastgibbs._sampling.trace.stored import checkpoint, read_draws
@@ -20,7 +20,7 @@ class MemorySink:
 
     store = None
 
-    def __init__(self, origin: Draws, layouts: Mapping[str, Layout], n_draws: int) -> None:
+    def __init__(self, origin: Draws, layouts: Mapping[str, ArrayLayout], n_draws: int) -> None:
         self.origin = origin
         self.n_draws = 0
         self.counts = origin.counts

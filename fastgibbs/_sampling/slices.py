@@ -9,7 +9,7 @@ from typing import Any
 
 from fastgibbs._runs.executors import Executor
 from fastgibbs._runs.loop import RunLoop
-from fastgibbs._sampling.measure import Block, Measure
+from fastgibbs._sampling.measure import DrawBlock, Measure
 from fastgibbs._sampling.runners import LocalRunner, RoundFailed, SpreadRunner
 from fastgibbs._sampling.sinks import MemorySink, StoreSink
 
@@ -85,7 +85,7 @@ class Sampling:
         left = self._n_draws - n_done
         return thin, min(left, runner.max_sweeps // thin, room, self._measurable_draws)
 
-    def _keep(self, block: Block) -> None:
+    def _keep(self, block: DrawBlock) -> None:
         began = time.perf_counter()
         n_draws = block.packed.shape[1]
         columns = self._measure.columns(block)

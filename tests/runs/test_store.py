@@ -16,7 +16,7 @@ import zarr
 
 from fastgibbs._runs.storage import store as store_module
 from fastgibbs._runs.storage.store import Store, open_store, stored_seed
-from fastgibbs._runs.storage.store_arrays import Layout, StoredArray
+from fastgibbs._runs.storage.store_arrays import ArrayLayout, StoredArray
 
 SETTINGS = {
     "seed": 2**100,
@@ -187,7 +187,7 @@ def test_a_kill_frees_the_lock_although_a_forked_worker_lives_on(tmp_path):
 def array(tmp_path):
     values = np.arange(60.0).reshape(2, 10, 3)
     values[:, 4:8] = 0
-    layout = Layout("float64", (2, 4, 3), ("chain", "draw", "x"))
+    layout = ArrayLayout("float64", (2, 4, 3), ("chain", "draw", "x"))
     stored = StoredArray(tmp_path / "a", layout, 10, "label")
     for start in (0, 4, 8):
         stored.write_chunk(start, values[:, start : start + 4])

@@ -27,7 +27,7 @@ _UNREADABLE = (
 
 
 @dataclass(frozen=True)
-class Layout:
+class ArrayLayout:
     """An array's type, and the shape of a chunk: all chains and some draws."""
 
     dtype: str
@@ -35,10 +35,10 @@ class Layout:
     axes: tuple[str, ...]
 
     @staticmethod
-    def like(draw: np.ndarray, n_draws: int, axes: tuple[str, ...]) -> "Layout":
+    def like(draw: np.ndarray, n_draws: int, axes: tuple[str, ...]) -> "ArrayLayout":
         """Return the layout for about `n_draws` draws like the one given, (chain, 1, ...)."""
         length = max(1, min(CHUNK_BYTES // draw.nbytes, max(n_draws, 1024)))
-        return Layout(draw.dtype.name, (len(draw), length, *draw.shape[2:]), axes)
+        return ArrayLayout(draw.dtype.name, (len(draw), length, *draw.shape[2:]), axes)
 
     def shape(self, n_draws: int) -> tuple[int, ...]:
         return (self.chunk[0], n_draws, *self.chunk[2:])
@@ -53,8 +53,11 @@ class StoredArray:
     `run` marks the array as part of one run, so that a trace notices if another takes its folder.
     """
 
-    def __init__(self, folder: Path, layout: Layout, n_draws: int, run: str) -> None:
-        self.folder, self.layout, self.n_draws, self.run = folder, layout, n_draws, run
+    def __init__(self, folder: Path, layout: ArrayLayout, n_draws: int, run: str) -> None:
+        self.folder = folder
+        self.layout = layout
+        self.n_draws = n_draws
+        self.run = run
         self._cached: tuple[int, np.ndarray] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -143,7 +146,8 @@ class StoredArray:
     def _chunk(self, number: int) -> np.ndarray:
         cached = self._cached
         if cached is None or cached[0] != number:
-            array, start = self.open(), number * self.layout.chunk[1]
+            array = self.open()
+            start = number * self.layout.chunk[1]
             try:
                 # Zarr would read a lost chunk as zeros.
                 key = array.metadata.encode_chunk_key((0, number) + (0,) * (array.ndim - 2))

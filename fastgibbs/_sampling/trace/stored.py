@@ -12,7 +12,7 @@ from fastgibbs._models import Model
 from fastgibbs._models.base import with_columns
 from fastgibbs._runs.storage.codecs import snapshot_from_arrays, snapshot_to_arrays
 from fastgibbs._runs.storage.store import CHECKPOINT, Record, Store, StorePath, damaged
-from fastgibbs._runs.storage.store_arrays import Layout, StoredArray
+from fastgibbs._runs.storage.store_arrays import ArrayLayout, StoredArray
 from fastgibbs._sampling.trace.counts import Counts
 from fastgibbs._sampling.trace.draws import Draws
 from fastgibbs._sampling.trace.trace import Trace
@@ -25,7 +25,7 @@ _MODEL = "model."
 def first_records(
     snapshot: Snapshot,
     counts: Counts | None,
-    layouts: Mapping[str, Layout],
+    layouts: Mapping[str, ArrayLayout],
     observables: Mapping[str, str],
     settings: Mapping[str, Any],
 ) -> dict[str, Record]:
@@ -68,7 +68,7 @@ def read_draws(store: Store, threads: int | None = None, given: Snapshot | None 
         n_draws = meta["n_draws"]
         columns = {}
         for key, column in run["columns"].items():
-            layout = Layout(column["dtype"], tuple(column["chunk"]), tuple(column["axes"]))
+            layout = ArrayLayout(column["dtype"], tuple(column["chunk"]), tuple(column["axes"]))
             if not key.isidentifier():
                 raise ValueError(f"{key!r} is no name of an array")
             columns[key] = StoredArray(store.path / key, layout, n_draws, run["run"])
