@@ -12,14 +12,22 @@ from fastgibbs._chains.samplers import (
     Tempering,
     Wolff,
 )
-from fastgibbs._data.readers import read_data, read_model, write_fasta
+from fastgibbs._data.readers import read_data, read_model, read_table, write_fasta
 from fastgibbs._data.sequence_weights import sequence_weights
 from fastgibbs._dbn import DBN
 from fastgibbs._inference import belief_propagation, mean_field
 from fastgibbs._inference.ais import ais
 from fastgibbs._inference.likelihood import layer_features, log_likelihood
-from fastgibbs._learning.minibatch import CD, PCD, FitResult, LongRun, fit, fit_dbn, gradient
-from fastgibbs._learning.minibatch.deep import fit_dbm
+from fastgibbs._learning.minibatch import (
+    CD,
+    PCD,
+    FitResult,
+    LongRun,
+    fit,
+    fit_dbm,
+    fit_dbn,
+    gradient,
+)
 from fastgibbs._learning.networks import fit_network
 from fastgibbs._learning.posterior import posterior
 from fastgibbs._minimization import minimize
@@ -76,6 +84,7 @@ __all__ = [
     "posterior",
     "read_data",
     "read_model",
+    "read_table",
     "sample",
     "sample_many",
     "save",

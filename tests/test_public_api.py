@@ -13,6 +13,7 @@ MODULES = ["", ".exact", ".extend", ".plot", ".interop.sklearn", ".interop.dimod
 # Users get these from calls, and neither import nor construct them.
 RESULTS = {
     "_inference.ais": ["LogPartition"],
+    "_data.table": ["Table"],
     "_inference": ["Beliefs"],
     "_models": ["Marginals", "Likelihood", "RBMGradient", "BoltzmannGradient", "IsingGradient"],
     "_learning.networks": ["Network", "Edge"],
