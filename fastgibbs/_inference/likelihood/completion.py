@@ -1,3 +1,0 @@
-"""Moved."""
-
-from fastgibbs._inference.likelihood import log_marginals  # noqa: F401

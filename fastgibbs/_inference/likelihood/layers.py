@@ -1,3 +1,0 @@
-"""Moved."""
-
-from fastgibbs._inference.likelihood import layer_features, variational_bound  # noqa: F401

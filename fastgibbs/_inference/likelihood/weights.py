@@ -1,3 +1,0 @@
-"""Moved."""
-
-from fastgibbs._diagnostics.weights import Mass  # noqa: F401
