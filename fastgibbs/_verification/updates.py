@@ -12,15 +12,17 @@ bound and a union over the parameters limit the false-alarm rate, with no approx
 import math
 from dataclasses import replace
 from functools import partial, singledispatch
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy import sparse
 
 from fastgibbs._chains.contracts import Sampler
 from fastgibbs._chains.samplers import gibbs_sampler, resolve_sampler
-from fastgibbs._data.dataset import to_words
-from fastgibbs._learning.minibatch.learners import Dataset, make_learner
+from fastgibbs._data.packed import pack_rows
+from fastgibbs._data.table import Data, Table
+from fastgibbs._learning.minibatch.dataset import Dataset
+from fastgibbs._learning.minibatch.learners import make_learner
 from fastgibbs._learning.minibatch.learners.exact_phases import ExactPhases
 from fastgibbs._learning.minibatch.methods import Method
 from fastgibbs._models import (
@@ -73,7 +75,7 @@ class _UpdateTest(NamedTuple):
 
 
 def judge_updates(
-    space: Space, method: Method, data: Any, n_chains: int | None, rng: np.random.Generator
+    space: Space, method: Method, data: Data, n_chains: int | None, rng: np.random.Generator
 ) -> Report:
     """Judge the sweep of a training method's chains by its matrix, and the update by its mean."""
     name = type(method).__name__
@@ -98,7 +100,8 @@ def judge_updates(
     exact = ExactPhases([_doubled(model), model, model], sampler)
     bits = np.arange(model._n_bits)
     states = space.whole_states(np.arange(visible.n_states))[:, :width]
-    cases = [_Case(f"update, {n} rows", model, bits, to_words(states), n) for n in _BATCH_SIZES]
+    words = pack_rows(Table(states)).on
+    cases = [_Case(f"update, {n} rows", model, bits, words, n) for n in _BATCH_SIZES]
     if exact.in_layers:
         cases.append(_spread_out(cast(TwoLayerModel, model), states))
     test = _UpdateTest(
@@ -133,7 +136,7 @@ def _spread_out(rbm: TwoLayerModel, states: np.ndarray) -> _Case:
     rows = coding.to_bits(np.zeros((len(states), n_units), int), "rows")
     rows[:, visible] = states
     bits = np.append(visible, rows.shape[1] + hidden)
-    return _Case("update, wide layers", type(blank)(**wide), bits, to_words(rows), 100)
+    return _Case("update, wide layers", type(blank)(**wide), bits, pack_rows(Table(rows)).on, 100)
 
 
 @singledispatch

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from fastgibbs._chains.samplers import Sampler, resolve_sampler
 from fastgibbs._checks import Seed, check_count, resolve_seed
+from fastgibbs._data.table import Data
 from fastgibbs._learning.minibatch.methods import Method
 from fastgibbs._models import Model
 from fastgibbs._models.arrays import Matrix
@@ -32,7 +33,7 @@ def verify(
     beta: float = 1.0,
     init: ArrayLike | None = None,
     clamp: ArrayLike | None = None,
-    data: Any = None,
+    data: Data = None,
     n_moves: int | None = None,
     seed: Seed = 0,
 ) -> Report:
@@ -62,7 +63,7 @@ def verify(
     clamp : array_like of bool, shape (n_units,), optional
         Units to hold. The target is then the conditional distribution of the others, and states
         are numbered by those alone. This brings a large model within the limits.
-    data : array_like, shape (n_rows, n_visible), optional
+    data : array_like, data frame or Table, shape (n_rows, n_visible), optional
         The rows from which a training method's minibatches are drawn; three random ones by default.
     n_moves : int, optional
         The moves to count in a statistical test: by default 2**24 of a function, and up to 2**15
@@ -113,7 +114,7 @@ def verify(
 
 
 def _judge(
-    space: Space, sampler: Any, data: Any, n_moves: int | None, rng: np.random.Generator
+    space: Space, sampler: Any, data: Data, n_moves: int | None, rng: np.random.Generator
 ) -> Report:
     """Judge whatever a user passed as the sampler."""
     target = f"{space.model!r} at beta {space.beta:g}"

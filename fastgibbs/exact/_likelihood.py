@@ -1,7 +1,6 @@
 """The exact log-likelihood of data, and its gradient."""
 
-from numpy.typing import ArrayLike
-
+from fastgibbs._data.table import Data, table_blocks, table_for
 from fastgibbs._models import (
     BoltzmannGradient,
     IsingGradient,
@@ -9,12 +8,11 @@ from fastgibbs._models import (
     Model,
     RBMGradient,
     check_model,
-    visible_blocks,
 )
 from fastgibbs.exact._sums import sums_of
 
 
-def log_likelihood(model: Model, data: ArrayLike) -> Likelihood:
+def log_likelihood(model: Model, data: Data) -> Likelihood:
     """Return the log-probability of rows of visible units, with hidden units summed out.
 
     Parameters
@@ -22,8 +20,9 @@ def log_likelihood(model: Model, data: ArrayLike) -> Likelihood:
     model : RBM, BoltzmannMachine, Ising, Potts or CategoricalRBM
         Up to 30 units, or an RBM whose smaller layer has up to 26. A unit with q allowed states
         counts as log2(q) units.
-    data : array_like or sparse matrix, shape (n_rows, n_visible)
+    data : array_like, sparse matrix, data frame or Table, shape (n_rows, n_visible)
         Binary values: 0 and 1, or -1 and +1 for an `Ising` model. Or the codes of categories.
+        If both the data and the model have names or categories, those are matched.
 
     Returns
     -------
@@ -40,13 +39,13 @@ def log_likelihood(model: Model, data: ArrayLike) -> Likelihood:
     """
     sums = sums_of(check_model(model))
     sums.check_size()
-    log_weights = sums.visible_log_weights(visible_blocks(model, data))
+    log_weights = sums.visible_log_weights(table_blocks(table_for(model, data)))
     per_row = log_weights - sums.quickest().log_partition()
     value = float(per_row.mean())
     return Likelihood(value=value, per_row=per_row, stderr=0.0, conservative=value, method="exact")
 
 
-def gradient(model: Model, data: ArrayLike) -> RBMGradient | BoltzmannGradient | IsingGradient:
+def gradient(model: Model, data: Data) -> RBMGradient | BoltzmannGradient | IsingGradient:
     """Return the gradient of the mean log-likelihood in the model's parameters.
 
     Parameters
@@ -54,8 +53,9 @@ def gradient(model: Model, data: ArrayLike) -> RBMGradient | BoltzmannGradient |
     model : RBM, BoltzmannMachine, Ising, Potts or CategoricalRBM
         Up to 30 units, or an RBM whose smaller layer has up to 26. A unit with q allowed states
         counts as log2(q) units.
-    data : array_like or sparse matrix, shape (n_rows, n_visible)
+    data : array_like, sparse matrix, data frame or Table, shape (n_rows, n_visible)
         Binary values: 0 and 1, or -1 and +1 for an `Ising` model. Or the codes of categories.
+        If both the data and the model have names or categories, those are matched.
 
     Returns
     -------
@@ -73,5 +73,5 @@ def gradient(model: Model, data: ArrayLike) -> RBMGradient | BoltzmannGradient |
     """
     sums = sums_of(check_model(model))
     sums.check_size()
-    blocks = visible_blocks(model, data)
+    blocks = table_blocks(table_for(model, data))
     return sums.gradient(model._coding.check_allowed(bits, "data") for bits in blocks)

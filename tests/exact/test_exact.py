@@ -3,12 +3,14 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.special import logsumexp
 
 import fastgibbs as fg
-from fastgibbs._models import parameters
+from fastgibbs._models import Columns, parameters
+from fastgibbs._models.base import with_columns
 from fastgibbs.exact._enumeration.quadratic import times
 from fastgibbs.exact._sums import likelihood_cost
 from tests.references import CRITICAL_BETA, kaufman_log_partition, kaufman_mean_energy
@@ -133,6 +135,22 @@ def test_gradient_matches_finite_differences(model):
         up, down = (fg.exact.log_likelihood(type(model)(**new), data).value for new in moved)
         expected = (slope * direction).sum() / (2 if shared else 1)
         assert (up - down) / 2e-5 == pytest.approx(expected, abs=1e-7)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_data_meets_a_model_by_name(kind):
+    model = random_model(kind, 7)
+    rows = random_rows(model, 30)
+    names = list("abcdefg")[: rows.shape[1]]
+    with_columns(model, Columns.of(names))
+    frame = pd.DataFrame(rows, columns=names).assign(other="text").iloc[:, ::-1]
+    for function in fg.exact.log_likelihood, fg.exact.gradient:
+        found, expected = (vars(function(model, data)) for data in (frame, rows))
+        for name in found.keys() & {"per_row", "bias", "visible_bias", "field"}:
+            np.testing.assert_array_equal(found.pop(name), expected[name])
+        assert len(found) == len(expected) - 1
+        with pytest.raises(ValueError, match="no column 'a'"):
+            function(model, frame.drop(columns="a"))
 
 
 def test_a_sparse_gradient_keeps_the_graph_even_where_couplings_are_zero():

@@ -1,12 +1,15 @@
 """`verify` on training methods: right updates pass, and planted faults fail."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fastgibbs as fg
 from fastgibbs._chains.engines.rbm_chains import RBMChains, RBMWeights
 from fastgibbs._learning.minibatch.learners import PairwiseLearner, RBMLearner
 from fastgibbs._learning.minibatch.learners.phases import BlockPhases, SamplerPhases
+from fastgibbs._models.base import with_columns
+from fastgibbs._models.columns import Columns
 from tests.small_models import random_model
 
 # From all off, both models drift slowly to all on, so each sweep changes the update.
@@ -41,6 +44,16 @@ def test_right_updates_pass(model, method):
 def test_every_kind_of_model_passes_on_random_rows(kind, method):
     report = judge(random_model(kind, 6), method, 2**11)
     assert report.ok, report
+
+
+def test_data_meets_the_model_by_name():
+    model = with_columns(random_model("dense ising", 3), Columns.of("abc"))
+    frame = pd.DataFrame({"c": [-1], "b": [1], "a": [1]})
+    by_name, in_order, by_place = (
+        fg.verify(model, fg.CD(1), data=data, n_moves=64).kernels[0].update_error
+        for data in (frame, [[1, 1, -1]], frame.to_numpy())
+    )
+    assert by_name == in_order != by_place
 
 
 def plant(monkeypatch, owner, name, change):

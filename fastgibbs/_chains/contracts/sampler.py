@@ -63,11 +63,6 @@ class Sampler:
 
     _flips_clusters: ClassVar[bool] = False
 
-    def _sweep_matrix(self, spaces: Any, kernel: str | None) -> np.ndarray | None:
-        from fastgibbs.exact._laws import law_of
-
-        return law_of(self).sweep_matrix(spaces, kernel)
-
     # For a sampler that knows where a model's modes are, as `ModeJump` does
 
     _is_default: bool = False

@@ -9,6 +9,9 @@ from scipy import sparse, stats
 from scipy.special import expit
 
 import fastgibbs as fg
+from fastgibbs._chains.samplers.stored import rebuild
+from fastgibbs._models.base import with_columns
+from fastgibbs._models.columns import Columns
 from tests.kernels.test_jump import SMALL
 
 
@@ -138,6 +141,41 @@ def test_any_table_gives_the_same_sampler_and_many_rows_become_few_centres(conve
     assert repr(fg.ModeJump(rows)) == "ModeJump(64 centres, n_sweeps=None)"
 
 
+def resolved(model, examples):
+    sampler = pickle.loads(pickle.dumps(fg.ModeJump(examples, n_sweeps=0)))
+    return fg.Chains(model, 1, sampler=sampler).sampler
+
+
+def test_examples_meet_a_model_by_name():
+    rbm = with_columns(fg.RBM(np.full((3, 2), 0.1)), Columns.of("abc"))
+    rows = np.array([[1, 0, 0.25], [1, 1, 0]])
+    frame = pd.DataFrame(rows, columns=list("abc"))
+    shuffled = frame.assign(other=0)[["c", "other", "a", "b"]]
+    means = [resolved(rbm, each)._centres.means for each in (rows, shuffled, rows[:, [2, 0, 1]])]
+    np.testing.assert_array_equal(means[1], means[0])
+    assert not np.array_equal(means[2], means[0])
+    with pytest.raises(ValueError, match="examples has no column 'b'"):
+        resolved(rbm, frame.rename(columns={"b": "B"}))
+
+
+def test_examples_meet_a_model_by_label():
+    columns = Columns.of(["size", "score"], [["small", "medium", "large"], [1, 5]])
+    rbm = with_columns(fg.CategoricalRBM(np.full((5, 2), 0.1), n_states=[3, 2]), columns)
+    frame = pd.DataFrame({"score": [5, 1], "size": ["small", "large"]})
+    assert (
+        resolved(rbm, frame) == resolved(rbm, [[0, 1], [2, 0]]) != resolved(rbm, [[0, 0], [2, 1]])
+    )
+    with pytest.raises(ValueError, match="huge"):
+        resolved(rbm, frame.replace("large", "huge"))
+
+
+def test_stored_examples_keep_their_names():
+    sampler = fg.ModeJump(pd.DataFrame({"a": ["x", "y"], "b": ["u", "u"]}))
+    assert rebuild(sampler._describe()) == sampler
+    assert sampler != fg.ModeJump(pd.DataFrame({"b": ["x", "y"], "a": ["u", "u"]}))
+    assert "names" not in fg.ModeJump([[0, 1]])._describe()  # as in the stores of earlier releases
+
+
 @pytest.mark.parametrize(
     ("name", "examples", "options", "error", "message"),
     [
@@ -149,7 +187,7 @@ def test_any_table_gives_the_same_sampler_and_many_rows_become_few_centres(conve
         ("rbm", [[0, 1]], {}, ValueError, "4 columns"),
         ("rbm", [[0, 1, 1, 0]], {"n_sweeps": -1}, ValueError, "n_sweeps"),
         ("rbm", [[0, 1, 1, 0]], {"n_sweeps": 10**6}, ValueError, "at most 4,096"),
-        ("categorical", [[0, 2, 0]], {}, ValueError, "code 2 for unit 1"),
+        ("categorical", [[0, 2, 0]], {}, ValueError, "2 for unit 1.*codes 0 to 1"),
         ("categorical", [[0, 1, 2.5]], {}, ValueError, "whole numbers"),
     ],
 )
