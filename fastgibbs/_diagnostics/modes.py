@@ -15,7 +15,7 @@ import numpy as np
 from fastgibbs._chains import packed_energy, resume, start_gibbs
 from fastgibbs._checks import derive_seed
 from fastgibbs._diagnostics.mode_starts import ModeStarts, StatesAndHeld, mode_starts
-from fastgibbs._models import Bits, Model, check_pairwise, pack, unpack_bits
+from fastgibbs._models import Model, check_pairwise, pack, unpack_bits
 from fastgibbs._models.arrays import Matrix
 from fastgibbs._models.marginals import mean_energy
 
@@ -197,14 +197,6 @@ class ModeSearch:
         low = self.model._coding.low
         energy, fields = mean_energy(self._form, low + (1 - low) * on)
         return entropy - self.beta * energy, self.beta * (1 - low) * fields
-
-
-Search = ModeSearch
-
-
-def independent_units(log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the probabilities of (..., unit) independent units, and each row's entropy."""
-    return Bits(log_odds.shape[-1]).independent(log_odds)
 
 
 def _parts(n: int, step: int) -> list[slice]:

@@ -1,1 +1,8 @@
-"""What every long call shares: its loop, progress and Ctrl-C; and our own files and stores."""
+"""What every long call shares.
+
+loop.py       the one run loop: progress, Ctrl-C, the time limit, and when to save
+progress.py   its bar
+interrupt.py  what it raises on Ctrl-C
+executors.py  a user's executor or Dask client
+storage/      our own files, and the stores that hold checkpoints
+"""

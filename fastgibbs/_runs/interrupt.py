@@ -1,10 +1,5 @@
-"""Ctrl-C that loses nothing: the signal waits until the driver has a whole state in hand."""
+"""What a long call raises on Ctrl-C."""
 
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 
@@ -31,35 +26,3 @@ class Interrupted(KeyboardInterrupt):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.result, str(self))
-
-
-@dataclass
-class Stop:
-    """Whether Ctrl-C has been pressed."""
-
-    requested: bool = False
-
-
-@contextmanager
-def deferred_interrupt() -> Iterator[Stop]:
-    """Turn the first Ctrl-C into `stop.requested`; a second one raises at once.
-
-    The caller looks at the flag between slices of work, and once more after the block.
-    Outside the main thread, or where the program has its own handler, nothing changes.
-    """
-    stop = Stop()
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield stop
-        return
-
-    def request(*_: object) -> None:
-        if stop.requested:
-            raise KeyboardInterrupt
-        stop.requested = True
-
-    signal.signal(signal.SIGINT, request)
-    try:
-        yield stop
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)

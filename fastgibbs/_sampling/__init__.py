@@ -1,4 +1,9 @@
-"""The drivers that sample and anneal."""
+"""The calls that sample and anneal.
+
+`sample` checks its arguments, and `slices.py` then drives the run: a *runner* makes sweeps, here or
+on an executor, a `Measure` takes what is to be kept from the draws, and a *sink* puts that into
+memory or a store. `trace/` reads it back, and makes the estimates.
+"""
 
 from fastgibbs._sampling.anneal import anneal
 from fastgibbs._sampling.many import sample_many

@@ -13,7 +13,6 @@ from typing import Any
 from fastgibbs._chains import Ensemble, Snapshot, resume
 from fastgibbs._chains.batch import draw_energies, joined
 from fastgibbs._runs.executors import Executor, check_open, pool_of
-from fastgibbs._runs.executors import check_executor as check_executor
 from fastgibbs._runs.loop import RunLoop
 from fastgibbs._runs.storage.store_settings import environment
 from fastgibbs._sampling.measure import DrawBlock
