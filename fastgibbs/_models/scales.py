@@ -28,7 +28,8 @@ def field_moments(model: Model) -> tuple[np.ndarray, np.ndarray]:
     units there is one for each allowed state: twice what it saves against the mean of its unit's.
     """
     raise TypeError(
-        f"no temperatures can be chosen for {model}, which has no pairwise form; give the betas"
+        f"no temperatures can be chosen for {model}, which has no pairwise form; "
+        "give the betas, or the ladder of Tempering"
     )
 
 
