@@ -203,7 +203,7 @@ def _trial(
     for update, (rate, decay) in enumerate([(_TINY_RATE, 0.5 / _TINY_RATE), (0, 0), (1, 0)]):
         method._update(phases, rows, None, update)
         learner.ascend(rate, decay)
-    return _parameter_matrix(learner.model(), case.bits)
+    return _parameter_matrix(cast(PairwiseModel, learner.model()), case.bits)
 
 
 def _parameter_matrix(model: PairwiseModel, bits: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from functools import singledispatch
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._models import Categories, Coding, check_pairwise, low_value
+from fastgibbs._models import Categories, Coding, check_pairwise
 from fastgibbs.exact._enumeration.bonds import BLOCK, CERTAIN, Bonds, metropolis
 from fastgibbs.exact._enumeration.digits import Digits
 from fastgibbs.exact._enumeration.potts_clusters import PottsClusters
@@ -25,9 +25,11 @@ def spin_rows(space: Space) -> tuple[np.ndarray, np.ndarray]:
     """Return beta J, (free unit, unit), and beta h, (free unit,), of the model as one of spins."""
     matrix, vector, _ = check_pairwise(space.model, "a cluster move")._pairwise()
     rows = matrix[space.free].toarray() if sparse.issparse(matrix) else matrix[space.free]
-    if low_value(space.model):
-        return space.beta * rows, space.beta * vector[space.free]
-    return space.beta * rows / 4, space.beta * (vector[space.free] / 2 + rows.sum(axis=1) / 4)
+    # A unit's value is ``middle + half_span * spin``.
+    middle = (1 + space.model._coding.low) / 2
+    half_span = 1 - middle
+    fields = half_span * (vector[space.free] + middle * rows.sum(axis=1))
+    return space.beta * half_span**2 * rows, space.beta * fields
 
 
 def bond_strengths(couplings: np.ndarray, agree: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from fastgibbs._checks import check_memory
-from fastgibbs._models import PairwiseModel, low_value
+from fastgibbs._models import PairwiseModel
 from fastgibbs._models.units import Coding
 from fastgibbs._models.units.binary import BinaryUnits
 from fastgibbs.exact._enumeration.digits import Digits
@@ -170,8 +170,10 @@ def _terms_of(model: PairwiseModel, beta: float) -> Terms:
         bias = bias[allowed]
     upper = sparse.triu(sparse.coo_array(matrix), 1, format="coo")
     upper.eliminate_zeros()
-    if low_value(model):  # s = 2 x - 1
-        offset = offset - upper.sum() + bias.sum()
-        bias = 2 * (bias - matrix.sum(axis=1))
-        upper = 4 * upper
-    return Terms(-beta * offset, beta * bias, np.array(upper.coords, np.int64), beta * upper.data)
+    # A unit's value is ``low + span * bit``.
+    low = model._coding.low
+    span = 1 - low
+    offset = offset - low**2 * upper.sum() - low * bias.sum()
+    bias = span * (bias + low * matrix.sum(axis=1))
+    ends = np.array(upper.coords, np.int64)
+    return Terms(-beta * offset, beta * bias, ends, beta * span**2 * upper.data)
