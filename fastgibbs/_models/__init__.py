@@ -7,11 +7,9 @@ from fastgibbs._models.base import (
     low_value,
     n_visible,
     parameters,
-    visible_blocks,
 )
 from fastgibbs._models.categorical_rbm import CategoricalRBM
 from fastgibbs._models.columns import Columns
-from fastgibbs._models.data import data_blocks
 from fastgibbs._models.marginals import Marginals
 from fastgibbs._models.pairwise import BoltzmannMachine, Ising
 from fastgibbs._models.pairwise_form import PairwiseModel, TwoLayerModel, check_pairwise, matrix_of

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from fastgibbs._models.centres import Centres
 from fastgibbs._models.columns import Columns
-from fastgibbs._models.data import data_blocks, map_rows
+from fastgibbs._models.data import map_rows
 from fastgibbs._models.units import Bits, Coding
 from fastgibbs._models.units.binary import BinaryUnits
 
@@ -218,17 +217,6 @@ def low_value(model: Model) -> int:
 def n_visible(model: Model) -> int:
     """Return the number of units that data gives values for."""
     return model._n_visible
-
-
-def visible_blocks(model: Model, data: Any, probabilities: bool = False) -> Iterator[np.ndarray]:
-    """Return the `data_blocks` of rows of the model's visible units; codes become one-hot."""
-    return data_blocks(
-        data,
-        low=model._coding.low,
-        width=n_visible(model),
-        probabilities=probabilities,
-        coding=model._coding,
-    )
 
 
 def parameters(model: Model) -> dict[str, Any]:

@@ -11,7 +11,8 @@ from scipy.special import expit, logsumexp
 from scipy.stats import chisquare
 
 import fastgibbs as fg
-from fastgibbs._models import data_blocks, from_bits, pack, parameters, to_bits, unpack
+from fastgibbs._data.table import table_blocks, table_like
+from fastgibbs._models import Bits, Columns, Spins, from_bits, pack, parameters, to_bits, unpack
 from tests.small_models import KINDS, all_states, random_model
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
@@ -273,17 +274,21 @@ def frame(bits, dtype):
 )
 def test_data_in_any_form_gives_the_same_blocks(form):
     bits = np.random.default_rng(0).random((3000, 100)) < 0.3
-    blocks = list(data_blocks(form(bits), low=0, width=100))
+    blocks = list(blocks_of(Bits(100), form(bits)))
     assert len(blocks) > 1
     assert all(block.dtype == bool and block.flags.c_contiguous for block in blocks)
     np.testing.assert_array_equal(np.concatenate(blocks), bits)
 
 
+def blocks_of(coding, data, probabilities=False):
+    return table_blocks(table_like(coding, Columns(), data), probabilities)
+
+
 def test_probabilities_come_as_float32_only_where_allowed():
-    (block,) = data_blocks([[0, 0.25]], low=0, probabilities=True)
+    (block,) = blocks_of(Bits(2), [[0, 0.25]], probabilities=True)
     assert (block.dtype, block.tolist()) == (np.float32, [[0, 0.25]])
     with pytest.raises(ValueError, match="threshold"):
-        list(data_blocks([[1, 0.25]], low=-1, probabilities=True))
+        list(blocks_of(Spins(2), [[1, 0.25]], probabilities=True))
 
 
 @pytest.mark.parametrize(
@@ -301,7 +306,7 @@ def test_probabilities_come_as_float32_only_where_allowed():
 )
 def test_bad_data_gets_an_error_that_names_the_fix(data, message):
     with pytest.raises(ValueError, match=message):
-        list(data_blocks(data, low=0, width=2, probabilities=True))
+        list(blocks_of(Bits(2), data, probabilities=True))
 
 
 @pytest.fixture
