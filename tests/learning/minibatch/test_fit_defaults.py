@@ -20,6 +20,7 @@ from tests.learning.minibatch.test_fit_stores import (
     fit_through_interrupts,
     press_ctrl_c,
 )
+from tests.learning.minibatch.test_names import interrupt
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -186,6 +187,16 @@ def test_pilots_find_the_family_the_strength_and_the_length(best):
     made, chosen = trials(score_of)
     assert chosen == best
     assert sum(not (trial.is_short or trial.is_pilot) for trial in made) <= 4
+
+
+@pytest.mark.parametrize(("n_rows", "scaled", "plain"), [(20_000, 60, 60), (60_000, 23, 27)])
+def test_scaled_steps_shorten_the_default_fit_of_a_large_table(n_rows, scaled, plain):
+    def epochs(scale_steps):
+        with pytest.raises(fg.Interrupted) as stop:
+            fg.fit(bars(n_rows), 2, scale_steps=scale_steps, callback=interrupt, seed=0)
+        return stop.value.result.settings["epochs"]
+
+    assert (epochs(True), epochs(False)) == (scaled, plain)
 
 
 def test_only_small_tables_get_pilots():

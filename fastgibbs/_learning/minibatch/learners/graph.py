@@ -29,7 +29,7 @@ class GraphLearner(Learner):
             upper.data[upper.data == 0] = 1e-12  # Adding the transpose would drop an edge of 0.
         else:
             upper = np.triu(random_weights(matrix.shape, model.n_units, seed), 1)
-        return with_parameters(model, upper + upper.T, model._pairwise()[1])
+        return with_parameters(model, upper + upper.T, getattr(model, model._keywords[1]))
 
     @staticmethod
     def independent_units(model: Model, rates: np.ndarray) -> Model:
