@@ -13,7 +13,8 @@ from fastgibbs._kernels.learning.bernoulli import draw_bits
 from fastgibbs._models import Model
 from fastgibbs._models.data import check_row_weights
 
-_BLOCK_VALUES = 2**22
+_BLOCK_VALUES = 2**19  # unpacked at a time, for a mean
+_WEIGHTED_BLOCK_VALUES = 2**22
 _FULL_BATCH = 100
 
 
@@ -95,7 +96,8 @@ class Dataset:
 
     def _mean(self) -> np.ndarray:
         total = np.zeros(self.width)
-        n_blocks = 1 + self.n_rows * self.width // _BLOCK_VALUES
+        at_once = _BLOCK_VALUES if self.weights is None else _WEIGHTED_BLOCK_VALUES
+        n_blocks = 1 + self.n_rows * self.width // at_once
         weights = None if self.weights is None else np.array_split(self.weights, n_blocks)
         for k, block in enumerate(np.array_split(self.rows, n_blocks)):
             values = block[:, : self.width] if self.has_probabilities else self.as_bits(block)

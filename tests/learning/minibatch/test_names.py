@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import fastgibbs as fg
-from fastgibbs._data.table import Table
 from fastgibbs._learning.minibatch.learners import PairwiseLearner, learner_class
 from tests.learning.minibatch.test_fit import assert_same, bars
 
@@ -69,8 +68,9 @@ def test_validation_and_the_data_of_a_named_model_are_matched_by_name():
         fg.fit(FRAME, 3, validation=FRAME.rename(columns={"a": "z"}))
 
 
-def test_a_table_serves_every_call():
-    table = Table(bars(60), NAMES)
+def test_a_table_from_a_file_serves_every_call(tmp_path):
+    FRAME.to_csv(tmp_path / "rows.csv", index=False)
+    table = fg.read_table(tmp_path / "rows.csv")
     rbm = fg.fit(table, 3, **QUICK).model
     assert_same(rbm, fg.fit(FRAME.to_numpy(), 3, **QUICK).model)
     assert fg.gradient(rbm, table, fg.CD()).weights.shape == (9, 3)

@@ -5,7 +5,6 @@ A class of model joins `fit` and `gradient` by registering its `Learner` with `l
 
 from functools import singledispatch
 
-from fastgibbs._learning.minibatch.dataset import Dataset
 from fastgibbs._learning.minibatch.learners.base import Learner
 from fastgibbs._learning.minibatch.learners.layered import LayeredLearner
 from fastgibbs._learning.minibatch.learners.pairwise import IsingLearner, PairwiseLearner
