@@ -17,7 +17,8 @@ import fastgibbs as fg
 from benchmarks.data import data_path
 from benchmarks.report import parse_parts
 from benchmarks.timing import Entry, Stopwatch, in_own_process, peak_bytes
-from fastgibbs._learning.networks import fit, selection
+from fastgibbs._learning.networks import fit
+from fastgibbs._learning.networks.binary import selection
 
 PSEUDO: dict[str, Any] = {"method": "pseudolikelihood"}
 

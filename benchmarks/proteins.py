@@ -21,7 +21,8 @@ from benchmarks.data import data_path
 from benchmarks.report import duration, figure
 from benchmarks.rivals import adabm
 from benchmarks.timing import Entry, Stopwatch, in_own_process, peak_bytes
-from fastgibbs._learning.networks.potts import methods, persistent
+from fastgibbs._learning.networks import methods
+from fastgibbs._learning.networks.potts import persistent
 
 PEER_SETTINGS: dict[str, dict[str, Any]] = {
     "default": {"sampler": "metropolis", "n_chains": 10_000, "rate": 0.01},
@@ -133,7 +134,7 @@ def _peak(method: str, threads: int) -> str:
     maximize, likelihood = methods.maximize, persistent.PersistentLikelihood
     with (
         warnings.catch_warnings(action="ignore"),
-        mock.patch.object(methods, "maximize", lambda *x: maximize(*x, max_steps=7)),
+        mock.patch.object(methods, "maximize", partial(maximize, max_steps=7)),
         mock.patch.object(persistent, "_STAGES", [persistent._Stage(1.5, 1, 1e-9)]),
         mock.patch.object(likelihood, "first_window", return_value=1),
         mock.patch.object(likelihood.run, "__defaults__", (2,)),

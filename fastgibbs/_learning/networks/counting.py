@@ -10,9 +10,9 @@ from fastgibbs._kernels.learning.pair_counts import Pairs, add_pair_counts
 BLOCK_ENTRIES = 2**20
 
 
-def unpacked(packed: np.ndarray, n_units: int) -> np.ndarray:
-    """Return (..., unit) uint8 zeros and ones."""
-    return np.unpackbits(packed, axis=-1, count=n_units, bitorder="little")
+def unpacked(packed: np.ndarray, n_bits: int) -> np.ndarray:
+    """Return (..., bit) uint8 zeros and ones."""
+    return np.unpackbits(packed, axis=-1, count=n_bits, bitorder="little")
 
 
 def blocks(n_rows: int, width: int) -> Iterator[slice]:
@@ -21,9 +21,9 @@ def blocks(n_rows: int, width: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
-def planes_of(packed: np.ndarray, n_units: int) -> np.ndarray:
-    """Return (unit, word) uint64, with a bit for each row."""
-    return np.ascontiguousarray(to_groups(np.ascontiguousarray(packed), 64)[:, :n_units].T)
+def planes_of(packed: np.ndarray, n_bits: int) -> np.ndarray:
+    """Return (bit, word) uint64, with a bit for each row."""
+    return np.ascontiguousarray(to_groups(np.ascontiguousarray(packed), 64)[:, :n_bits].T)
 
 
 def plane_products(planes: np.ndarray, threads: int | None) -> np.ndarray:
@@ -37,31 +37,32 @@ def plane_products(planes: np.ndarray, threads: int | None) -> np.ndarray:
         part = np.ascontiguousarray(planes[:, start : start + step])
         add_pair_counts(part, pairs, counts, items=n, item_ns=part.size / 8 + n, threads=threads)
     matrix, upper = np.zeros((n, n)), ~np.tri(n, k=-1, dtype=bool)
-    matrix[upper] = matrix.T[upper] = counts
+    matrix[upper] = counts
+    matrix.T[upper] = counts
     return matrix
 
 
 def pair_sums(
-    packed: np.ndarray, n_units: int, counts: np.ndarray | None, threads: int | None
+    packed: np.ndarray, n_bits: int, counts: np.ndarray | None, threads: int | None
 ) -> np.ndarray:
     """Return the sum of ``count * x x'`` over the rows."""
-    sums = np.zeros((n_units, n_units))
+    sums = np.zeros((n_bits, n_bits))
     if not len(packed):
         return sums
     if counts is None or (counts == counts[0]).all():
-        products = plane_products(planes_of(packed, n_units), threads)
+        products = plane_products(planes_of(packed, n_bits), threads)
         return products if counts is None else counts[0] * products
-    for block in blocks(len(packed), n_units):
-        x = unpacked(packed[block], n_units) * np.sqrt(counts[block, None])
+    for block in blocks(len(packed), n_bits):
+        x = unpacked(packed[block], n_bits) * np.sqrt(counts[block, None])
         sums += x.T @ x
     return sums
 
 
-def distinct(packed: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the index of one row of each kind, and the total count of each kind."""
-    keys = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}")[:, 0]
-    _, first, kind = np.unique(keys, return_index=True, return_inverse=True)
-    return first, np.bincount(kind, counts, len(first))
+def bit_sums(packed: np.ndarray, n_bits: int, counts: np.ndarray) -> np.ndarray:
+    """Return the sum of ``count * x`` over the rows."""
+    of_bytes = np.array([np.bincount(column, counts, 256) for column in packed.T])
+    bits_of_byte = unpacked(np.arange(256, dtype=np.uint8)[:, None], 8).astype(float)
+    return np.einsum("kv,vb->kb", of_bytes, bits_of_byte).ravel()[:n_bits]
 
 
 def spread_evenly(counts: np.ndarray, n: int) -> np.ndarray:

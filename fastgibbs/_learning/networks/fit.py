@@ -2,35 +2,43 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from functools import singledispatch
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastgibbs._checks import Seed, check_number, check_threads, resolve_seed
-from fastgibbs._learning.networks import degenerate, methods
-from fastgibbs._learning.networks.counting import unpacked
-from fastgibbs._learning.networks.degenerate import WEAK_PRIOR
-from fastgibbs._learning.networks.errors import own_coding
-from fastgibbs._learning.networks.layout import check_graph, layout_of
-from fastgibbs._learning.networks.network import BoltzmannErrors, IsingErrors, Network
-from fastgibbs._learning.networks.potts import fit_potts, is_categorical, read_code_table
-from fastgibbs._learning.networks.problem import Problem
-from fastgibbs._learning.networks.selection import select
-from fastgibbs._learning.networks.summed import SUMMED_UNITS, n_terms, use_exact
-from fastgibbs._learning.networks.table import Table, informative, read_table
-from fastgibbs._models import BoltzmannMachine, Ising
-from fastgibbs._models.categories import ONE_HOT_ROWS, warn_if_one_hot
-from fastgibbs._runs.progress import progress_bar
+from fastgibbs._data.table import Data, first_rows
+from fastgibbs._diagnostics import MixingWarning
+from fastgibbs._learning.networks.binary import BinaryProblem
+from fastgibbs._learning.networks.binary.selection import select
+from fastgibbs._learning.networks.degenerate import describe_undetermined, estimable_edges
+from fastgibbs._learning.networks.index import check_graph
+from fastgibbs._learning.networks.methods import NO_VARIANCES, Solution, choose_solver
+from fastgibbs._learning.networks.network import Network
+from fastgibbs._learning.networks.potts import PottsProblem
+from fastgibbs._learning.networks.problem import NetworkProblem
+from fastgibbs._learning.networks.rows import CountedRows, names_or_positions, network_table
+from fastgibbs._models import Categories, Coding
+from fastgibbs._models.base import with_columns
+from fastgibbs._models.categories import warn_if_one_hot
+from fastgibbs._models.units.binary import BinaryUnits
+from fastgibbs._runs.loop import RunLoop
 
-_CODES = (
-    "for columns of codes 0, 1, 2, ... pass n_states; or drop that column, or apply a threshold"
-)
-_SUMMED_TERMS = 2**25
+
+@singledispatch
+def problem_class(coding: Coding) -> type[NetworkProblem]:
+    """Return the class that fits a kind of unit. Nothing else in a fit asks for the kind."""
+    raise TypeError(f"fit_network has no model for units of the kind {type(coding).__name__}")
+
+
+problem_class.register(BinaryUnits, lambda _: BinaryProblem)
+problem_class.register(Categories, lambda _: PottsProblem)
 
 
 def fit_network(
-    data: ArrayLike,
+    data: Data,
     *,
     method: str = "likelihood",
     graph: ArrayLike | str | None = None,
@@ -52,7 +60,7 @@ def fit_network(
 
     Parameters
     ----------
-    data : array_like, sparse matrix or data frame, shape (n_rows, n_units)
+    data : array_like, sparse matrix, data frame or Table, shape (n_rows, n_units)
         0 and 1 for a `BoltzmannMachine`, or -1 and +1 for an `Ising` model. Codes 0, 1, ... with
         `n_states`, or columns of text or categories, give a `Potts` model. NaN is a missing cell,
         which is summed or sampled out. There may be up to 2,048 columns.
@@ -78,7 +86,7 @@ def fit_network(
         The number of states, at most 256: one for all columns, or one for each. A state that no
         row shows gets about the probability of half a row, or less.
     names : sequence of str, optional
-        The names of the columns; by default a data frame's own, or else their positions.
+        The names of the columns; by default the data's own, or else their positions.
     ebic_gamma : float, default 1
         Under "select", an edge must lower the deviance by ``log(n_rows) + 2 * ebic_gamma *
         log(n_pairs)``. Lower values find weaker edges, and more false ones.
@@ -103,6 +111,11 @@ def fit_network(
         Potts model that is usual, and gets a warning only if there is no penalty.
     MixingWarning
         If the fit has not converged.
+
+    Raises
+    ------
+    Interrupted
+        On Ctrl-C after the first step, with the parameters so far. They have no errors.
 
     Notes
     -----
@@ -145,68 +158,93 @@ def fit_network(
     >>> net.model.coupling_scores()[0].argmax().item()
     1
     """
+    _check_options(method, graph, exact)
+    l1 = None if l1 is None else check_number(l1, "l1", 0.0)
+    l2 = None if l2 is None else check_number(l2, "l2", 0.0)
+    gamma = check_number(ebic_gamma, "ebic_gamma", 0.0)
+    seed = resolve_seed(seed)
+    threads = check_threads(threads)
+    selecting = isinstance(graph, str)
+
+    table = network_table(data, names, n_states)
+    rows = CountedRows.of(table, row_weights).informative()
+    if table.categories is None:
+        warn_if_one_hot(np.maximum(first_rows(table), 0), stacklevel=2)
+    names = names_or_positions(table)
+    allowed = check_graph(None if selecting else graph, (len(names), len(names)))
+    edges, notes = estimable_edges(rows, allowed, names)
+
+    lasso = 0.0 if selecting or l1 is None else l1  # A selection has lassos of its own.
+    problem = problem_class(table._coding).of(rows, edges, lasso, threads)
+    solve = choose_solver(problem, method, exact)
+    l2 = problem.default_l2(method) if l2 is None else l2
+    problem = problem.penalized(lasso, l2)
+
+    def network(problem: NetworkProblem, solution: Solution) -> Network:
+        is_random = solution.sampled or (selecting and rows.incomplete.any())
+        return Network(
+            model=with_columns(problem.user_model(solution.theta), table._columns),
+            stderr=problem.user_errors(solution.variances),
+            converged=not solution.doubts,
+            names=names,
+            categories=table.categories,
+            graph=problem.index.graph(problem.used_edges(solution.theta)),
+            errors=solution.errors,
+            l1=l1 or 0.0,
+            l2=l2,
+            seed=seed if is_random else None,
+        )
+
+    latest: list[tuple[NetworkProblem, Solution]] = []  # the last report, if there was one
+
+    def on_report(problem: NetworkProblem, theta: np.ndarray) -> None:
+        latest[:] = [(problem, Solution(theta, NO_VARIANCES, "none", ["interrupted"], True))]
+
+    def so_far() -> Network | None:
+        return network(*latest[0]) if latest else None
+
+    # Each report is whole, so Ctrl-C need not wait for the end of a step.
+    with RunLoop("fit", "step", progress=progress, partial=so_far) as loop, loop.interruptible():
+        problem = replace(problem, tick=loop.advance, on_report=on_report)
+        if selecting:
+            problem, solution, _, l1 = select(_check_selectable(problem), l1, gamma, seed)
+            if method == "likelihood":
+                solution = solve(problem, solution.theta, seed)
+        else:
+            solution = solve(problem, problem.independent(), seed)
+    latest.clear()  # It is part of a cycle, which would keep large arrays alive.
+
+    used = problem.used_edges(solution.theta)
+    notes.append(problem.describe_empty_cells(names, used, penalized=bool(lasso or l2)))
+    for note in filter(None, notes):
+        warnings.warn(note, stacklevel=2)
+    if doubts := _all_doubts(problem, solution, names):
+        message = f"the fit has not converged: {'; '.join(doubts)}"
+        warnings.warn(message, MixingWarning, stacklevel=2)
+    return network(problem, solution._replace(doubts=doubts))
+
+
+def _check_options(method: object, graph: object, exact: object) -> None:
     if not isinstance(method, str) or method not in ("likelihood", "pseudolikelihood"):
         raise ValueError(f"method must be 'likelihood' or 'pseudolikelihood', got {method!r}")
     if method == "pseudolikelihood" and exact is not None:
         raise ValueError("exact is an option of method='likelihood' only")
     if isinstance(graph, str) and graph != "select":
         raise ValueError(f"graph must be a boolean matrix, 'select' or None, got {graph!r}")
-    l1 = None if l1 is None else check_number(l1, "l1", 0.0)
-    l2 = None if l2 is None else check_number(l2, "l2", 0.0)
-    gamma = check_number(ebic_gamma, "ebic_gamma", 0.0)
-    seed, threads, selecting = resolve_seed(seed), check_threads(threads), isinstance(graph, str)
-    if is_categorical(data, n_states):
-        codes = informative(read_code_table(data, n_states, row_weights, names))
-        if codes.categories is None and not codes.incomplete.any():
-            warn_if_one_hot(codes.codes.T, stacklevel=2)
-        return fit_potts(codes, method, graph, l1, l2, exact, seed, threads, progress)
-    table = informative(read_table(data, row_weights, names, _CODES))
-    warn_if_one_hot(unpacked(table.on[:ONE_HOT_ROWS], table.n_units), stacklevel=2)
-    allowed = check_graph(None if selecting else graph, (table.n_units, table.n_units))
-    solve = _solver(table, method, exact)
-    unit = 4 if table.spins else 1  # the weight of the 0/1 model for a coupling of 1
-    if l2 is None:
-        l2 = (unit / WEAK_PRIOR) ** 2 / max(table.total, len(table.counts))
-
-    with progress_bar(0, "fit", "step", progress) as bar:
-        layout = layout_of(allowed & degenerate.estimable(table))
-        ridge = layout.is_edge * (table.total * l2 / unit**2)
-        lasso = layout.is_edge * (0.0 if selecting else table.total * (l1 or 0.0) / unit)
-        unbounded = degenerate.has_empty_cell(table, layout) & (ridge + lasso == 0)
-        ridge[unbounded] = degenerate.weak_ridge(table)
-        problem = Problem(table, layout, ridge, lasso, threads, bar.update)
-        if selecting:
-            chosen = select(problem, l1, gamma, seed)
-            problem, fit, l1 = problem.keep(chosen.kept), chosen.fit, chosen.penalty
-            if method == "likelihood":
-                fit = solve(problem, fit.theta, seed)
-        else:
-            fit = solve(problem, problem.independent(), seed)
-
-    layout = problem.layout
-    active = layout.keep((fit.theta != 0) | (problem.lasso == 0))
-    for message in degenerate.describe_empty_cells(table, allowed, active):
-        warnings.warn(message, stacklevel=2)
-    loose = degenerate.undetermined(problem, fit.variances * unit**2, fit.sampled)
-    doubts = fit.doubts + degenerate.describe_undetermined(table, layout.i[loose], layout.j[loose])
-    methods.warn_of(doubts, stacklevel=2)
-    model, errors = (Ising, IsingErrors) if table.spins else (BoltzmannMachine, BoltzmannErrors)
-    return Network(
-        model=model(*layout.split(own_coding(layout, table.spins) @ fit.theta)),
-        stderr=errors(*layout.split(np.sqrt(fit.variances))),
-        converged=not doubts,
-        names=list(table.names),
-        graph=active.square(active.is_edge),
-        errors=fit.errors,
-        l1=l1 or 0.0,
-        l2=l2,
-        seed=seed if fit.sampled or (selecting and table.incomplete.any()) else None,
-    )
 
 
-def _solver(table: Table, method: str, exact: object) -> Any:
-    if method == "pseudolikelihood":
-        return methods.by_pseudolikelihood
-    affordable = _SUMMED_TERMS if table.n_units <= SUMMED_UNITS else 0
-    summed = use_exact(exact, n_terms(table), affordable)
-    return methods.by_summed_likelihood if summed else methods.by_sampled_likelihood
+def _check_selectable(problem: NetworkProblem) -> BinaryProblem:
+    if not isinstance(problem, BinaryProblem):
+        raise ValueError(
+            "graph='select' is for binary units only; fit all pairs, rank them by "
+            "model.coupling_scores(), and pass the best as a boolean graph"
+        )
+    return problem
+
+
+def _all_doubts(problem: NetworkProblem, solution: Solution, names: list[str]) -> list[str]:
+    """Return the method's own doubts, and those that its errors raise."""
+    if solution.errors == "none":
+        return solution.doubts
+    undetermined = problem.undetermined(solution.variances, solution.sampled)
+    return solution.doubts + describe_undetermined(problem.index, undetermined, names)

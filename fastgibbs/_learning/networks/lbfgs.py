@@ -6,16 +6,17 @@ concave.
 """
 
 from collections import deque
-from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from fastgibbs._kernels.learning.axpy import CHUNK, add_then_dot
+from fastgibbs._learning.networks.problem import NetworkProblem, Objective
 
 _HISTORY_BYTES = 640e6
 _ROUNDING = 1e-8  # of a value, whose terms have errors of float32 with random signs
 _N_TRIALS = 12
+_FIRST_STRETCH = 0.02
 
 
 def history_length(size: int) -> int:
@@ -23,26 +24,44 @@ def history_length(size: int) -> int:
     return int(np.clip(_HISTORY_BYTES / (8 * size), 4, 10))
 
 
+class _PastStep(NamedTuple):
+    step: np.ndarray
+    fall: np.ndarray  # of the slopes, over the step
+    curvature: float  # the product of the two
+
+
+class _Vectors:
+    """Products of long vectors, each fused with an update so that memory is read once."""
+
+    def __init__(self, size: int, threads: int | None) -> None:
+        self._sums = np.empty(-(-size // CHUNK))
+        self._threads = threads
+
+    def add_then_dot(self, y: np.ndarray, a: float, x: np.ndarray, w: np.ndarray) -> float:
+        """Add ``a * x`` to y, and return y times w."""
+        sums = self._sums
+        add_then_dot(y, a, x, w, sums, items=len(sums), item_ns=CHUNK, threads=self._threads)
+        return float(sums.sum())
+
+    def dot(self, y: np.ndarray, w: np.ndarray) -> float:
+        return self.add_then_dot(y, 0.0, y, w)
+
+
 def climb(
-    problem: Any,
-    objective: Callable[[np.ndarray], tuple[Any, np.ndarray]],
+    problem: NetworkProblem,
+    objective: Objective,
     start: np.ndarray,
     tolerance: float,
     max_steps: int,
 ) -> tuple[np.ndarray, float]:
-    """Return the best parameters of a `Problem` without a lasso, and their steepest slope."""
-    scale, sums = problem.scale(), np.empty(-(-len(start) // CHUNK))
-
-    def dot(y: np.ndarray, w: np.ndarray, a: float = 0.0, x: np.ndarray | None = None) -> float:
-        """Add ``a * x`` to y, and return y times w."""
-        x = y if x is None else x
-        add_then_dot(y, a, x, w, sums, items=len(sums), item_ns=CHUNK, threads=problem.threads)
-        return float(sums.sum())
+    """Return the best parameters of a problem without a lasso, and their steepest slope."""
+    scale = problem.scale()
+    vectors = _Vectors(len(start), problem.threads)
 
     def evaluate(theta: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = objective(theta)
         shrink = problem.ridge * theta
-        value -= dot(shrink, theta) / 2
+        value -= vectors.dot(shrink, theta) / 2
         gradient -= shrink
         del shrink
         gradient = problem.centred(gradient)
@@ -50,40 +69,65 @@ def climb(
         problem.tick()
         return value, gradient
 
-    history: deque[tuple[np.ndarray, np.ndarray, float]] = deque()
-    theta, (value, slopes), stretch = start, evaluate(start), 0.02
+    history: deque[_PastStep] = deque()
+    theta = start
+    value, slopes = evaluate(start)
+    stretch = _FIRST_STRETCH
     for _ in range(max_steps):
-        if max(slopes.max(), -slopes.min()) <= tolerance:
+        if _steepest(slopes) <= tolerance:
             break
-        step, shares, a, x = slopes.copy(), [], 0.0, slopes
-        for s, y, curvature in reversed(history):
-            shares.append(dot(step, s, a, x) / curvature)
-            a, x = -shares[-1], y
-        dot(step, step, a, x)
-        step *= stretch
-        a = 0.0
-        for s, y, curvature in history:
-            a, x = shares.pop() - dot(step, y, a, x) / curvature, s
-        rise = dot(step, slopes, a, x)
+        step, rise = _propose_step(slopes, history, stretch, vectors)
         if len(history) == history_length(len(theta)):
-            history.popleft()
-        s = y = x = slopes  # lets go of the oldest step
+            history.popleft()  # before the trials, which need its memory
         for _ in range(_N_TRIALS):
             point = problem.uncentred(step / scale)
             point += theta
             new_value, new_slopes = evaluate(point)
-            drop = rise - dot(step, new_slopes)
-            if new_value >= value - _ROUNDING * abs(value) and drop < 3 * rise:
+            curvature = rise - vectors.dot(step, new_slopes)
+            if new_value >= value - _ROUNDING * abs(value) and curvature < 3 * rise:
                 break
-            shorten = min(max(rise / drop, 0.1), 0.5) if drop > 0 else 0.5
+            shorten = min(max(rise / curvature, 0.1), 0.5) if curvature > 0 else 0.5
             step *= shorten
             rise *= shorten
-            point = new_slopes = slopes  # lets go of the trial
+            del point, new_slopes
         else:
             break
-        if not drop > 0:  # only rounding is left
+        if not curvature > 0:  # only rounding is left
             break
-        stretch = drop / dot(slopes, slopes, -1.0, new_slopes)
-        history.append((step, slopes, drop))
-        theta, value, slopes = point, new_value, new_slopes
-    return theta, float(max(slopes.max(), -slopes.min()))
+        fall = slopes
+        stretch = curvature / vectors.add_then_dot(fall, -1.0, new_slopes, fall)
+        history.append(_PastStep(step, fall, curvature))
+        theta = point
+        value = new_value
+        slopes = new_slopes
+        problem.report(theta)
+    return theta, _steepest(slopes)
+
+
+def _propose_step(
+    slopes: np.ndarray, history: deque[_PastStep], stretch: float, vectors: _Vectors
+) -> tuple[np.ndarray, float]:
+    """Return the step of the two-loop recursion, and its product with the slopes.
+
+    Each addition of ``factor * addend`` waits for the next product, and shares its pass.
+    """
+    step = slopes.copy()
+    shares = []
+    factor = 0.0
+    addend = slopes
+    for past in reversed(history):
+        shares.append(vectors.add_then_dot(step, factor, addend, past.step) / past.curvature)
+        factor = -shares[-1]
+        addend = past.fall
+    vectors.add_then_dot(step, factor, addend, step)
+    step *= stretch
+    factor = 0.0
+    for past in history:
+        product = vectors.add_then_dot(step, factor, addend, past.fall)
+        factor = shares.pop() - product / past.curvature
+        addend = past.step
+    return step, vectors.add_then_dot(step, factor, addend, slopes)
+
+
+def _steepest(slopes: np.ndarray) -> float:
+    return float(max(slopes.max(), -slopes.min()))

@@ -1,119 +1,124 @@
-"""The ways to fit a given graph. Each finds its parameters, and then their variances."""
+"""The three ways to fit a given graph. Each finds its parameters, and then their variances."""
 
-import warnings
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastgibbs._checks import derive_seed
 from fastgibbs._learning.networks import errors
-from fastgibbs._learning.networks.problem import LOOSE, Problem, maximize
-from fastgibbs._learning.networks.pseudolikelihood import maximize_pseudolikelihood
-from fastgibbs._learning.networks.simulation import GIBBS_THEN_TEMPERING, Options
-from fastgibbs._learning.networks.stochastic import SampledLikelihood, StochasticFit
-from fastgibbs._learning.networks.summed import SummedLikelihood, curvature
-from fastgibbs._sampling.trace import MixingWarning
+from fastgibbs._learning.networks.optimizer import TIGHT, maximize
+from fastgibbs._learning.networks.problem import NetworkProblem
+from fastgibbs._learning.networks.simulation import Completer
+from fastgibbs._learning.networks.stochastic import StochasticFit
+from fastgibbs._learning.networks.summed import SummedLikelihood, use_sums
 
-_FISHER_ROWS = 100  # for each parameter; the inverse is then 1% too large
+NO_VARIANCES = np.zeros(0)
 
 
-class Fit(NamedTuple):
-    """Parameters of the 0/1 model, with variances in the user's coding."""
+class Solution(NamedTuple):
+    """The parameters of a problem, with variances in the user's coding."""
 
     theta: np.ndarray
     variances: np.ndarray
-    errors: str  # what kind of variances they are
+    errors: str  # what kind of variances they are; with "none", the array is empty
     doubts: list[str]
-    sampled: bool = False  # whether random numbers went into it
+    sampled: bool  # whether random numbers went into it
 
 
-def _support(problem: Problem, theta: np.ndarray) -> tuple[Problem, np.ndarray]:
-    """Return the problem without the couplings that a lasso set to 0, and a mask of the rest."""
-    kept = (theta != 0) | (problem.lasso == 0)
-    return problem.keep(kept), kept
+# From a problem, a start and a seed.
+Solver: TypeAlias = Callable[[NetworkProblem, np.ndarray, int], Solution]
 
 
-def _scatter(kept: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    result = np.zeros(len(kept))
-    result[kept] = np.where(variances > 0, variances, np.inf)
-    return result
+def choose_solver(problem: NetworkProblem, method: str, exact: object) -> Solver:
+    """Return the way to fit that a user's `method` and `exact` ask for."""
+    if method == "pseudolikelihood":
+        return by_pseudolikelihood
+    if use_sums(exact, problem.rows, problem.index, problem.affordable_terms):
+        return by_summed_likelihood
+    return by_sampled_likelihood
 
 
-def doubts_of(reached: bool) -> list[str]:
-    """Return what speaks against an optimizer's result."""
-    return [] if reached else ["the optimizer stopped short of the maximum"]
+def by_pseudolikelihood(problem: NetworkProblem, start: np.ndarray, seed: int) -> Solution:
+    """Maximize the pseudolikelihood, with missing cells sampled."""
+    theta, doubts, completer = pseudolikelihood_estimate(problem, start, seed)
+    sandwich = partial(errors.sandwich_variances, completer=completer)
+    variances, kind = _variances(problem, theta, "sandwich", sandwich, completer)
+    return Solution(theta, variances, kind, doubts, sampled=bool(completer.chains))
 
 
-def warn_of(doubts: list[str], stacklevel: int) -> None:
-    """Warn that a fit has not converged, if anything speaks against it."""
-    if doubts:
-        message = f"the fit has not converged: {'; '.join(doubts)}"
-        warnings.warn(message, MixingWarning, stacklevel + 1)
+def by_summed_likelihood(problem: NetworkProblem, start: np.ndarray, seed: int) -> Solution:
+    """Maximize the exact likelihood."""
+    likelihood = SummedLikelihood(problem.rows, problem.index, problem.threads)
+    theta, reached = maximize(problem, likelihood, start)
+
+    def fisher(support: NetworkProblem, kept_theta: np.ndarray) -> np.ndarray:
+        own = likelihood
+        if support is not problem:
+            own = SummedLikelihood(support.rows, support.index, support.threads)
+        return support.invert(own.information(kept_theta))[1]
+
+    variances, kind = _variances(problem, theta, "fisher", fisher, None)
+    return Solution(theta, variances, kind, _doubts_unless(reached), sampled=False)
+
+
+def by_sampled_likelihood(problem: NetworkProblem, start: np.ndarray, seed: int) -> Solution:
+    """Match the moments of sampled rows to the data's."""
+    likelihood = problem.sampled_likelihood(seed)
+    theta, doubts = likelihood.fit(start)
+
+    def fisher(support: NetworkProblem, kept_theta: np.ndarray) -> np.ndarray:
+        draw = partial(likelihood.draw, theta)
+        information = errors.sampled_information(support, kept_theta, draw, likelihood.completer)
+        return support.invert(information)[1]
+
+    variances, kind = _variances(problem, theta, "fisher", fisher, likelihood.completer)
+    return Solution(theta, variances, kind, doubts, sampled=True)
 
 
 def pseudolikelihood_estimate(
-    sampled: StochasticFit, start: np.ndarray, of_whole_rows: Any = maximize_pseudolikelihood
-) -> tuple[np.ndarray, list[str]]:
-    """Return the maximum of the pseudolikelihood, and the reasons to doubt it."""
-    problem = sampled.problem
-    if sampled.chains:
-        return sampled.run(start)
-    theta, reached = of_whole_rows(problem, start)
-    return theta, doubts_of(reached)
+    problem: NetworkProblem, start: np.ndarray, seed: int
+) -> tuple[np.ndarray, list[str], Completer]:
+    """Return the pseudolikelihood's maximum, the doubts, and what draws the missing cells."""
+    stochastic = StochasticFit(problem, seed)
+    if stochastic.chains:
+        return *stochastic.run(start), stochastic.completer
+    theta, reached = maximize_pseudolikelihood(problem, start)
+    return theta, _doubts_unless(reached), stochastic.completer
 
 
-def by_pseudolikelihood(problem: Problem, start: np.ndarray, seed: int) -> Fit:
-    """Maximize the pseudolikelihood, with missing cells sampled."""
-    sampled = StochasticFit(problem, seed)
-    theta, doubts = pseudolikelihood_estimate(sampled, start)
-    active, kept = _support(problem, theta)
-    if errors.sandwich_is_affordable(active):
-        variances = errors.sandwich_variances(active, theta[kept], sampled.completer)
-        return Fit(theta, _scatter(kept, variances), "sandwich", doubts, bool(sampled.chains))
-    return _with_conditional_errors(sampled, theta, doubts)
+def maximize_pseudolikelihood(
+    problem: NetworkProblem, start: np.ndarray, tolerance: float = TIGHT
+) -> tuple[np.ndarray, bool]:
+    """Fit rows without missing cells, and tell whether the maximum was reached."""
+    # In a large table, the last digits are not worth a pass.
+    least_tolerance = min(3e-12 * len(problem.rows) * problem.index.size, 0.01)
+    tolerance = max(tolerance, least_tolerance)
+    objective = problem.pseudolikelihood(problem.rows)
+    return maximize(problem, objective, start, tolerance, whitener=problem.whitener())
 
 
-def _with_conditional_errors(sampled: StochasticFit, theta: np.ndarray, doubts: list[str]) -> Fit:
-    active, kept = _support(sampled.problem, theta)
-    completed = sampled.completer.table(sampled.problem.layout.model(theta))
-    variances = errors.conditional_variances(active, theta[kept], completed)
-    return Fit(theta, _scatter(kept, variances), "conditional", doubts, bool(sampled.chains))
+def _doubts_unless(reached: bool) -> list[str]:
+    return [] if reached else ["the optimizer stopped short of the maximum"]
 
 
-def by_summed_likelihood(problem: Problem, start: np.ndarray, seed: int) -> Fit:
-    """Maximize the exact likelihood."""
-    objective = SummedLikelihood(problem.table, problem.layout, problem.threads)
-    theta, reached = maximize(problem, objective, start)
-    active, kept = _support(problem, theta)
-    objective = SummedLikelihood(active.table, active.layout, active.threads)
-    variances = errors.fisher_variances(active, curvature(objective, theta[kept]))
-    return Fit(theta, _scatter(kept, variances), "fisher", doubts_of(reached))
-
-
-def rough_estimate(
-    problem: Problem, start: np.ndarray, seed: int, options: Options = GIBBS_THEN_TEMPERING
-) -> np.ndarray:
-    """Return parameters near the maximum of the pseudolikelihood."""
-    if problem.table.incomplete.any():
-        return StochasticFit(problem, seed, options).run(start, n_windows=3)[0]
-    return maximize_pseudolikelihood(problem, start, LOOSE)[0]
-
-
-def by_sampled_likelihood(problem: Problem, start: np.ndarray, seed: int) -> Fit:
-    """Match the moments of sampled rows to the data's, from the pseudolikelihood's fit."""
-    sampled = SampledLikelihood(problem, seed)
-    theta, doubts = sampled.run(rough_estimate(problem, start, derive_seed(seed, "rough")))
-    active, kept = _support(problem, theta)
-    if active.layout.size > errors.MAX_PARAMETERS:
-        return _with_conditional_errors(sampled, theta, doubts)
-    information = sampled_information(sampled, theta, active, kept)
-    variances = errors.fisher_variances(active, information)
-    return Fit(theta, _scatter(kept, variances), "fisher", doubts, True)
-
-
-def sampled_information(sampled: Any, theta: np.ndarray, active: Problem, kept: Any) -> np.ndarray:
-    """Return the observed information of the `kept` parameters, from rows that a fit draws."""
-    total = active.table.total
-    rows = sampled.draw(theta, max(_FISHER_ROWS * active.layout.size, 8 * total, 2**16))
-    information = total * errors.covariance_of(active.layout, rows, active.threads)
-    return information - errors.lost_information(active, theta[kept], sampled.completer)
+def _variances(
+    problem: NetworkProblem,
+    theta: np.ndarray,
+    kind: str,
+    variances_of_kind: Callable[[NetworkProblem, np.ndarray], np.ndarray],
+    completer: Completer | None,
+) -> tuple[np.ndarray, str]:
+    """Return variances of the kind asked for, or else of a cheaper one, and which kind they are."""
+    support, kept = problem.support(theta)
+    found = None
+    if support.index.size <= errors.MAX_PARAMETERS and support.affords(kind):
+        found = variances_of_kind(support, theta[kept])
+    elif completer is not None:
+        found = support.conditional_variances(theta[kept], completer)
+        kind = "conditional"
+    if found is None:
+        return NO_VARIANCES, "none"
+    variances = np.zeros(len(theta))
+    variances[kept] = np.where(found >= 0, found, np.inf)
+    return variances, kind

@@ -1,83 +1,78 @@
 """A fitted model's means and covariances, beside those of a table."""
 
 import warnings
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastgibbs._checks import check_memory
+from fastgibbs._data.table import Data
+from fastgibbs._diagnostics import MixingWarning
 from fastgibbs._learning.networks.counting import pair_sums
-from fastgibbs._learning.networks.layout import layout_of
 from fastgibbs._learning.networks.network import Network
-from fastgibbs._learning.networks.potts import read_code_table
+from fastgibbs._learning.networks.rows import CountedRows, new_rows
 from fastgibbs._learning.networks.simulation import GIBBS_THEN_TEMPERING, free_chains
-from fastgibbs._learning.networks.summed import SUMMED_UNITS, cases_of, log_sums
-from fastgibbs._learning.networks.table import Table, check_column_order, informative, read_new_rows
-from fastgibbs._models import BoltzmannMachine, Model, low_value
-from fastgibbs._models.data import check_width
-from fastgibbs._sampling.trace import MixingWarning
+from fastgibbs._models import PairwiseModel
+from fastgibbs.exact._enumeration.digits import Digits
+from fastgibbs.exact._enumeration.quadratic import quadratic
+from fastgibbs.exact._enumeration.sums import Enumeration
 
-_N_CHAINS, _N_DRAWS = 4096, 32
-
-
-def _products(model: BoltzmannMachine, table: Table, seed: int, threads: int | None) -> np.ndarray:
-    """Return the model's E[x x']."""
-    n = model.n_units
-    if n <= SUMMED_UNITS:
-        layout, nothing = layout_of(np.ones((n, n), bool)), np.zeros((1, n), np.uint8)
-        theta = layout.flat(model.weights + np.diag(model.bias))
-        cases = cases_of(nothing, 1 - nothing, np.ones(1))
-        return layout.square(log_sums(layout, theta, cases, threads)[1][0])
-    return _sampled_products(model, table, seed, threads)
-
-
-def _sampled_products(model: Model, table: Table, seed: int, threads: int | None) -> np.ndarray:
-    chains = free_chains(table, _N_CHAINS, GIBBS_THEN_TEMPERING, seed, threads)
-    chains.tune(model)
-    if not chains.mixed:
-        message = "the model's chains remember their start, so its moments may be far off"
-        warnings.warn(message, MixingWarning, stacklevel=5)
-    rows = np.vstack([*chains.draw(model, _N_DRAWS)])
-    return pair_sums(rows, model._n_bits, None, threads) / len(rows)
-
-
-def _of_states(
-    net: Network, data: Any, row_weights: Any, seed: int, threads: int | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Do as `compare_moments` does, for the states of categorical units."""
-    coding = net.model._coding
-    check_column_order(data, net.names)
-    check_width(np.shape(data), "data", coding.n_units)
-    check_memory(48 * coding.n_bits**2, f"the moments of {coding.n_bits:,} states", "use fewer")
-    table = informative(
-        read_code_table(data, coding.n_states, row_weights, categories=net.categories)
-    )
-    products = _sampled_products(net.model, table, seed, threads)
-    both = pair_sums(table.on, coding.n_bits, table.counts, threads)
-    a, b = np.nonzero(coding.unit_of[:, None] < coding.unit_of)
-    i, j = coding.unit_of[a], coding.unit_of[b]
-    beside = both @ coding.members  # (state, unit): the rows with the state that show the unit
-    totals, own = coding.members.T @ beside, products.diagonal()
-    with np.errstate(invalid="ignore"):  # a unit or a pair that is never seen
-        means = np.column_stack([both.diagonal() / coding.spread(totals.diagonal()), own])
-        seen = (both[a, b] - beside[a, j] * beside[b, i] / totals[i, j]) / totals[i, j]
-    pairs = np.column_stack([seen, products[a, b] - own[a] * own[b]])
-    return means[np.isfinite(means[:, 0])], pairs[np.isfinite(seen)]
+SUMMED_UNITS = 22  # The moments are exact up to as many states as so many binary units have.
+_N_CHAINS = 4096
+_N_DRAWS = 32
 
 
 def compare_moments(
-    net: Network, data: Any, row_weights: Any, seed: int, threads: int | None
+    net: Network, data: Data, row_weights: ArrayLike | None, seed: int, threads: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the means and the covariances that the data show, as rows of (data, model)."""
-    if not net.model._coding.is_binary:
-        return _of_states(net, data, row_weights, seed, threads)
-    table, low = informative(read_new_rows(data, net.names, row_weights)), low_value(net.model)
-    products = _products(net.model.to_boltzmann(), table, seed, threads)
+    """Return the means and the covariances that the data show, as rows of (data, model).
+
+    There is a mean for each bit, and a covariance for each two bits of different units.
+    """
+    model = net.model
+    coding = model._coding
+    check_memory(48 * coding.n_bits**2, f"the moments of {coding.n_bits:,} states", "use fewer")
+    rows = new_rows(coding, model._columns, data, row_weights).informative()
+    a, b = np.nonzero(coding.unit_of[:, None] < coding.unit_of)
+    products = _model_products(model, rows, seed, threads)
+    model_means = products.diagonal()
+    data_means, data_covariances = _data_moments(rows, a, b, threads)
+    means = np.column_stack([data_means, model_means])
+    pairs = np.column_stack([data_covariances, products[a, b] - model_means[a] * model_means[b]])
+    means = means[np.isfinite(data_means)]
+    pairs = pairs[np.isfinite(data_covariances)]
+    span = 1 - coding.low
+    return coding.low + span * means, span**2 * pairs
+
+
+def _data_moments(
+    rows: CountedRows, a: np.ndarray, b: np.ndarray, threads: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the bits' means and the covariances of bits a and b, each where its cells are seen."""
+    unit_of = rows.coding.unit_of
+    padded = 8 * rows.on.shape[1]
+    on_and_seen = np.hstack([rows.on, rows.seen_units()])
+    sums = pair_sums(on_and_seen, padded + rows.coding.n_units, rows.counts, threads)
+    beside = sums[:, padded:]  # (bit, unit): the rows with the bit on in which the unit is seen
     with np.errstate(invalid="ignore"):  # a unit or a pair that is never seen
-        shares = table.cells / table.cells.sum(axis=(0, 1))
-    means = np.column_stack([shares[1, 1].diagonal(), products.diagonal()])
-    upper = np.triu_indices(table.n_units, 1)
-    seen = shares[1, 1] * shares[0, 0] - shares[0, 1] * shares[1, 0]
-    pairs = np.column_stack([seen[upper], (products - np.outer(means[:, 1], means[:, 1]))[upper]])
-    means, pairs = low + (1 - low) * means, (1 - low) ** 2 * pairs
-    return means[np.isfinite(means[:, 0])], pairs[np.isfinite(pairs[:, 0])]
+        means = sums.diagonal()[: len(unit_of)] / rows.seen.diagonal()[unit_of]
+        totals = rows.seen[unit_of[a], unit_of[b]]
+        by_chance = beside[a, unit_of[b]] * beside[b, unit_of[a]] / totals
+        return means, (sums[a, b] - by_chance) / totals
+
+
+def _model_products(
+    model: PairwiseModel, rows: CountedRows, seed: int, threads: int | None
+) -> np.ndarray:
+    """Return the probability that each two bits are both on."""
+    if Digits.of(model._coding).log2_states <= SUMMED_UNITS:
+        means, products = Enumeration(quadratic(model, 1.0)).moments()
+        low = model._coding.low
+        return (products - low * (means + means[:, None]) + low**2) / (1 - low) ** 2
+    chains = free_chains(rows, _N_CHAINS, GIBBS_THEN_TEMPERING, seed, threads)
+    chains.tune(model)
+    if not chains.mixed:
+        message = "the model's chains remember their start, so its moments may be far off"
+        warnings.warn(message, MixingWarning, stacklevel=4)
+    drawn = np.vstack([*chains.draw(model, _N_DRAWS)])
+    return pair_sums(drawn, model._n_bits, None, threads) / len(drawn)

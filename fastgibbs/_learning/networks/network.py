@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastgibbs._checks import check_number
 from fastgibbs._models import BoltzmannMachine, Ising, Potts, matrix_of
+from fastgibbs._models.columns import Label
+from fastgibbs._models.units.binary import BinaryUnits
 
 _SHOWN = 30
 
@@ -72,6 +74,10 @@ class IsingErrors(NamedTuple):
     field: np.ndarray
 
 
+NetworkModel: TypeAlias = BoltzmannMachine | Ising | Potts
+StandardErrors: TypeAlias = BoltzmannErrors | IsingErrors
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Network:
     """A pairwise model fitted to data, with the errors of its parameters.
@@ -79,8 +85,9 @@ class Network:
     Attributes
     ----------
     model : BoltzmannMachine, Ising or Potts
-        A dense model in the data's own values. A Potts model is in the zero-sum gauge: each unit's
-        fields add up to 0, and so does each row and column of a block, unless `l1` is above 0.
+        A dense model in the data's own values, with its `names` and `categories`. A Potts model is
+        in the zero-sum gauge: each unit's fields add up to 0, and so does each row and column of a
+        block, unless `l1` is above 0.
     stderr
         Standard errors, named like the model's parameters: ``.weights`` and ``.bias``, or
         ``.couplings`` and ``.field``. A coupling outside `graph` is held at 0, and has the error 0.
@@ -93,16 +100,16 @@ class Network:
     categories : list of list, or None
         For columns of text or categories, what each code of each column stands for.
     errors : {"fisher", "sandwich", "conditional", "none"}
-        How `stderr` was computed. It is NaN under "none": for a Potts model with an `l1` penalty,
-        or with more than 2,600 couplings and fields.
+        How `stderr` was computed. It is NaN under "none": after Ctrl-C, and for a Potts model with
+        an `l1` penalty or with more than 2,600 couplings and fields.
     l1, l2 : float
         The penalties. After a selection, `l1` is the one that proposed the edges.
     seed : int or None
         The seed that repeats the fit; None if it used no random numbers.
     """
 
-    model: BoltzmannMachine | Ising | Potts
-    stderr: Any = field(repr=False)
+    model: NetworkModel
+    stderr: Any = field(repr=False)  # `StandardErrors`, of the class that goes with the model's
     converged: bool
     names: list[str] = field(repr=False)
     graph: np.ndarray = field(repr=False)
@@ -110,7 +117,7 @@ class Network:
     l1: float
     l2: float
     seed: int | None = field(repr=False)
-    categories: list[list[Any]] | None = field(default=None, repr=False)
+    categories: list[list[Label]] | None = field(default=None, repr=False)
 
     def edges(self, level: float = 0.95) -> Edges:
         """List the edges with their estimates and normal intervals, the largest first.
@@ -138,7 +145,7 @@ class Network:
         first  second  estimate  stderr    low   high
         a      b          2.773   0.500  1.793  3.753
         """
-        if not self.model._coding.is_binary:
+        if not isinstance(self.model._coding, BinaryUnits):
             raise ValueError(
                 "an edge of a Potts model is a block of couplings, with no one estimate or "
                 "interval; rank the pairs by model.coupling_scores()"

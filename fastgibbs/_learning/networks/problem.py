@@ -1,73 +1,27 @@
-"""A penalized fit, and the optimizer that every method shares."""
+"""A penalized fit, and the contract for all that differs between kinds of unit."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
-from fastgibbs._learning.networks.layout import Layout
-from fastgibbs._learning.networks.lbfgs import climb
-from fastgibbs._learning.networks.table import Table
+from fastgibbs._learning.networks.index import ParameterIndex
+from fastgibbs._learning.networks.network import NetworkModel, StandardErrors
+from fastgibbs._learning.networks.rows import CountedRows
+from fastgibbs._learning.networks.simulation import Completer
+
+WEAK_PRIOR = 3.0  # the spread of a weight of the 0/1 model; no odds ratio to speak of is unlikely
+_UNDETERMINED = 10.0  # a standard error of such a weight
+
+Index = TypeVar("Index", bound=ParameterIndex)
 
 # From parameters to a log-likelihood, summed over the rows, and its gradient.
 Objective: TypeAlias = Callable[[np.ndarray], tuple[Any, np.ndarray]]
 
-# Gradients, in units of their own sampling noise.
-TIGHT = 1e-5  # the aim
-LOOSE = 0.05  # enough for one of many steps
-_ACCEPTED = 1e-2  # where rounding stops the line search short of the aim
-
-
-@dataclass(frozen=True, eq=False)
-class Problem:
-    """Maximize a log-likelihood of `table` less ``sum(ridge * t**2 / 2 + lasso * abs(t))``."""
-
-    table: Table
-    layout: Layout
-    ridge: np.ndarray
-    lasso: np.ndarray
-    threads: int | None
-    tick: Callable[[], object]  # called after each step, for a progress bar
-
-    def keep(self, chosen: np.ndarray) -> "Problem":
-        """Return the problem in the parameters of a mask, with the others held at 0."""
-        layout = self.layout.keep(chosen)
-        return replace(self, layout=layout, ridge=self.ridge[chosen], lasso=self.lasso[chosen])
-
-    def seen(self) -> float:
-        """Return the least share of the rows in which the units of a parameter are seen."""
-        return float(self.layout.flat(self.table.seen).min())
-
-    def independent(self) -> np.ndarray:
-        """Return the parameters of independent units."""
-        means = self.table.means
-        return np.pad(np.log(means / (1 - means)), (0, self.layout.size - len(means)))
-
-    def noise(self) -> np.ndarray:
-        """Return the spread of each centred statistic's sum, if units were independent."""
-        variances = self.table.means * (1 - self.table.means)
-        others = np.where(self.layout.is_edge, variances[self.layout.j], 1.0)
-        return np.sqrt(self.table.total * variances[self.layout.i] * others)
-
-    def scale(self) -> np.ndarray:
-        """Return about the root of each centred parameter's curvature."""
-        return np.sqrt(self.noise() ** 2 + self.ridge)
-
-    def centred(self, gradient: np.ndarray) -> np.ndarray:
-        """Return the gradient in the parameters of ``(x - means)'W(x - means) / 2 + a'x``."""
-        (n, i, j), means = self.layout, self.table.means
-        result = gradient.copy()
-        result[n:] -= means[j[n:]] * gradient[i[n:]] + means[i[n:]] * gradient[j[n:]]
-        return result
-
-    def uncentred(self, step: np.ndarray) -> np.ndarray:
-        """Return a step in those parameters as one in the plain parameters."""
-        (n, i, j), means = self.layout, self.table.means
-        result = step.copy()
-        for one, other in (i[n:], j[n:]), (j[n:], i[n:]):
-            result[:n] -= np.bincount(one, step[n:] * means[other], n)
-        return result
+# From (bit, row) numbers and the rows' counts to half of x - p. It adds to a matrix of curvatures.
+Residuals: TypeAlias = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 class Whitener:
@@ -82,70 +36,189 @@ class Whitener:
         return gradient
 
 
-def maximize(
-    problem: Problem,
-    objective: Objective,
-    start: np.ndarray,
-    tolerance: float = TIGHT,
-    max_steps: int = 5000,
-    whitener: Whitener | None = None,
-) -> tuple[np.ndarray, bool]:
-    """Return the best parameters, and whether they were reached.
+class SampledLikelihood(Protocol):
+    """A fit that matches the moments of sampled rows to the data's."""
 
-    L-BFGS-B runs on centred and scaled parameters. Under a lasso it gets only those that are not
-    0 or that want to leave it, each bounded to one sign, until no other wants to. A `whitener`
-    cannot be combined with that. A `start` of float32 marks a problem too large for SciPy's
-    optimizer, which may have neither.
+    completer: Completer
+
+    def fit(self, start: np.ndarray) -> tuple[np.ndarray, list[str]]:
+        """Return the parameters, and the reasons to doubt them."""
+
+    def draw(self, theta: np.ndarray, n_rows: float) -> np.ndarray:
+        """Return about so many (row, byte) states of the model."""
+
+
+def ignore(*_: object) -> None:
+    """Stand in for a callback."""
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkProblem(ABC, Generic[Index]):
+    """Maximize a log-likelihood of `rows` less ``sum(ridge * t**2 / 2 + lasso * abs(t))``.
+
+    Vectors of parameters have the type of `ridge`. A lasso is on all couplings, or on none.
     """
-    if start.dtype == np.float32:
-        theta, steepest = climb(problem, objective, start, tolerance, max_steps)
-        return theta, steepest <= max(tolerance, _ACCEPTED)
-    from scipy import optimize
 
-    scale, lasso = problem.scale(), problem.lasso
-    whiten = whitener or Whitener()
-    last: list[Any] = [None, None, None]
+    rows: CountedRows
+    index: Index
+    ridge: np.ndarray
+    lasso: np.ndarray
+    threads: int | None
+    tick: Callable[[], object] = ignore  # called after each step, for the run loop
+    on_report: Callable[["NetworkProblem", np.ndarray], object] = ignore
 
-    def smooth(theta: np.ndarray) -> tuple[float, np.ndarray]:
-        if not np.array_equal(theta, last[0]):
-            value, gradient = objective(theta)
-            shrink = problem.ridge * theta
-            last[:] = theta, value - (shrink * theta).sum() / 2, problem.centred(gradient - shrink)
-            problem.tick()
-        return last[1], last[2]
+    max_completions: ClassVar[int] = 2**62
+    """About the most completed rows that a step of a sampled fit should take."""
 
-    def moved(z: np.ndarray) -> np.ndarray:
-        step = np.zeros(len(theta))
-        step[free] = whiten.step(z) * length / scale[free]
-        result = theta + problem.uncentred(step)
-        result[np.flatnonzero(free)[(z == lower) | (z == upper)]] = 0.0
-        return result
+    # What all kinds share
 
-    def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = smooth(point := moved(z))
-        slopes = whiten.gradient(((pull - gradient) / scale)[free])
-        return ((pull * point).sum() - value) / length**2, slopes / length
+    @property
+    def has_lasso(self) -> bool:
+        return bool(self.lasso[-1])
 
-    theta, n_steps = start, 0
-    while True:
-        slope = smooth(theta)[1]
-        free = (theta != 0) | (np.abs(slope) > lasso) | (lasso == 0)
-        pull = lasso * np.sign(np.where(theta != 0, theta, slope))
-        slopes = np.abs(whiten.gradient(((slope - pull) / scale)[free]))
-        if slopes.max() <= tolerance or n_steps >= max_steps:
-            return theta, bool(slopes.max() <= max(tolerance, _ACCEPTED))
-        # L-BFGS-B first tries a step of length 1. In this unit, that is half of Newton's guess.
-        length = np.sqrt(np.square(slopes).sum()) / 2
-        lower = np.where(pull > 0, -theta * scale / length, -np.inf)[free]
-        upper = np.where(pull < 0, -theta * scale / length, np.inf)[free]
-        result = optimize.minimize(
-            loss,
-            np.zeros(free.sum()),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=optimize.Bounds(lower, upper) if lasso.any() else None,
-            options={"gtol": tolerance / length, "ftol": 1e-16, "maxiter": max_steps - n_steps},
-        )
-        before, theta = theta, moved(result.x)
-        stalled = np.abs((theta - before) * scale).max() <= _ACCEPTED
-        n_steps = max_steps if stalled else n_steps + max(1, result.nit)
+    @property
+    def weak_ridge(self) -> float:
+        """The ridge of the weak prior, which shrinks with rows that weigh less than 1."""
+        return float(min(1.0, self.rows.counts.mean()) / WEAK_PRIOR**2)
+
+    def penalized(self, l1: float, l2: float) -> Self:
+        """Return the problem under a user's penalties. A weak prior holds what nothing bounds."""
+        index = self.index
+        total = self.rows.total
+        of_edges = np.full(index.n_edges, total * l2 / self.weight_per_coupling**2)
+        if not (l1 or l2):
+            of_edges[self.has_empty_cell()] = self.weak_ridge
+        ridge = index.fill(self.weak_ridge * self.rows.lacks_value, of_edges, self.ridge.dtype)
+        lasso = index.is_edge * (total * l1 / self.weight_per_coupling) if l1 else self.lasso
+        return replace(self, ridge=ridge, lasso=lasso)
+
+    def report(self, theta: np.ndarray) -> None:
+        """Announce the best parameters so far, which an interrupted fit hands out."""
+        self.on_report(self, theta)
+
+    def least_seen(self) -> float:
+        """Return the least share of the rows in which the units of a parameter are seen."""
+        seen = self.rows.seen
+        least = seen[self.index.first, self.index.second].min(initial=seen.diagonal().min())
+        return float(least / self.rows.total)
+
+    def used_edges(self, theta: np.ndarray) -> np.ndarray:
+        """Tell which edges have a coupling that no lasso has set to 0."""
+        if self.has_lasso:
+            return self.index.any_in_block(theta != 0)
+        return np.ones(self.index.n_edges, bool)
+
+    def scale(self) -> np.ndarray:
+        """Return about the root of each centred parameter's curvature."""
+        return np.sqrt(self.noise() ** 2 + self.ridge)
+
+    def _runs_off(self, weight_variances: np.ndarray, sampled: bool) -> np.ndarray:
+        """Tell which parameters run off to infinity, given their variances as 0/1 weights."""
+        # A sampled fit stops long before the error of such a coupling is huge.
+        spread = np.where(sampled & (self.ridge == 0), WEAK_PRIOR, _UNDETERMINED)
+        limit = spread**2 / min(1.0, self.rows.counts.mean())
+        return np.where(self.index.is_edge, weight_variances > limit, np.isinf(weight_variances))
+
+    def _split_errors(self, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the couplings' errors and the biases'. They are NaN if there are no variances."""
+        if len(variances):
+            return self.index.split(np.sqrt(variances))
+        n_bits = self.index.n_bits
+        return np.broadcast_to(np.nan, (n_bits, n_bits)), np.broadcast_to(np.nan, n_bits)
+
+    # Posing the problem
+
+    @classmethod
+    @abstractmethod
+    def of(cls, rows: CountedRows, edges: np.ndarray, l1: float, threads: int | None) -> Self:
+        """Return the problem of a (unit, unit) matrix of edges, ready to be `penalized`."""
+
+    @property
+    def weight_per_coupling(self) -> int:
+        """The parameter that stands for a coupling of 1 in the user's model."""
+        return 1
+
+    @abstractmethod
+    def default_l2(self, method: str) -> float:
+        """Return the penalty for a user who names none."""
+
+    @abstractmethod
+    def has_empty_cell(self) -> np.ndarray:
+        """Tell which edges have a pair of values that no row shows."""
+
+    # The optimizer's coordinates
+
+    @abstractmethod
+    def independent(self) -> np.ndarray:
+        """Return the parameters of independent units."""
+
+    @abstractmethod
+    def noise(self) -> np.ndarray:
+        """Return the spread of each centred statistic's sum, if units were independent."""
+
+    @abstractmethod
+    def centred(self, gradient: np.ndarray) -> np.ndarray:
+        """Return the gradient in the parameters of ``(x - means)'W(x - means) / 2 + a'x``."""
+
+    @abstractmethod
+    def uncentred(self, step: np.ndarray) -> np.ndarray:
+        """Return a step in those parameters as one in the plain parameters."""
+
+    # The methods
+
+    @property
+    @abstractmethod
+    def affordable_terms(self) -> int:
+        """Up to how many terms the likelihood is summed by default."""
+
+    @abstractmethod
+    def pseudolikelihood(self, rows: CountedRows) -> Objective:
+        """Return half the log-pseudolikelihood of rows without missing cells."""
+
+    def whitener(self) -> Whitener | None:
+        """Return a map that speeds up the search for the pseudolikelihood's maximum, if any."""
+        return None
+
+    @abstractmethod
+    def sampled_likelihood(self, seed: int) -> SampledLikelihood:
+        """Return the fit for a likelihood that cannot be summed."""
+
+    # The errors. Variances are those of the user's parameters.
+
+    def support(self, theta: np.ndarray) -> tuple[Self, np.ndarray | slice]:
+        """Return the problem in just the parameters that get errors, and which those are."""
+        return self, slice(None)
+
+    @abstractmethod
+    def affords(self, errors: str) -> bool:
+        """Tell whether "fisher" or "sandwich" errors are computed, if the matrices are small."""
+
+    @abstractmethod
+    def invert(self, information: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return how the user's parameters follow the score, and the information's variances."""
+
+    @abstractmethod
+    def residuals(self, theta: np.ndarray) -> Residuals:
+        """Return the part of the sandwich that each unit's own regression gives."""
+
+    def conditional_variances(self, theta: np.ndarray, completer: Completer) -> np.ndarray | None:
+        """Return variances that need no matrix over all parameters, if there are such."""
+        return None
+
+    # The result
+
+    @abstractmethod
+    def undetermined(self, variances: np.ndarray, sampled: bool) -> np.ndarray:
+        """Tell which parameters have a variance that shows them to run off to infinity."""
+
+    @abstractmethod
+    def describe_empty_cells(self, names: list[str], used: np.ndarray, penalized: bool) -> str:
+        """Return the warning about `used` edges that the data put no bound on, or ""."""
+
+    @abstractmethod
+    def user_model(self, theta: np.ndarray) -> NetworkModel:
+        """Return the model in the data's own values."""
+
+    @abstractmethod
+    def user_errors(self, variances: np.ndarray) -> StandardErrors:
+        """Return the standard errors, named like that model's parameters."""

@@ -1,27 +1,28 @@
 """Rows drawn by the library's samplers: from the model, or given the cells that were seen."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, TypeAlias
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
-from fastgibbs._chains import packed_energy, resume, start
+from fastgibbs._chains import Chains, resume, start
+from fastgibbs._chains.contracts import Sampler
 from fastgibbs._chains.samplers import Tempering
 from fastgibbs._checks import derive_seed
-from fastgibbs._learning.networks.counting import pair_sums, spread_evenly, unpacked
-from fastgibbs._learning.networks.table import Table
+from fastgibbs._diagnostics.forgetting import sweeps_to_forget
+from fastgibbs._learning.networks.counting import pair_sums, spread_evenly
+from fastgibbs._learning.networks.rows import CountedRows
 from fastgibbs._models import Model, pack, unpack, unpack_mask
 
-# Samplers to try in turn, each with the most sweeps that it may take between draws.
-Options: TypeAlias = Sequence[tuple[Any, int]]
-GIBBS_THEN_TEMPERING: Options = (None, 256), (Tempering(), 64)
+# Samplers to try in turn, each with the most sweeps that it may take between draws. None is Gibbs.
+SamplerChoices: TypeAlias = Sequence[tuple[Sampler | None, int]]
+GIBBS_THEN_TEMPERING: SamplerChoices = (None, 256), (Tempering(), 64)
 
-_PROBES = 4096
-MEMORY = 0.02  # the share of a variance that the start may explain, beyond the test's noise
-_NOISE = 3.5  # standard errors; with MEMORY, about one false alarm in 1e5 quantities
 _FALLBACK_SWEEPS = 32
+_MAX_GUESSES = 4096
 _MAX_COPIED_CELLS = 2**28
+_COMPLETING_CHAINS = 2**15  # Beyond about so many, a row's copies are drawn in turn by one chain.
 
 
 class InnerChains:
@@ -31,29 +32,33 @@ class InnerChains:
     affordable number is, and each draw starts again from the rows.
     """
 
+    _chains: Chains
+
     def __init__(
         self,
         rows: np.ndarray,
         held: np.ndarray | None,
-        options: Options,
+        samplers: SamplerChoices,
         seed: int,
         threads: int | None,
     ) -> None:
-        self._rows, self._held, self._options = rows, held, options
-        self._seed, self._threads = seed, threads
-        self._chains: Any = None
-        self.sampler, self.sweeps, self.mixed = options[0][0], 0, False
+        self._rows = rows
+        self._held = held
+        self._samplers = samplers
+        self._seed = seed
+        self._threads = threads
+        self._choice: int | None = None  # of the samplers
+        self.sweeps = 0
+        self.mixed = False
 
     def tune(self, model: Model) -> None:
         """Choose the sampler and its sweeps for this model."""
-        before = self.sampler
-        self.sampler, self.sweeps, self.mixed = self._options[0][0], _FALLBACK_SWEEPS, False
-        for sampler, most in self._options:
-            if sweeps := self._sweeps_to_forget(model, sampler, most):
-                self.sampler, self.sweeps, self.mixed = sampler, sweeps, True
-                break
-        if self._chains is None or self.sampler is not before:
-            self._chains = self._start(model, self.sampler, self._rows, self._held)
+        choice, sweeps = self._first_that_mixes(model)
+        self.mixed = sweeps > 0
+        self.sweeps = sweeps or _FALLBACK_SWEEPS
+        if choice != self._choice:
+            self._choice = choice
+            self._chains = self._start(model, self._samplers[choice][0], self._rows, self._held)
             self._chains.advance(self.sweeps)
 
     def draw(self, model: Model, n_draws: int = 1, denser: int = 1) -> np.ndarray:
@@ -65,130 +70,95 @@ class InnerChains:
         self._chains.advance(self.sweeps - thin)
         return np.ascontiguousarray(self._chains.record(n_draws, thin).swapaxes(0, 1))
 
-    def _start(self, model: Model, sampler: Any, rows: np.ndarray, held: np.ndarray | None) -> Any:
+    def _first_that_mixes(self, model: Model) -> tuple[int, int]:
+        """Return the number of that sampler and the sweeps that it needs, or else two zeros."""
+        for choice, (sampler, max_sweeps) in enumerate(self._samplers):
+            rng = np.random.default_rng(derive_seed(self._seed, "probes"))
+            start_probes = partial(self._start, model, sampler)
+            sweeps = sweeps_to_forget(
+                model, self._rows, self._held, start_probes, max_sweeps, rng, self._threads
+            )
+            if sweeps:
+                return choice, sweeps
+        return 0, 0
+
+    def _start(
+        self, model: Model, sampler: Sampler | None, rows: np.ndarray, held: np.ndarray | None
+    ) -> Chains:
         self._seed = derive_seed(self._seed, "next")
-        init, clamp = unpack(model, rows), None if held is None else unpack_mask(model, held)
+        init = unpack(model, rows)
+        clamp = None if held is None else unpack_mask(model, held)
         first = start(model, len(rows), sampler=sampler, init=init, clamp=clamp, seed=self._seed)
         return resume(first, self._threads)
 
-    def _sweeps_to_forget(self, model: Model, sampler: Any, most: int) -> int:
-        """Return the sweeps after which a state has lost nine tenths of its correlations, or 0.
-
-        Chains go in threes: two from one start, and one from its opposite. The starts are rows of
-        data, random states, and all units off or on, so that a phase which the data never show is
-        probed too. While the start matters, the first two stay closer than the first and third.
-        """
-        n, rng = model._n_bits, np.random.default_rng(derive_seed(self._seed, "probes"))
-        chosen = rng.integers(len(self._rows), size=_PROBES)
-        rows, held = self._rows[chosen], None if self._held is None else self._held[chosen]
-        kind, free = np.arange(_PROBES)[:, None] % 4, pack(np.ones(n, bool))
-        free = free if held is None else free & ~held
-        one, other = _far_apart(model, rows, kind, rng)
-        one, other = (rows & ~free | bits & free for bits in (one, other))
-        three = None if held is None else np.tile(held, (3, 1))
-        chains = self._start(model, sampler, np.vstack([one, one, other]), three)
-        done = 0
-        while 2 * (target := max(done + 1, 3 * done // 2)) <= most:
-            chains.advance(target - done)
-            done = target
-            if not _remember_start(model, chains.packed(), self._threads):
-                return 2 * done  # the test sees the square of a correlation
-        return 0
-
-
-def _far_apart(
-    model: Model, rows: np.ndarray, kind: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return packed starts of the four kinds, and states that differ from them in every unit."""
-    if (coding := model._coding).is_binary:
-        noise = rng.integers(0, 256, rows.shape, np.uint8)
-        one = np.where(kind < 2, rows, np.where(kind == 2, noise, 0))
-        return one, ~one
-    noise = rng.integers(coding.n_states, size=(len(rows), model.n_units))
-    alike = rng.integers(coding.n_states.max(), size=(len(rows), 1))
-    codes = np.where(kind < 2, unpack(model, rows), np.where(kind == 2, noise, alike))
-    moved = codes + rng.integers(1, np.maximum(coding.n_states, 2), size=codes.shape)
-    one, other = (pack(coding.to_bits(x % coding.n_states, "starts")) for x in (codes, moved))
-    return one, other
-
-
-def _remember_start(model: Model, packed: np.ndarray, threads: int | None) -> bool:
-    """Judge threes of chains by each unit, the energy, and the direction in which most differ."""
-    states = unpacked(packed, model._n_bits).astype(np.float32).reshape(3, _PROBES, -1)
-    energy = packed_energy(model, packed, threads).reshape(3, _PROBES)
-    near, far = states[0] - states[1], states[0] - states[2]
-    # The direction comes from some of the chains and is tested on the others.
-    some, others = slice(_PROBES // 8), slice(_PROBES // 8, None)
-    direction = np.abs(far[some]).sum(axis=0) * np.sign(far[np.abs(far[some]).sum(axis=1).argmax()])
-    for _ in range(4):
-        direction = (far[some] @ direction) @ far[some]
-        direction /= np.abs(direction).max() + 1e-30
-    for twin, opposite in (
-        (near, far),
-        (energy[0] - energy[1], energy[0] - energy[2]),
-        (near[others] @ direction, far[others] @ direction),
-    ):
-        excess = opposite**2 - twin**2
-        allowed = MEMORY * (opposite**2).mean(axis=0)
-        if (excess.mean(axis=0) > allowed + _NOISE * excess.std(axis=0) / len(excess) ** 0.5).any():
-            return True
-    return False
-
-
-def _guessed(table: Table, rows: np.ndarray, seed: int) -> np.ndarray:
-    """Return rows whose missing cells are drawn one by one, for chains to start from."""
-    rng = np.random.default_rng(derive_seed(seed, "guess"))
-    guesses = table.guesses(min(len(rows), _PROBES), rng)
-    return table.on[rows] | table.missing[rows] & guesses[np.arange(len(rows)) % len(guesses)]
-
 
 def free_chains(
-    table: Table, n_chains: int, options: Options, seed: int, threads: int | None
+    rows: CountedRows, n_chains: int, samplers: SamplerChoices, seed: int, threads: int | None
 ) -> InnerChains:
     """Return chains that draw from the model, and start from the data."""
-    rows = _guessed(table, spread_evenly(table.counts, n_chains), seed)
-    return InnerChains(rows, None, options, seed, threads)
+    starts = _with_guesses(rows, spread_evenly(rows.counts, n_chains), seed)
+    return InnerChains(starts, None, samplers, seed, threads)
 
 
 class Completer:
     """Draws the missing cells of each incomplete row several times, given the row's other cells."""
 
     def __init__(
-        self, table: Table, n_copies: int, options: Options, seed: int, threads: int | None
+        self,
+        rows: CountedRows,
+        n_copies: int,
+        samplers: SamplerChoices,
+        seed: int,
+        threads: int | None,
     ) -> None:
-        self.whole, self.rest = table.take(~table.incomplete), table.take(table.incomplete)
+        self.incomplete = rows.take(rows.incomplete)
+        self.complete = rows.take(~rows.incomplete) if len(self.incomplete) else rows
         self.chains: list[InnerChains] = []  # one, or none if no cell is missing
-        self._whole_sums: np.ndarray | None = None
-        if len(counts := self.rest.counts):
+        self._total = rows.total
+        self._complete_sums: np.ndarray | None = None
+        if len(counts := self.incomplete.counts):
             # A row that counts for many needs as many more copies.
             wanted = n_copies * max(1.0, (counts**2).sum() / counts.sum())
-            n_copies = int(max(1, min(wanted, _MAX_COPIED_CELLS / self.rest.on.size / 8)))
-            self._in_turn = min(n_copies, -(-len(counts) * n_copies // 2**15))
+            n_copies = int(max(1, min(wanted, _MAX_COPIED_CELLS / self.incomplete.on.size / 8)))
+            self._in_turn = min(n_copies, -(-len(counts) * n_copies // _COMPLETING_CHAINS))
             side_by_side = n_copies // self._in_turn
-            rows = np.tile(np.flatnonzero(table.incomplete), side_by_side)
-            held = pack(np.ones(table.n_bits, bool)) & ~table.missing[rows]
-            self.chains = [InnerChains(_guessed(table, rows, seed), held, options, seed, threads)]
+            chosen = np.tile(np.flatnonzero(rows.incomplete), side_by_side)
+            held = pack(np.ones(rows.coding.n_bits, bool)) & ~rows.missing[chosen]
+            starts = _with_guesses(rows, chosen, seed)
+            self.chains = [InnerChains(starts, held, samplers, seed, threads)]
 
     def copies(self, model: Model) -> np.ndarray:
         """Return (copy, row, byte) completions of the incomplete rows."""
-        return self.chains[0].draw(model, self._in_turn).reshape(-1, *self.rest.on.shape)
+        return self.chains[0].draw(model, self._in_turn).reshape(-1, *self.incomplete.on.shape)
 
-    def table(self, model: Model) -> Table:
-        """Return a table without missing cells, in which a row's copies share its count."""
+    def completed(self, model: Model) -> CountedRows:
+        """Return all rows without missing cells. The copies of a row share its count."""
         if not self.chains:
-            return self.whole
-        copies = self.copies(model)
-        on = np.vstack([self.whole.on, *copies])
-        counts = np.append(self.whole.counts, np.tile(self.rest.counts / len(copies), len(copies)))
-        return replace(self.whole, on=on, missing=np.zeros_like(on), counts=counts)
+            return self.complete
+        copies, counts = self._counted_copies(model)
+        on = np.vstack([self.complete.on, copies])
+        counts = np.append(self.complete.counts, counts)
+        return CountedRows(on, np.zeros_like(on), counts, self.complete.coding)
 
-    def sums(self, model: Model, threads: int | None) -> np.ndarray:
-        """Return the sum of ``count * x x'`` over such a table."""
-        n = self.whole.n_units
-        if self._whole_sums is None:
-            self._whole_sums = pair_sums(self.whole.on, n, self.whole.counts, threads)
-        if not self.chains:
-            return self._whole_sums
+    def sums_less(self, drawn: np.ndarray, model: Model, threads: int | None) -> np.ndarray:
+        """Return the sum of ``count * x x'`` over such rows, less what `drawn` rows predict."""
+        n_bits = self.complete.coding.n_bits
+        if self._complete_sums is None:
+            self._complete_sums = pair_sums(self.complete.on, n_bits, self.complete.counts, threads)
+        sums = self._complete_sums
+        if self.chains:
+            copies, counts = self._counted_copies(model)
+            sums = sums + pair_sums(copies, n_bits, counts, threads)
+        return sums - pair_sums(drawn, n_bits, None, threads) * (self._total / len(drawn))
+
+    def _counted_copies(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
         copies = self.copies(model)
-        counts = np.tile(self.rest.counts / len(copies), len(copies))
-        return self._whole_sums + pair_sums(np.vstack([*copies]), n, counts, threads)
+        counts = np.tile(self.incomplete.counts / len(copies), len(copies))
+        return copies.reshape(len(counts), -1), counts
+
+
+def _with_guesses(rows: CountedRows, chosen: np.ndarray, seed: int) -> np.ndarray:
+    """Return some rows whose missing cells are drawn one by one, for chains to start from."""
+    rng = np.random.default_rng(derive_seed(seed, "guess"))
+    guesses = rows.coding.draw_packed(rows.means, min(len(chosen), _MAX_GUESSES), rng)
+    return rows.take(chosen).filled(guesses)

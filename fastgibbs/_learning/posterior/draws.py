@@ -1,22 +1,22 @@
 """What `posterior` returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fastgibbs._checks import Seed, check_count, check_threads, derive_seed, resolve_seed
+from fastgibbs._data.table import Data
+from fastgibbs._diagnostics.estimate import Estimate, estimate
 from fastgibbs._diagnostics.mixing import doubts
-from fastgibbs._learning.networks.layout import Layout
+from fastgibbs._learning.networks.index import PairIndex
 from fastgibbs._learning.networks.network import Edges, edge_table, tail_of
-from fastgibbs._learning.networks.summed_rbm import layers_of
-from fastgibbs._learning.networks.table import read_new_rows
+from fastgibbs._learning.networks.rows import new_rows
 from fastgibbs._learning.posterior import predictive
-from fastgibbs._models import RBM, BoltzmannMachine
+from fastgibbs._models import RBM, Bits, BoltzmannMachine, Columns
+from fastgibbs._models.base import with_columns
 from fastgibbs._sampling.trace.arviz_export import to_arviz
-from fastgibbs._sampling.trace.estimate import Estimate, estimate
 from fastgibbs._sampling.trace.summary import Summary
 
 
@@ -44,7 +44,8 @@ class Posterior:
     """
 
     _theta: np.ndarray  # (chain, draw, parameter)
-    _layout: Layout
+    _index: PairIndex
+    _columns: Columns
     _sampler_doubts: list[str]
     names: list[str] = field(kw_only=True)
     approximate: bool = field(kw_only=True)
@@ -60,21 +61,15 @@ class Posterior:
 
     @property
     def _n_hidden(self) -> int:
-        return self._layout.n_units - len(self.names)
-
-    def _weights_of(self, theta: np.ndarray) -> np.ndarray:
-        if not self._n_hidden:
-            return self._layout.split(theta)[0]
-        weights = layers_of(self._layout, len(self.names), theta.reshape(-1, theta.shape[-1]))[0]
-        return weights.reshape(*theta.shape[:-1], *weights.shape[1:])
+        return self._index.n_hidden
 
     @cached_property
     def weights(self) -> np.ndarray:
-        return self._weights_of(self._theta)
+        return self._index.user_weights(self._theta)
 
     @cached_property
     def bias(self) -> np.ndarray:
-        return self._theta[..., : self._layout.n_units].copy()
+        return self._theta[..., : self._index.n_units].copy()
 
     @property
     def visible_bias(self) -> np.ndarray:
@@ -97,10 +92,10 @@ class Posterior:
     @cached_property
     def _estimates(self) -> dict[str, Estimate]:
         """Estimates of flat lists of quantities, none of which is constant by design."""
-        n = self._layout.n_units
+        n = self._index.n_units
         series = {"weights": self._theta[..., n:], "bias": self._theta[..., :n]}
         if self._n_hidden:
-            linked = np.unique(self._layout.i[n:])
+            linked = np.unique(self._index.first)
             series = {
                 "weight_norms": np.sqrt(np.square(self.weights).sum(axis=-1))[..., linked],
                 "mean_fields": self.visible_bias + self.weights.sum(axis=-1) / 2,
@@ -108,7 +103,7 @@ class Posterior:
             }
             rank = (series["singular_values"][0, 0] > 1e-9).sum()
             series["singular_values"] = series["singular_values"][..., :rank]
-        return {name: estimate([x], x.shape) for name, x in series.items() if x.size}
+        return {name: estimate([x], x.shape, seed=self.seed) for name, x in series.items() if x.size}
 
     def summary(self) -> Summary:
         """Return the posterior means, with their Monte Carlo errors, ESS and R-hat.
@@ -133,12 +128,17 @@ class Posterior:
         """
         result = Summary(self._estimates)
         if not self._n_hidden and (flat := result.get("weights")):
-            edges = self._layout.keep(self._layout.is_edge)
-            held = np.where(edges.square(edges.is_edge), 0.0, np.nan)
-            figures = (edges.square(x) + held for x in (flat.stderr, flat.ess, flat.rhat))
-            stderr, ess, rhat = figures
-            result["weights"] = Estimate(
-                edges.square(flat.value), stderr, ess, rhat, flat.batch_size
+
+            def square(of_edges: np.ndarray) -> np.ndarray:
+                return self._index.square(np.append(np.zeros(self._index.n_units), of_edges))
+
+            held = np.where(square(np.ones(self._index.n_edges)), 0.0, np.nan)
+            result["weights"] = replace(
+                flat,
+                value=square(flat.value),
+                stderr=square(flat.stderr) + held,
+                ess=square(flat.ess) + held,
+                rhat=square(flat.rhat) + held,
             )
         return result
 
@@ -164,13 +164,14 @@ class Posterior:
         """
         if self._n_hidden:
             raise ValueError("an RBM has no edges between columns; see summary() and weights")
-        (n, i, j), tail = self._layout, tail_of(level)
-        x = self._theta.reshape(-1, len(i))[:, n:]
-        interval = np.quantile(x, [tail, 1 - tail], axis=0).reshape(2, -1)
-        return edge_table(self.names, i[n:], j[n:], x.mean(axis=0), x.std(axis=0), *interval)
+        index = self._index
+        tail = tail_of(level)
+        x = self._theta.reshape(-1, index.size)[:, index.n_units :]
+        low, high = np.quantile(x, [tail, 1 - tail], axis=0).reshape(2, -1)
+        return edge_table(self.names, index.first, index.second, x.mean(0), x.std(0), low, high)
 
     def model(self, chain: int, draw: int) -> BoltzmannMachine | RBM:
-        """Return one draw as a model.
+        """Return one draw as a model, which has the data's `names`.
 
         Examples
         --------
@@ -178,15 +179,11 @@ class Posterior:
         >>> fg.posterior([[0, 0], [1, 1]], 200, seed=0).model(0, -1)
         BoltzmannMachine(n_visible=2, n_hidden=0, dense)
         """
-        theta = self._theta[chain, draw]
-        if not self._n_hidden:
-            return self._layout.model(theta)
-        biases = np.split(theta[: self._layout.n_units], [len(self.names)])
-        return RBM(self._weights_of(theta), *biases)
+        return with_columns(self._index.user_model(self._theta[chain, draw]), self._columns)
 
     def log_predictive(
         self,
-        data: ArrayLike,
+        data: Data,
         *,
         n_draws: int | None = None,
         seed: Seed = None,
@@ -196,8 +193,9 @@ class Posterior:
 
         Parameters
         ----------
-        data : array_like or data frame, shape (n_rows, n_visible)
-            As for `posterior`. Missing cells are summed out.
+        data : array_like, data frame or Table, shape (n_rows, n_visible)
+            As for `posterior`. Columns that have names are found by name. Missing cells are summed
+            out.
         n_draws : int, optional
             The most draws to average over, evenly spaced. By default 1,000 up to 25 units, whose Z
             is summed; and 100 beyond, where each needs `ais`.
@@ -215,20 +213,19 @@ class Posterior:
         >>> print(np.exp(draws.log_predictive([[0, np.nan], [1, np.nan]])).sum().round(9))
         1.0
         """
-        table, n = read_new_rows(data, self.names), len(self.names)
-        seed, threads = resolve_seed(seed), check_threads(threads)
+        index = self._index
+        rows = new_rows(Bits(index.n_visible), self._columns, data)
+        seed = resolve_seed(seed)
+        threads = check_threads(threads)
         if n_draws is None:
-            n_draws = 1000 if predictive.z_is_affordable(n, self._n_hidden) else 100
-        n_all = self._theta[..., 0].size
-        n_draws, total = (
-            min(check_count(n_draws, "n_draws"), n_all),
-            np.full(len(table.on), -np.inf),
-        )
-        for k in np.arange(n_draws) * n_all // n_draws:
-            index = divmod(k, self._theta.shape[1])
-            theta, own_seed = self._theta[index], derive_seed(seed, str(k))
-            logs = predictive.log_weights(self._layout, theta, table)
-            logs -= predictive.log_z(self._layout, theta, n, self.model(*index), own_seed, threads)
+            n_draws = 1000 if predictive.z_is_affordable(index) else 100
+        n_chains, n_each = self._theta.shape[:2]
+        n_draws = min(check_count(n_draws, "n_draws"), n_chains * n_each)
+        parts = predictive.in_blocks(rows, index)
+        total = np.full(len(rows), -np.inf)
+        for k in np.arange(n_draws) * (n_chains * n_each) // n_draws:
+            theta = self._theta[divmod(k, n_each)]
+            logs = predictive.log_probabilities(parts, index, theta, derive_seed(seed, str(k)), threads)
             total = np.logaddexp(total, logs)
         return total - np.log(n_draws)
 

@@ -8,8 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastgibbs._learning.networks.problem import Objective
-from fastgibbs._learning.networks.summed import curvature
+from fastgibbs._learning.networks.summed import SummedLikelihood
 from fastgibbs._learning.posterior.prior import Prior
 
 _ACCEPTANCE = 0.9
@@ -27,12 +26,14 @@ def whitening(information: np.ndarray, prior_scale: float) -> np.ndarray:
 class Hamiltonian:
     """Chains that start near one mode, or near one each."""
 
-    approximate, inner_sweeps = False, None
+    approximate = False
+    inner_sweeps = None
 
-    def __init__(self, likelihood: Objective, prior: Prior, modes: np.ndarray, seed: int) -> None:
+    def __init__(self, likelihood: SummedLikelihood, prior: Prior, modes: np.ndarray, seed: int) -> None:
         self._likelihood, self._prior, self._rng = likelihood, prior, np.random.default_rng(seed)
-        axes = np.array([whitening(curvature(likelihood, mode), prior.scale) for mode in modes])
-        self._axes, n_chains, size = axes, prior.n_chains, modes.shape[1]
+        self._axes = np.array([whitening(likelihood.information(x), prior.scale) for x in modes])
+        n_chains = prior.n_chains
+        size = modes.shape[1]
         self._z = self._rng.standard_normal((n_chains, size)) / 2
         self._theta = modes + self._along(self._z)
         self._log_p, self._force = self._evaluate(self._theta)

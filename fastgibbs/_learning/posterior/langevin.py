@@ -10,17 +10,15 @@ identity, by which position and force have the covariance -1 along every axis.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
+from fastgibbs._chains.contracts import Sampler
 from fastgibbs._checks import derive_seed
-from fastgibbs._learning.networks.counting import pair_sums
+from fastgibbs._learning.networks.binary import BinaryProblem
+from fastgibbs._learning.networks.binary.newton import NewtonLikelihood
 from fastgibbs._learning.networks.errors import covariance_of
-from fastgibbs._learning.networks.methods import rough_estimate
-from fastgibbs._learning.networks.problem import Problem
-from fastgibbs._learning.networks.simulation import Completer, Options, free_chains
-from fastgibbs._learning.networks.stochastic import SampledLikelihood
+from fastgibbs._learning.networks.simulation import Completer, SamplerChoices, free_chains
 from fastgibbs._learning.posterior.hamiltonian import whitening
 from fastgibbs._learning.posterior.prior import Prior
 
@@ -36,16 +34,14 @@ _MAX_SWEEPS = 256
 
 
 def _mode_and_axes(
-    problem: Problem, start: np.ndarray, prior_scale: float, options: Options, seed: int
+    problem: BinaryProblem, start: np.ndarray, prior_scale: float, samplers: SamplerChoices, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return a point near a mode, and the axes that the Fisher information has there."""
-    layout, search = problem.layout, SampledLikelihood(problem, seed, options)
-    rough = rough_estimate(problem, start, derive_seed(seed, "rough"), options)
-    mode = search.run(rough, n_windows=4)[0]
-    covariance = covariance_of(
-        layout, search.draw(mode, max(50 * layout.size, 2**16)), problem.threads
-    )
-    return mode, whitening(problem.table.total * covariance, prior_scale)
+    search = NewtonLikelihood(problem, seed, samplers)
+    mode = search.run(search.rough_estimate(start), n_windows=4)[0]
+    drawn = search.draw(mode, max(50 * problem.index.size, 2**16))
+    covariance = covariance_of(problem.index, drawn, problem.threads)
+    return mode, whitening(problem.rows.total * covariance, prior_scale)
 
 
 class Langevin:
@@ -55,31 +51,32 @@ class Langevin:
 
     def __init__(
         self,
-        problem: Problem,
+        problem: BinaryProblem,
         prior: Prior,
         starts: np.ndarray,
-        sampler: Any,
+        sampler: Sampler | None,
         inner_sweeps: int | None,
         seed: int,
     ) -> None:
-        table, layout, threads = problem.table, problem.layout, problem.threads
+        rows = problem.rows
+        threads = problem.threads
         self._problem, self._prior, self._fixed_sweeps = problem, prior, inner_sweeps
         self._rng, n_chains = np.random.default_rng(seed), prior.n_chains
-        options = [(sampler, max(_MAX_SWEEPS, inner_sweeps or 0))]
+        samplers = [(sampler, max(_MAX_SWEEPS, inner_sweeps or 0))]
         found = [
-            _mode_and_axes(problem, start, prior.scale, options, derive_seed(seed, f"mode {k}"))
+            _mode_and_axes(problem, start, prior.scale, samplers, derive_seed(seed, f"mode {k}"))
             for k, start in enumerate(starts)
         ]
         self._modes, self._axes = map(np.array, zip(*found, strict=True))
-        n_rows = int(np.clip(_N_COPIES * table.total, _MIN_ROWS, _MAX_ROWS))
+        n_rows = int(np.clip(_N_COPIES * rows.total, _MIN_ROWS, _MAX_ROWS))
         self._inner = [
             (
-                free_chains(table, n_rows, options, derive_seed(seed, f"rows {k}"), threads),
-                Completer(table, _N_COPIES, options, derive_seed(seed, f"cells {k}"), threads),
+                free_chains(rows, n_rows, samplers, derive_seed(seed, f"rows {k}"), threads),
+                Completer(rows, _N_COPIES, samplers, derive_seed(seed, f"cells {k}"), threads),
             )
             for k in range(n_chains)
         ]
-        self._z = np.zeros((n_chains, layout.size))
+        self._z = np.zeros((n_chains, problem.index.size))
         self._needed, self._remembered, self.inner_sweeps = 0, False, inner_sweeps or 0
         self._check_inner_chains()
 
@@ -95,12 +92,12 @@ class Langevin:
         return self._modes + (self._z[:, None] @ self._axes)[:, 0]
 
     def _forces(self) -> np.ndarray:
-        problem, layout, thetas = self._problem, self._problem.layout, self._theta()
+        index = self._problem.index
+        thetas = self._theta()
         gradients = self._prior(thetas)[1]
         for theta, gradient, (free, completer) in zip(thetas, gradients, self._inner, strict=True):
-            rows = free.draw(model := layout.model(theta))[0]
-            expected = pair_sums(rows, layout.n_units, None, 1) * (problem.table.total / len(rows))
-            gradient += layout.flat(completer.sums(model, 1) - expected)
+            model = index.model(theta)
+            gradient += index.flat(completer.sums_less(free.draw(model)[0], model, 1))
         return (self._axes @ gradients[..., None])[..., 0]
 
     def _check_inner_chains(self) -> None:
@@ -109,7 +106,7 @@ class Langevin:
         for theta, (free, completer) in zip(self._theta(), self._inner, strict=True):
             for chains in free, *completer.chains:
                 before = chains.sweeps
-                chains.tune(self._problem.layout.model(theta))
+                chains.tune(self._problem.index.model(theta))
                 self._remembered |= not chains.mixed
                 self._needed = max(self._needed, chains.sweeps)
                 chains.sweeps = self._fixed_sweeps or max(before, chains.sweeps)

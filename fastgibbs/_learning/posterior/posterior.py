@@ -2,11 +2,11 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastgibbs._chains.contracts import Sampler
 from fastgibbs._checks import (
     Seed,
     check_count,
@@ -15,19 +15,19 @@ from fastgibbs._checks import (
     derive_seed,
     resolve_seed,
 )
-from fastgibbs._learning.networks.layout import Layout, check_graph, layout_of
-from fastgibbs._learning.networks.problem import LOOSE, Objective, Problem, maximize
-from fastgibbs._learning.networks.summed import SummedLikelihood, n_terms, use_exact
-from fastgibbs._learning.networks.summed_rbm import SummedRBM, rbm_terms
-from fastgibbs._learning.networks.table import informative, read_table
+from fastgibbs._data.table import Data, Table
+from fastgibbs._diagnostics import MixingWarning
+from fastgibbs._learning.networks.binary import BinaryProblem
+from fastgibbs._learning.networks.index import LayerIndex, PairIndex, check_graph
+from fastgibbs._learning.networks.optimizer import LOOSE, maximize
+from fastgibbs._learning.networks.rows import CountedRows, names_or_positions, network_table
+from fastgibbs._learning.networks.summed import SummedLikelihood, use_sums
 from fastgibbs._learning.posterior.draws import Posterior
 from fastgibbs._learning.posterior.hamiltonian import Hamiltonian
 from fastgibbs._learning.posterior.langevin import Langevin
 from fastgibbs._learning.posterior.prior import Prior
-from fastgibbs._models.categories import has_categories
-from fastgibbs._runs.interrupt import Interrupted
-from fastgibbs._runs.progress import progress_bar
-from fastgibbs._sampling.trace import MixingWarning
+from fastgibbs._models.units.binary import BinaryUnits
+from fastgibbs._runs.loop import RunLoop
 
 _AFFORDABLE = 2**22 - 1  # terms: 21 units
 _MAX_PARAMETERS = 5200  # all pairs of 101 units
@@ -38,7 +38,7 @@ _BINARY_ONLY = "posterior takes binary units only; fit_network fits categorical 
 
 
 def posterior(
-    data: ArrayLike,
+    data: Data,
     n_draws: int,
     *,
     n_hidden: int = 0,
@@ -49,7 +49,7 @@ def posterior(
     row_weights: ArrayLike | None = None,
     names: Sequence[str] | None = None,
     exact: bool | None = None,
-    sampler: Any = None,
+    sampler: Sampler | None = None,
     inner_sweeps: int | None = None,
     seed: Seed = None,
     threads: int | None = None,
@@ -64,7 +64,7 @@ def posterior(
 
     Parameters
     ----------
-    data : array_like, sparse matrix or data frame, shape (n_rows, n_visible)
+    data : array_like, sparse matrix, data frame or Table, shape (n_rows, n_visible)
         0 and 1, or -1 for 0. NaN is a missing cell.
     n_draws : int
         The draws of each chain.
@@ -81,7 +81,7 @@ def posterior(
     row_weights : array_like, shape (n_rows,), optional
         How many observations each row stands for.
     names : sequence of str, optional
-        The names of the columns; by default a data frame's own, or else their positions.
+        The names of the columns; by default the data's own, or else their positions.
     exact : bool, optional
         Whether to sum the partition function, which is possible up to 26 units.
     sampler : optional
@@ -131,62 +131,61 @@ def posterior(
     >>> bool((draws.weights[..., 0, 1] > 0).mean() > 0.99)
     True
     """
-    n_draws, n_chains = check_count(n_draws, "n_draws"), check_count(n_chains, "n_chains", 1, 1024)
-    n_hidden, burn_in = (
-        check_count(n_hidden, "n_hidden", 0, 2048),
-        check_count(burn_in, "burn_in", 0),
-    )
+    n_draws = check_count(n_draws, "n_draws")
+    n_chains = check_count(n_chains, "n_chains", 1, 1024)
+    n_hidden = check_count(n_hidden, "n_hidden", 0, 2048)
+    burn_in = check_count(burn_in, "burn_in", 0)
     prior_scale = check_number(prior_scale, "prior_scale")
     if not 1e-6 <= prior_scale <= 1e3:
         raise ValueError(f"prior_scale must be between 1e-6 and 1000, got {prior_scale:g}")
     inner_sweeps = None if inner_sweeps is None else check_count(inner_sweeps, "inner_sweeps")
-    seed, threads = resolve_seed(seed), check_threads(threads)
-    if has_categories(data):
-        raise ValueError(f"data has columns of text or categories; drop them, since {_BINARY_ONLY}")
-    remedy = f"drop that column, or apply a threshold, since {_BINARY_ONLY}"
-    table = informative(read_table(data, row_weights, names, remedy))
-    layout = _layout(graph, table.n_units, n_hidden)
-    summed = use_exact(
-        exact, rbm_terms(table, n_hidden) if n_hidden else n_terms(table), _AFFORDABLE
-    )
+    seed = resolve_seed(seed)
+    threads = check_threads(threads)
+    table = network_table(data, names)
+    rows = _binary_rows(table, row_weights).informative().with_hidden(n_hidden)
+    index = _index(graph, table.shape[1], n_hidden)
+    summed = use_sums(exact, rows, index, _AFFORDABLE)
     if summed and (sampler is not None or inner_sweeps is not None):
         raise ValueError("this posterior needs no inner chains; to use them, pass exact=False")
-    _check_size(layout, n_chains if summed or n_hidden else 1, n_chains * max(n_draws, burn_in))
+    _check_size(index, n_chains if summed or n_hidden else 1, n_chains * max(n_draws, burn_in))
 
-    theta = np.empty((n_chains, n_draws, layout.size))
-    with progress_bar(burn_in + n_draws, "posterior", "draw", progress) as bar:
-        ridge, lasso = np.full(layout.size, prior_scale**-2), np.zeros(layout.size)
-        problem = Problem(table.with_hidden(n_hidden), layout, ridge, lasso, threads, lambda: None)
-        # Hidden units need unequal weights to start from, and may lead each chain to its own mode.
-        rng = np.random.default_rng(derive_seed(seed, "starts"))
-        noise = rng.normal(0, min(0.3, prior_scale), (n_chains, layout.size))
-        starts = problem.independent() + (noise if n_hidden else 0 * noise[:1])
-        prior = Prior(layout, table.n_units, prior_scale, n_chains)
-        chains: Hamiltonian | Langevin
+    ridge = np.full(index.size, prior_scale**-2)
+    problem = BinaryProblem(rows, index, ridge, np.zeros(index.size), threads)
+    prior = Prior(index, prior_scale, n_chains)
+    starts = _starts(problem, prior, seed)
+    theta = np.empty((n_chains, n_draws, index.size))
+    n_done = 0
+    chains: Hamiltonian | Langevin
+
+    def result(doubts: list[str]) -> Posterior:
+        return Posterior(
+            theta[:, :n_done],
+            index,
+            table._columns,
+            doubts,
+            names=names_or_positions(table),
+            approximate=chains.approximate,
+            inner_sweeps=chains.inner_sweeps,
+            seed=seed,
+        )
+
+    def so_far() -> Posterior | None:
+        return result(["the run was interrupted"]) if n_done else None
+
+    # The draws that are counted are whole, so Ctrl-C need not wait for the end of a move.
+    loop = RunLoop("posterior", "draw", burn_in + n_draws, progress=progress, partial=so_far)
+    with loop, loop.interruptible():
         if summed:
-            likelihood: Objective = (
-                SummedRBM(table, layout) if n_hidden else SummedLikelihood(table, layout, threads)
-            )
+            likelihood = SummedLikelihood(rows, index, threads)
             modes = np.array([maximize(problem, likelihood, x, LOOSE / 10)[0] for x in starts])
             chains = Hamiltonian(likelihood, prior, modes, seed)
         else:
             chains = Langevin(problem, prior, starts, sampler, inner_sweeps, seed)
-
-        def result(n_done: int, doubts: list[str]) -> Posterior:
-            return Posterior(
-                theta[:, :n_done], layout, doubts, names=list(table.names),
-                approximate=chains.approximate, inner_sweeps=chains.inner_sweeps, seed=seed,
-            )  # fmt: skip
-
-        chains.burn_in(burn_in, bar.update)
-        for draw in range(n_draws):
-            try:
-                theta[:, draw] = chains.draw(bar.update)
-            except KeyboardInterrupt:
-                if draw:
-                    raise Interrupted(result(draw, ["the run was interrupted"])) from None
-                raise
-        draws = result(n_draws, chains.doubts())
+        chains.burn_in(burn_in, loop.advance)
+        while n_done < n_draws:
+            theta[:, n_done] = chains.draw(loop.advance)
+            n_done += 1
+        draws = result(chains.doubts())
     if not draws.converged:
         warnings.warn(
             f"the posterior has not converged: {'; '.join(draws._doubts)}. "
@@ -197,22 +196,42 @@ def posterior(
     return draws
 
 
-def _layout(graph: Any, n_visible: int, n_hidden: int) -> Layout:
-    if not n_hidden:
-        return layout_of(check_graph(graph, (n_visible, n_visible)))
-    allowed = check_graph(graph, (n_visible, n_hidden), symmetric=False)
-    return layout_of(np.pad(allowed, ((0, n_hidden), (n_visible, 0))))
+def _binary_rows(table: Table, row_weights: ArrayLike | None) -> CountedRows:
+    if not isinstance(table._coding, BinaryUnits):
+        raise ValueError(f"data has columns of text or categories; drop them, since {_BINARY_ONLY}")
+    try:
+        return CountedRows.of(table, row_weights)
+    except ValueError as error:
+        if "n_states" not in str(error):  # advice that this call cannot follow
+            raise
+        raise ValueError(f"{_BINARY_ONLY}: {error}") from None
 
 
-def _check_size(layout: Layout, n_sets_of_axes: int, n_draws: int) -> None:
+def _index(graph: ArrayLike | None, n_visible: int, n_hidden: int) -> PairIndex:
+    if n_hidden:
+        return LayerIndex(check_graph(graph, (n_visible, n_hidden), symmetric=False))
+    return PairIndex.of(check_graph(graph, (n_visible, n_visible)))
+
+
+def _starts(problem: BinaryProblem, prior: Prior, seed: int) -> np.ndarray:
+    """Return the points from which modes are sought: one for all chains, or one for each."""
+    if not problem.index.n_hidden:
+        return problem.independent()[None]
+    # Hidden units need unequal weights to start from, and may lead each chain to its own mode.
+    rng = np.random.default_rng(derive_seed(seed, "starts"))
+    noise = rng.normal(0, min(0.3, prior.scale), (prior.n_chains, problem.index.size))
+    return problem.independent() + noise
+
+
+def _check_size(index: PairIndex, n_sets_of_axes: int, n_draws: int) -> None:
     limit = min(_MAX_PARAMETERS, int((_MAX_AXES / n_sets_of_axes) ** 0.5))
-    if layout.size > limit:
+    if index.size > limit:
         raise ValueError(
-            f"this model has {layout.size:,} parameters, and the limit is {limit:,}; "
+            f"this model has {index.size:,} parameters, and the limit is {limit:,}; "
             "pass a sparser graph, or use fit_network"
         )
-    if n_draws * layout.size > _MAX_DRAWN:
+    if n_draws * index.size > _MAX_DRAWN:
         raise ValueError(
-            f"the draws would take {8 * n_draws * layout.size:,} bytes, and the limit is "
+            f"the draws would take {8 * n_draws * index.size:,} bytes, and the limit is "
             f"{8 * _MAX_DRAWN:,}; ask for fewer"
         )

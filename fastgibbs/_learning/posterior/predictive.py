@@ -1,59 +1,52 @@
-"""The probability of rows under each of many models, and its mean over them."""
+"""The probability of rows under one draw of the parameters."""
 
 import numpy as np
 
-from fastgibbs._inference.likelihood import ais
-from fastgibbs._learning.networks import summed, summed_rbm
-from fastgibbs._learning.networks.counting import blocks, unpacked
-from fastgibbs._learning.networks.layout import Layout
-from fastgibbs._learning.networks.table import Table
-from fastgibbs._models import Model
+from fastgibbs._inference.ais import ais
+from fastgibbs._learning.networks.counting import blocks
+from fastgibbs._learning.networks.index import PairIndex
+from fastgibbs._learning.networks.rows import CountedRows
+from fastgibbs._learning.networks.summed import log_weights
+from fastgibbs._models.units.coding import count_bits
 
 _AFFORDABLE = 2**25  # terms of an exact Z
+_MAX_MISSING = 26
+_MAX_HIDDEN = 16  # of an RBM, if rows have missing cells
 
 
-def _log_sums(layout: Layout, theta: np.ndarray, on: np.ndarray, missing: np.ndarray) -> np.ndarray:
-    """Return the log total weight of each (row, visible) case under one model."""
-    n_visible, ones, rest = on.shape[1], np.ones(len(on)), missing.any(axis=1)
-    if n_visible == layout.n_units:
-        return summed.log_sums(layout, theta, summed.cases_of(on, missing, ones), 1)[0][0]
-    rbm = summed_rbm.layers_of(layout, n_visible, theta[None])
-    logs = summed_rbm.complete_sums(rbm, on * 1.0, ones)[0][0]
-    if rest.any():
-        logs[rest] = summed_rbm.incomplete_sums(rbm, on[rest], missing[rest], ones[rest])[0][0]
-    return logs
-
-
-def log_weights(layout: Layout, theta: np.ndarray, table: Table) -> np.ndarray:
-    """Return each row's log-probability under one model, plus log Z."""
-    n, n_hidden = table.n_units, layout.n_units - table.n_units
-    summed_units = n_hidden * table.incomplete.any() or summed.n_missing(table).max()
-    if summed_units > (limit := 16 if n_hidden else 26):
-        kind = "hidden units" if n_hidden else "missing cells in a row"
-        raise ValueError(f"missing cells can be summed out with up to {limit} {kind}")
-    width = n + (2**summed_units if n_hidden else 2**summed_units >> 6)
-    parts = [
-        _log_sums(layout, theta, unpacked(table.on[rows], n), unpacked(table.missing[rows], n))
-        for rows in blocks(len(table.counts), int(width))
-    ]
-    return np.concatenate(parts)
-
-
-def z_is_affordable(n_visible: int, n_hidden: int) -> bool:
+def z_is_affordable(index: PairIndex) -> bool:
     """Tell whether Z can be summed for each of many draws."""
-    smaller, larger = sorted((n_visible, n_hidden))
-    return (16 * larger << smaller if n_hidden else 1 << n_visible) <= _AFFORDABLE
+    smaller, larger = sorted((index.n_visible, index.n_hidden))
+    n_terms = 16 * larger * 2**smaller if index.n_hidden else 2**index.n_visible
+    return n_terms <= _AFFORDABLE
 
 
-def log_z(
-    layout: Layout, theta: np.ndarray, n_visible: int, model: Model, seed: int, threads: int | None
-) -> float:
-    """Return the log Z of one model, given in both forms."""
-    if not z_is_affordable(n_visible, layout.n_units - n_visible):
-        return ais(
-            model, n_runs=256, n_steps=1000, seed=seed, threads=threads, progress=False
-        ).value
-    if n_visible < layout.n_units:
-        return summed_rbm.log_partition(summed_rbm.layers_of(layout, n_visible, theta[None]))[0][0]
-    nothing = np.zeros((1, n_visible), np.uint8)
-    return _log_sums(layout, theta, nothing, 1 - nothing)[0]
+def in_blocks(rows: CountedRows, index: PairIndex) -> list[CountedRows]:
+    """Add the hidden units to visible rows, and cut them into blocks that are quick to sum."""
+    if index.n_hidden:
+        n_summed = index.n_hidden if rows.incomplete.any() else 0
+        _check_summed(n_summed, _MAX_HIDDEN, "hidden units")
+        row_cost = 2**n_summed
+    else:
+        n_summed = int(count_bits(rows.missing).max())
+        _check_summed(n_summed, _MAX_MISSING, "missing cells in a row")
+        row_cost = 2**n_summed // 64  # The kernel keeps no list of the states.
+    rows = rows.with_hidden(index.n_hidden)
+    return [rows.take(block) for block in blocks(len(rows), index.n_visible + row_cost)]
+
+
+def log_probabilities(
+    parts: list[CountedRows], index: PairIndex, theta: np.ndarray, seed: int, threads: int | None
+) -> np.ndarray:
+    """Return the log-probability of each row of some blocks. `seed` is for a Z by AIS."""
+    if z_is_affordable(index):
+        log_z = log_weights(CountedRows.blank(index.coding), index, theta)[0]
+    else:
+        model = index.user_model(theta)
+        log_z = ais(model, n_runs=256, n_steps=1000, seed=seed, threads=threads, progress=False).value
+    return np.concatenate([log_weights(part, index, theta) for part in parts]) - log_z
+
+
+def _check_summed(n_summed: int, limit: int, what: str) -> None:
+    if n_summed > limit:
+        raise ValueError(f"missing cells can be summed out with up to {limit} {what}")

@@ -9,19 +9,19 @@ image its parameters stand for.
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._learning.networks.layout import Layout
+from fastgibbs._learning.networks.index import PairIndex
 
 
 class Prior:
     """The prior of several chains' (chain, parameter) values."""
 
-    def __init__(self, layout: Layout, n_visible: int, scale: float, n_chains: int) -> None:
+    def __init__(self, index: PairIndex, scale: float, n_chains: int) -> None:
         self.scale, self.n_chains = scale, n_chains
-        self._layout, self._hidden = layout, range(n_visible, layout.n_units)
-        self._swapped = np.zeros((n_chains, layout.size), bool)  # each parameter's hidden unit
-        edges = np.flatnonzero(layout.is_edge)
+        self._index, self._hidden = index, range(index.n_visible, index.n_units)
+        self._swapped = np.zeros((n_chains, index.size), bool)  # each parameter's hidden unit
+        edges = np.flatnonzero(index.is_edge)
         self._to_visible = sparse.csr_array(
-            (np.ones(len(edges)), (layout.i[edges], edges)), (layout.size, layout.size)
+            (np.ones(len(edges)), (index.i[edges], edges)), (index.size, index.size)
         )
 
     def actual(self, theta: np.ndarray) -> np.ndarray:
@@ -37,14 +37,14 @@ class Prior:
         gradient = -actual / self.scale**2
         value = (gradient * actual).sum(axis=1) / 2
         if self._hidden:
-            through_bias = self._layout.is_edge * gradient[:, self._layout.i]
+            through_bias = self._index.is_edge * gradient[:, self._index.i]
             gradient += self._swapped * (through_bias - 2 * gradient)
         return value, gradient
 
     def redraw_images(self, theta: np.ndarray, rng: np.random.Generator) -> bool:
         """Make a Gibbs update of each flag, and tell whether there are any."""
         for unit in self._hidden:
-            own, before = self._layout.j == unit, self(theta)[0]
+            own, before = self._index.j == unit, self(theta)[0]
             self._swapped ^= own
             self._swapped[self(theta)[0] - before < rng.logistic(size=self.n_chains)] ^= own
         return bool(self._hidden)

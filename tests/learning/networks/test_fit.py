@@ -5,7 +5,8 @@ from scipy import sparse, stats
 
 import fastgibbs as fg
 from benchmarks.networks import spin_glass
-from fastgibbs._learning.networks import errors, stochastic
+from fastgibbs._learning.networks import errors
+from fastgibbs._learning.networks.binary.newton import NewtonLikelihood
 from tests.learning.networks import naive
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -95,7 +96,7 @@ def test_a_sampled_fit_gets_the_weights_of_two_phases_right():
 
 
 def test_a_sampled_fit_whose_chains_do_not_mix_says_so(monkeypatch):
-    monkeypatch.setattr(stochastic.SampledLikelihood.__init__, "__defaults__", ([(None, 8)],))
+    monkeypatch.setattr(NewtonLikelihood.__init__, "__defaults__", ([(None, 8)],))
     rows = naive.draw(naive.two_phases(8, 1.0), 8, 3000, np.random.default_rng(0))
     with pytest.warns(fg.MixingWarning, match="remember their start"):
         assert not fit(rows, **SAMPLED).converged

@@ -9,9 +9,10 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import fastgibbs as fg
-from fastgibbs._learning.networks.potts import fit as potts_fit
-from fastgibbs._learning.networks.potts import read_code_table
-from fastgibbs._learning.networks.potts.layout import BlockLayout
+from fastgibbs._data.table import as_table
+from fastgibbs._learning.networks.index import BlockIndex
+from fastgibbs._learning.networks.potts import problem as potts_problem
+from fastgibbs._learning.networks.rows import CountedRows
 from fastgibbs._learning.networks.potts.persistent import PersistentLikelihood
 from fastgibbs._learning.networks.potts.pseudolikelihood import PottsPseudolikelihood
 from tests.categorical import all_states, random_potts, slow_probabilities
@@ -68,19 +69,19 @@ def test_the_pseudolikelihood_and_its_gradient_at_every_width(dtype, error):
     rng, n_states = np.random.default_rng(0), [21, 1, 8, 9, 256, 2, 24, 25]
     codes, counts = rng.integers(n_states, size=(70, 8)), rng.random(70)
     codes[60:] = codes[:10]
-    table = read_code_table(codes, n_states, counts)
-    layout = BlockLayout(table.coding, rng.random((8, 8)) < 0.8, 1)
-    theta = rng.normal(0, 2, layout.size).astype(dtype)
-    value, gradient = PottsPseudolikelihood(table, 1)(layout, theta)
-    expected, pairs, singles = slow_pseudolikelihood(*layout.split(theta), codes, n_states, counts)
+    table = CountedRows.of(as_table(codes, n_states=n_states), counts)
+    index = BlockIndex(table.coding, rng.random((8, 8)) < 0.8, 1)
+    theta = rng.normal(0, 2, index.size).astype(dtype)
+    value, gradient = PottsPseudolikelihood(table, 1)(index, theta)
+    expected, pairs, singles = slow_pseudolikelihood(*index.split(theta), codes, n_states, counts)
     assert value == pytest.approx(expected, rel=error)
     np.fill_diagonal(pairs, singles)
-    np.testing.assert_allclose(gradient, pairs[layout.i, layout.j], atol=error)
+    np.testing.assert_allclose(gradient, pairs[index.i, index.j], atol=error)
     z = one_hot(codes, n_states)
-    sums = layout.sums(table.codes, counts, dtype)
-    np.testing.assert_allclose(sums, ((z.T * counts) @ z)[layout.i, layout.j], atol=error)
-    energies = layout.model(theta).energy(codes)
-    np.testing.assert_allclose(layout.scores(theta, table.codes), -energies, atol=error)
+    sums = index.sums(table.codes, counts, dtype)
+    np.testing.assert_allclose(sums, ((z.T * counts) @ z)[index.i, index.j], atol=error)
+    energies = index.model(theta).energy(codes)
+    np.testing.assert_allclose(index.scores(theta, table.codes), -energies, atol=error)
 
 
 @EXACT_WAYS
@@ -209,7 +210,7 @@ def test_weights_that_add_up_to_one_widen_the_errors_and_leave_the_estimates(way
 @EXACT_WAYS
 def test_single_precision_reaches_the_same_maximum(way, monkeypatch):
     double = fit(ROWS, **way)
-    monkeypatch.setattr(potts_fit, "_SINGLE_PRECISION", 0)
+    monkeypatch.setattr(potts_problem, "_SINGLE_PRECISION", 0)
     single = fit(ROWS, **way)
     assert single.converged
     assert (np.abs(estimates(single) - estimates(double)) <= 0.02 * flat(*double.stderr)).all()

@@ -6,17 +6,17 @@ is kept below that at which the chains would overshoot. Chains that lag behind a
 can hide its faults, so the result is judged by chains that start afresh.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastgibbs._chains import resume, start
+from fastgibbs._chains import Chains, resume, start
 from fastgibbs._checks import derive_seed
-from fastgibbs._learning.networks.potts.problem import PottsProblem
-from fastgibbs._learning.networks.potts.pseudolikelihood import PottsCompletion
-from fastgibbs._learning.networks.potts.table import codes_of
-from fastgibbs._learning.networks.problem import Objective
-from fastgibbs._learning.networks.simulation import MEMORY
+from fastgibbs._diagnostics.forgetting import MAX_REMEMBERED, remembered_share
+from fastgibbs._learning.networks.index import BlockIndex
+from fastgibbs._learning.networks.problem import NetworkProblem, Objective
+from fastgibbs._learning.networks.rows import codes_of
+from fastgibbs._learning.networks.stochastic import MAX_DRAWN_ROWS, StochasticFit
 
 
 class _Stage(NamedTuple):
@@ -33,34 +33,41 @@ _FIRST_WINDOW = 16
 _LARGEST_UPDATE = 2.0
 _N_DRAWS = 8  # of each chain, in a check
 _MISMATCH = 0.25  # the mean square that a check allows, in standard errors of the data's moments
-_MOST_ROWS = 2**21
 
 
-class PersistentLikelihood(PottsCompletion):
+class PersistentLikelihood(StochasticFit[BlockIndex]):
     """Stochastic gradient ascent, whose windows of steps `StochasticFit` averages."""
 
-    problem: PottsProblem
     n_checks = 4
 
-    def __init__(self, problem: PottsProblem, seed: int) -> None:
+    def __init__(self, problem: NetworkProblem[BlockIndex], seed: int) -> None:
         super().__init__(problem, seed)
-        table, layout = problem.table, problem.layout
+        rows = problem.rows
+        index = problem.index
+        dtype = problem.ridge.dtype
+        self._seed = seed
         self._rng = np.random.default_rng(derive_seed(seed, "rows"))
         # Noise moves a lasso's zeros to one side, which no average undoes.
-        wanted = max(table.total / 2, _FEWEST_CHAINS) * (4 if problem.has_lasso else 1)
+        wanted = max(rows.total / 2, _FEWEST_CHAINS) * (4 if problem.has_lasso else 1)
         n_chains = int(min(wanted, _MOST_CHAINS)) // 256 * 256
-        guesses = table.guesses(n_chains, self._rng)
-        filled = table.on | table.missing & guesses[np.arange(len(table.on)) % n_chains]
-        self._sums = layout.sums(codes_of(filled, table.coding), table.counts, problem.dtype)
+        guesses = rows.coding.draw_packed(rows.means, n_chains, self._rng)
+        self._codes = codes_of(guesses, rows.coding)  # of the chains
+        self._sums = index.sums(codes_of(rows.filled(guesses), rows.coding), rows.counts, dtype)
         # Where few chains show a pair, one more or less must not throw its coupling far.
-        counts = np.maximum(problem.expected(), self._sums)
-        self._scales = 1 / (counts + table.total / n_chains + problem.ridge)
+        counts = np.maximum(index.independent_sums(rows, dtype), self._sums)
+        self._scales = 1 / (counts + rows.total / n_chains + problem.ridge)
         # Most pairs of states in a family are too rare to count as a whole parameter.
-        self._sizes = [float(x.sum()) for x in np.split(counts * self._scales, [layout.n_bits])]
+        self._sizes = [float(x.sum()) for x in np.split(counts * self._scales, [index.n_bits])]
         self.n_determined = sum(self._sizes)
-        self._codes, self._seed = codes_of(guesses, table.coding), seed
         self._probe = problem.uncentred(self._scales * problem.centred(self._sums))
-        self._response, self._n_steps, self._n_updates, self._n_sweeps = 0.0, 0, 0, 0
+        self._response = 0.0
+        self._n_steps = 0
+        self._n_updates = 0
+        self._n_sweeps = 0
+
+    def fit(self, start: np.ndarray) -> tuple[np.ndarray, list[str]]:
+        """Return the parameters, and the reasons to doubt them."""
+        return self.run(start)
 
     def first_window(self) -> int:
         return max(_FIRST_WINDOW, 4 * super().first_window())
@@ -83,46 +90,49 @@ class PersistentLikelihood(PottsCompletion):
             np.clip(update, -_LARGEST_UPDATE, _LARGEST_UPDATE, out=update)
             if problem.has_lasso:
                 pull = rate * self._scales * problem.lasso
-                update = np.where(
-                    abs(theta + update) > pull, update - np.copysign(pull, theta + update), -theta
-                )
+                goal = theta + update
+                update = np.where(abs(goal) > pull, update - np.copysign(pull, goal), -theta)
+                del goal
             update = problem.uncentred(update)
             update += theta
-            theta, covered, self._n_updates = update, covered + rate, self._n_updates + 1
+            theta = update
+            covered += rate
+            self._n_updates += 1
+            problem.report(theta)
             problem.tick()
         return theta, self._quadratic
 
-    def _start(self, theta: np.ndarray, codes: np.ndarray) -> Any:
+    def _start(self, theta: np.ndarray, codes: np.ndarray) -> Chains:
         """Return chains at (unit, chain) codes. None are kept, so two models are never held."""
-        model, self._seed = self.problem.layout.model(theta), derive_seed(self._seed, "free")
+        model, self._seed = self.problem.index.model(theta), derive_seed(self._seed, "free")
         first = start(model, codes.shape[1], init=codes.T, seed=self._seed)
         return resume(first, self.problem.threads)
 
     def _complete(self, theta: np.ndarray) -> None:
         """Draw the missing cells anew, and count the data's pairs with them."""
         if self.chains:
-            rows: Any = self.completer.table(self.problem.layout.model(theta))
-            self._sums = self.problem.layout.sums(rows.codes, rows.counts, theta.dtype)
+            rows = self.completer.completed(self.problem.index.model(theta))
+            self._sums = self.problem.index.sums(rows.codes, rows.counts, theta.dtype)
 
-    def _advance(self, chains: Any, n_sweeps: int) -> np.ndarray:
+    def _advance(self, chains: Chains, n_sweeps: int) -> np.ndarray:
         chains.advance(n_sweeps)
-        return codes_of(chains.packed(), self.problem.table.coding)
+        return codes_of(chains.packed(), self.problem.rows.coding)
 
     def _slopes(self, theta: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """Return the centred gradient, with the model's moments from (unit, row) codes."""
         problem, n_rows = self.problem, codes.shape[1]
-        counts = np.full(n_rows, -problem.table.total / n_rows)
-        gradient = problem.layout.sums(codes, counts, theta.dtype)
+        counts = np.full(n_rows, -problem.rows.total / n_rows)
+        gradient = problem.index.sums(codes, counts, theta.dtype)
         gradient += self._sums
         gradient -= problem.ridge * theta
         return problem.centred(gradient)
 
     def _quadratic(self, theta: np.ndarray) -> tuple[None, np.ndarray]:
         """Return the gradient, up to a constant, if the curvature is the chains' covariance."""
-        layout, codes = self.problem.layout, self._codes
-        scores = layout.scores(theta, codes)
-        counts = (scores.mean() - scores) * (self.problem.table.total / len(scores))
-        return None, layout.sums(codes, counts, theta.dtype)
+        index, codes = self.problem.index, self._codes
+        scores = index.scores(theta, codes)
+        counts = (scores.mean() - scores) * (self.problem.rows.total / len(scores))
+        return None, index.sums(codes, counts, theta.dtype)
 
     def _measure_response(self, before: np.ndarray, after: np.ndarray) -> None:
         """Take a step of the power method, towards the update that the chains answer most.
@@ -130,11 +140,11 @@ class PersistentLikelihood(PottsCompletion):
         If the parameters move by u, the statistics' means move within some sweeps by
         ``E[d d'] u / 2``, where d is a chain's change of statistics over those sweeps.
         """
-        problem, layout = self.problem, self.problem.layout
+        problem, index = self.problem, self.problem.index
         codes = np.hstack([after, before])
-        change = np.subtract(*layout.scores(self._probe, codes).reshape(2, -1))
-        counts = np.append(change, -change) * (problem.table.total / codes.shape[1])
-        answer = problem.centred(layout.sums(codes, counts, problem.dtype))
+        change = np.subtract(*index.scores(self._probe, codes).reshape(2, -1))
+        counts = np.append(change, -change) * (problem.rows.total / codes.shape[1])
+        answer = problem.centred(index.sums(codes, counts, problem.ridge.dtype))
         size = float((answer * answer * self._scales).sum(dtype=np.float64)) ** 0.5
         if size:
             answer *= self._scales
@@ -143,23 +153,25 @@ class PersistentLikelihood(PottsCompletion):
         if self._n_updates:  # the first probe has any length
             self._response = max(size, 0.8 * self._response)
         else:
-            self._response = float(problem.table.n_units)
+            self._response = float(problem.index.n_units)
 
     def doubts(self, theta: np.ndarray) -> list[str]:
         """Run chains from random states, for up to as many sweeps as the fit has had."""
-        n_states = self.problem.table.coding.n_states
+        n_states = self.problem.rows.coding.n_states
         last = self._rng.integers(n_states[:, None], size=self._codes.shape)
         last, done = self._advance(self._start(theta, last), _N_DRAWS), _N_DRAWS
         while True:
             chains = self._start(theta, last)
             draws = [self._advance(chains, done // _N_DRAWS) for _ in range(_N_DRAWS)]
             del chains
-            remembered, last, done = _memory(last, draws[-1], n_states), draws[-1], 2 * done
+            remembered = remembered_share(last, draws[-1], n_states)
+            last = draws[-1]
+            done *= 2
             mismatch = self._mismatch(theta, np.stack(draws, axis=-1))
             self.problem.tick()
-            if (remembered <= MEMORY and not mismatch) or done > self._n_sweeps:
+            if (remembered <= MAX_REMEMBERED and not mismatch) or done > self._n_sweeps:
                 break
-        if remembered > MEMORY:
+        if remembered > MAX_REMEMBERED:
             return [
                 f"the model's chains remember their state after {done // 2:,} sweeps, so it may "
                 "have phases whose weights are wrong. Raise l2"
@@ -180,8 +192,9 @@ class PersistentLikelihood(PottsCompletion):
         one, other = map(slopes, np.split(draws, 2, axis=1))
         if self.problem.has_lasso:
             pull = np.clip((one + other) / 2, -self.problem.lasso, self.problem.lasso)
-            one, other = one - pull, other - pull
-        worst, n_bits = 0.0, self.problem.layout.n_bits
+            one = one - pull
+            other = other - pull
+        worst, n_bits = 0.0, self.problem.index.n_bits
         for part, size in zip([slice(n_bits), slice(n_bits, None)], self._sizes, strict=True):
             if len(scales := self._scales[part]):
                 square = float((one[part] * other[part] * scales).sum()) / size
@@ -193,19 +206,6 @@ class PersistentLikelihood(PottsCompletion):
     def draw(self, theta: np.ndarray, n_rows: float) -> np.ndarray:
         """Return about so many (row, byte) states of the model."""
         chains = self._start(theta, self._codes)
-        n_draws = int(min(n_rows, _MOST_ROWS) / chains.n_chains) + 1
+        n_draws = int(min(n_rows, MAX_DRAWN_ROWS) / chains.n_chains) + 1
         draws = chains.record(n_draws, _STAGES[0].sweeps)
         return draws.reshape(-1, draws.shape[-1])
-
-
-def _memory(earlier: np.ndarray, later: np.ndarray, n_states: np.ndarray) -> float:
-    """Return the share of the states' variance that earlier ones explain, less its noise."""
-    n_chains = later.shape[1]
-    by_chance = sum(
-        np.bincount(a, minlength=q) @ np.bincount(b, minlength=q)
-        for a, b, q in zip(earlier, later, n_states, strict=True)
-    )
-    changed, variance = (earlier != later).sum(axis=0), len(later) - by_chance / n_chains**2
-    return float(
-        (variance - changed.mean() - 3 * changed.std() / n_chains**0.5) / (variance + 1e-9)
-    )

@@ -1,63 +1,70 @@
-"""Where the fields and the blocks of couplings stand in one flat vector."""
+"""The parameters of categorical units, and the kernels' passes over their blocks."""
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from fastgibbs._kernels.learning import blocks as kernels
-from fastgibbs._models import BoltzmannMachine, Coding, Potts
+from fastgibbs._learning.networks.index.base import ParameterIndex
+from fastgibbs._learning.networks.rows import CountedRows
+from fastgibbs._models import BoltzmannMachine, Categories, Potts
 from fastgibbs._models.arrays import freeze
 
 
-class BlockLayout:
-    """A field for each bit, and then a row-major block for each edge. It serves as a `Layout`.
+class BlockIndex(ParameterIndex):
+    """A field for each state, and then a block for each edge. Vectors are float32 or float64.
 
     No array here has a number for each parameter until `is_edge`, `i` or `j` is read.
     """
 
-    def __init__(self, coding: Coding, allowed: np.ndarray, threads: int | None) -> None:
-        self.coding, self.n_bits, self._threads = coding, coding.n_bits, threads
-        self.first, self.second = map(np.ascontiguousarray, np.nonzero(np.triu(allowed, 1)))
-        self.sizes = coding.n_states[self.first] * coding.n_states[self.second]
-        self.offsets = self.n_bits + np.append(0, self.sizes.cumsum())
-        self.size = int(self.offsets[-1])
-        self.blocks = kernels.Blocks(coding.starts, self.first, self.second, self.offsets)
+    coding: Categories
 
-    @cached_property
-    def is_edge(self) -> np.ndarray:
-        return np.arange(self.size) >= self.n_bits
+    def __init__(self, coding: Categories, allowed: np.ndarray, threads: int | None) -> None:
+        first, second = map(np.ascontiguousarray, np.nonzero(np.triu(allowed, 1)))
+        sizes = coding.sizes[first] * coding.sizes[second]
+        self.offsets = coding.n_bits + np.append(0, sizes.cumsum())  # where each block begins
+        super().__init__(coding, first, second, int(self.offsets[-1]))
+        self._blocks = kernels.Blocks(coding.starts, first, second, self.offsets)
+        self._threads = threads
 
     @cached_property
     def _bits(self) -> tuple[np.ndarray, np.ndarray]:
-        edge, fields = np.repeat(np.arange(len(self.sizes)), self.sizes), np.arange(self.n_bits)
+        edge = np.repeat(np.arange(self.n_edges), self.block_sizes())
         within = np.arange(self.n_bits, self.size) - self.offsets[edge]
-        a, b = np.divmod(within, self.coding.n_states[self.second[edge]])
-        i, j = self.coding.starts[self.first[edge]] + a, self.coding.starts[self.second[edge]] + b
-        return np.append(fields, i), np.append(fields, j)
+        row, column = np.divmod(within, self.coding.n_states[self.second[edge]])
+        fields = np.arange(self.n_bits)
+        i = np.append(fields, self.coding.starts[self.first[edge]] + row)
+        j = np.append(fields, self.coding.starts[self.second[edge]] + column)
+        return i, j
 
     @property
     def i(self) -> np.ndarray:
-        """The first of the two bits that each parameter multiplies."""
         return self._bits[0]
 
     @property
     def j(self) -> np.ndarray:
-        """The second; that of a field is the first."""
         return self._bits[1]
 
-    def fill(self, for_units: np.ndarray, for_edges: np.ndarray, dtype: Any) -> np.ndarray:
-        """Return a vector that repeats a value for each unit, and one for each edge."""
-        values = np.append(for_units, for_edges).astype(dtype)
-        return np.repeat(values, np.append(self.coding.n_states, self.sizes))
+    def _on_blocks(
+        self, kernel: Callable[..., object], *arguments: np.ndarray, extra_ns: float = 0.0
+    ) -> None:
+        cost = self.size / max(1, self.n_edges) + extra_ns
+        kernel(self._blocks, *arguments, items=self.n_edges, item_ns=cost, threads=self._threads)
 
-    def _on_blocks(self, kernel: Any, *arguments: Any, extra_ns: float = 0.0) -> None:
-        n_edges = len(self.sizes)
-        cost = self.size / max(1, n_edges) + extra_ns
-        kernel(self.blocks, *arguments, items=n_edges, item_ns=cost, threads=self._threads)
+    def statistics(self, rows: CountedRows) -> np.ndarray:
+        return self.sums(rows.codes, rows.counts, np.float64)
 
-    def sums(self, codes: np.ndarray, counts: np.ndarray, dtype: Any) -> np.ndarray:
+    def independent_sums(self, rows: CountedRows, dtype: DTypeLike) -> np.ndarray:
+        """Return the statistics that the rows would have if their units were independent."""
+        sums = np.zeros(self.size, dtype)
+        sums[: self.n_bits] = rows.total * rows.means
+        self.add_outer(sums, rows.total / 2 * rows.means, rows.means)
+        return sums
+
+    def sums(self, codes: np.ndarray, counts: np.ndarray, dtype: DTypeLike) -> np.ndarray:
         """Return the total count of the (unit, row) codes that show each state, and each pair."""
         sums = np.empty(self.size, dtype)
         columns = zip(codes, self.coding.n_states, strict=True)
@@ -69,8 +76,8 @@ class BlockLayout:
         """Return minus the energy of each row of (unit, row) codes."""
         scores = theta[self.coding.starts[:-1, None] + codes].sum(axis=0, dtype=np.float64)
         kernels.add_scores(
-            self.blocks, codes, theta, scores,
-            items=len(scores), item_ns=len(self.sizes) + 1, threads=self._threads,
+            self._blocks, codes, theta, scores,
+            items=len(scores), item_ns=self.n_edges + 1, threads=self._threads,
         )  # fmt: skip
         return scores
 
@@ -81,7 +88,7 @@ class BlockLayout:
     def product(self, theta: np.ndarray, v: np.ndarray) -> np.ndarray:
         """Return ``J v``."""
         result = np.zeros(self.n_bits)
-        kernels.add_product(self.blocks, theta, v, result)
+        kernels.add_product(self._blocks, theta, v, result)
         return result
 
     def centre_fields(self, theta: np.ndarray) -> None:
@@ -101,15 +108,11 @@ class BlockLayout:
         pairs = [np.kron(bases[i], bases[j]) for i, j in zip(self.first, self.second, strict=True)]
         return sparse.csr_array(sparse.block_diag([*bases, *pairs]))
 
-    def split(
-        self, values: np.ndarray, out: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the float64 matrix of couplings, and the fields."""
-        matrix = np.zeros((self.n_bits, self.n_bits)) if out is None else out
+    def split(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        matrix = np.zeros((self.n_bits, self.n_bits))
         self._on_blocks(kernels.write_matrix, values, matrix)
         return matrix, values[: self.n_bits].astype(np.float64)
 
     def model(self, values: np.ndarray) -> Potts:
-        """Return the model with these parameters."""
         matrix, field = self.split(values)
         return Potts._of(BoltzmannMachine._of(freeze(matrix), field, 0.0), self.coding)

@@ -1,0 +1,124 @@
+"""The optimizer that every method shares."""
+
+import numpy as np
+
+from fastgibbs._learning.networks.lbfgs import climb
+from fastgibbs._learning.networks.problem import NetworkProblem, Objective, Whitener
+
+# Gradients, in units of their own sampling noise.
+TIGHT = 1e-5  # the aim
+LOOSE = 0.05  # enough for one of many steps
+_ACCEPTED = 1e-2  # where rounding stops the line search short of the aim
+
+
+def maximize(
+    problem: NetworkProblem,
+    objective: Objective,
+    start: np.ndarray,
+    tolerance: float = TIGHT,
+    max_steps: int = 5000,
+    whitener: Whitener | None = None,
+) -> tuple[np.ndarray, bool]:
+    """Return the maximum of `objective` less the penalties, and whether it was reached.
+
+    L-BFGS-B runs on centred and scaled parameters. Under a lasso it runs in rounds, until no
+    parameter wants to leave 0; a `whitener` cannot be combined with that. A `start` of float32
+    marks a problem too large for SciPy's optimizer, which may have neither lasso nor whitener.
+    """
+    if start.dtype == np.float32:
+        theta, steepest = climb(problem, objective, start, tolerance, max_steps)
+        return theta, steepest <= max(tolerance, _ACCEPTED)
+    smooth = _SmoothPart(problem, objective)
+    scale = problem.scale()
+    theta = start
+    n_steps = 0
+    while True:
+        search = _Round(smooth, theta, scale, whitener or Whitener())
+        if search.steepest <= tolerance or n_steps >= max_steps:
+            return theta, search.steepest <= max(tolerance, _ACCEPTED)
+        found, n_taken = search.run(tolerance, max_steps - n_steps)
+        stalled = np.abs((found - theta) * scale).max() <= _ACCEPTED
+        n_steps = max_steps if stalled else n_steps + max(1, n_taken)
+        theta = found
+
+
+class _SmoothPart:
+    """The objective less the ridge, and its centred gradient. The last answer is kept."""
+
+    def __init__(self, problem: NetworkProblem, objective: Objective) -> None:
+        self.problem = problem
+        self._objective = objective
+        self._theta = np.zeros(0)
+        self._answer = 0.0, np.zeros(0)
+
+    def __call__(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
+        if not np.array_equal(theta, self._theta):
+            value, gradient = self._objective(theta)
+            shrink = self.problem.ridge * theta
+            self._theta = theta
+            self._answer = value - (shrink * theta).sum() / 2, self.problem.centred(gradient - shrink)
+            self.problem.tick()
+        return self._answer
+
+
+class _Round:
+    """One run of L-BFGS-B, over steps z from `start`.
+
+    It moves the parameters that are not 0 or that want to leave it. Those under a lasso are each
+    bounded to one sign, so that the lasso is a constant pull.
+    """
+
+    def __init__(
+        self, smooth: _SmoothPart, start: np.ndarray, scale: np.ndarray, whitener: Whitener
+    ) -> None:
+        self._smooth = smooth
+        self._problem = smooth.problem
+        self._start = start
+        self._scale = scale
+        self._whitener = whitener
+        lasso = self._problem.lasso
+        gradient = smooth(start)[1]
+        self._free = (start != 0) | (np.abs(gradient) > lasso) | (lasso == 0)
+        self._pull = lasso * np.sign(np.where(start != 0, start, gradient))
+        slopes = self._slopes(gradient)
+        self.steepest = float(np.abs(slopes).max())
+        # L-BFGS-B first tries a step of length 1. In this unit, that is half of Newton's guess.
+        self._length = np.sqrt(np.square(slopes).sum()) / 2
+
+    def run(self, tolerance: float, max_steps: int) -> tuple[np.ndarray, int]:
+        """Return the best parameters, and the number of steps taken."""
+        from scipy import optimize
+
+        to_zero = -self._start * self._scale / self._length
+        self._lower = np.where(self._pull > 0, to_zero, -np.inf)[self._free]
+        self._upper = np.where(self._pull < 0, to_zero, np.inf)[self._free]
+        self._least_loss = np.inf
+        del to_zero
+        result = optimize.minimize(
+            self._loss,
+            np.zeros(self._free.sum()),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=optimize.Bounds(self._lower, self._upper) if self._problem.has_lasso else None,
+            options={"gtol": tolerance / self._length, "ftol": 1e-16, "maxiter": max_steps},
+        )
+        return self._parameters(result.x), result.nit
+
+    def _slopes(self, gradient: np.ndarray) -> np.ndarray:
+        return self._whitener.gradient(((self._pull - gradient) / self._scale)[self._free])
+
+    def _parameters(self, z: np.ndarray) -> np.ndarray:
+        step = np.zeros(len(self._start))
+        step[self._free] = self._whitener.step(z) * self._length / self._scale[self._free]
+        theta = self._start + self._problem.uncentred(step)
+        theta[np.flatnonzero(self._free)[(z == self._lower) | (z == self._upper)]] = 0.0
+        return theta
+
+    def _loss(self, z: np.ndarray) -> tuple[float, np.ndarray]:
+        theta = self._parameters(z)
+        value, gradient = self._smooth(theta)
+        loss = ((self._pull * theta).sum() - value) / self._length**2
+        if loss < self._least_loss:
+            self._least_loss = loss
+            self._problem.report(theta)
+        return loss, self._slopes(gradient) / self._length
