@@ -8,6 +8,7 @@ import time
 import warnings
 from functools import cache
 from importlib import metadata
+from functools import partial
 from typing import Any
 from unittest import mock
 

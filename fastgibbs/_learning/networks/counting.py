@@ -36,7 +36,8 @@ def plane_products(planes: np.ndarray, threads: int | None) -> np.ndarray:
     for start in range(0, planes.shape[1], step):
         part = np.ascontiguousarray(planes[:, start : start + step])
         add_pair_counts(part, pairs, counts, items=n, item_ns=part.size / 8 + n, threads=threads)
-    matrix, upper = np.zeros((n, n)), ~np.tri(n, k=-1, dtype=bool)
+    matrix = np.zeros((n, n))
+    upper = ~np.tri(n, k=-1, dtype=bool)
     matrix[upper] = counts
     matrix.T[upper] = counts
     return matrix

@@ -30,6 +30,13 @@ class _PastStep(NamedTuple):
     curvature: float  # the product of the two
 
 
+class _Trial(NamedTuple):
+    theta: np.ndarray
+    value: float
+    slopes: np.ndarray
+    curvature: float  # along the step that led here
+
+
 class _Vectors:
     """Products of long vectors, each fused with an update so that memory is read once."""
 
@@ -69,6 +76,21 @@ def climb(
         problem.tick()
         return value, gradient
 
+    def search_line(theta: np.ndarray, value: float, step: np.ndarray, rise: float) -> _Trial | None:
+        """Shorten `step` in place, until it neither lowers the value nor overshoots far."""
+        for _ in range(_N_TRIALS):
+            point = problem.uncentred(step / scale)
+            point += theta
+            new_value, new_slopes = evaluate(point)
+            curvature = rise - vectors.dot(step, new_slopes)
+            if new_value >= value - _ROUNDING * abs(value) and curvature < 3 * rise:
+                return _Trial(point, new_value, new_slopes, curvature)
+            shorten = min(max(rise / curvature, 0.1), 0.5) if curvature > 0 else 0.5
+            step *= shorten
+            rise *= shorten
+            del point, new_slopes
+        return None
+
     history: deque[_PastStep] = deque()
     theta = start
     value, slopes = evaluate(start)
@@ -79,27 +101,15 @@ def climb(
         step, rise = _propose_step(slopes, history, stretch, vectors)
         if len(history) == history_length(len(theta)):
             history.popleft()  # before the trials, which need its memory
-        for _ in range(_N_TRIALS):
-            point = problem.uncentred(step / scale)
-            point += theta
-            new_value, new_slopes = evaluate(point)
-            curvature = rise - vectors.dot(step, new_slopes)
-            if new_value >= value - _ROUNDING * abs(value) and curvature < 3 * rise:
-                break
-            shorten = min(max(rise / curvature, 0.1), 0.5) if curvature > 0 else 0.5
-            step *= shorten
-            rise *= shorten
-            del point, new_slopes
-        else:
-            break
-        if not curvature > 0:  # only rounding is left
+        trial = search_line(theta, value, step, rise)
+        if trial is None or not trial.curvature > 0:  # only rounding is left
             break
         fall = slopes
-        stretch = curvature / vectors.add_then_dot(fall, -1.0, new_slopes, fall)
-        history.append(_PastStep(step, fall, curvature))
-        theta = point
-        value = new_value
-        slopes = new_slopes
+        stretch = trial.curvature / vectors.add_then_dot(fall, -1.0, trial.slopes, fall)
+        history.append(_PastStep(step, fall, trial.curvature))
+        theta = trial.theta
+        value = trial.value
+        slopes = trial.slopes
         problem.report(theta)
     return theta, _steepest(slopes)
 

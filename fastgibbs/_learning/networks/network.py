@@ -152,5 +152,6 @@ class Network:
             )
         z = -NormalDist().inv_cdf(tail_of(level))
         i, j = np.nonzero(np.triu(self.graph))
-        value, error = matrix_of(self.model)[i, j], self.stderr[0][i, j]
+        value = matrix_of(self.model)[i, j]
+        error = self.stderr[0][i, j]
         return edge_table(self.names, i, j, value, error, value - z * error, value + z * error)

@@ -56,7 +56,10 @@ class _SmoothPart:
             value, gradient = self._objective(theta)
             shrink = self.problem.ridge * theta
             self._theta = theta
-            self._answer = value - (shrink * theta).sum() / 2, self.problem.centred(gradient - shrink)
+            self._answer = (
+                value - (shrink * theta).sum() / 2,
+                self.problem.centred(gradient - shrink),
+            )
             self.problem.tick()
         return self._answer
 

@@ -170,7 +170,9 @@ def codes_of(packed: np.ndarray, coding: Coding) -> np.ndarray:
     return codes
 
 
-def network_table(data: Data, names: Sequence[str] | None, n_states: ArrayLike | None = None) -> Table:
+def network_table(
+    data: Data, names: Sequence[str] | None, n_states: ArrayLike | None = None
+) -> Table:
     """Return data as a table, if it has few enough columns and states for a network."""
     _check_width(getattr(data, "shape", ()))  # Finding the kind of unit may read every row.
     table = as_table(data, n_states=n_states, names=names, spins=True)

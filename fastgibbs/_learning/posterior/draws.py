@@ -103,7 +103,9 @@ class Posterior:
             }
             rank = (series["singular_values"][0, 0] > 1e-9).sum()
             series["singular_values"] = series["singular_values"][..., :rank]
-        return {name: estimate([x], x.shape, seed=self.seed) for name, x in series.items() if x.size}
+        return {
+            name: estimate([x], x.shape, seed=self.seed) for name, x in series.items() if x.size
+        }
 
     def summary(self) -> Summary:
         """Return the posterior means, with their Monte Carlo errors, ESS and R-hat.
@@ -225,7 +227,9 @@ class Posterior:
         total = np.full(len(rows), -np.inf)
         for k in np.arange(n_draws) * (n_chains * n_each) // n_draws:
             theta = self._theta[divmod(k, n_each)]
-            logs = predictive.log_probabilities(parts, index, theta, derive_seed(seed, str(k)), threads)
+            logs = predictive.log_probabilities(
+                parts, index, theta, derive_seed(seed, str(k)), threads
+            )
             total = np.logaddexp(total, logs)
         return total - np.log(n_draws)
 
@@ -241,7 +245,8 @@ class Posterior:
         variables = {"weights": self.weights, "bias": self.visible_bias}
         dims = {"weights": ["unit", "hidden" if self._n_hidden else "other"], "bias": ["unit"]}
         if self._n_hidden:
-            variables["hidden_bias"], dims["hidden_bias"] = self.hidden_bias, ["hidden"]
+            variables["hidden_bias"] = self.hidden_bias
+            dims["hidden_bias"] = ["hidden"]
         result = to_arviz(variables, dims)
         for axis in {"unit", "other"} & set(dims["weights"]):
             result.posterior.coords[axis] = self.names

@@ -29,22 +29,28 @@ class Hamiltonian:
     approximate = False
     inner_sweeps = None
 
-    def __init__(self, likelihood: SummedLikelihood, prior: Prior, modes: np.ndarray, seed: int) -> None:
-        self._likelihood, self._prior, self._rng = likelihood, prior, np.random.default_rng(seed)
+    def __init__(
+        self, likelihood: SummedLikelihood, prior: Prior, modes: np.ndarray, seed: int
+    ) -> None:
+        self._likelihood = likelihood
+        self._prior = prior
+        self._rng = np.random.default_rng(seed)
         self._axes = np.array([whitening(likelihood.information(x), prior.scale) for x in modes])
         n_chains = prior.n_chains
         size = modes.shape[1]
         self._z = self._rng.standard_normal((n_chains, size)) / 2
         self._theta = modes + self._along(self._z)
         self._log_p, self._force = self._evaluate(self._theta)
-        self._step, self._length = np.full(n_chains, size**-0.25), np.pi / 2
+        self._step = np.full(n_chains, size**-0.25)
+        self._length = np.pi / 2
         self._n_draws = self._n_divergent = 0
 
     def _along(self, z: np.ndarray) -> np.ndarray:
         return (z[:, None] @ self._axes)[:, 0]
 
     def _evaluate(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        (value, gradient), (log_prior, pull) = self._likelihood(theta), self._prior(theta)
+        (value, gradient) = self._likelihood(theta)
+        (log_prior, pull) = self._prior(theta)
         return value + log_prior, (self._axes @ (gradient + pull)[..., None])[..., 0]
 
     def _move(self, tick: Callable[[int], object]) -> np.ndarray:
@@ -54,11 +60,14 @@ class Hamiltonian:
         step = (self._step * rng.uniform(0.7, 1.1, len(self._step)))[:, None]
         momentum = rng.standard_normal(self._z.shape)
         energy = (momentum**2).sum(axis=1) / 2 - self._log_p
-        theta, z, force = self._theta, self._z, self._force
+        theta = self._theta
+        z = self._z
+        force = self._force
         with np.errstate(all="ignore"):  # a trajectory that overflows is rejected
             for _ in range(n_leaps):
                 momentum += step / 2 * force
-                theta, z = theta + self._along(step * momentum), z + step * momentum
+                theta = theta + self._along(step * momentum)
+                z = z + step * momentum
                 log_p, force = self._evaluate(theta)
                 momentum += step / 2 * force
                 tick(0)
@@ -74,7 +83,8 @@ class Hamiltonian:
 
     def _tune_step(self, n_moves: int, tick: Callable[[int], object]) -> np.ndarray:
         """Adapt the step, and return the positions and forces as (2, chain, move, parameter)."""
-        history, log_steps = np.empty((2, len(self._z), n_moves, self._z.shape[1])), []
+        history = np.empty((2, len(self._z), n_moves, self._z.shape[1]))
+        log_steps = []
         for move in range(n_moves):
             accepted = np.exp(-np.maximum(self._move(tick), 0))
             self._step *= np.exp((accepted - _ACCEPTANCE) / (1 + move / 2) ** 0.6)

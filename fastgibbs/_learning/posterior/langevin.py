@@ -27,14 +27,19 @@ _STEPS_PER_DRAW = 3
 _KEPT = np.exp(-_STEP)  # the share of the momentum that friction leaves in a step
 _MAX_FORCE = 12.0  # a normal posterior never has so much
 _N_COPIES = 2  # of the data, in the auxiliary rows and in the completions
-_MIN_ROWS, _MAX_ROWS = 1024, 2**20
+_MIN_ROWS = 1024
+_MAX_ROWS = 2**20
 _NOISE_SAMPLES = 48
 _CHECK_EVERY = 100  # draws
 _MAX_SWEEPS = 256
 
 
 def _mode_and_axes(
-    problem: BinaryProblem, start: np.ndarray, prior_scale: float, samplers: SamplerChoices, seed: int
+    problem: BinaryProblem,
+    start: np.ndarray,
+    prior_scale: float,
+    samplers: SamplerChoices,
+    seed: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return a point near a mode, and the axes that the Fisher information has there."""
     search = NewtonLikelihood(problem, seed, samplers)
@@ -60,8 +65,11 @@ class Langevin:
     ) -> None:
         rows = problem.rows
         threads = problem.threads
-        self._problem, self._prior, self._fixed_sweeps = problem, prior, inner_sweeps
-        self._rng, n_chains = np.random.default_rng(seed), prior.n_chains
+        self._problem = problem
+        self._prior = prior
+        self._fixed_sweeps = inner_sweeps
+        self._rng = np.random.default_rng(seed)
+        n_chains = prior.n_chains
         samplers = [(sampler, max(_MAX_SWEEPS, inner_sweeps or 0))]
         found = [
             _mode_and_axes(problem, start, prior.scale, samplers, derive_seed(seed, f"mode {k}"))
@@ -77,7 +85,9 @@ class Langevin:
             for k in range(n_chains)
         ]
         self._z = np.zeros((n_chains, problem.index.size))
-        self._needed, self._remembered, self.inner_sweeps = 0, False, inner_sweeps or 0
+        self._needed = 0
+        self._remembered = False
+        self.inner_sweeps = inner_sweeps or 0
         self._check_inner_chains()
 
         heating = _STEP**2 * _KEPT * np.var([self._forces() for _ in range(_NOISE_SAMPLES)], axis=0)
@@ -157,7 +167,8 @@ class Langevin:
             )
         z, force, product = self._sums / self._n_summed
         # The ratio of the variance along each axis to the posterior's, if that is normal, less 1.
-        excess, n_steps = (z * force - product - 1).mean(axis=0), self._n_summed * len(z)
+        excess = (z * force - product - 1).mean(axis=0)
+        n_steps = self._n_summed * len(z)
         noise = 5 * np.sqrt(2 * 10 / n_steps)  # an axis forgets in about 10 steps
         if excess.mean() > 0.05 + noise / len(excess) ** 0.5 or abs(excess).max() > 0.15 + noise:
             worst = 1 + excess[np.abs(excess).argmax()]

@@ -43,7 +43,9 @@ def log_probabilities(
         log_z = log_weights(CountedRows.blank(index.coding), index, theta)[0]
     else:
         model = index.user_model(theta)
-        log_z = ais(model, n_runs=256, n_steps=1000, seed=seed, threads=threads, progress=False).value
+        log_z = ais(
+            model, n_runs=256, n_steps=1000, seed=seed, threads=threads, progress=False
+        ).value
     return np.concatenate([log_weights(part, index, theta) for part in parts]) - log_z
 
 

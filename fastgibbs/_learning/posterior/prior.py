@@ -16,8 +16,10 @@ class Prior:
     """The prior of several chains' (chain, parameter) values."""
 
     def __init__(self, index: PairIndex, scale: float, n_chains: int) -> None:
-        self.scale, self.n_chains = scale, n_chains
-        self._index, self._hidden = index, range(index.n_visible, index.n_units)
+        self.scale = scale
+        self.n_chains = n_chains
+        self._index = index
+        self._hidden = range(index.n_visible, index.n_units)
         self._swapped = np.zeros((n_chains, index.size), bool)  # each parameter's hidden unit
         edges = np.flatnonzero(index.is_edge)
         self._to_visible = sparse.csr_array(
@@ -44,7 +46,8 @@ class Prior:
     def redraw_images(self, theta: np.ndarray, rng: np.random.Generator) -> bool:
         """Make a Gibbs update of each flag, and tell whether there are any."""
         for unit in self._hidden:
-            own, before = self._index.j == unit, self(theta)[0]
+            own = self._index.j == unit
+            before = self(theta)[0]
             self._swapped ^= own
             self._swapped[self(theta)[0] - before < rng.logistic(size=self.n_chains)] ^= own
         return bool(self._hidden)

@@ -58,7 +58,9 @@ def test_an_rbms_likelihood_is_that_of_missing_hidden_units(n, n_hidden):
     table = counted(rows, counts).with_hidden(n_hidden)
     index = LayerIndex(rng.random((n, n_hidden)) < 0.8)
     thetas = rng.normal(0, 2, (3, index.size))
-    expected = SummedLikelihood(table, PairIndex(n + n_hidden, index.first, index.second), 1)(thetas)
+    expected = SummedLikelihood(table, PairIndex(n + n_hidden, index.first, index.second), 1)(
+        thetas
+    )
     for found, right in zip(SummedLikelihood(table, index, 1)(thetas), expected, strict=True):
         np.testing.assert_allclose(found, right, atol=1e-10)
 

@@ -12,9 +12,9 @@ import fastgibbs as fg
 from fastgibbs._data.table import as_table
 from fastgibbs._learning.networks.index import BlockIndex
 from fastgibbs._learning.networks.potts import problem as potts_problem
-from fastgibbs._learning.networks.rows import CountedRows
 from fastgibbs._learning.networks.potts.persistent import PersistentLikelihood
 from fastgibbs._learning.networks.potts.pseudolikelihood import PottsPseudolikelihood
+from fastgibbs._learning.networks.rows import CountedRows
 from tests.categorical import all_states, random_potts, slow_probabilities
 from tests.learning.networks import naive
 

@@ -8,9 +8,9 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import fastgibbs as fg
+from fastgibbs._diagnostics.estimate import estimate
 from fastgibbs._learning.networks.simulation import InnerChains
 from fastgibbs._learning.posterior import hamiltonian, langevin, predictive
-from fastgibbs._diagnostics.estimate import estimate
 from tests.learning.networks import naive
 
 NAN = np.nan

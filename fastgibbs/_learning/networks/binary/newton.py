@@ -39,7 +39,9 @@ class NewtonLikelihood(StochasticFit[PairIndex]):
         rows = problem.rows
         self._seed = seed
         self._samplers = samplers
-        self._free = free_chains(rows, _N_CHAINS, samplers, derive_seed(seed, "rows"), problem.threads)
+        self._free = free_chains(
+            rows, _N_CHAINS, samplers, derive_seed(seed, "rows"), problem.threads
+        )
         self.chains.append(self._free)
         self._n_rows = max(_ROWS_PER_ROW * max(rows.total, problem.index.size), 8 * _N_CHAINS)
 

@@ -8,7 +8,10 @@ import numpy as np
 
 from fastgibbs._learning.networks.binary import errors
 from fastgibbs._learning.networks.binary.newton import NewtonLikelihood
-from fastgibbs._learning.networks.binary.pseudolikelihood import Pseudolikelihood, RegressionWhitener
+from fastgibbs._learning.networks.binary.pseudolikelihood import (
+    Pseudolikelihood,
+    RegressionWhitener,
+)
 from fastgibbs._learning.networks.degenerate import MAX_NAMED, listing
 from fastgibbs._learning.networks.index import PairIndex
 from fastgibbs._learning.networks.network import (

@@ -14,7 +14,11 @@ import numpy as np
 from fastgibbs._checks import derive_seed
 from fastgibbs._learning.networks.binary.problem import BinaryProblem
 from fastgibbs._learning.networks.binary.pseudolikelihood import Pseudolikelihood
-from fastgibbs._learning.networks.methods import Solution, by_pseudolikelihood, pseudolikelihood_estimate
+from fastgibbs._learning.networks.methods import (
+    Solution,
+    by_pseudolikelihood,
+    pseudolikelihood_estimate,
+)
 from fastgibbs._learning.networks.optimizer import LOOSE, maximize
 from fastgibbs._learning.networks.rows import CountedRows
 

@@ -93,7 +93,8 @@ class BlockIndex(ParameterIndex):
 
     def centre_fields(self, theta: np.ndarray) -> None:
         """Give each unit's fields a sum of 0."""
-        fields, coding = theta[: self.n_bits], self.coding
+        fields = theta[: self.n_bits]
+        coding = self.coding
         fields -= coding.spread(np.add.reduceat(fields, coding.starts[:-1]) / coding.n_states)
 
     def centre_blocks(self, theta: np.ndarray) -> None:

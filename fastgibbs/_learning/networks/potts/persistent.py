@@ -73,7 +73,8 @@ class PersistentLikelihood(StochasticFit[BlockIndex]):
         return max(_FIRST_WINDOW, 4 * super().first_window())
 
     def step(self, theta: np.ndarray) -> tuple[np.ndarray, Objective]:
-        problem, covered = self.problem, 0.0
+        problem = self.problem
+        covered = 0.0
         stage = _STAGES[min(self._n_steps // self.first_window(), len(_STAGES) - 1)]
         self._n_steps += 1
         self._complete(theta)
@@ -104,7 +105,8 @@ class PersistentLikelihood(StochasticFit[BlockIndex]):
 
     def _start(self, theta: np.ndarray, codes: np.ndarray) -> Chains:
         """Return chains at (unit, chain) codes. None are kept, so two models are never held."""
-        model, self._seed = self.problem.index.model(theta), derive_seed(self._seed, "free")
+        model = self.problem.index.model(theta)
+        self._seed = derive_seed(self._seed, "free")
         first = start(model, codes.shape[1], init=codes.T, seed=self._seed)
         return resume(first, self.problem.threads)
 
@@ -120,7 +122,8 @@ class PersistentLikelihood(StochasticFit[BlockIndex]):
 
     def _slopes(self, theta: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """Return the centred gradient, with the model's moments from (unit, row) codes."""
-        problem, n_rows = self.problem, codes.shape[1]
+        problem = self.problem
+        n_rows = codes.shape[1]
         counts = np.full(n_rows, -problem.rows.total / n_rows)
         gradient = problem.index.sums(codes, counts, theta.dtype)
         gradient += self._sums
@@ -129,7 +132,8 @@ class PersistentLikelihood(StochasticFit[BlockIndex]):
 
     def _quadratic(self, theta: np.ndarray) -> tuple[None, np.ndarray]:
         """Return the gradient, up to a constant, if the curvature is the chains' covariance."""
-        index, codes = self.problem.index, self._codes
+        index = self.problem.index
+        codes = self._codes
         scores = index.scores(theta, codes)
         counts = (scores.mean() - scores) * (self.problem.rows.total / len(scores))
         return None, index.sums(codes, counts, theta.dtype)
@@ -140,7 +144,8 @@ class PersistentLikelihood(StochasticFit[BlockIndex]):
         If the parameters move by u, the statistics' means move within some sweeps by
         ``E[d d'] u / 2``, where d is a chain's change of statistics over those sweeps.
         """
-        problem, index = self.problem, self.problem.index
+        problem = self.problem
+        index = self.problem.index
         codes = np.hstack([after, before])
         change = np.subtract(*index.scores(self._probe, codes).reshape(2, -1))
         counts = np.append(change, -change) * (problem.rows.total / codes.shape[1])
@@ -159,7 +164,8 @@ class PersistentLikelihood(StochasticFit[BlockIndex]):
         """Run chains from random states, for up to as many sweeps as the fit has had."""
         n_states = self.problem.rows.coding.n_states
         last = self._rng.integers(n_states[:, None], size=self._codes.shape)
-        last, done = self._advance(self._start(theta, last), _N_DRAWS), _N_DRAWS
+        last = self._advance(self._start(theta, last), _N_DRAWS)
+        done = _N_DRAWS
         while True:
             chains = self._start(theta, last)
             draws = [self._advance(chains, done // _N_DRAWS) for _ in range(_N_DRAWS)]
@@ -194,7 +200,8 @@ class PersistentLikelihood(StochasticFit[BlockIndex]):
             pull = np.clip((one + other) / 2, -self.problem.lasso, self.problem.lasso)
             one = one - pull
             other = other - pull
-        worst, n_bits = 0.0, self.problem.index.n_bits
+        worst = 0.0
+        n_bits = self.problem.index.n_bits
         for part, size in zip([slice(n_bits), slice(n_bits, None)], self._sizes, strict=True):
             if len(scales := self._scales[part]):
                 square = float((one[part] * other[part] * scales).sum()) / size

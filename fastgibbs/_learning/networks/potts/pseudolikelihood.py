@@ -25,7 +25,9 @@ class PottsPseudolikelihood:
             differs = commonest != part.codes.T
             ends = np.append(0, differs.sum(axis=1).cumsum())
             bits = (part.codes.T + first_bits.astype(np.uint16))[differs]
-            self._parts.append(Rows(part.codes, part.counts / 2, ends, bits, first_bits + commonest))
+            self._parts.append(
+                Rows(part.codes, part.counts / 2, ends, bits, first_bits + commonest)
+            )
 
     def __call__(self, index: BlockIndex, theta: np.ndarray) -> tuple[float, np.ndarray]:
         n = index.n_units

@@ -108,7 +108,9 @@ def _sum_holed(
     logs = log_sum_exp(joint)
     mass = (np.exp(joint - logs[..., None]) * counts[:, None]).mT
     slopes = mass @ on + (mass @ missing) * visible
-    return logs, RBMArrays(slopes.mT @ states, slopes.sum(1)[:, None], mass.sum(2)[:, None] @ states)
+    return logs, RBMArrays(
+        slopes.mT @ states, slopes.sum(1)[:, None], mass.sum(2)[:, None] @ states
+    )
 
 
 def _sum_blank(count: float, states: np.ndarray, rbm: RBMArrays) -> _Sums:
