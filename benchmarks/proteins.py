@@ -6,9 +6,8 @@ The peer trains until it reaches its own target, or for `--patience` times as lo
 import argparse
 import time
 import warnings
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
-from functools import partial
 from typing import Any
 from unittest import mock
 

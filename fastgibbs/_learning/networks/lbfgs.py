@@ -76,7 +76,9 @@ def climb(
         problem.tick()
         return value, gradient
 
-    def search_line(theta: np.ndarray, value: float, step: np.ndarray, rise: float) -> _Trial | None:
+    def search_line(
+        theta: np.ndarray, value: float, step: np.ndarray, rise: float
+    ) -> _Trial | None:
         """Shorten `step` in place, until it neither lowers the value nor overshoots far."""
         for _ in range(_N_TRIALS):
             point = problem.uncentred(step / scale)

@@ -15,7 +15,7 @@ from fastgibbs._checks import (
     derive_seed,
     resolve_seed,
 )
-from fastgibbs._data.table import Data, Table
+from fastgibbs._data.table import Data
 from fastgibbs._diagnostics import MixingWarning
 from fastgibbs._learning.networks.binary import BinaryProblem
 from fastgibbs._learning.networks.index import LayerIndex, PairIndex, check_graph
@@ -33,8 +33,6 @@ _AFFORDABLE = 2**22 - 1  # terms: 21 units
 _MAX_PARAMETERS = 5200  # all pairs of 101 units
 _MAX_AXES = 2**26  # numbers, over all chains
 _MAX_DRAWN = 2**29  # numbers in the draws: 4 GB
-
-_BINARY_ONLY = "posterior takes binary units only; fit_network fits categorical ones"
 
 
 def posterior(
@@ -142,7 +140,12 @@ def posterior(
     seed = resolve_seed(seed)
     threads = check_threads(threads)
     table = network_table(data, names)
-    rows = _binary_rows(table, row_weights).informative().with_hidden(n_hidden)
+    if not isinstance(table._coding, BinaryUnits):
+        raise ValueError(
+            "data has columns of text or categories; drop them, since posterior takes binary units "
+            "only; fit_network fits categorical ones"
+        )
+    rows = CountedRows.of(table, row_weights).informative().with_hidden(n_hidden)
     index = _index(graph, table.shape[1], n_hidden)
     summed = use_sums(exact, rows, index, _AFFORDABLE)
     if summed and (sampler is not None or inner_sweeps is not None):
@@ -194,17 +197,6 @@ def posterior(
             stacklevel=2,
         )
     return draws
-
-
-def _binary_rows(table: Table, row_weights: ArrayLike | None) -> CountedRows:
-    if not isinstance(table._coding, BinaryUnits):
-        raise ValueError(f"data has columns of text or categories; drop them, since {_BINARY_ONLY}")
-    try:
-        return CountedRows.of(table, row_weights)
-    except ValueError as error:
-        if "n_states" not in str(error):  # advice that this call cannot follow
-            raise
-        raise ValueError(f"{_BINARY_ONLY}: {error}") from None
 
 
 def _index(graph: ArrayLike | None, n_visible: int, n_hidden: int) -> PairIndex:

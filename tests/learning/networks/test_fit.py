@@ -245,8 +245,8 @@ def test_nltcs_reaches_the_exact_maximum(data_dir):
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        ([[0, 2]], {"names": ["a", "b"]}, "column 'b' has 2 in row 0"),
-        ([[0, np.inf]], {}, "has inf"),
+        ([[0, 2]], {"names": ["a", "b"]}, "found 2.*column 'b', row 0"),
+        ([[0, np.inf]], {}, "found inf"),
         ([[0, -1]], {}, "both 0 and -1"),
         ([0, 1], {}, "must be 2-D"),
         ([[np.nan]], {}, "no row of data"),

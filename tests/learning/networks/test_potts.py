@@ -288,8 +288,11 @@ def test_text_and_categories_keep_their_labels_and_may_be_missing():
     np.testing.assert_array_equal(estimates(net), estimates(fit(HOLED)))
     with pytest.raises(ValueError, match=r"have \[3, 2, 4, 3\] categories"):
         fit(frame, n_states=4)
-    for data in frame, ROWS:
-        with pytest.raises(ValueError, match="posterior takes binary units only"):
+    for data, message in (
+        (frame, "posterior takes binary units only"),
+        (ROWS, "0 and 1.*fit_network"),
+    ):
+        with pytest.raises(ValueError, match=message):
             fg.posterior(data, 1)
     with pytest.raises(ValueError, match="coupling_scores"):
         net.edges()
@@ -298,8 +301,8 @@ def test_text_and_categories_keep_their_labels_and_may_be_missing():
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        (ROWS, {"n_states": None}, "pass n_states"),
-        ([[0, 3]], {"n_states": 3, "names": ["a", "b"]}, "column 'b' has 3 in row 0"),
+        (ROWS, {"n_states": None}, "give n_states"),
+        ([[0, 3]], {"n_states": 3, "names": ["a", "b"]}, "has 3.*column 'b', row 0"),
         ([[0, -1]], {"n_states": 3}, "codes 0 to 2"),
         ([[0, 0.5]], {"n_states": 3}, "has 0.5"),
         ([[0, np.inf]], {"n_states": 3}, "has inf"),

@@ -209,8 +209,8 @@ def test_predictions_by_ais_and_the_export_to_arviz(monkeypatch):
     summed = draws.log_predictive(frame, n_draws=2)
     monkeypatch.setattr(predictive, "_AFFORDABLE", 0)
     np.testing.assert_allclose(draws.log_predictive(frame, n_draws=2, seed=0), summed, atol=0.02)
-    with pytest.raises(ValueError, match="in the order"):
-        draws.log_predictive(frame[list("cba")])
+    reordered = draws.log_predictive(frame[list("cba")], n_draws=2, seed=0)
+    np.testing.assert_array_equal(reordered, draws.log_predictive(frame, n_draws=2, seed=0))
     exported = draws.to_arviz().posterior["weights"].sel(unit="a", other="c")
     np.testing.assert_array_equal(exported, draws.weights[..., 0, 2])
 
