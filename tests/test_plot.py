@@ -7,6 +7,9 @@ import pytest
 import fastgibbs as fg
 from benchmarks.clustered import prototypes
 from fastgibbs import exact, plot
+from fastgibbs._data.table import Table
+from fastgibbs._models.base import with_columns
+from fastgibbs._models.columns import Columns
 
 RBM = fg.RBM([[1.0, -0.5], [0.3, 2.0]], [0.2, -0.4])
 
@@ -256,8 +259,8 @@ def test_a_potts_fit_has_the_moments_of_its_states_and_no_intervals():
     # Seven standard errors of 131,072 draws.
     np.testing.assert_allclose(pairs[:, 1], connected(joint / joint.sum()), atol=0.01)
     np.testing.assert_allclose(means[:, 1], exact.marginals(net.model), atol=0.01)
-    with pytest.raises(ValueError, match="in the order"):
-        plot.moments(net, frame[["b", "a"]])
+    swapped = plot.moments(net, frame[["b", "a"]], row_weights=weights, seed=0)
+    np.testing.assert_array_equal(swapped.lines[0].get_xydata(), means)
     with pytest.raises(ValueError, match=r"plot\.contacts"):
         plot.network(net)
 
@@ -268,3 +271,33 @@ def test_contacts_leaves_out_the_pairs_that_score_minus_infinity():
     scores[0, 2] = -1
     (marks,) = fg.plot.contacts(scores, separation=0).collections
     assert marks.get_offsets().tolist() == [[1, 3], [3, 1]]
+
+
+def tick_texts(axis):
+    axis.figure.canvas.draw()
+    return [text for label in axis.get_ticklabels() if (text := label.get_text())]
+
+
+def test_plots_show_the_names_of_a_model_or_a_table():
+    ring = with_columns(fg.Potts.lattice(9, 3), Columns.of(range(101, 110)))
+    numbers = tick_texts(plot.contacts(ring).xaxis)
+    assert numbers
+    assert set(numbers) <= set(map(str, ring.names))
+    names = ["tea", "$x^$", "jam"]
+    rbm = with_columns(fg.RBM(np.eye(3)), Columns.of(names))
+    assert tick_texts(plot.filters(rbm).xaxis) == names
+    ax = plot.states(Table(np.array([[0, 3, 1]]), names, n_states=4))
+    assert (tick_texts(ax.xaxis), pixels(ax).tolist()) == (names, [[0.125, 0.875, 0.375]])
+
+
+def test_a_projection_matches_data_by_name_and_label():
+    columns = Columns.of("ab", [["z", "y", "x"], ["u", "v", "w"]])
+    trace = fg.sample(with_columns(fg.Potts(np.zeros((6, 6)), n_states=3), columns), 200, seed=0)
+    frame = pd.DataFrame({"id": range(4), "b": [*"wvww"], "a": [*"xxzz"]})
+    named, coded = (
+        plot.projection(trace, data).lines[0].get_xydata()
+        for data in (frame, [[2, 2], [2, 1], [0, 2], [0, 2]])
+    )
+    np.testing.assert_array_equal(named, coded)
+    data, samples = plot.projection(frame[:2], frame[["a", "b"]]).lines
+    np.testing.assert_allclose(samples.get_xydata(), data.get_xydata()[:2], atol=1e-6)

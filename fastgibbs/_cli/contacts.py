@@ -8,9 +8,10 @@ import numpy as np
 from typer import Argument, Option
 
 from fastgibbs import _saving, plot
+from fastgibbs._cli import inputs, outputs
 from fastgibbs._cli import options as opt
-from fastgibbs._cli import outputs
 from fastgibbs._cli.printing import report
+from fastgibbs._data.table import Table
 from fastgibbs._learning.networks import fit_network
 from fastgibbs._learning.networks.network import as_table
 from fastgibbs._models import Potts
@@ -46,6 +47,7 @@ def contacts(
         int, Option(min=0, help="List only pairs more than this many sites apart.")
     ] = 4,
     l2: Annotated[float | None, Option("--l2", help="The L2 penalty.")] = None,
+    missing: opt.Missing = None,
     alphabet: opt.Alphabet = None,
     identity: opt.Identity = None,
     unweighted: opt.Unweighted = False,
@@ -53,40 +55,58 @@ def contacts(
     progress: opt.Progress = None,
     as_json: opt.Json = False,
 ) -> None:
-    """Rank the pairs of an alignment's sites, counted from 1, by how likely they are to touch."""
+    """Rank the pairs of an alignment's sites by how likely they are to touch.
+
+    Sites are numbered by the first sequence, if it has a range such as >Q/101-110, or else from 1.
+    """
     outputs.check_output(output, [path], (".csv",))
     outputs.check_output(save_model, [path, output])
     outputs.check_picture(picture, [path, output, save_model])
     facts: dict[str, Any] = {}
     if path.is_file() and zipfile.is_zipfile(path):
         fitting = {"save_model": save_model, "l2": l2, "alphabet": alphabet, "identity": identity}
-        opt.refuse_flags("a saved model", **fitting, unweighted=unweighted or None)
-        model = opt.model_in(path)
+        opt.refuse_flags(
+            "a saved model", **fitting, missing=missing or None, unweighted=unweighted or None
+        )
+        model = inputs.model_in(path)
     else:
-        data = opt.data_in(path, None, alphabet=alphabet, alignment_only=True)
-        n_rows, n_sites = data.values.shape
+        data = _alignment_in(path, inputs.reading_options(missing=missing, alphabet=alphabet))
+        n_rows, n_sites = data.shape
         check_separation(separation, n_sites)
-        weights = opt.row_weights(data, identity, unweighted, threads, progress)
+        weights = inputs.row_weights(data, identity, unweighted, threads, progress)
         result = fit_network(
-            data.values, method="pseudolikelihood", n_states=data.n_states, row_weights=weights,
-            l2=l2, names=data.names, threads=threads, progress=progress,
+            data, method="pseudolikelihood", row_weights=weights, l2=l2,
+            threads=threads, progress=progress,
         )  # fmt: skip
         model = result.model
-        facts = {"n_rows": n_rows, **opt.coding_facts(data, weights), "converged": result.converged}
+        facts = {
+            "n_rows": n_rows,
+            **inputs.coding_facts(data, weights),
+            "converged": result.converged,
+        }
         if save_model:
             _saving.save(model, save_model)
     if not isinstance(model, Potts):
         raise ValueError(f"contacts takes an alignment or a Potts model, and {path} has {model}")
     scores = model.coupling_scores()
-    pairs = ranked_pairs(scores, list(range(1, len(scores) + 1)), n_pairs, separation)
+    names = model.names or list(range(1, len(scores) + 1))
+    pairs = ranked_pairs(scores, names, n_pairs, separation)
     if output:
         outputs.write_table(output, Pair._fields, pairs)
     if picture:
-        outputs.write_picture(
-            picture, plot.contacts(scores, n_pairs=n_pairs, separation=separation)
-        )
+        outputs.write_picture(picture, plot.contacts(model, n_pairs=n_pairs, separation=separation))
     facts = {"model": repr(model), **facts, "output": output, "picture": picture}
     report(facts | pair_facts(pairs, as_json), as_json)
+
+
+def _alignment_in(path: Path, reading: dict[str, Any]) -> Table:
+    data = inputs.table_in(path, reading)
+    if not data.is_alignment:
+        raise ValueError(
+            f"{path}: this is no FASTA, A2M or A3M file, which starts with a line '>name', "
+            "and no Stockholm file"
+        )
+    return data
 
 
 def ranked_pairs(

@@ -53,7 +53,8 @@ def demo(
     trace = _sampling.sample(model, 1, n_chains=_N_SAMPLES, **common)
     samples = trace.states[:, 0, : model.n_visible]
     in_data = float((samples[:, None] == data).all(axis=2).any(axis=1).mean())
-    score, best = exact.log_likelihood(model, data).value, -math.log(len(data))
+    score = exact.log_likelihood(model, data).value
+    best = -math.log(len(data))
     if picture:
         outputs.write_picture(picture, plot.states(samples))
 

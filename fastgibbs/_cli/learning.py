@@ -9,17 +9,15 @@ from typer import Argument, Option
 
 from fastgibbs import _saving, exact, plot
 from fastgibbs._checks import resolve_seed
+from fastgibbs._cli import inputs, outputs
 from fastgibbs._cli import options as opt
-from fastgibbs._cli import outputs
 from fastgibbs._cli.printing import report
-from fastgibbs._data.readers.data import Contents
-from fastgibbs._inference import likelihood
-from fastgibbs._inference.likelihood.likelihood import AFFORDABLE
+from fastgibbs._inference.ais import ais
+from fastgibbs._inference.likelihood import MAX_EXACT_TERMS, log_likelihood
 from fastgibbs._learning import minibatch
-from fastgibbs._models import RBM, CategoricalRBM, Model
-from fastgibbs._models.categories import encode_categories
+from fastgibbs._models.pairwise_form import TwoLayerModel
 from fastgibbs._runs.interrupt import Interrupted
-from fastgibbs.exact._limits import likelihood_cost
+from fastgibbs.exact._sums import likelihood_cost
 
 _DATA_HELP = "A text table, an alignment, or a .npy, .npz or IDX file, with a row for each example."
 
@@ -57,6 +55,7 @@ def fit(
     header: opt.Header = None,
     skip_lines: opt.SkipLines = None,
     drop_columns: opt.DropColumns = None,
+    missing: opt.Missing = None,
     categorical: opt.Categorical = False,
     n_states: opt.States = None,
     alphabet: opt.Alphabet = None,
@@ -71,30 +70,29 @@ def fit(
     """Train a model on data. Settings that are not given are chosen from the data."""
     if (n_hidden is None) == (model is None):
         raise ValueError("give either --n-hidden, for a new RBM, or --model, for one to start from")
-    inputs = [data_file, validation, model, store]
-    outputs.check_output(output, inputs)
-    outputs.check_picture(picture, [*inputs, output])
-    first = None if model is None else opt.model_in(model)
-    if picture and not isinstance(first, RBM | CategoricalRBM | None):
+    files = [data_file, validation, model, store]
+    outputs.check_output(output, files)
+    outputs.check_picture(picture, [*files, output])
+    first = None if model is None else inputs.model_in(model)
+    if picture and not isinstance(first, TwoLayerModel | None):
         raise ValueError("--picture draws filters, which only an RBM has")
-    reading = opt.given(
-        scale=scale, threshold=threshold, key=key, header=header, skip_lines=skip_lines
-    )
-    if first is not None:
+    reading = inputs.reading_options(
+        missing=missing, scale=scale, threshold=threshold, key=key, header=header,
+        skip_lines=skip_lines, drop_columns=drop_columns, categorical=categorical,
+        n_states=n_states, alphabet=alphabet,
+    )  # fmt: skip
+    if first is None:
+        data = inputs.table_in(data_file, reading)
+    else:
         opt.refuse_flags("--model, which has its own numbers of states", n_states=n_states)
-        n_states = None if categorical else opt.states_of(first)  # type: ignore[assignment]
-    reading |= opt.given(categorical=categorical, alphabet=alphabet, n_states=n_states)
-    data = opt.data_in(data_file, drop_columns, **reading)
-    if first is not None:
-        _check_categories(data, first)
-    if data.labels:
+        data = inputs.table_in_for(first, data_file, reading)
+    if data.n_states:
         opt.refuse_flags("categorical data", shape=shape)
-    image_shape = outputs.parse_shape(shape, data.values.shape[1])
-    held_out = validation and _read_like(data, validation, drop_columns, reading)
-    weights = opt.row_weights(data, identity, unweighted, threads, progress)
+    image_shape = outputs.parse_shape(shape, data.shape[1])
+    held_out = validation and inputs.table_in_like(validation, reading, data._coding, data._columns)
+    weights = inputs.row_weights(data, identity, unweighted, threads, progress)
     settings = opt.given(
         model=first,
-        n_states=None if first else data.n_states,
         row_weights=weights,
         validation=held_out,
         method=_make_method(method, k),
@@ -107,7 +105,7 @@ def fit(
     )
     try:
         result = minibatch.fit(
-            data.values,
+            data,
             n_hidden,
             store=store,
             seed=seed,
@@ -125,8 +123,8 @@ def fit(
     scores = result.history.get("validation")
     facts = {
         "model": repr(result.model),
-        "n_rows": len(data.values),
-        **opt.coding_facts(data, weights),
+        "n_rows": len(data),
+        **inputs.coding_facts(data, weights),
         "method": repr(result.settings["method"]),
         "epochs": len(result.history["epoch"]),
         "batch_size": result.settings["batch_size"],
@@ -148,6 +146,7 @@ def score(
     header: opt.Header = None,
     skip_lines: opt.SkipLines = None,
     drop_columns: opt.DropColumns = None,
+    missing: opt.Missing = None,
     categorical: opt.Categorical = False,
     alphabet: opt.Alphabet = None,
     seed: opt.Seed = None,
@@ -156,64 +155,37 @@ def score(
     as_json: opt.Json = False,
 ) -> None:
     """Print the log-likelihood of data. Without data, print the model's log Z. Both in nats."""
-    model, seed = opt.model_in(model_file), resolve_seed(seed)
+    model = inputs.model_in(model_file)
+    seed = resolve_seed(seed)
     settings = opt.given(
         n_runs=n_runs, n_steps=n_steps, seed=seed, threads=threads, progress=progress
     )
     facts: dict[str, Any]
     if data_file is not None:
-        reading = opt.given(threshold=threshold, key=key, header=header, skip_lines=skip_lines)
-        n_states = None if categorical else opt.states_of(model)
-        reading |= opt.given(categorical=categorical, n_states=n_states, alphabet=alphabet)
-        data = opt.data_in(data_file, drop_columns, **reading)
-        _check_categories(data, model)
-        result = likelihood.log_likelihood(model, data.values, **settings)
+        reading = inputs.reading_options(
+            missing=missing, threshold=threshold, key=key, header=header, skip_lines=skip_lines,
+            drop_columns=drop_columns, categorical=categorical, alphabet=alphabet,
+        )  # fmt: skip
+        data = inputs.table_in_for(model, data_file, reading)
+        result = log_likelihood(model, data, **settings)
         facts = {
-            "n_rows": len(data.values),
-            **opt.coding_facts(data, None),
+            "n_rows": len(data),
+            **inputs.coding_facts(data, None),
             "log_likelihood": result.value,
             "stderr": result.stderr,
             "conservative": result.conservative,
             "method": result.method,
             "converged": result.converged,
         }
-    elif likelihood_cost(model) <= AFFORDABLE:
+    elif likelihood_cost(model) <= MAX_EXACT_TERMS:
         facts = {"log_z": exact.log_partition(model), "stderr": 0.0, "ess": None, "method": "exact"}
         facts["converged"] = True
     else:
-        log_z = likelihood.ais(model, **settings)
+        log_z = ais(model, **settings)
         facts = {"log_z": log_z.value, "stderr": log_z.stderr, "ess": log_z.ess, "method": "ais"}
         facts["converged"] = log_z.converged
     used_seed = None if facts["method"] == "exact" else str(seed)
     report({"model": repr(model), **facts, "seed": used_seed}, as_json)
-
-
-def _check_categories(data: Contents, model: Model) -> None:
-    """Refuse categories whose codes cannot be those that the model was trained on."""
-    if data.n_states is None:
-        return
-    if (n_states := opt.states_of(model)) is None:
-        raise ValueError(f"the data is categorical, and {model} is for binary data")
-    if data.n_states != n_states.tolist():
-        raise ValueError(
-            f"the columns have {data.n_states} categories, and the model's units have "
-            f"{n_states.tolist()} states. A model's file keeps no labels, so the table must have "
-            "every category of the training data, or hold their codes"
-        )
-
-
-def _read_like(
-    data: Contents, path: Path, drop_columns: str | None, reading: dict[str, Any]
-) -> np.ndarray:
-    """Read a second file, in which each code stands for what it does in `data`."""
-    if data.labels and data.is_alignment:
-        reading = reading | {"alphabet": "".join(data.labels[0])}
-    other = opt.data_in(path, drop_columns, **reading)
-    if data.labels is None or other.labels in (None, data.labels):
-        return other.values
-    columns = zip(other.labels or (), other.values.T, strict=True)
-    cells = np.column_stack([np.array(labels, object)[codes] for labels, codes in columns])
-    return encode_categories(cells, data.labels, str(path)).codes
 
 
 def _make_method(method: Method | None, k: int | None) -> Any:

@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from typer import Argument, Option
 
 from fastgibbs import _minimization
@@ -13,6 +14,7 @@ from fastgibbs._cli import outputs
 from fastgibbs._cli.printing import complain, report
 from fastgibbs._cli.sampling import is_cut_problem
 from fastgibbs._data.readers.models import FORMATS, read_model
+from fastgibbs._models import Model
 from fastgibbs._runs.interrupt import Interrupted
 
 
@@ -46,7 +48,7 @@ def minimize(
 
     def finish(best: _minimization.Minimum, file: Path | None) -> None:
         if file:
-            _write(file, best)
+            _write(file, model, labels, best.state)
         facts = {
             "model": repr(model),
             "energy": best.energy,
@@ -57,7 +59,7 @@ def minimize(
             "seed": str(best.seed),
             "output": file,
         }
-        report(facts | ({"state": best.state, "labels": labels} if as_json else {}), as_json)
+        report(facts | ({"state": best.state, "labels": best.labels} if as_json else {}), as_json)
 
     try:
         finish(_minimization.minimize(model, **limits, **settings), output)
@@ -84,10 +86,12 @@ def _read(path: Path, format: str | None, problem: int | None) -> tuple[Any, lis
     return found
 
 
-def _write(path: Path, best: _minimization.Minimum) -> None:
-    """Write one row of values or, if the units have names, a table of nodes and values."""
-    n, labels = len(best.state), best.labels
-    if labels in (None, list(range(n)), list(range(1, n + 1))) or path.suffix.lower() == ".npy":
-        outputs.write_states(path, [best.state[None]], (1, n), best.state.dtype)
-        return
-    outputs.write_table(path, ["node", "value"], best.to_dict().items(), line_end="\n")
+def _write(path: Path, model: Model, labels: list[Any] | None, state: np.ndarray) -> None:
+    """Write one row, as `sample` does. Of a graph with named nodes, write a line for each."""
+    n = len(state)
+    are_plain = labels in (None, model.names, list(range(n)), list(range(1, n + 1)))
+    if are_plain or path.suffix.lower() == ".npy":
+        outputs.write_states(path, model, [state[None]], (1, n))
+    else:
+        nodes = zip(labels or (), state.tolist(), strict=True)
+        outputs.write_table(path, ["node", "value"], nodes, line_end="\n")

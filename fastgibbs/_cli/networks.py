@@ -2,22 +2,21 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import numpy as np
 from typer import Argument, Option
 
 from fastgibbs import _saving, plot
+from fastgibbs._cli import inputs, outputs
 from fastgibbs._cli import options as opt
-from fastgibbs._cli import outputs
 from fastgibbs._cli.contacts import Pair, pair_facts, ranked_pairs
 from fastgibbs._cli.printing import report
 from fastgibbs._learning.networks import Edge, Network, fit_network
 from fastgibbs._learning.networks.network import tail_of
 from fastgibbs._learning.posterior import Posterior, posterior
 from fastgibbs._models import Potts
-
-_NAMES_SHOWN = 30
+from fastgibbs.plot._contacts import name_sites
 
 
 class Method(StrEnum):
@@ -56,6 +55,7 @@ def network(
     header: opt.Header = None,
     skip_lines: opt.SkipLines = None,
     drop_columns: opt.DropColumns = None,
+    missing: opt.Missing = None,
     categorical: opt.Categorical = False,
     n_states: opt.States = None,
     alphabet: opt.Alphabet = None,
@@ -82,38 +82,36 @@ def network(
     outputs.check_output(output, [data_file], (".csv",))
     outputs.check_output(save_model, [data_file, output])
     outputs.check_picture(picture, [data_file, output, save_model])
-    reading = opt.given(threshold=threshold, key=key, header=header, skip_lines=skip_lines)
-    reading |= opt.given(categorical=categorical, n_states=n_states, alphabet=alphabet)
-    data = opt.data_in(data_file, drop_columns, allow_missing=True, **reading)
-    if data.labels:
+    reading = inputs.reading_options(
+        missing=missing, threshold=threshold, key=key, header=header, skip_lines=skip_lines,
+        drop_columns=drop_columns, categorical=categorical, n_states=n_states, alphabet=alphabet,
+    )  # fmt: skip
+    data = inputs.table_in(data_file, reading)
+    if data.n_states:
         opt.refuse_flags("categorical data", n_draws=n_draws, graph=graph)
-        if picture and len(data.labels) < 2:
+        if picture and data.shape[1] < 2:
             raise ValueError("--picture draws pairs of columns, and the table has one column")
-    weights = opt.row_weights(data, identity, unweighted, threads, progress)
-    common = opt.given(names=data.names, seed=seed, threads=threads, progress=progress)
+    weights = inputs.row_weights(data, identity, unweighted, threads, progress)
+    common = opt.given(seed=seed, threads=threads, progress=progress)
 
     result: Network | Posterior
     facts: dict[str, Any]
     if n_draws is None:
-        result = fit_network(
-            data.values, n_states=data.n_states, row_weights=weights, **fitting, **common
-        )
+        result = fit_network(data, row_weights=weights, **fitting, **common)
         facts = {"model": repr(result.model), "errors": result.errors, "approximate": None}
         if save_model:
             _saving.save(result.model, save_model)
     else:
-        result = posterior(data.values, n_draws, **opt.given(prior_scale=prior_scale), **common)
+        result = posterior(data, n_draws, **opt.given(prior_scale=prior_scale), **common)
         facts = {"model": repr(result.model(0, 0)), "errors": "posterior"}
         facts["approximate"] = result.approximate
-    if isinstance(result, Network) and isinstance(result.model, Potts):
-        n_edges, table = _show_scores(
-            result.model, result.names, result.graph, output, picture, as_json
-        )
-        facts |= opt.coding_facts(data, weights)
+    if data.n_states:
+        n_edges, table = _show_scores(cast(Network, result), output, picture, as_json)
+        facts |= inputs.coding_facts(data, weights)
     else:
         n_edges, table = _show_edges(result, level, output, picture, as_json)
     facts |= {
-        "n_rows": len(data.values),
+        "n_rows": len(data),
         "n_edges": n_edges,
         "converged": result.converged,
         "level": None if "categories" in facts else level,
@@ -141,25 +139,18 @@ def _show_edges(
 
 
 def _show_scores(
-    model: Potts,
-    names: list[str],
-    graph: np.ndarray,
-    output: Path | None,
-    picture: Path | None,
-    as_json: bool,
+    result: Network, output: Path | None, picture: Path | None, as_json: bool
 ) -> tuple[int, dict[str, Any]]:
-    """Do as `_show_edges` does, with a score for each edge."""
-    scores = model.coupling_scores()
+    """Do as `_show_edges` does for a Potts model, with a score for each edge."""
+    names = result.names
+    scores = cast(Potts, result.model).coupling_scores()
     # The correction gives a score to pairs without an edge too, which may be above an edge's.
-    scores = np.where(graph, scores, -np.inf)
+    scores = np.where(result.graph, scores, -np.inf)
     pairs = ranked_pairs(scores, names, scores.size, 0) if len(names) > 1 else []
     if output:
         outputs.write_table(output, Pair._fields, pairs)
     if picture:
         ax = plot.contacts(scores, separation=0)
-        if len(names) <= _NAMES_SHOWN:
-            ax.set_xticks(range(1, len(names) + 1), names, rotation=90, parse_math=False)
-            ax.set_yticks(range(1, len(names) + 1), names, parse_math=False)
-            ax.set(xlabel="", ylabel="")
+        name_sites(ax, result.model.names)
         outputs.write_picture(picture, ax)
     return len(pairs), pair_facts(pairs, as_json)

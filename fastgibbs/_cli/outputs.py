@@ -4,20 +4,22 @@ import csv
 import io
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from fastgibbs._cli.printing import complain
 from fastgibbs._extras import require
+from fastgibbs._models import Model
+from fastgibbs._models.columns import FORMULA, Label, Name, plain_label
 from fastgibbs._runs.storage.streams import replacing
 
 STATE_SUFFIXES = (".csv", ".npy")
 FASTA_SUFFIXES = (".fasta", ".fa")
 _PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
+_NEEDS_NO_QUOTES = re.compile(r"[\w.+-]+")
 
 
 def check_output(
@@ -61,17 +63,58 @@ def write_picture(path: Path, ax: Any) -> None:
 
 
 def write_states(
-    path: Path, blocks: Iterable[np.ndarray], shape: tuple[int, int], dtype: DTypeLike
+    path: Path, model: Model, blocks: Iterable[np.ndarray], shape: tuple[int, int]
 ) -> None:
-    """Write blocks of rows, of `shape` in all, as a .npy file or a table without names."""
+    """Write blocks of a model's states, of `shape` in all, as a .npy file or as a table.
+
+    An array holds values or codes. A table has the model's names and labels, where it has any.
+    """
     with replacing(path) as file:
         if path.suffix.lower() == ".npy":
-            header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+            dtype = np.dtype(model._coding.dtype)
+            header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(file, header)
             file.writelines(block.astype(dtype, copy=False).tobytes() for block in blocks)
         else:
-            for block in blocks:
-                np.savetxt(file, block, fmt="%d", delimiter=",")
+            file.writelines(line.encode() for line in _lines_of_states(model, blocks, shape[1]))
+
+
+def unit_names(model: Model) -> list[Name]:
+    """Return a name for each unit: its own, or else its number."""
+    n_hidden = model.n_units - model._n_visible
+    names = model.names or list(range(model._n_visible))
+    prefix = "hidden "
+    while any(str(name).startswith(prefix) for name in names):
+        prefix = f"_{prefix}"
+    return [*names, *(f"{prefix}{k}" for k in range(n_hidden))]
+
+
+def unit_labels(model: Model) -> list[list[Label]]:
+    """Return the labels of each unit's values, or the values themselves where it has none."""
+    coding = model._coding
+    labels: list[list[Label]] = [[coding.low, *range(1, n)] for n in coding.n_values.tolist()]
+    for unit, own in enumerate(model.categories or ()):
+        labels[unit] = list(map(plain_label, own)) or [""]  # Its column had no answer.
+    return labels
+
+
+def _lines_of_states(model: Model, blocks: Iterable[np.ndarray], width: int) -> Iterator[str]:
+    if model.names:
+        yield ",".join(map(_quoted, unit_names(model)[:width])) + "\n"
+    labels = unit_labels(model)[:width]
+    cells = np.array([_quoted(label) for own in labels for label in own], dtype=object)
+    firsts = np.cumsum([0, *map(len, labels[:-1])])
+    for block in blocks:
+        for state in block:
+            yield ",".join(cells[firsts + np.maximum(state, 0)].tolist()) + "\n"
+
+
+def _quoted(label: Label) -> str:
+    """Return a cell, in quotes if any reader might take a part of it for a delimiter or a mark."""
+    if not isinstance(label, str):
+        return str(label)
+    text = str(_as_text(label))
+    return text if _NEEDS_NO_QUOTES.fullmatch(text) else '"' + text.replace('"', '""') + '"'
 
 
 def write_table(
@@ -86,8 +129,8 @@ def write_table(
 
 
 def _as_text(name: object) -> object:
-    """Keep a spreadsheet from running a name as a formula."""
-    is_formula = isinstance(name, str) and re.match(r"[\t\r]|\s*[-=+@]", name)
+    """Keep a spreadsheet from running text as a formula. A lone sign, such as a gap, is none."""
+    is_formula = isinstance(name, str) and len(name) > 1 and FORMULA.match(name)
     return f"'{name}" if is_formula else name
 
 

@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
-FAILED, BAD_INPUT, NOT_VERIFIED = 1, 2, 3
+FAILED = 1
+BAD_INPUT = 2
+NOT_VERIFIED = 3
 
 
 def complain(level: str, message: str) -> None:

@@ -1,6 +1,7 @@
 """The commands that run a given model: sample, anneal, verify and summary."""
 
 from collections.abc import Iterator
+from functools import singledispatch
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,12 +9,13 @@ import numpy as np
 from typer import Argument, Exit, Option
 
 from fastgibbs import _sampling, _verification, plot
+from fastgibbs._cli import inputs, outputs
 from fastgibbs._cli import options as opt
-from fastgibbs._cli import outputs
 from fastgibbs._cli.printing import NOT_VERIFIED, report
-from fastgibbs._data.readers.alphabets import alphabet_of_states, check_alphabet
+from fastgibbs._data.readers.alphabets import alphabet_in, alphabet_of_states, check_alphabet
 from fastgibbs._data.readers.fasta_out import write_sequences
 from fastgibbs._models import Ising, Model, n_visible
+from fastgibbs._models.cells import has_labels
 from fastgibbs._runs.interrupt import Interrupted
 from fastgibbs._sampling.trace import Trace, open_trace
 
@@ -50,7 +52,7 @@ def sample(
         output, [model_file, store], outputs.STATE_SUFFIXES + outputs.FASTA_SUFFIXES
     )
     outputs.check_picture(picture, [model_file, store])
-    model = opt.model_in(model_file)
+    model = inputs.model_in(model_file)
     image_shape = outputs.parse_shape(shape, n_visible(model))
     width = model.n_units if hidden else n_visible(model)
     letters = None
@@ -76,7 +78,7 @@ def sample(
         _write_draws(output, trace, width, letters)
     if picture:
         last = trace.window(-1).states[:, 0, : n_visible(model)]
-        n_states = opt.states_of(model)
+        n_states = model._coding.n_states.tolist() or None
         outputs.write_picture(picture, plot.states(last, image_shape, n_states=n_states))
     report(_trace_facts(trace) | {"output": output, "picture": picture}, as_json)
 
@@ -95,16 +97,16 @@ def anneal(
 ) -> None:
     """Search for a model's lowest energy, or a graph's maximum cut."""
     outputs.check_output(output, [model_file], outputs.STATE_SUFFIXES)
-    model = opt.model_in(model_file)
+    model = inputs.model_in(model_file)
     settings = opt.given(n_chains=n_chains, n_sweeps=n_sweeps, threads=threads, progress=progress)
     try:
         result = _sampling.anneal(model, seed=seed, **settings)
     except Interrupted as stop:
         if partial := outputs.after_interrupt(output, None):
-            _write_best(partial, stop.result)
+            _write_best(partial, model, stop.result)
         raise
     if output:
-        _write_best(output, result)
+        _write_best(output, model, result)
     best = result.energy.argmin()
     energy = float(result.energy[best])
     facts = {
@@ -132,7 +134,8 @@ def verify(
 ) -> None:
     """Check a sampler and its kernels on a small model. Exit with 3 if it fails."""
     outputs.check_picture(picture, [model_file])
-    model, chosen = opt.model_in(model_file), opt.make_sampler(sampler, n_replicas)
+    model = inputs.model_in(model_file)
+    chosen = opt.make_sampler(sampler, n_replicas)
     verdict = _verification.verify(model, chosen, beta=beta, **opt.given(seed=seed))
     if picture:
         outputs.write_picture(picture, plot.flows(verdict))
@@ -185,10 +188,16 @@ def _verdict_facts(verdict: _verification.Report) -> dict[str, Any]:
 
 def _letters_of(model: Model, alphabet: str | None) -> str:
     """Return a letter for each of a model's states."""
-    if (counts := opt.states_of(model)) is None:
+    counts = model._coding.n_states
+    if not counts.size:
         raise ValueError(f"FASTA is for categorical units, and {model} has none; use .csv or .npy")
     n_states = counts.max()
-    letters = alphabet_of_states(n_states) if alphabet is None else check_alphabet(alphabet)
+    if alphabet is not None:
+        letters = check_alphabet(alphabet)
+    elif has_labels(model._columns):
+        letters = alphabet_in(model._columns) or ""
+    else:
+        letters = alphabet_of_states(n_states)
     if len(letters) != n_states:
         raise ValueError(f"the model has {n_states} states; give --alphabet with a letter for each")
     return letters
@@ -207,17 +216,23 @@ def _write_draws(path: Path, trace: Trace, width: int, letters: str | None) -> N
         write_sequences(path, blocks(), letters)
     else:
         shape = trace.n_chains * trace.n_draws, width
-        outputs.write_states(path, blocks(), shape, trace.model._coding.dtype)
+        outputs.write_states(path, trace.model, blocks(), shape)
 
 
-def _write_best(path: Path, annealed: Any) -> None:
+def _write_best(path: Path, model: Model, annealed: Any) -> None:
     row = annealed.states[[annealed.energy.argmin()]]
-    outputs.write_states(path, [row], row.shape, row.dtype)
+    outputs.write_states(path, model, [row], row.shape)
 
 
+@singledispatch
 def is_cut_problem(model: Model) -> bool:
     """Tell whether the energy is minus the weight of a cut, as for a model from an edge list."""
-    if not isinstance(model, Ising) or model.field.any():
+    return False
+
+
+@is_cut_problem.register
+def _is_cut_of_spins(model: Ising) -> bool:
+    if model.field.any():
         return False
     uncut = model.energy(np.ones(model.n_units))
     return bool(abs(uncut) <= 1e-12 * abs(model.couplings).sum())

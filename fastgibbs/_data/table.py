@@ -13,7 +13,15 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from fastgibbs._models import Model
 from fastgibbs._models.categories import ONE_HOT_ROWS, has_categories
-from fastgibbs._models.cells import BLOCK_CELLS, Cells, cells_of, encoded, matched, number_blocks
+from fastgibbs._models.cells import (
+    BLOCK_CELLS,
+    Cells,
+    cells_of,
+    encoded,
+    matched,
+    number_blocks,
+    numbers_in,
+)
 from fastgibbs._models.cells import Data as Data
 from fastgibbs._models.columns import Columns, Label, Name
 from fastgibbs._models.data import bit_blocks, check_shape
@@ -58,7 +66,7 @@ class Table(Cells):
 
     @property
     def values(self) -> np.ndarray:
-        return next(number_blocks(self, max(len(self), 1)))[1]
+        return numbers_in(self, slice(None))
 
     @property
     def names(self) -> list[Name] | None:
@@ -166,7 +174,7 @@ def table_blocks(table: Table, probabilities: bool = False) -> Iterator[np.ndarr
 
 def first_rows(table: Table) -> np.ndarray:
     """Return enough of a table's rows, as numbers, to tell whether it is one-hot."""
-    return next(number_blocks(table, min(ONE_HOT_ROWS, 1 + 2**22 // table.shape[1])))[1]
+    return numbers_in(table, slice(min(ONE_HOT_ROWS, 1 + 2**22 // table.shape[1])))
 
 
 def _table(cells: Cells, coding: Coding, data: Data) -> Table:

@@ -45,8 +45,11 @@ class Cells:
         return tuple(self._source.shape)
 
 
-def cells_of(data: Data, name: str) -> Cells:
-    """Return data in a form whose rows can be sliced, with the names of its columns."""
+def cells_of(data: Data, name: str, one_row: bool = False) -> Cells:
+    """Return data in a form whose rows can be sliced, with the names of its columns.
+
+    With `one_row`, a flat list of text is a row of labels.
+    """
     if isinstance(data, Cells):
         return Cells(data._source, data._columns, name, data._holds_bits)
     if sparse.issparse(data):
@@ -55,7 +58,7 @@ def cells_of(data: Data, name: str) -> Cells:
     if hasattr(data, "iloc") and data.ndim == 2:
         return Cells(data, columns, name)
     if columns or len(getattr(data, "shape", ())) != 2:  # Arrays on disk stay there.
-        data = _as_array(data, name)
+        data = _as_array(data, name, 1 if one_row else 2)
     return Cells(data, columns, name)
 
 
@@ -70,25 +73,34 @@ def _names_of(data: Data) -> list[Any] | None:
     return None if is_default else names
 
 
-def _as_array(data: Data, name: str) -> np.ndarray:
+def _as_array(data: Data, name: str, min_axes: int) -> np.ndarray:
     """Return an array of numbers, or of objects if the data has text."""
     try:
         return as_numbers(data, name)
     except TypeError:
         objects = np.array(data, dtype=object)
-        if objects.ndim and has_categories(objects.reshape(-1, objects.shape[-1])):
+        if objects.ndim >= min_axes and has_categories(objects.reshape(-1, objects.shape[-1])):
             return objects
         raise
 
 
+def as_rows(cells: Cells) -> Cells:
+    """Return cells that have any number of leading axes with just one."""
+    if len(cells.shape) == 2:
+        return cells
+    return Cells(cells._source.reshape(-1, cells.shape[-1]), cells._columns, cells._name)
+
+
 def number_blocks(cells: Cells, step: int) -> Iterator[tuple[int, np.ndarray]]:
     """Yield each first row's number, and `step` rows as numbers, with NaN in missing cells."""
-    rows = getattr(cells._source, "iloc", cells._source)
     for start in range(0, max(cells.shape[0], 1), step):
-        yield start, _numbers(rows[start : start + step], cells._name)
+        yield start, numbers_in(cells, slice(start, start + step))
 
 
-def _numbers(block: Any, name: str) -> np.ndarray:
+def numbers_in(cells: Cells, rows: slice | np.ndarray) -> np.ndarray:
+    """Return some rows as a dense array of numbers, with NaN in missing cells."""
+    name = cells._name
+    block = getattr(cells._source, "iloc", cells._source)[rows]
     if hasattr(block, "iloc"):
         return _frame_numbers(block, name)
     if isinstance(block, np.ma.MaskedArray):
@@ -241,7 +253,7 @@ def _factors(cells: Cells) -> list[Factor]:
     categories = cells._columns.categories
     if categories is None:
         return factors_of(cells._source)
-    _, values = next(number_blocks(cells, cells.shape[0]))
+    values = numbers_in(cells, slice(None))
     if values.dtype.kind == "f" and (values % 1 > 0).any():
         raise ValueError(f"{cells._name} has probabilities, and categorical units take none")
     codes = np.where(values != values, np.int16(-1), np.maximum(values, 0)).astype(np.int16)

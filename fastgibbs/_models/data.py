@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._models.arrays import as_numbers
-from fastgibbs._models.cells import BLOCK_CELLS, Cells, Data, cells_of, matched, number_blocks
+from fastgibbs._models.cells import (
+    BLOCK_CELLS,
+    Cells,
+    Data,
+    as_rows,
+    cells_of,
+    matched,
+    number_blocks,
+)
 from fastgibbs._models.columns import Columns
 from fastgibbs._models.units import Bits, Coding, Spins
 
@@ -113,13 +121,11 @@ def map_rows(
     if width is not None:
         coding = coding.leading(width) if coding else (Spins if low else Bits)(width)
     assert coding is not None
-    cells = cells_of(data, name)
+    cells = cells_of(data, name, one_row=True)
     leading = cells.shape[:-1]
-    shape = cells.shape
-    if len(shape) != 2 and shape[-1:] > (0,):
-        cells = Cells(cells._source.reshape(-1, shape[-1]), cells._columns, name)
-    if len(cells.shape) == 2:
-        cells = matched(cells, coding, columns)
+    if not cells.shape or not cells.shape[-1]:
+        check_width(cells.shape, name, coding.n_units)
+    cells = matched(as_rows(cells), coding, columns)
     check_width(leading + cells.shape[-1:], name, coding.n_units)
     result = np.empty(0)
     done = 0

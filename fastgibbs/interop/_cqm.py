@@ -23,7 +23,9 @@ def from_cqm(cqm: Any) -> tuple[BoltzmannMachine, Any, np.ndarray]:
     unit = {variable: k for k, variable in enumerate(cqm.variables)}
     # Each variable's value is scale * unit + shift.
     is_spin = np.array(kinds) == "SPIN"
-    scale, shift, n = sparse.diags_array(1.0 + is_spin), -1.0 * is_spin, len(unit)
+    scale = sparse.diags_array(1.0 + is_spin)
+    shift = -1.0 * is_spin
+    n = len(unit)
 
     linear = _rows([cqm.objective], unit).toarray()[0]
     terms = [(unit[u], unit[v], bias) for u, v, bias in cqm.objective.iter_quadratic()]
@@ -42,10 +44,8 @@ def from_cqm(cqm: Any) -> tuple[BoltzmannMachine, Any, np.ndarray]:
     matrix = _rows([constraint.lhs for constraint in constraints], unit)
     bounds = np.array([c.rhs - c.lhs.offset for c in constraints]) - matrix @ shift
     senses = np.array([constraint.sense.value for constraint in constraints], str)
-    lower, upper = (
-        np.where(senses == "<=", -np.inf, bounds),
-        np.where(senses == ">=", np.inf, bounds),
-    )
+    lower = np.where(senses == "<=", -np.inf, bounds)
+    upper = np.where(senses == ">=", np.inf, bounds)
     return model, LinearConstraint(matrix @ scale, lower, upper), is_spin
 
 

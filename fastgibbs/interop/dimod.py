@@ -25,9 +25,12 @@ from fastgibbs._checks import (
 from fastgibbs._data.readers.bqm import bqm_model
 from fastgibbs._extras import require
 from fastgibbs._minimization import minimize
-from fastgibbs._minimization.result import check_labels
-from fastgibbs._models import BoltzmannMachine, Ising, Model, check_model, parameters
+from fastgibbs._minimization.result import check_labels, default_labels
+from fastgibbs._models import BoltzmannMachine, Ising, Model, parameters
 from fastgibbs._models.arrays import as_numbers
+from fastgibbs._models.base import with_columns
+from fastgibbs._models.columns import Columns
+from fastgibbs._models.pairwise_form import check_pairwise
 from fastgibbs._sampling import anneal
 from fastgibbs._sampling.schedule import check_betas, default_betas
 from fastgibbs.interop._cqm import from_cqm
@@ -58,7 +61,7 @@ def from_bqm(
     Returns
     -------
     Ising or BoltzmannMachine
-        The first for SPIN and the second for BINARY.
+        The first for SPIN and the second for BINARY. Labels that are text become its `names`.
 
     Examples
     --------
@@ -72,7 +75,8 @@ def from_bqm(
     order = list(bqm.variables if labels is None else labels)
     if len(order) != n or set(order) != set(bqm.variables):
         raise ValueError(f"labels must list each of the model's {n} variables once")
-    return bqm_model(bqm, order)
+    are_names = all(isinstance(label, str) for label in order)
+    return with_columns(bqm_model(bqm, order), Columns.of(order) if are_names else None)
 
 
 def to_bqm(model: Model, labels: Iterable[Hashable] | None = None) -> dimod.BinaryQuadraticModel:
@@ -83,7 +87,8 @@ def to_bqm(model: Model, labels: Iterable[Hashable] | None = None) -> dimod.Bina
     model : RBM, BoltzmannMachine or Ising
         Or a categorical model whose units all have two states, as dimod's variables here do.
     labels : iterable of hashables, optional
-        A name for each unit, by default its number.
+        A name for each unit. By default they are the model's `names`, if every unit has one, and
+        else the units' numbers.
 
     Returns
     -------
@@ -97,16 +102,19 @@ def to_bqm(model: Model, labels: Iterable[Hashable] | None = None) -> dimod.Bina
     >>> float(to_bqm(fg.RBM([[2.0]]), ["v", "h"]).energy({"v": 1, "h": 1}))
     -2.0
     """
-    spins = isinstance(check_model(model), Ising)
-    pairwise = model.to_ising() if spins else model.to_boltzmann()
-    names = check_labels(range(model.n_units) if labels is None else labels, model.n_units)
+    model = check_pairwise(model, "to_bqm")
+    vartype = dimod.as_vartype({model._coding.low, 1})
+    pairwise = model.to_ising() if vartype is dimod.SPIN else model.to_boltzmann()
+    if labels is None:
+        labels = default_labels(model) or range(model.n_units)
+    names = check_labels(labels, model.n_units)
     matrix, vector, *_ = parameters(pairwise).values()
     upper = sparse.triu(sparse.coo_array(matrix), 1, format="coo")
     return dimod.BinaryQuadraticModel.from_numpy_vectors(
         -vector,
         (upper.row, upper.col, -upper.data),
         pairwise.offset,
-        dimod.SPIN if spins else dimod.BINARY,
+        vartype,
         variable_order=names,
     )
 
@@ -203,9 +211,10 @@ class GibbsSampler(dimod.Sampler, dimod.Initialized):
         if num_reads is not None:
             num_reads = check_count(num_reads, "num_reads")
         labels = list(_check_bqm(bqm).variables)
-        model = from_bqm(bqm) if labels else None
+        model = bqm_model(bqm, labels) if labels else None
         ends, schedule = _given_betas(beta, beta_range, beta_schedule, beta_schedule_type)
-        init, n_chains = None, num_reads or 1
+        init = None
+        n_chains = num_reads or 1
         if initial_states is not None:
             init = self._starts(bqm, initial_states, initial_states_generator, num_reads, seed)
             n_chains = len(init)
@@ -308,7 +317,8 @@ class GibbsSampler(dimod.Sampler, dimod.Initialized):
             raise TypeError(
                 f"cqm must be a dimod.ConstrainedQuadraticModel, got {type(cqm).__name__}"
             )
-        labels, starts = list(cqm.variables), [None] * check_count(num_reads, "num_reads")
+        labels = list(cqm.variables)
+        starts = [None] * check_count(num_reads, "num_reads")
         model, rows, is_spin = from_cqm(cqm) if labels else (None, (), np.empty(0, bool))
         options = {"constraints": rows, "threads": threads}
         bits, info = _search(model, starts, time_limit, num_sweeps, resolve_seed(seed), **options)

@@ -14,6 +14,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from fastgibbs._checks import check_count, check_threads
+from fastgibbs._data.table import Table
 from fastgibbs._extras import require
 from fastgibbs._inference.likelihood import log_likelihood
 from fastgibbs._learning.minibatch.learners import RBMLearner
@@ -22,6 +23,8 @@ from fastgibbs._learning.minibatch.methods import PCD, Method, check_method
 from fastgibbs._learning.minibatch.plain_ascent import PlainAscent
 from fastgibbs._models import RBM
 from fastgibbs._models.arrays import product
+from fastgibbs._models.base import with_columns
+from fastgibbs._models.columns import Columns
 
 require("sklearn", "sklearn")
 
@@ -136,14 +139,16 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return ours
 
     def to_model(self) -> RBM:
-        """Return the fitted parameters as a `fastgibbs.RBM`, to sample, score or save."""
+        """Return the fitted parameters as a `fastgibbs.RBM`, with the features' names."""
         check_is_fitted(self)
-        return RBM(np.transpose(self.components_), self.intercept_visible_, self.intercept_hidden_)
+        rbm = RBM(np.transpose(self.components_), self.intercept_visible_, self.intercept_hidden_)
+        names = getattr(self, "feature_names_in_", ())
+        return with_columns(rbm, Columns.of(names) if len(names) == rbm.n_visible else None)
 
     def fit(self, X: ArrayLike, y: object = None) -> BernoulliRBM:
         """Train a new model on `X`, of shape (n_samples, n_features), and return self."""
         method = self._checked_method()
-        rows = validate_data(self, X, accept_sparse="csr", dtype=_FLOATS)
+        rows = self._validated(X, reset=True)
         self._check_size(rows, method)
         rng = self._new_rng()
         for name in (*_PARAMETERS, "h_samples_"):
@@ -171,12 +176,13 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         """Make one update on all of `X`, and return self."""
         method = self._checked_method()
         is_first = not hasattr(self, "components_")
-        rows = validate_data(self, X, accept_sparse="csr", dtype=_FLOATS, reset=is_first)
+        rows = self._validated(X, reset=is_first)
         self._check_size(rows, method)
         rng = self._kept_rng()
         self._initialize(rows, method, rng)
         self._check_width(rows)
-        learner, hidden = self._take_learner(), self._chain_states(method)
+        learner = self._take_learner()
+        hidden = self._chain_states(method)
         ascent = PlainAscent(learner, method, hidden, rows.shape[0], _seed(rng))
         ascent.run(rows, rows.shape[0], self.learning_rate)
         self._publish(learner, ascent)
@@ -190,12 +196,15 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def gibbs(self, v: ArrayLike) -> np.ndarray:
         """Draw h given `v`, and return a new v drawn given that h, as bools of the same shape."""
         check_is_fitted(self)
+        if isinstance(v, Table):
+            v = self._rows(v)
         is_one_row = not sparse.issparse(v) and np.ndim(v) == 1
         rows = check_array(np.atleast_2d(v) if is_one_row else v, accept_sparse="csr")
         self._check_width(rows)
         rows = rows.toarray() if sparse.issparse(rows) else rows
         rng, learner = self._kept_rng(), self._take_learner()
-        seed, is_real = _seed(rng), not ((rows == 0) | (rows == 1)).all()
+        seed = _seed(rng)
+        is_real = not ((rows == 0) | (rows == 1)).all()
         if is_real:
             on = expit(product(rows, self.components_.T) + self.intercept_hidden_)
             rows = rng.uniform(size=on.shape) < on
@@ -213,7 +222,8 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         A likelihood is that of bits, so a value between 0 and 1 is taken as a probability, and a
         bit is drawn from it. For error bars, call `fastgibbs.log_likelihood` on `to_model()`.
         """
-        rows, rng = self._rows(X), self._new_rng()
+        rows = self._rows(X)
+        rng = self._new_rng()
         if rows.min() < 0 or rows.max() > 1:
             warnings.warn(
                 "score takes values below 0 as 0 and above 1 as 1; scale X to [0, 1]", stacklevel=2
@@ -245,7 +255,24 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def _rows(self, X: ArrayLike) -> Any:
         check_is_fitted(self)
-        return validate_data(self, X, accept_sparse="csr", dtype=_FLOATS, reset=False)
+        return self._validated(X, reset=False)
+
+    def _validated(self, X: ArrayLike, reset: bool) -> Any:
+        """Check rows by scikit-learn's rules. It knows no `Table`, whose names are matched here."""
+        if not isinstance(X, Table):
+            return validate_data(self, X, accept_sparse="csr", dtype=_FLOATS, reset=reset)
+        if max(X.n_states or [2]) > 2:
+            raise ValueError("X has categories, and BernoulliRBM takes none; use fastgibbs.fit")
+        if reset:
+            rows = validate_data(self, X.values, dtype=_FLOATS)
+            if X.names is not None:
+                self.feature_names_in_ = np.array(list(map(str, X.names)), dtype=object)
+            return rows
+        columns = Columns.of(getattr(self, "feature_names_in_", None))
+        places = columns.places_in(X._columns, "X")
+        rows = check_array(X.values if places is None else X.values[:, places], dtype=_FLOATS)
+        self._check_width(rows)
+        return rows
 
     def _features(self, rows: Any) -> np.ndarray:
         fields = rows @ self.components_.T
@@ -328,7 +355,8 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         dtype = np.result_type(self.components_, np.float32)
         weights, visible, hidden = (np.array(array, dtype) for array in learner.parameters())
         self.components_ = weights.T
-        self.intercept_visible_, self.intercept_hidden_ = visible, hidden
+        self.intercept_visible_ = visible
+        self.intercept_hidden_ = hidden
         self.h_samples_ = ascent.phases.hidden().astype(dtype)
 
     def _pseudo_likelihood(self, rows: Any) -> np.ndarray:

@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from functools import singledispatch
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastgibbs._checks import check_count
+from fastgibbs._data.table import Table
 from fastgibbs._dbn import DBN
 from fastgibbs._extras import require
 from fastgibbs._models import RBM, CategoricalRBM
+from fastgibbs._models.columns import Name
 from fastgibbs._models.units import Categories, Coding, check_n_states
 from fastgibbs.plot._axes import new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+Shape: TypeAlias = tuple[int, int] | None
+
 _GAP_COLOUR = "#9db4cc"
+_NAMES_SHOWN = 40
 _PIXELS_SHOWN = 3000  # along a side of a grid
 
 
@@ -58,13 +64,11 @@ def filters(
     if not isinstance(rbm, RBM | CategoricalRBM):
         raise TypeError(f"filters takes an RBM or a DBN, got {type(model).__name__}")
     weights = rbm.weights.T[: check_count(limit, "limit")]
-    if isinstance(rbm, CategoricalRBM):
-        if shape is not None:
-            raise ValueError("the filters of a categorical RBM are (state, unit), so give no shape")
-        weights, shape = _by_state(weights, rbm._coding)
+    weights, shape = _as_images(rbm._coding, weights, shape)
     largest = np.nanmax(np.abs(weights), axis=1, keepdims=True)
     scaled = weights / np.where(largest > 0, largest, 1)
-    return _draw_images(scaled, shape, n_columns, ax, "RdBu_r", low=-1, label="hidden unit")
+    ax = _draw_images(scaled, shape, n_columns, ax, "RdBu_r", low=-1, label="hidden unit")
+    return _name_units(ax, rbm.names)
 
 
 def states(
@@ -80,7 +84,7 @@ def states(
 
     Parameters
     ----------
-    states : array_like, shape (..., unit)
+    states : array_like, shape (..., unit), or Table
         0/1, -1/+1 or probabilities. Of an RBM's states pass the visible part,
         ``states[..., :model.n_visible]``.
     shape : (rows, columns), optional
@@ -88,6 +92,7 @@ def states(
         is a row of one image.
     n_states : int or sequence of int, optional
         The states are codes, and each code gets a colour. One number for all units, or one a unit.
+        A `Table` has its own.
     limit : int
         Draw at most this many states, from the first.
     n_columns : int, optional
@@ -99,6 +104,10 @@ def states(
     >>> import numpy as np, fastgibbs as fg
     >>> ax = fg.plot.states(np.eye(9))
     """
+    names = None
+    if isinstance(states, Table):
+        names = states.names
+        n_states = states.n_states if n_states is None else n_states
     array = np.asarray(states)
     if array.dtype.kind not in "biuf" or array.ndim == 0 or array.size == 0:
         raise ValueError(
@@ -109,18 +118,37 @@ def states(
     if n_states is not None:
         counts = check_n_states(n_states, rows.shape[1])
         shares = (Categories(counts).check(rows, "states") + 0.5) / counts.max()
-        return _draw_images(shares, shape, n_columns, ax, "turbo", low=0, label="state")
+        ax = _draw_images(shares, shape, n_columns, ax, "turbo", low=0, label="state")
+        return _name_units(ax, names)
     if not (rows.min() >= -1 and rows.max() <= 1):
         raise ValueError(
             "states must be 0/1, -1/+1 or probabilities; divide grey levels by 255, "
             "or for codes give n_states"
         )
     low = -1 if rows.min() < 0 else 0
-    return _draw_images(rows, shape, n_columns, ax, "gray_r", low=low, label="state")
+    ax = _draw_images(rows, shape, n_columns, ax, "gray_r", low=low, label="state")
+    return _name_units(ax, names)
 
 
-def _by_state(weights: np.ndarray, coding: Coding) -> tuple[np.ndarray, tuple[int, int]]:
-    """Return (hidden unit, bit) weights as centred, flat (state, unit) images, and their shape."""
+def _name_units(ax: Axes, names: Sequence[Name] | None) -> Axes:
+    """Write a few names under a picture that has a column for each unit."""
+    if ax.axison and names and len(names) <= _NAMES_SHOWN:
+        ax.set_xticks(range(len(names)), list(map(str, names)), rotation=90, parse_math=False)
+        ax.set_xlabel("")
+    return ax
+
+
+@singledispatch
+def _as_images(coding: Coding, weights: np.ndarray, shape: Shape) -> tuple[np.ndarray, Shape]:
+    """Return (hidden unit, bit) weights as flat images, and their shape."""
+    return weights, shape
+
+
+@_as_images.register
+def _by_state(coding: Categories, weights: np.ndarray, shape: Shape) -> tuple[np.ndarray, Shape]:
+    """An image is (state, unit), and each of its columns is centred."""
+    if shape is not None:
+        raise ValueError("the filters of a categorical RBM are (state, unit), so give no shape")
     bits = np.flatnonzero(coding.allowed[: weights.shape[1]])
     units = coding.unit_of[bits]
     shape = int(coding.n_states.max()), len(coding.n_states)
@@ -173,7 +201,8 @@ def _grid(rows: np.ndarray, shape: tuple[int, int], n_columns: int | None) -> np
     step = 1 + max(n_columns * width, len(rows) // n_columns * height) // _PIXELS_SHOWN
     images = rows.reshape(-1, height, width)[:, ::step, ::step]  # No figure could show more.
     height, width = images.shape[1:]
-    n_rows, gap = -(-len(rows) // n_columns), 1 + max(height, width) // 32
+    n_rows = -(-len(rows) // n_columns)
+    gap = 1 + max(height, width) // 32
     picture = np.full((n_rows * (height + gap) + gap, n_columns * (width + gap) + gap), np.nan)
     for index, image in enumerate(images):
         top, left = gap + np.multiply(divmod(index, n_columns), (height + gap, width + gap))

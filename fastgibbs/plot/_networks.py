@@ -10,10 +10,13 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from fastgibbs._checks import Seed, check_count, check_threads, resolve_seed
+from fastgibbs._data.table import Data
 from fastgibbs._extras import require
 from fastgibbs._learning.networks import Edge, Network
 from fastgibbs._learning.networks.moments import compare_moments
 from fastgibbs._learning.posterior import Posterior
+from fastgibbs._models import Potts
+from fastgibbs._models.columns import Name
 from fastgibbs.plot._axes import new_axes
 
 if TYPE_CHECKING:
@@ -63,19 +66,21 @@ def network(
         raise TypeError(
             f"result must be what fit_network or posterior returned, got {type(result).__name__}"
         )
-    if isinstance(result, Network) and not result.model._coding.is_binary:
+    if isinstance(result, Network) and isinstance(result.model, Potts):
         raise ValueError(
             "an edge of a Potts model is a block of couplings, with no one interval; "
             "draw the pairs' scores with plot.contacts(result.model, separation=0)"
         )
     if ax is not None and np.shape(ax) != (2,):  # type: ignore[arg-type]
         raise ValueError("ax must be two axes, as from plt.subplots(1, 2)")
-    edges, limit = result.edges(level), check_count(limit, "limit")
+    edges = result.edges(level)
+    limit = check_count(limit, "limit")
     left, right = new_axes((12, 6.5), ncols=2, width_ratios=(3, 2)) if ax is None else ax
     _draw_graph(left, result.names, edges[:_EDGES_SHOWN])
 
     shown = edges[:limit]
-    rows, colours = np.arange(len(shown)), [_colour(edge) for edge in shown]
+    rows = np.arange(len(shown))
+    colours = [_colour(edge) for edge in shown]
     right.axvline(0, color="grey", linewidth=0.6)
     right.hlines(rows, [edge.low for edge in shown], [edge.high for edge in shown], colours)
     right.scatter([edge.estimate for edge in shown], rows, s=14, c=colours)
@@ -89,7 +94,7 @@ def network(
 
 def moments(
     result: Network,
-    data: ArrayLike,
+    data: Data,
     *,
     row_weights: ArrayLike | None = None,
     seed: Seed = None,
@@ -128,8 +133,7 @@ def moments(
     ranks = np.linspace(0, len(pairs) - 1, min(len(pairs), _PAIRS_SHOWN)).round().astype(int)
     pairs = pairs[np.sort(np.argsort(np.abs(pairs[:, 0] - pairs[:, 1]))[ranks])]
     ax = new_axes((5, 5)) if ax is None else ax
-    label = "mean of a unit" if result.model._coding.is_binary else "frequency of a state"
-    ax.plot(*means.T, "o", markersize=4, label=label)
+    ax.plot(*means.T, "o", markersize=4, label="mean of a unit or state")
     ax.plot(*pairs.T, ".", markersize=3, label="covariance of a pair")
     ax.axline((0, 0), slope=1, color="grey", linewidth=0.8, zorder=0)
     ax.set(xlabel="data", ylabel="model")
@@ -142,15 +146,17 @@ def _colour(edge: Edge) -> str:
     return _POSITIVE if edge.low > 0 else _NEGATIVE if edge.high < 0 else _UNSURE
 
 
-def _short(name: str) -> str:
-    return name if len(name) <= _LETTERS_SHOWN else f"{name[: _LETTERS_SHOWN - 3]}..."
+def _short(name: Name) -> str:
+    text = str(name)
+    return text if len(text) <= _LETTERS_SHOWN else f"{text[: _LETTERS_SHOWN - 3]}..."
 
 
-def _draw_graph(ax: Axes, names: list[str], edges: list[Edge]) -> None:
+def _draw_graph(ax: Axes, names: Sequence[Name], edges: list[Edge]) -> None:
     edges = sorted(edges, key=lambda edge: (_colour(edge) != _UNSURE, abs(edge.estimate)))
     number = {name: unit for unit, name in enumerate(names)}
     ends = np.array([(number[edge.first], number[edge.second]) for edge in edges], int)
-    ends, sizes = ends.reshape(-1, 2), np.abs([edge.estimate for edge in edges])
+    ends = ends.reshape(-1, 2)
+    sizes = np.abs([edge.estimate for edge in edges])
     angles = 2 * np.pi * np.argsort(_circular_order(len(names), ends, sizes)) / len(names)
     points = np.column_stack([np.cos(angles), np.sin(angles)])
     colours = [_colour(edge) for edge in edges]

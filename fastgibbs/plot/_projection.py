@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
 
 from fastgibbs._chains.engines.row_groups import principal_components
-from fastgibbs._models.arrays import as_numbers, check_finite
-from fastgibbs._models.categories import encode_categories, has_categories
+from fastgibbs._data.table import Data, as_table, table_for, table_like
+from fastgibbs._models.arrays import check_finite
+from fastgibbs._models.categories import has_categories
+from fastgibbs._models.cells import as_rows, cells_of, numbers_in
 from fastgibbs._models.units import MAX_STATES, Categories
 from fastgibbs._sampling.trace import Trace
 from fastgibbs.plot._axes import new_axes
@@ -17,12 +18,14 @@ from fastgibbs.plot._axes import new_axes
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_ROWS_SHOWN, _MOST_VALUES = 4000, 2**25
-_SEARCHED, _BINS = 16, 40  # components, so that the first two are accurate
+_ROWS_SHOWN = 4000
+_MOST_VALUES = 2**25
+_SEARCHED = 16  # components, so that the first two are accurate
+_BINS = 40
 _GREY = 100  # beside binary samples, data that passes this holds grey levels
 
 
-def projection(samples: Any, data: Any, *, ax: Axes | None = None) -> Axes:
+def projection(samples: Trace | Data, data: Data, *, ax: Axes | None = None) -> Axes:
     """Draw samples and data on the data's first two principal components, with their histograms.
 
     A cluster that the model has lost, or given the wrong weight, shows at a glance.
@@ -31,7 +34,8 @@ def projection(samples: Any, data: Any, *, ax: Axes | None = None) -> Axes:
     ----------
     samples : Trace or array_like, shape (..., n_units)
         States of the model. Units past the data's columns are hidden, and are left out.
-    data : array_like, data frame or sparse matrix, shape (n_rows, n_visible)
+    data : Table, array_like, data frame or sparse matrix, shape (n_rows, n_visible)
+        Its columns are matched by name to a trace's model, or to samples that have names.
         Whole numbers that pass 1 count as the codes of categories, and are coded one-hot.
         Of either table, at most 4,000 evenly spaced rows are used.
     ax : matplotlib.axes.Axes, optional
@@ -44,8 +48,14 @@ def projection(samples: Any, data: Any, *, ax: Axes | None = None) -> Axes:
     >>> ax = fg.plot.projection(fg.sample(fg.RBM([[4.0], [4.0], [0.0]], [-2, -2, 0], -4), 10), data)
     """
     if isinstance(samples, Trace):
+        model = samples.model
         samples = samples.window(-max(_ROWS_SHOWN // samples.n_chains, 1)).states
-    data = _some_rows(encode_categories(data).codes if has_categories(data) else data, "data")
+        table = table_for(model, data, adopt=True) if model._columns else as_table(data)
+    else:
+        table = as_table(data)
+        if _is_named(samples):
+            samples = table_like(table._coding, table._columns, samples, "samples")
+    data = _some_rows(table, "data")
     samples = _some_rows(samples, "samples")
     if samples.shape[1] < data.shape[1]:
         raise ValueError(
@@ -74,17 +84,21 @@ def projection(samples: Any, data: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _some_rows(table: Any, name: str) -> np.ndarray:
+def _is_named(samples: Data) -> bool:
+    cells = cells_of(samples, "samples")
+    return bool(cells._columns) or has_categories(cells._source)
+
+
+def _some_rows(data: Data, name: str) -> np.ndarray:
     """Return evenly spaced rows of a table, or of states with any leading axes."""
-    table = table.tocsr() if sparse.issparse(table) else as_numbers(table, name)
-    if table.ndim < 2 or 0 in table.shape:
-        raise ValueError(f"{name} must have rows and columns, got shape {table.shape}")
-    table = table.reshape(-1, table.shape[-1])
-    n_rows = min(table.shape[0], _ROWS_SHOWN, max(_MOST_VALUES // table.shape[1], 2))
-    rows = table[np.linspace(0, table.shape[0] - 1, n_rows, dtype=int)]
-    return check_finite(
-        (rows.toarray() if sparse.issparse(rows) else rows).astype(np.float32), name
-    )
+    cells = cells_of(data, name)
+    if len(cells.shape) < 2 or 0 in cells.shape:
+        raise ValueError(f"{name} must have rows and columns, got shape {cells.shape}")
+    cells = as_rows(cells)
+    n_rows, width = cells.shape
+    n_shown = min(n_rows, _ROWS_SHOWN, max(_MOST_VALUES // width, 2))
+    rows = numbers_in(cells, np.linspace(0, n_rows - 1, n_shown, dtype=int))
+    return check_finite(rows.astype(np.float32), name)
 
 
 def _as_points(data: np.ndarray, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -93,7 +93,8 @@ def learning_curve(result: FitResult, *, ax: Axes | None = None) -> Axes:
     ax = new_axes((6, 3.6)) if ax is None else ax
     is_held_out = "validation" in history
     scores = history["validation" if is_held_out else "train"]
-    epochs, scores = history["epoch"][np.isfinite(scores)], scores[np.isfinite(scores)]
+    epochs = history["epoch"][np.isfinite(scores)]
+    scores = scores[np.isfinite(scores)]
     ax.plot(epochs, scores, marker=".")
     if is_held_out and len(scores):
         ax.plot(epochs[scores.argmax()], scores.max(), "o", label=f"best: {scores.max():.3f}")

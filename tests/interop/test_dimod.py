@@ -257,3 +257,12 @@ def test_other_constrained_models_are_refused(constraint, options, message):
     cqm.add_constraint(constraint, label="odd", **options)
     with pytest.raises(ValueError, match=message):
         GibbsSampler().sample_cqm(cqm)
+
+
+def test_labels_that_are_text_travel_as_the_names_of_a_model(tmp_path):
+    bqm = dimod.BQM({"b": 1.0, "a": 0.0}, {("a", "b"): 2.0}, 0.5, "SPIN")
+    fg.save(from_bqm(bqm), tmp_path / "model.fg")
+    model = fg.load(tmp_path / "model.fg")
+    assert model.names == list(bqm.variables)
+    assert to_bqm(model) == bqm
+    assert from_bqm(bqm.relabel_variables({"a": (0, 1)}, inplace=False)).names is None

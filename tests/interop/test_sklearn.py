@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastgibbs as fg
+from fastgibbs._data.table import Table
 from fastgibbs.interop.sklearn import BernoulliRBM
 
 DIGITS, LABELS = load_digits(return_X_y=True)
@@ -189,3 +190,17 @@ def test_saturated_features_warn_and_the_remedy_works():
     assert np.ptp(features, axis=0).max() > 0.9
     with warnings.catch_warnings(action="error"):
         BernoulliRBM(8, n_iter=2, random_state=0).fit(DIGITS)
+
+
+def test_a_table_is_matched_by_name_and_the_model_keeps_the_names():
+    rows = np.array([[1, 0, 0], [1, 1, 0], [0, 1, 1]], np.int8)
+    rbm = BernoulliRBM(2, random_state=0).fit(Table(rows, ["a", "b", "c"]))
+    assert rbm.to_model().names == ["a", "b", "c"]
+    plain = BernoulliRBM(2, random_state=0).fit(rows)
+    assert plain.to_model().names is None
+    other = Table(rows[:, [2, 0, 0, 1]], ["c", "more", "a", "b"])
+    np.testing.assert_array_equal(rbm.transform(other), plain.transform(rows))
+    with pytest.raises(ValueError, match="no column 'b'"):
+        rbm.transform(Table(rows, ["a", "B", "c"]))
+    with pytest.raises(ValueError, match="has categories"):
+        rbm.fit(Table(rows, n_states=3))

@@ -9,7 +9,8 @@ import pytest
 from scipy import sparse
 
 import fastgibbs as fg
-from fastgibbs._models.categories import encode_categories, has_categories, warn_if_one_hot
+from fastgibbs._data.table import as_table, table_like
+from fastgibbs._models.categories import has_categories, warn_if_one_hot
 
 ROWS = [["tea", "b"], ["milk", "a"], ["tea", "c"]]
 
@@ -17,21 +18,23 @@ ROWS = [["tea", "b"], ["milk", "a"], ["tea", "c"]]
 @pytest.mark.parametrize("form", [list, np.array, lambda x: np.array(x, object), pd.DataFrame])
 def test_text_is_coded_in_sorted_order(form):
     assert has_categories(form(ROWS))
-    found = encode_categories(form(ROWS))
-    assert found.codes.tolist() == [[1, 1], [0, 0], [1, 2]]
-    assert found.labels == [["milk", "tea"], ["a", "b", "c"]]
-    assert found.n_states.tolist() == [2, 3]
+    found = as_table(form(ROWS))
+    assert found.values.tolist() == [[1, 1], [0, 0], [1, 2]]
+    assert found.categories == [["milk", "tea"], ["a", "b", "c"]]
+    assert (found.n_states, found.names) == ([2, 3], None)
 
 
 def test_a_categorical_keeps_its_order_and_its_unused_labels():
     size = pd.Categorical(["high", "low", "low"], ["low", "mid", "high"])
     frame = pd.DataFrame({"size": size, "n": [10, 2, 2], "ok": [True, False, True]})
-    found = encode_categories(frame)
-    assert found.codes.tolist() == [[2, 1, 1], [0, 0, 0], [0, 0, 1]]
-    assert found[1:] == ([["low", "mid", "high"], [2, 10], [False, True]], ["size", "n", "ok"])
-    assert encode_categories([["mid", 10, False]], found.labels).codes.tolist() == [[1, 1, 0]]
+    found = as_table(frame)
+    assert found.values.tolist() == [[2, 1, 1], [0, 0, 0], [0, 0, 1]]
+    assert found.categories == [["low", "mid", "high"], [2, 10], [False, True]]
+    assert found.names == ["size", "n", "ok"]
+    like_found = partial(table_like, found._coding, found._columns)
+    assert like_found([["mid", 10, False]]).values.tolist() == [[1, 1, 0]]
     with pytest.raises(ValueError, match="column 1 of data has 3, which is none of its categories"):
-        encode_categories([["mid", 3, False]], found.labels)
+        like_found([["mid", 3, False]])
 
 
 def test_what_passes_for_binary_data_has_no_categories():
@@ -44,11 +47,11 @@ def test_what_passes_for_binary_data_has_no_categories():
 @pytest.mark.parametrize("dtype", [object, "string", "category"])
 def test_missing_values_and_too_many_values_are_refused(dtype):
     with pytest.raises(ValueError, match="column 'a' of data has no value in row 1"):
-        encode_categories(pd.DataFrame({"a": ["x", None, "y"]}, dtype=dtype))
+        fg.fit(pd.DataFrame({"a": ["x", None, "y"]}, dtype=dtype), 2)
     many = pd.DataFrame({"a": [f"x{k:03}" for k in range(257)]})
-    assert encode_categories(many[:256].astype(dtype)).codes.max() == 255
+    assert as_table(many[:256].astype(dtype)).values.max() == 255
     with pytest.raises(ValueError, match="more than 256 different values"):
-        encode_categories(many.astype(dtype))
+        as_table(many.astype(dtype))
 
 
 def test_a_model_takes_a_frame_that_lists_the_labels_of_its_fit():
@@ -58,6 +61,10 @@ def test_a_model_takes_a_frame_that_lists_the_labels_of_its_fit():
     listed = new.astype(dict(zip(frame, map(pd.CategoricalDtype, result.categories), strict=True)))
     assert model.free_energy(listed) == model.free_energy([[1, 1]])
     assert fg.log_likelihood(model, listed).value == fg.log_likelihood(model, [[1, 1]]).value
+    assert fg.log_likelihood(model, new).value == fg.log_likelihood(model, [[1, 1]]).value
+
+    model = fg.CategoricalRBM(model.weights, n_states=model.n_states)  # with no labels
+    assert model.free_energy(listed) == model.free_energy([[1, 1]])
     with pytest.raises(TypeError, match=r"Categorical\(column, result.categories"):
         fg.log_likelihood(model, new)
     with pytest.raises(ValueError, match=r"have \[1, 1\] categories"):
