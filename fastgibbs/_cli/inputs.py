@@ -105,7 +105,7 @@ def table_in_like(path: Path, reading: dict[str, Any], coding: Coding, columns: 
 
 def table_in_for(model: Model, path: Path, reading: dict[str, Any]) -> Table:
     """Read data for a model's visible units."""
-    return table_in_like(path, reading, model._coding.leading(model._n_visible), model._columns)
+    return table_in_like(path, reading, model._visible_coding, model._columns)
 
 
 def row_weights(

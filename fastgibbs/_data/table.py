@@ -142,8 +142,7 @@ def table_for(model: Model, data: Data, name: str = "data", *, adopt: bool = Fal
 
     A fit passes `adopt`, so that text also serves a model that has no labels yet.
     """
-    coding = model._coding.leading(model._n_visible)
-    return table_like(coding, model._columns, data, name, adopt=adopt)
+    return table_like(model._visible_coding, model._columns, data, name, adopt=adopt)
 
 
 def table_like(

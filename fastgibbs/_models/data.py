@@ -110,17 +110,12 @@ def map_rows(
     function: Callable[[np.ndarray], np.ndarray],
     data: Data,
     name: str,
-    coding: Coding | None = None,
+    coding: Coding,
     columns: Columns = Columns(),  # noqa: B008 (it is frozen)
     *,
     probabilities: bool = False,
-    low: int = 0,
-    width: int | None = None,
 ) -> np.ndarray:
     """Apply a function of float64 (row, bit) blocks to checked input of shape (..., unit)."""
-    if width is not None:
-        coding = coding.leading(width) if coding else (Spins if low else Bits)(width)
-    assert coding is not None
     cells = cells_of(data, name, one_row=True)
     leading = cells.shape[:-1]
     if not cells.shape or not cells.shape[-1]:
@@ -159,12 +154,6 @@ def as_bits(block: np.ndarray, probabilities: bool) -> np.ndarray:
 def as_table(data: Any, name: str) -> Any:
     """Return something with a shape, whose rows can be sliced."""
     return cells_of(data, name)._source
-
-
-def first_rows(table: Any) -> np.ndarray:
-    """Return the first block of a table's rows."""
-    cells = cells_of(table, "data")
-    return next(number_blocks(cells, max(1, BLOCK_CELLS // cells.shape[1])))[1]
 
 
 def data_blocks(
