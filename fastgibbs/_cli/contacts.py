@@ -11,7 +11,6 @@ from fastgibbs import _saving, plot
 from fastgibbs._cli import inputs, outputs
 from fastgibbs._cli import options as opt
 from fastgibbs._cli.printing import report
-from fastgibbs._data.table import Table
 from fastgibbs._learning.networks import fit_network
 from fastgibbs._learning.networks.network import as_table
 from fastgibbs._models import Potts
@@ -70,7 +69,8 @@ def contacts(
         )
         model = inputs.model_in(path)
     else:
-        data = _alignment_in(path, inputs.reading_options(missing=missing, alphabet=alphabet))
+        reading = inputs.reading_options(missing=missing, alphabet=alphabet, alignment_only=True)
+        data = inputs.table_in(path, reading)
         n_rows, n_sites = data.shape
         check_separation(separation, n_sites)
         weights = inputs.row_weights(data, identity, unweighted, threads, progress)
@@ -97,16 +97,6 @@ def contacts(
         outputs.write_picture(picture, plot.contacts(model, n_pairs=n_pairs, separation=separation))
     facts = {"model": repr(model), **facts, "output": output, "picture": picture}
     report(facts | pair_facts(pairs, as_json), as_json)
-
-
-def _alignment_in(path: Path, reading: dict[str, Any]) -> Table:
-    data = inputs.table_in(path, reading)
-    if not data.is_alignment:
-        raise ValueError(
-            f"{path}: this is no FASTA, A2M or A3M file, which starts with a line '>name', "
-            "and no Stockholm file"
-        )
-    return data
 
 
 def ranked_pairs(

@@ -22,7 +22,8 @@ def _files(tmp_path, monkeypatch):
     fg.write_fasta(CODES, "family.fasta")
     fg.save(POTTS, "potts.fg")
     fg.save(RBM, "rbm.fg")
-    fg.save(fg.RBM([[1.0]]), "binary.fg")
+    fg.save(fg.RBM(np.ones((9, 1))), "binary.fg")
+    fg.save(fg.CategoricalRBM(np.ones((6, 1)), n_states=3), "two.fg")
     Path("codes.csv").write_text("a,b,c\n1,2,0\n0,0,1\n1,1,1\n")
     Path("orders.csv").write_text(ORDERS)
 
@@ -135,7 +136,7 @@ def test_codes_beyond_127_are_written_whole(facts):
         ("network codes.csv", "--n-states N"),
         ("network codes.csv --n-states 2", "line 2, column 2 ('b') is 2: that is out of range"),
         ("network codes.csv --n-states 3 --identity 0.5", "--identity does not apply"),
-        ("fit orders.csv --categorical --model rbm.fg -o m.fg", "have [3, 2] categories"),
+        ("fit orders.csv --categorical --model two.fg -o m.fg", "have [3, 2] categories"),
         ("score binary.fg family.fasta", "is for binary data"),
         ("score potts.fg family.fasta", "9 columns"),
         ("sample binary.fg -o new.fasta", "FASTA is for categorical units"),

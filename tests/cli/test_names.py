@@ -8,6 +8,7 @@ import pytest
 
 import fastgibbs as fg
 from fastgibbs import exact
+from fastgibbs._cli import inputs
 from fastgibbs._models.base import with_columns
 from fastgibbs._models.columns import Columns
 from tests.families import CONTACTS, family
@@ -59,7 +60,7 @@ def test_samples_of_text_categories_read_back(facts, command):
 @pytest.mark.parametrize("header", ["a,b\n", ""])
 def test_a_scale_is_not_taken_for_codes(run, facts, header):
     Path("scale.csv").write_text(header + "1,2\n2,3\n3,1\n" * 3)
-    facts(f"fit scale.csv --categorical {FIT}")
+    facts(f"fit scale.csv --categorical {'' if header else '--no-header'} {FIT}")
     check_round_trip(facts, "draws.csv")
     Path("new.csv").write_text(header + "1,2\n")
     assert facts("score m.fg new.csv")["log_likelihood"] == score_of([[0, 1]])
@@ -144,3 +145,27 @@ def test_marks_of_missing_cells(run, facts):
             error = run(f"{command} {flags}", 2).err
             assert "column 'a' of" in error
             assert "no value in row 5; drop or fill in" in error
+
+
+def test_advice_is_worded_in_flags():
+    Path("people.csv").write_text("full name,id,a\nann,4,?\nbo,9,1\n")
+    reading = inputs.reading_options(drop_columns="full name", threshold=0)
+    with pytest.raises(ValueError, match="with --drop-columns 'full name,1', or keep"):
+        inputs.table_in(Path("people.csv"), reading)
+
+
+def test_advice_on_missing_cells_can_be_followed():
+    def read(text, *marks):
+        Path("new.csv").write_text(text)
+        reading = inputs.reading_options(categorical=True, header=True, missing=list(marks))
+        return inputs.table_in(Path("new.csv"), reading)
+
+    countries = "home,b\n" + "NA,x\nZA,y\n" * 2
+    with pytest.raises(ValueError, match='--missing NA, or --missing "" to keep'):
+        read(countries)
+    assert read(countries, "NA").categories[0] == ["ZA"]
+    assert read(countries, "").categories[0] == ["NA", "ZA"]
+    gap = "a,b\nu,x\nu,x\n,\nv,y\nv,y\n"
+    with pytest.raises(ValueError, match="keep it with --missing ,"):
+        read(gap)
+    assert np.isnan(read(gap, ",").values[2]).all()
