@@ -34,8 +34,9 @@ def pack_rows(
     absent = np.zeros(shape, np.uint64) if missing else None
     done = 0
     for inputs, holes in checked_blocks(table, coding, probabilities, missing):
-        block = as_bits(inputs, probabilities)
-        rows = slice(done, done + len(block))
+        rows = slice(done, done + len(inputs))
+        is_wide = on.dtype != np.uint64 and holes is None
+        block = inputs if is_wide else as_bits(inputs, probabilities)
         if holes is not None and absent is not None:
             hole_bits = coding.spread(holes)
             block[hole_bits] = False

@@ -16,7 +16,7 @@ from fastgibbs._models.categories import (
     has_categories,
     recode,
 )
-from fastgibbs._models.columns import Columns, Label, label_key
+from fastgibbs._models.columns import NO_COLUMNS, Columns, Label, label_key
 from fastgibbs._models.units import Coding
 from fastgibbs._models.units.binary import BinaryUnits
 
@@ -50,10 +50,12 @@ def cells_of(data: Data, name: str, one_row: bool = False) -> Cells:
 
     With `one_row`, a flat list of text is a row of labels.
     """
+    if type(data) is np.ndarray and data.dtype.kind in "biuf":
+        return Cells(data, NO_COLUMNS, name)
     if isinstance(data, Cells):
         return Cells(data._source, data._columns, name, data._holds_bits)
     if sparse.issparse(data):
-        return Cells(data.tocsr() if data.ndim == 2 else data.toarray(), Columns(), name)
+        return Cells(data.tocsr() if data.ndim == 2 else data.toarray(), NO_COLUMNS, name)
     columns = Columns.of(_names_of(data))
     if hasattr(data, "iloc") and data.ndim == 2:
         return Cells(data, columns, name)
@@ -100,6 +102,8 @@ def number_blocks(cells: Cells, step: int) -> Iterator[tuple[int, np.ndarray]]:
 def numbers_in(cells: Cells, rows: slice | np.ndarray) -> np.ndarray:
     """Return some rows as a dense array of numbers, with NaN in missing cells."""
     name = cells._name
+    if type(cells._source) is np.ndarray:
+        return as_numbers(cells._source[rows], name)
     block = getattr(cells._source, "iloc", cells._source)[rows]
     if hasattr(block, "iloc"):
         return _frame_numbers(block, name)
@@ -138,9 +142,11 @@ def matched(cells: Cells, coding: Coding, columns: Columns, adopt: bool = False)
     text also serves a model that has no labels: it is coded as for a new model.
     """
     cells = _by_name(cells, coding, columns)
-    _check_not_one_hot(cells, coding)
     if cells.shape[1] != coding.n_units:
+        _check_not_one_hot(cells, coding)
         return cells  # for the caller to refuse
+    if not (cells._columns or has_categories(cells._source)):
+        return cells  # Bare numbers are always values or codes.
     return _as_values(coding, cells, columns, adopt)
 
 
@@ -158,7 +164,7 @@ def _by_name(cells: Cells, coding: Coding, columns: Columns) -> Cells:
 
 def _check_not_one_hot(cells: Cells, coding: Coding) -> None:
     width = cells.shape[1]
-    if width == coding.n_states.sum() and width not in (0, len(coding.n_states), coding.n_units):
+    if width == coding.n_states.sum() and width not in (0, len(coding.n_states)):
         raise ValueError(
             f"{cells._name} has {width} columns, as many as n_states adds up to; if it is one-hot, "
             f"pass the {len(coding.n_states)} columns of its codes"
@@ -171,10 +177,7 @@ def _as_values(coding: Coding, cells: Cells, columns: Columns, adopt: bool) -> C
     if columns.categories is not None and cells._columns.categories == columns.categories:
         return cells
     if not _is_labelled(cells):
-        is_bare = not cells._columns  # An array of numbers always holds codes.
-        if is_bare or not has_labels(columns):
-            return cells
-        return _numbers_by_label(cells, coding, columns)
+        return _numbers_by_label(cells, coding, columns) if has_labels(columns) else cells
     if columns.categories is not None:
         return _by_label(cells, coding, columns.categories)
     if cells._columns.categories is None:

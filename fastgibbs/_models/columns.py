@@ -123,6 +123,9 @@ class Columns:
         return cls.of(names, categories)
 
 
+NO_COLUMNS = Columns()
+
+
 def plain_label(label: Label) -> str | int | float:
     """Return a label as a bool, an integer, a finite float or else as text."""
     if isinstance(label, np.generic) and label.dtype.kind in "biuf":

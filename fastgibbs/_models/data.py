@@ -16,7 +16,7 @@ from fastgibbs._models.cells import (
     matched,
     number_blocks,
 )
-from fastgibbs._models.columns import Columns
+from fastgibbs._models.columns import NO_COLUMNS, Columns
 from fastgibbs._models.units import Bits, Coding, Spins
 
 
@@ -111,7 +111,7 @@ def map_rows(
     data: Data,
     name: str,
     coding: Coding,
-    columns: Columns = Columns(),  # noqa: B008 (it is frozen)
+    columns: Columns = NO_COLUMNS,
     *,
     probabilities: bool = False,
 ) -> np.ndarray:
@@ -144,7 +144,7 @@ def bit_blocks(cells: Cells, coding: Coding, probabilities: bool = False) -> Ite
 
 
 def as_bits(block: np.ndarray, probabilities: bool) -> np.ndarray:
-    """Return a checked block as bools, or as float32 if it has values between 0 and 1."""
+    """Return a checked block as new bools, or as float32 if it has values between 0 and 1."""
     bits = np.ascontiguousarray(block > 0)
     if probabilities and block.dtype.kind == "f" and (bits & (block < 1)).any():
         return np.array(block, dtype=np.float32, order="C")
