@@ -75,8 +75,14 @@ def write_states(
             header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(file, header)
             file.writelines(block.astype(dtype, copy=False).tobytes() for block in blocks)
+            return
+        if model.names:
+            file.write(_line(map(_quoted, unit_names(model)[: shape[1]])))
+        if model.categories:
+            file.writelines(_lines_of_labels(blocks, unit_labels(model)[: shape[1]]))
         else:
-            file.writelines(line.encode() for line in _lines_of_states(model, blocks, shape[1]))
+            for block in blocks:
+                np.savetxt(file, block, fmt="%d", delimiter=",")
 
 
 def unit_names(model: Model) -> list[Name]:
@@ -98,15 +104,16 @@ def unit_labels(model: Model) -> list[list[Label]]:
     return labels
 
 
-def _lines_of_states(model: Model, blocks: Iterable[np.ndarray], width: int) -> Iterator[str]:
-    if model.names:
-        yield ",".join(map(_quoted, unit_names(model)[:width])) + "\n"
-    labels = unit_labels(model)[:width]
+def _lines_of_labels(blocks: Iterable[np.ndarray], labels: list[list[Label]]) -> Iterator[bytes]:
     cells = np.array([_quoted(label) for own in labels for label in own], dtype=object)
     firsts = np.cumsum([0, *map(len, labels[:-1])])
     for block in blocks:
-        for state in block:
-            yield ",".join(cells[firsts + np.maximum(state, 0)].tolist()) + "\n"
+        for codes in np.maximum(block, 0):  # A spin of -1 has the first label.
+            yield _line(cells[firsts + codes].tolist())
+
+
+def _line(cells: Iterable[str]) -> bytes:
+    return (",".join(cells) + "\n").encode(errors="backslashreplace")
 
 
 def _quoted(label: Label) -> str:

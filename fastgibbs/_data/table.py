@@ -5,7 +5,7 @@ model that exists. Neither copies numbers: `table_blocks` and `packed.pack_rows`
 they read them, a block at a time.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -110,31 +110,21 @@ def as_table(
     check_shape(cells)
     n_columns = cells.shape[1]
     if names is not None:
-        if isinstance(names, str) or len(names := list(names)) != n_columns:
-            raise ValueError(
-                f"names must be a list with one name for each of the {n_columns} columns"
-            )
-        cells._columns = Columns.of(names).filled_from(cells._columns)
+        cells._columns = _check_names(names, n_columns).filled_from(cells._columns)
     if cells._columns.categories is None and has_categories(cells._source):
         cells = encoded(cells)
-    given = None if n_states is None else check_n_states(n_states, n_columns)
+    if n_states is None and isinstance(data, Table):
+        n_states = data.n_states
+    counts = None if n_states is None else check_n_states(n_states, n_columns)
     if cells._columns.categories is not None and not cells._holds_bits:
-        counts = np.array([max(len(labels), 1) for labels in cells._columns.categories])
-        if given is not None and (given != counts).any():
-            raise ValueError(
-                f"the columns of {name} have {counts.tolist()} categories, which is not n_states; "
-                "leave n_states out, and to add a category that no row has, use a pandas "
-                "Categorical"
-            )
-        return _table(cells, Categories(check_n_states(counts, n_columns)), data)
-    if given is None and isinstance(data, Table) and data.n_states:
-        given = data._coding.n_states
-    has_two_states = given is None or (given == 2).all()
+        return _table(cells, _units_of_categories(cells, counts), data)
+
+    has_two_states = counts is None or (counts == 2).all()
     if spins and has_two_states and _are_spins(cells):
         return _table(cells, Spins(n_columns), data)
     if not has_two_states:
         cells._columns = Columns(cells._columns.names)  # The words for bits label no codes.
-    return _table(cells, Bits(n_columns) if given is None else Categories(given), data)
+    return _table(cells, Bits(n_columns) if counts is None else Categories(counts), data)
 
 
 def table_for(model: Model, data: Data, name: str = "data", *, adopt: bool = False) -> Table:
@@ -185,7 +175,26 @@ def _table(cells: Cells, coding: Coding, data: Data) -> Table:
     return table
 
 
+def _check_names(names: Iterable[Any], n_columns: int) -> Columns:
+    columns = Columns.of(names)
+    if isinstance(names, str) or len(columns.names or ()) != n_columns:
+        raise ValueError(f"names must be a list with one name for each of the {n_columns} columns")
+    return columns
+
+
+def _units_of_categories(cells: Cells, n_states: np.ndarray | None) -> Categories:
+    """Return a unit for each column. One that has no answer has no category, and one state."""
+    counts = [max(len(labels), 1) for labels in cells._columns.categories or ()]
+    if n_states is not None and n_states.tolist() != counts:
+        raise ValueError(
+            f"the columns of {cells._name} have {counts} categories, which is not n_states; leave "
+            "n_states out, and to add a category that no row has, use a pandas Categorical"
+        )
+    return Categories(check_n_states(counts, len(counts)))
+
+
 def _are_spins(cells: Cells) -> bool:
+    """Tell whether some cell is -1."""
     has_zero = False
     has_minus_one = False
     for _, block in number_blocks(cells, 1 + BLOCK_CELLS // cells.shape[1]):

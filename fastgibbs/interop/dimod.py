@@ -44,6 +44,7 @@ __all__ = ["GibbsSampler", "from_bqm", "to_bqm"]
 
 _N_SWEEPS = 1000
 _FROZEN = 1e30  # the largest beta that kernels take, which stands for infinity
+_VARTYPES = {0: dimod.BINARY, -1: dimod.SPIN}  # by the value of a unit that is off
 _SCHEDULE_TYPES = ("linear", "geometric", "custom")
 
 
@@ -103,7 +104,7 @@ def to_bqm(model: Model, labels: Iterable[Hashable] | None = None) -> dimod.Bina
     -2.0
     """
     model = check_pairwise(model, "to_bqm")
-    vartype = dimod.as_vartype({model._coding.low, 1})
+    vartype = _VARTYPES[model._coding.low]
     pairwise = model.to_ising() if vartype is dimod.SPIN else model.to_boltzmann()
     if labels is None:
         labels = default_labels(model) or range(model.n_units)

@@ -108,7 +108,7 @@ def name_sites(ax: Axes, names: Sequence[Name] | None) -> None:
         return
     places = range(1, len(names) + 1)
     if all(isinstance(name, int) for name in names):
-        numbers = dict(zip(places, map(str, names), strict=True))
+        numbers: dict[float, str] = dict(zip(places, map(str, names), strict=True))
         for axis in ax.xaxis, ax.yaxis:
             axis.set_major_formatter(lambda place, _: numbers.get(place, ""))
     elif len(names) <= _NAMES_SHOWN:
