@@ -13,31 +13,6 @@ ONE_HOT_ROWS = 256
 _MANY_PATTERNS = 6  # Fewer different rows may be one-hot by chance.
 
 
-class CodedTable(NamedTuple):
-    """A table in which code k of column i stands for `labels[i][k]`."""
-
-    codes: np.ndarray  # (row, column), int8, or int16 beyond 128 states
-    labels: list[list[Any]]
-    names: list[str] | None  # of the columns
-
-    @property
-    def n_states(self) -> np.ndarray:
-        return np.array([len(labels) for labels in self.labels], np.int64)
-
-
-def has_categories(data: Any) -> bool:
-    """Tell whether a data frame, an array or a list of rows has a column of text or categories.
-
-    Whatever passes for binary data does not count, such as "0" and "1".
-    """
-    if hasattr(data, "iloc") and data.ndim == 2:
-        return any(_is_categorical(column) for _, column in data.items())
-    if isinstance(data, list | tuple) and data and isinstance(data[0], list | tuple):
-        return _has_text(data[0])
-    is_table = isinstance(data, np.ndarray) and data.ndim == 2
-    return is_table and data.dtype.kind in "OSTU" and _has_text(data.flat)
-
-
 class UnknownCategoryError(ValueError):
     """A cell holds none of its column's categories."""
 
@@ -51,6 +26,19 @@ class Factor(NamedTuple):
 
     def in_order(self) -> list[Label]:
         return list(self.labels) if self.is_ordered else in_order(self.labels)
+
+
+def has_categories(data: Any) -> bool:
+    """Tell whether a data frame, an array or a list of rows has a column of text or categories.
+
+    Whatever passes for binary data does not count, such as "0" and "1".
+    """
+    if hasattr(data, "iloc") and data.ndim == 2:
+        return any(_is_categorical(column) for _, column in data.items())
+    if isinstance(data, list | tuple) and data and isinstance(data[0], list | tuple):
+        return _has_text(data[0])
+    is_table = isinstance(data, np.ndarray) and data.ndim == 2
+    return is_table and data.dtype.kind in "OSTU" and _has_text(data.flat)
 
 
 def factors_of(table: Any) -> list[Factor]:
@@ -99,34 +87,6 @@ def as_codes(codes: np.ndarray, labels: Sequence[Sequence[Label]]) -> np.ndarray
     return narrowed(codes, labels)
 
 
-def encode_categories(
-    data: Any,
-    labels: Sequence[Sequence[Any]] | None = None,
-    name: str = "data",
-    missing: bool = False,
-) -> CodedTable:
-    """Give each different value of a column a code: in sorted order, or a Categorical's own.
-
-    With the `labels` of an earlier table, use its codes. Missing values are refused, or with
-    `missing` get the code -1.
-    """
-    columns, names = _columns(data, name)
-    if labels is not None and len(labels) != len(columns):
-        raise ValueError(f"{name} must have {len(labels)} columns, got {len(columns)}")
-    codes, found = np.empty((len(columns[0]), len(columns)), np.int16), []
-    for k, column in enumerate(columns):
-        where = f"column {names[k]!r} of {name}" if names else f"column {k} of {name}"
-        factor = _factor_of_series(column) if names else _factor_of_cells(column.tolist())
-        if not missing and (factor.codes < 0).any():
-            raise ValueError(
-                f"{where} has no value in row {factor.codes.argmin()}; drop the rows with missing "
-                "values, or give those a category of their own"
-            )
-        found.append(factor.in_order() if labels is None else list(labels[k]))
-        codes[:, k] = recode(factor, found[-1], where)
-    return CodedTable(narrowed(codes, found), found, names)
-
-
 def warn_if_one_hot(rows: np.ndarray, stacklevel: int) -> None:
     """Warn if the first rows of a table fall into runs of columns with exactly one 1 in each."""
     rows = rows[: min(ONE_HOT_ROWS, 1 + 2**22 // rows.shape[1])]
@@ -166,19 +126,6 @@ def in_order(values: Iterable[Any]) -> list[Any]:
         return sorted(values, key=lambda value: (isinstance(value, str | bytes), value))
     except TypeError:  # of kinds that have no order among them, such as dates and numbers
         return sorted(values, key=str)
-
-
-def _columns(data: Any, name: str) -> tuple[list[Any], list[str] | None]:
-    is_frame = hasattr(data, "iloc")
-    table = data if is_frame or isinstance(data, np.ndarray) else np.array(data, dtype=object)
-    if table.ndim != 2 or 0 in table.shape:
-        raise ValueError(
-            f"{name} must be 2-D, with a row for each example and rows of one length, "
-            f"got shape {table.shape}"
-        )
-    if is_frame:
-        return [column for _, column in data.items()], list(map(str, data.columns))
-    return list(table.T), None
 
 
 def _is_categorical(column: Any) -> bool:

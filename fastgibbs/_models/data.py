@@ -17,7 +17,7 @@ from fastgibbs._models.cells import (
     number_blocks,
 )
 from fastgibbs._models.columns import NO_COLUMNS, Columns
-from fastgibbs._models.units import Bits, Coding, Spins
+from fastgibbs._models.units import Coding
 
 
 def check_width(shape: tuple[int, ...], name: str, width: int) -> None:
@@ -149,27 +149,3 @@ def as_bits(block: np.ndarray, probabilities: bool) -> np.ndarray:
     if probabilities and block.dtype.kind == "f" and (bits & (block < 1)).any():
         return np.array(block, dtype=np.float32, order="C")
     return bits
-
-
-def as_table(data: Any, name: str) -> Any:
-    """Return something with a shape, whose rows can be sliced."""
-    return cells_of(data, name)._source
-
-
-def data_blocks(
-    data: Any,
-    *,
-    low: int = 0,
-    width: int | None = None,
-    probabilities: bool = False,
-    coding: Coding | None = None,
-    name: str = "data",
-) -> Iterator[np.ndarray]:
-    """Return the rows of a table as checked blocks."""
-    cells = cells_of(data, name)
-    check_shape(cells)
-    n = width or cells.shape[1]
-    coding = coding.leading(n) if coding else (Spins if low else Bits)(n)
-    cells = matched(cells, coding, Columns())
-    check_shape(cells, width)
-    return bit_blocks(cells, coding, probabilities)
