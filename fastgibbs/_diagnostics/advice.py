@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastgibbs._chains.contracts import Snapshot
+from fastgibbs._chains.samplers import SwendsenWang, Wolff
 from fastgibbs._models import (
     BoltzmannMachine,
     Ising,
@@ -30,7 +31,7 @@ def remedies(chains: Snapshot, slow: bool) -> str:
     else:
         other = _way_between_modes(chains.model)
     advice = f"try more draws, a longer burn_in, or {other}"
-    in_use = any(part._flips_clusters for part in chains.sampler._parts())
+    in_use = any(isinstance(part, SwendsenWang | Wolff) for part in chains.sampler._parts())
     if slow and not in_use and suits_clusters(chains.model):
         advice += (
             ". The autocorrelation is long, and this model suits cluster moves: "

@@ -16,14 +16,6 @@ def _bar_class() -> Any:
     return type("Bar", (tqdm,), {"_lock": threading.RLock(), "monitor_interval": 0})
 
 
-def progress_bar(total: int, description: str, unit: str, progress: bool | None) -> Any:
-    """Return a tqdm bar; with `progress=None`, only for long work in a terminal or notebook."""
-    options: dict[str, Any] = {"disable": not progress}
-    if progress is None:
-        options = {"disable": not is_watched(), "delay": 1.0}
-    return _bar_class()(total=total, desc=description, unit=unit, miniters=1, **options)
-
-
 class Progress:
     """How far a run has come. No tqdm bar is made unless it may be shown.
 

@@ -6,7 +6,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastgibbs._kernels.base.groups import as_words  # noqa: F401
 from fastgibbs._models import Model, unpack
 
 Observable: TypeAlias = Callable[[np.ndarray], Any]

@@ -137,5 +137,5 @@ def test_only_a_slow_run_without_clusters_is_told_of_them(monkeypatch):
 
     assert "fastgibbs.SwendsenWang() or fastgibbs.Wolff()" in message(300, 0.44)
     assert "Wolff" not in message(10, 0.05)
-    monkeypatch.setattr(fg.RandomScan.__base__, "_flips_clusters", True, raising=False)
+    monkeypatch.setattr("fastgibbs._diagnostics.advice.Wolff", fg.BlockGibbs)
     assert "Wolff" not in message(300, 0.44)
