@@ -6,7 +6,9 @@ import numpy as np
 
 from fastgibbs._models.columns import Columns
 
-PROTEIN, RNA, DNA = "-ACDEFGHIKLMNPQRSTVWY", "-ACGU", "-ACGT"
+PROTEIN = "-ACDEFGHIKLMNPQRSTVWY"
+RNA = "-ACGU"
+DNA = "-ACGT"
 _NAMED = {"protein": PROTEIN, "rna": RNA, "dna": DNA}
 _LETTERS = re.compile(r"[-*A-Z0-9]+")
 

@@ -17,7 +17,9 @@ from fastgibbs._data.table import Table
 Matrix: TypeAlias = Any  # a NumPy array or a SciPy sparse array
 
 # The zeros of a sparse matrix take memory that no byte of its file accounts for.
-_SPARE_CELLS, _CELLS_PER_ENTRY, _SPARE_LENGTH = 100_000_000, 1000, 1_000_000
+_SPARE_CELLS = 100_000_000
+_CELLS_PER_ENTRY = 1000
+_SPARE_LENGTH = 1_000_000
 
 
 def check_sparse_size(n_rows: int, width: int, n_entries: int) -> None:

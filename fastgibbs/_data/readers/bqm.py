@@ -18,7 +18,8 @@ BQM_MAGIC = b"DIMODBQM"
 def bqm_model(bqm: Any, order: list[Hashable]) -> Ising | BoltzmannMachine:
     """Return the sparse model of the same energy, with the variables in this order."""
     linear, (rows, columns, biases), offset = bqm.to_numpy_vectors(order)[:3]
-    ends, n = (np.concatenate([rows, columns]), np.concatenate([columns, rows])), len(order)
+    ends = (np.concatenate([rows, columns]), np.concatenate([columns, rows]))
+    n = len(order)
     matrix = scipy.sparse.csr_array((-np.tile(biases, 2).astype(np.float64), ends), shape=(n, n))
     kind = Ising if bqm.vartype.name == "SPIN" else BoltzmannMachine
     return kind(matrix, -linear.astype(np.float64), offset=float(offset))
@@ -48,7 +49,8 @@ def _check_neighbours(content: bytes) -> None:
     at = stream.tell() + bias.itemsize  # past the offset
     starts = np.frombuffer(content, f"{header['ntype']},{bias}", n_variables, at)
     pairs = np.frombuffer(content, f"{header['itype']},{bias}", 2 * n_pairs, at + starts.nbytes)
-    bounds, neighbours = np.append(starts["f0"], len(pairs)).astype(np.int64), pairs["f0"]
+    bounds = np.append(starts["f0"], len(pairs)).astype(np.int64)
+    neighbours = pairs["f0"]
     degrees = bounds[1:] - bounds[:-1]
     if (
         (degrees < 0).any()

@@ -1,6 +1,5 @@
 """Cells of text as the codes of categories."""
 
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
@@ -9,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from fastgibbs._data.readers.cells import MissingMarks, is_empty
-from fastgibbs._data.readers.delimited import CellTable
+from fastgibbs._data.readers.delimited import CellTable, is_total, total_error
 from fastgibbs._data.readers.ids import id_error, labels_name_the_rows
 from fastgibbs._data.readers.levels import NO_CODE, as_label, missing_error, table_of_codes
 from fastgibbs._data.readers.options import ReadOptions
@@ -22,8 +21,7 @@ from fastgibbs._models.columns import Label, label_key
 def table_of_categories(table: CellTable, options: ReadOptions) -> Table:
     """Return the codes of the kept columns. Categories are sorted, unless they are declared."""
     rows = list(table.rows)
-    if table.kept[0] == 0 and len(table.kept) > 1 and "" not in options.missing.words:
-        _refuse_notes(rows)
+    _refuse_notes_and_totals(rows, table, options)
     codes = np.empty((len(rows), len(table.kept)), np.int16)
     categories = []
 
@@ -53,9 +51,15 @@ def table_of_categories(table: CellTable, options: ReadOptions) -> Table:
     return table_of_codes(codes, categories, table.names)
 
 
-def _refuse_notes(rows: list[Row]) -> None:
-    """A spreadsheet saves a note or a heading as a row whose other cells are blank."""
+def _refuse_notes_and_totals(rows: list[Row], table: CellTable, options: ReadOptions) -> None:
+    """Both have a first cell that occurs nowhere else. A note's other cells are blank."""
     counts = Counter(cells[0] for _, cells in rows)
+    line, cells = rows[-1]
+    is_known = label_key(cells[0]) in options.known_labels(None, 0)
+    if is_total(cells[0]) and counts[cells[0]] == 1 and not (table.declared or is_known):
+        raise total_error(line)
+    if table.kept[0] != 0 or len(table.kept) == 1 or "" in options.missing.words:
+        return
     for line, cells in rows:
         if counts[cells[0]] == 1 and cells[0].strip() and is_empty(cells[1:]):
             raise ValueError(
@@ -67,7 +71,10 @@ def _refuse_notes(rows: list[Row]) -> None:
 def _answers(
     cells: Iterable[str], known: set[Hashable], place: Callable[[str], str], missing: MissingMarks
 ) -> list[str]:
-    """Return a column's different cells, but not the missing. A `known` label may be NA."""
+    """Return a column's different cells, but not the missing.
+
+    Among text, a word such as NA may be an answer, like North America, so it must be listed.
+    """
     answers, marks = [], []
     for cell in cells:
         if "\N{REPLACEMENT CHARACTER}" in cell:
@@ -77,13 +84,15 @@ def _answers(
         (marks if is_missing else answers).append(cell)
     if marks and not missing.is_allowed:
         raise missing_error(place(marks[0]))
-    has_two_letter_codes = any(re.fullmatch("(?!NO)[A-Z]{2}", cell) for cell in answers)
-    if "NA" in marks and has_two_letter_codes and not known and not missing.is_listed("NA"):
-        raise ValueError(
-            f"{place('NA')} is 'NA', which may mean no answer, or be a code like the others; "
-            "give missing=['NA'], or missing=[] to keep it"
+    if all(parse_number(cell) is not None for cell in answers):
+        return answers
+    words = [cell for cell in marks if cell[:1].isalpha() and not missing.is_listed(cell)]
+    if words and missing == MissingMarks():
+        warn(
+            f"{quote(words[0])} was read as a category of its own, first in {place(words[0])}; "
+            f"if it means no answer, give missing=[{quote(words[0])}], and else missing=[]"
         )
-    return answers
+    return answers + words
 
 
 def _labels_of(cells: list[str]) -> dict[str, Label]:

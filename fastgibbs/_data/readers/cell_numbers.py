@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from fastgibbs._data.readers.cells import LETTERS, Spelling
-from fastgibbs._data.readers.delimited import CellTable
+from fastgibbs._data.readers.delimited import CellTable, is_total, total_error
 from fastgibbs._data.readers.ids import IdFinder, id_error
 from fastgibbs._data.readers.levels import BLOCK_CELLS, Block
 from fastgibbs._data.readers.options import ReadOptions
 from fastgibbs._data.readers.text import Row, quote
 
 _MIN_BLOCK_ROWS = 16
-_TOTAL = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
 
 
 def number_blocks(table: CellTable, options: ReadOptions) -> Iterator[Block]:
@@ -24,7 +23,8 @@ def number_blocks(table: CellTable, options: ReadOptions) -> Iterator[Block]:
     rows = itertools.chain([first], table.rows)
     parser = _BlockParser(table, first[0], options)
     block_rows = max(_MIN_BLOCK_ROWS, BLOCK_CELLS // len(first[1]))
-    sums, n_rows = np.zeros(len(table.kept)), 0
+    sums = np.zeros(len(table.kept))
+    n_rows = 0
     while batch := list(itertools.islice(rows, block_rows)):
         block = parser.parse(batch)
         yield block
@@ -35,8 +35,8 @@ def number_blocks(table: CellTable, options: ReadOptions) -> Iterator[Block]:
     last = block.values[-1]
     # By chance, a last row may be the sum of a few rows, or of small counts.
     adds_up = n_rows > 3 and (last > 1).sum() > 1 and np.allclose(sums / 2, last, atol=0)
-    if adds_up or _TOTAL.fullmatch(cells[0].strip()):
-        raise ValueError(f"line {line} looks like a total of the rows above it; remove it")
+    if adds_up or is_total(cells[0]) or cells[0].strip().lower() in ("mean", "average"):
+        raise total_error(line)
 
 
 class _BlockParser:

@@ -56,9 +56,10 @@ def read_table(
     missing : number, str or list of them, optional
         Marks that mean no answer, such as ``[-99, "refused"]``. Such cells are NaN, and never a
         category. A number matches however it is spelled, and text in any case. A table's blank
-        cells and NA, N/A, #N/A, <NA>, NaN, NULL, #NULL!, ? and a lone point need no listing.
-        An empty list says that nothing is missing: such cells are then refused, except that
-        under `categorical` the words are categories.
+        cells, ?, #N/A, <NA>, #NULL! and a lone point need no listing. Nor do NA, N/A, NaN and NULL,
+        except in a column of text categories: there they are categories unless they are listed,
+        with a warning if `missing` is not given. An empty list says that nothing is missing:
+        blank cells are refused, and so are the other marks unless they can be categories.
     scale : float, optional
         Divide by this to get probabilities, such as 255 for grey levels.
     threshold : float, optional

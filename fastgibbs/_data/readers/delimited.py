@@ -84,8 +84,19 @@ def split_delimited(lines: Iterator[Line], options: ReadOptions) -> CellTable:
     return CellTable(names, kept, _with_empty_margins(rows, margins) if margins else rows)
 
 
+def is_total(cell: str) -> bool:
+    """Tell whether a row's first cell says that it sums up the others."""
+    return bool(re.fullmatch(r"(grand )?totals?:?|sum", cell.strip(), re.IGNORECASE))
+
+
+def total_error(line: int) -> ValueError:
+    """Return the error for such a row."""
+    return ValueError(f"line {line} looks like a total of the rows above it; remove it")
+
+
 def _first_block(rows: Iterator[Row]) -> list[Row]:
-    sample, n_cells = [], 0
+    sample = []
+    n_cells = 0
     for row in rows:
         sample.append(row)
         n_cells += len(row[1])

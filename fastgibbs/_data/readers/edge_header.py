@@ -16,7 +16,7 @@ _ENDS = re.compile(
 )
 
 
-class Top(NamedTuple):
+class EdgeList(NamedTuple):
     """The layout of an edge list, and its edges."""
 
     counts: tuple[int, int] | None  # of nodes and of edges
@@ -25,12 +25,14 @@ class Top(NamedTuple):
     edges: Iterator[Row]  # two nodes, and then any weight
 
 
-def read_top(rows: Iterator[Row], counted: bool | None) -> Top:
+def read_edge_header(rows: Iterator[Row], counted: bool | None) -> EdgeList:
     """Read up to the first edge. `counted` tells whether there is a line of counts, if known."""
     sample = list(itertools.islice(rows, SAMPLE_LINES))
     widths = Counter(len(cells) for _, cells in sample[1:] or sample)
     width = max(widths, key=lambda n: (widths[n], n), default=0)
-    first, header, start = None, None, " ".join(sample[0][1]) if sample else ""
+    first = None
+    header = None
+    start = " ".join(sample[0][1]) if sample else ""
     while sample:
         cells = sample[0][1]
         if len(cells) == 2 and whole_numbers(cells) and counted is not False and not first:
@@ -50,7 +52,8 @@ def read_top(rows: Iterator[Row], counted: bool | None) -> Top:
         )
     rows = itertools.chain(sample, rows)
     if header is not None:
-        columns, most = _choose_columns(header), len(header[1])
+        columns = _choose_columns(header)
+        most = len(header[1])
         width = len(columns)
         rows = (
             (line, [cells[k] for k in columns] if max(columns) < len(cells) <= most else cells)
@@ -58,9 +61,11 @@ def read_top(rows: Iterator[Row], counted: bool | None) -> Top:
         )
     if first and width == 2 and counted is None:
         edges = list(rows)
-        first, edges = (first, edges) if _are_counts(first, edges) else (None, [first, *edges])
+        if not _are_counts(first, edges):
+            edges.insert(0, first)
+            first = None
         rows = iter(edges)
-    return Top(first and _counts(first), width != 2, header is not None, rows)
+    return EdgeList(first and _counts(first), width != 2, header is not None, rows)
 
 
 def _counts(row: Row) -> tuple[int, int]:
@@ -90,7 +95,8 @@ def _is_text(cells: list[str], width: int, below: list[list[str]]) -> bool:
 
 def _choose_columns(header: Row) -> list[int]:
     """Return the columns of the two nodes and, if there is one, of the weight."""
-    line, names = header[0], [name.lower() for name in header[1]]
+    line = header[0]
+    names = [name.lower() for name in header[1]]
     columns = [k for k, name in enumerate(names) if name]  # pandas' index has no name
     ends = [k for k in columns if _ENDS.fullmatch(names[k])]
     if len(ends) == 2:

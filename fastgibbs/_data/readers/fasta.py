@@ -71,7 +71,8 @@ def read_alignment(lines: Iterator[Line], options: ReadOptions) -> Table:
     if _STOCKHOLM.match(first[1]):
         records, is_site = _stockholm_records(lines)
     else:
-        records, is_site = _fasta_records(lines), np.zeros(0, bool)
+        records = _fasta_records(lines)
+        is_site = np.zeros(0, bool)
     if not any(record.letters.strip(b"*") for record in records):
         raise ValueError("the file has no sequences")
     rows, columns = _marked_sites(records, is_site) if is_site.any() else _aligned_sites(records)

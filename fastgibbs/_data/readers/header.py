@@ -1,27 +1,13 @@
-"""Where a table's titles and names end, and its data starts.
+"""Where a table's data starts: after any titles, and at most one row of names."""
 
-Titles come first, then at most one row of names. A row that may be names or data is refused.
-"""
-
-import statistics
-from collections import Counter
-from enum import Enum, auto
 from typing import NamedTuple
 
-import numpy as np
-
-from fastgibbs._data.readers.cells import WORDS, Spelling, is_empty
-from fastgibbs._data.readers.ids import has_few_levels, is_id_name, is_long_and_sorted
+from fastgibbs._data.readers.cells import is_empty
 from fastgibbs._data.readers.options import ReadOptions
-from fastgibbs._data.readers.text import SAMPLE_LINES, Row, parse_number, quote, trimmed, warn
-from fastgibbs._models.columns import label_key, name_key
+from fastgibbs._data.readers.row_roles import Role, RowJudge
+from fastgibbs._data.readers.text import Row, parse_number, quote, trimmed, warn
 
-
-class _Role(Enum):
-    TITLE = auto()
-    NAMES = auto()
-    DATA = auto()
-    UNCLEAR = auto()
+_FEW_ROWS = 8  # Among so few, a row of data may well have categories that no other has.
 
 
 class Header(NamedTuple):
@@ -34,38 +20,32 @@ class Header(NamedTuple):
 
 def find_header(rows: list[Row], comments: list[Row], options: ReadOptions) -> Header:
     """Judge the first rows of a table. In a table of categories, `rows` are all of them."""
-    filled = [(index, row) for index, row in enumerate(rows) if not is_empty(row[1])]
+    filled = [index for index, (_, cells) in enumerate(rows) if not is_empty(cells)]
     if not filled:
         raise ValueError("the file has no rows")
     if options.header is False:
-        return Header(None, None, filled[0][0])
-    judge = _RowJudge([cells for _, (_, cells) in filled], options)
-    title = names = None
-    n_rows = 0
-    for position, (index, row) in enumerate(filled):
+        return Header(None, None, filled[0])
+    judge = RowJudge([rows[index][1] for index in filled], options)
+    header = Header(None, None, 0)
+    for position, index in enumerate(filled):
+        line, cells = rows[index]
         role = judge.role(position)
-        if names is not None:
+        if header.names is not None:
             # Names that do not span the table were a title, if other names follow.
-            if options.header or judge.spans(names[1], position) or role is not _Role.NAMES:
-                _check_one_header(row, judge, options)
-                return Header(title, names, n_rows)
-        elif role is _Role.TITLE:
-            title = row
+            if options.header or role is not Role.NAMES or judge.spans(header.names[1], position):
+                if options.categorical and not options.known and judge.is_unlike_all_others(cells):
+                    _doubt_second_header(line, options.header is None and len(filled) > _FEW_ROWS)
+                return header
+        elif role is Role.TITLE:
+            header = header._replace(title=rows[index])
             continue
-        elif role is not _Role.NAMES:
-            commented = _names_in_comments(comments, row[1], options)
-            if options.header and commented:
-                return Header(title, commented, index)
-            if options.header is None and role is _Role.UNCLEAR:
-                raise ValueError(
-                    f"line {row[0]} may be column names or data; give header=True or header=False"
-                )
+        elif role is not Role.NAMES:
+            names = _names_in_comments(comments, cells, role, options)
             if not options.header:
-                _check_title(title, row, options)
-                return Header(title, commented, index)
-        names = row
-        n_rows = index + 1
-    line, cells = filled[-1][1]
+                _check_is_data(rows[index], role, header.title, options)
+            if names or not options.header:
+                return Header(header.title, names, index)
+        header = Header(header.title, rows[index], index + 1)
     if options.categorical:
         raise ValueError("the file has no rows below its names")
     raise ValueError(
@@ -74,10 +54,12 @@ def find_header(rows: list[Row], comments: list[Row], options: ReadOptions) -> H
     )
 
 
-def _names_in_comments(comments: list[Row], first: list[str], options: ReadOptions) -> Row | None:
+def _names_in_comments(
+    comments: list[Row], first: list[str], role: Role, options: ReadOptions
+) -> Row | None:
     """Return the last comment that has a name for each column, as NumPy writes a header."""
     for line, names in reversed(comments):
-        if options.header and len(names) == 1:
+        if options.header and role is Role.DATA and len(names) == 1:
             names = names[0].split()
         fits = len(trimmed(first)) <= len(names) <= len(first) and all(names)
         if fits and (options.header or all(parse_number(name) is None for name in names)):
@@ -85,183 +67,22 @@ def _names_in_comments(comments: list[Row], first: list[str], options: ReadOptio
     return None
 
 
-def _check_title(title: Row | None, first: Row, options: ReadOptions) -> None:
-    """Without names below it, a title with all its delimiters may be a row of one category."""
+def _check_is_data(first: Row, role: Role, title: Row | None, options: ReadOptions) -> None:
+    """Refuse to go on without names, unless it is clear where the data starts."""
+    if role is Role.UNCLEAR:
+        raise ValueError(
+            f"line {first[0]} may be column names or data; give header=True or header=False"
+        )
     if options.categorical and title and len(title[1]) == len(first[1]):
         raise ValueError(
             f"line {title[0]} may be a title or data; give skip_lines={title[0]} or header=False"
         )
 
 
-def _check_one_header(first: Row, judge: "_RowJudge", options: ReadOptions) -> None:
+def _doubt_second_header(line: int, refuse: bool) -> None:
     """Among categories, a second row of names would pass for data."""
-    if options.categorical and not options.known and judge.is_unlike_all_others(first[1]):
-        doubt = f"none of the values in line {first[0]} occurs again"
-        fix = f"if it holds the column names, give skip_lines={first[0] - 1}"
-        if options.header is None:
-            raise ValueError(f"{doubt}; {fix}, and if it is data, header=True")
-        warn(f"{doubt}, and it was read as data; {fix}")
-
-
-class _RowJudge:
-    """Compares a row at the top of a table with the rows below it. No row is empty."""
-
-    def __init__(self, rows: list[list[str]], options: ReadOptions) -> None:
-        self._rows = rows
-        self._options = options
-        self._spelling = options.missing.spelling
-        self._width = statistics.mode(map(len, reversed(rows)))
-        columns = list(zip(*(cells for cells in rows if len(cells) == self._width), strict=True))
-        self._used = [k for k, column in enumerate(columns) if any(map(str.strip, column))]
-        self._counts = [
-            Counter(filter(None, map(str.strip, column)))
-            for column in (columns if options.categorical else [])
-        ]
-
-    def role(self, position: int) -> _Role:
-        """Return what a row looks like."""
-        row = self._rows[position]
-        cells = trimmed(row)
-        drop = self._options.drop
-        if self._has_known_labels(row):
-            return _Role.DATA
-        if self._has_known_names(cells):
-            return _Role.NAMES
-        if self._is_title(row):
-            return _Role.TITLE
-        if any(name in cells for name in drop):
-            return _Role.NAMES
-        lower = self._rows[position + 1 : position + 1 + SAMPLE_LINES]
-        lower = [other for other in lower if len(other) >= len(cells)]
-        below = [{other[k].strip() for other in lower} for k in range(len(cells))]
-        dropped = {k % len(row) for k in drop if isinstance(k, int)} & set(range(len(cells)))
-        if any(is_id_name(cells[k]) and cells[k] not in below[k] for k in dropped):
-            return _Role.NAMES
-        kept = [k for k in range(len(cells)) if k not in dropped]
-        if _numbers_the_columns(row) or (self._options.categorical and cells == ["0", "1"]):
-            return _Role.UNCLEAR if self._options.takes_any_number else _Role.NAMES
-        if self._options.categorical:
-            return self._role_among_categories(cells, kept)
-        role = self._role_among_numbers(cells, kept, below, lower)
-        # A dropped column's name gives a header of numbers away, as in `country,2019,2020`.
-        has_corner = any(self._may_head(cells[k], below[k]) for k in dropped)
-        are_different = len({cells[k] for k in kept}) == len(kept) > 1
-        return _Role.UNCLEAR if role is _Role.DATA and has_corner and are_different else role
-
-    def spans(self, names: list[str], first: int) -> bool:
-        """Tell whether there is a name for each column of the rows from `first` on."""
-        n_unnamed = self._used[-1] + 1 - len(trimmed(names))
-        if not self._options.categorical:
-            return n_unnamed == 0 and len(self._used) > 1
-        row_names = {cells[0] for cells in self._rows[first:]} if n_unnamed == 1 else ()
-        return n_unnamed == 0 or len(row_names) == len(self._rows) - first
-
-    def is_unlike_all_others(self, row: list[str]) -> bool:
-        """Tell whether several columns repeat a few categories, and a row has none of them."""
-        occurrences = [
-            counts[cell.strip()]
-            for cell, counts in zip(row, self._counts, strict=False)
-            if not self._options.missing.matches(cell) and 2 * len(counts) < counts.total() + 3
-        ]
-        return len(occurrences) > 1 and max(occurrences) == 1
-
-    def _has_known_labels(self, row: list[str]) -> bool:
-        """Tell whether each cell is a category that the model has for its column."""
-        options = self._options
-        dropped = {k % len(row) for k in options.drop if isinstance(k, int)}
-        cells = [cell for k, cell in enumerate(row) if k not in dropped]
-        if not options.categorical or len(cells) != len(options.known.categories or ()):
-            return False
-        return all(
-            label_key(cell) in options.known_labels(None, index) or options.missing.matches(cell)
-            for index, cell in enumerate(cells)
-        )
-
-    def _has_known_names(self, cells: list[str]) -> bool:
-        """Tell whether a row has most of the model's names; or all, if those are numbers."""
-        known = self._options.known_places.keys()
-        found = known & set(map(name_key, cells)) if known else set()
-        if all(parse_number(name) is not None for name in found):
-            return len(found) == len(known) > 0
-        return 2 * len(found) > len(known)
-
-    def _is_title(self, row: list[str]) -> bool:
-        """Tell whether a row is one cell of text, above several columns."""
-        filled = [k for k, cell in enumerate(row) if cell.strip()]
-        column = filled[0]
-        # Two columns may have a single name, as pandas' index has none.
-        if len(filled) > 1 or len(self._used) <= (2 if column else 1):
-            return False
-        text = row[column].strip()
-        if self._options.categorical and len(row) == self._width and self._counts[column][text] > 1:
-            return False
-        return self._spelling(text) is Spelling.TEXT
-
-    def _may_head(self, cell: str, below: set[str]) -> bool:
-        """Tell whether a cell may be its column's name, and not one more of its entries."""
-        if not cell:
-            return "" not in below
-        is_above_numbers = set(map(self._spelling, below)) == {Spelling.NUMBER}
-        is_name = self._spelling(cell) is Spelling.TEXT and cell not in below
-        return is_name and (is_above_numbers or is_id_name(cell, loosely=True))
-
-    def _role_among_categories(self, cells: list[str], kept: list[int]) -> _Role:
-        """Names occur nowhere below, in columns whose values repeat. Data occurs again."""
-        roles = set()
-        for column in kept:
-            if column < self._width and not self._options.missing.matches(cells[column]):
-                counts = self._counts[column]
-                occurs_again = counts[cells[column]] > 1
-                if counts.total() - len(counts) > occurs_again:
-                    roles.add(_Role.DATA if occurs_again else _Role.NAMES)
-        return roles.pop() if len(roles) == 1 else _Role.UNCLEAR
-
-    def _role_among_numbers(
-        self, cells: list[str], kept: list[int], below: list[set[str]], lower: list[list[str]]
-    ) -> _Role:
-        """Names are text, or words such as `no` and `y` above values of another spelling."""
-        spellings = list(map(self._spelling, cells))
-        if set(spellings) <= {Spelling.TEXT, Spelling.MISSING}:
-            is_unanswered = len(cells) > 1 and all(cells) and Spelling.TEXT not in spellings[1:]
-            return _Role.NAMES if Spelling.TEXT in spellings and not is_unanswered else _Role.DATA
-        if numbers := [k for k in kept if spellings[k] is Spelling.NUMBER]:
-            first = [cells[k] for k in numbers]
-            others = [[other[k] for k in numbers] for other in lower]
-            return _Role.UNCLEAR if self._stands_out(first, others) else _Role.DATA
-        under_words: set[Spelling] = set()
-        for column in (k for k in kept if spellings[k] in WORDS):
-            under_word = set(map(self._spelling, below[column])) - {Spelling.MISSING}
-            if spellings[column] in under_word:
-                return _Role.DATA
-            under_words |= under_word
-        if not under_words:
-            return _Role.DATA
-        has_text = any(spellings[k] is Spelling.TEXT for k in kept)
-        are_different = len(set(cells)) == len(cells)
-        is_above_numbers = under_words == {Spelling.NUMBER}
-        return _Role.NAMES if has_text or (are_different and is_above_numbers) else _Role.UNCLEAR
-
-    def _stands_out(self, first: list[str], others: list[list[str]]) -> bool:
-        """Tell whether different numbers, such as years or doses, are unlike the rows below."""
-        if not len(set(first)) == len(first) > 1:
-            return False
-        parse = self._options.missing.parse
-        table = np.array([[parse(cell)[0] for cell in cells] for cells in [first, *others]])
-        labels = table[0]
-        values = table[1:][np.isfinite(table[1:])]
-        if len(values) < 3:
-            return False
-        if np.flatnonzero(is_long_and_sorted(table.T)).tolist() == [0]:
-            return True
-        are_fractions = len(labels) > 2 and (labels % 1).all() and not (values % 1).any()
-        are_larger = self._options.takes_any_number and np.mean(labels > values.max()) > 0.5
-        return has_few_levels(values) and bool(are_fractions or are_larger)
-
-
-def _numbers_the_columns(row: list[str]) -> bool:
-    """Tell whether a row is 0, 1, 2... or 1, 2..., as pandas names columns, after any index."""
-    numbers = list(map(parse_number, row))
-    labels = numbers[1:] if numbers[0] is None else numbers
-    if len(labels) < 2 or labels not in ([*range(len(labels))], [*range(1, len(labels) + 1)]):
-        return False
-    return labels != [0, 1] or not row[0].strip()
+    doubt = f"none of the values in line {line} occurs again"
+    fix = f"if it holds the column names, give skip_lines={line - 1}"
+    if refuse:
+        raise ValueError(f"{doubt}; {fix}, and if it is data, header=True")
+    warn(f"{doubt}, and it was read as data; {fix}")

@@ -76,7 +76,8 @@ class IdFinder:
             different = _all_different(values)
             found += [i for i in self._ids if different[i]]
             for index in self._maybe:
-                cells, others = values[:, index], np.delete(values, index, axis=1)
+                cells = values[:, index]
+                others = np.delete(values, index, axis=1)
                 if (different[index] and cells.min() > 0) or _mostly_above(cells, others):
                     found.append(index)
         self._is_first = False

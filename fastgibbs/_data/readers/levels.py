@@ -117,7 +117,8 @@ def _check_bits(block: Block, values: np.ndarray, first_seen: dict[str, str]) ->
 
 def _rescaled(block: Block, options: ReadOptions) -> np.ndarray:
     """Apply the threshold or the scale. A word such as yes is a bit under any threshold."""
-    values, scale = block.values, options.scale
+    values = block.values
+    scale = options.scale
     if options.threshold is not None:
         bits = values > options.threshold
         stays = np.isnan(values) if block.is_word is None else np.isnan(values) | block.is_word

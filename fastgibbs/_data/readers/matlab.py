@@ -22,9 +22,14 @@ _HEADER_BYTES = 128
 _NAME_BYTES = 1024  # The flags, shape and name lie within so many bytes.
 _VERSION_4 = re.compile(rb"[\0-\x34]\0\0\0|\0\0[\3\4]")  # It starts with a small type code.
 _BYTE_ORDERS = {b"\0\1IM": "<", b"\1\0MI": ">"}
-_INT32, _UINT32, _MATRIX, _COMPRESSED = 5, 6, 14, 15
+_INT32 = 5
+_UINT32 = 6
+_MATRIX = 14
+_COMPRESSED = 15
 _NUMBER_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13}
-_SPARSE_CLASS, _NUMBER_CLASSES, _COMPLEX_FLAG = 5, range(5, 16), 0x800
+_SPARSE_CLASS = 5
+_NUMBER_CLASSES = range(5, 16)
+_COMPLEX_FLAG = 0x800
 
 
 def is_matlab(start: bytes, stream: Any) -> bool:
@@ -85,7 +90,8 @@ def _elements(
         if kind >> 16:  # Up to four bytes stand inside the tag.
             kind, length, start, end = kind & 0xFFFF, kind >> 16, 4, 8
         else:
-            start, end = 8, 8 + length + (-length % 8 if padded else 0)
+            start = 8
+            end = 8 + length + (-length % 8 if padded else 0)
         if start + length > min(end, len(data)):
             raise EOFError(f"an element claims {length:,} bytes, which are not all there")
         yield kind, data[start : start + length]

@@ -1,12 +1,12 @@
 """Edge lists as max-cut problems: Gset's and Biq Mac's, DIMACS's, and those without counts."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from fastgibbs._data.readers.edge_header import read_top
+from fastgibbs._data.readers.arrays import Matrix
+from fastgibbs._data.readers.edge_header import read_edge_header
 from fastgibbs._data.readers.graphs import cut_model
 from fastgibbs._data.readers.pairs import (
     Labelled,
@@ -30,8 +30,9 @@ def read_edge_list(lines: Iterable[Line], counted: bool | None, loops: bool) -> 
     `counted` tells whether a line with the numbers of nodes and edges comes first; None leaves that
     to the content. `loops` allows weighted edges from a node to itself.
     """
-    counts, weighted, has_names, rows = read_top(pair_rows(lines), counted)
-    pairs, loops = read_pairs(rows, weighted), loops or not weighted
+    counts, weighted, has_names, rows = read_edge_header(pair_rows(lines), counted)
+    pairs = read_pairs(rows, weighted)
+    loops = loops or not weighted
     if counts is not None:
         check_counts(*counts, len(pairs.lines), "edges")
         return _as_cut(numbered(pairs, counts[0]), loops)
@@ -61,7 +62,8 @@ def read_dimacs(lines: Iterable[Line]) -> Labelled:
                 )
             yield line, [*cells, "1"] if len(cells) == 2 else cells
 
-    pairs, (n_nodes, n_edges) = read_pairs(edges()), counts
+    pairs = read_pairs(edges())
+    n_nodes, n_edges = counts
     n_lines = len(pairs.lines)
     check_counts(n_nodes, n_lines, n_lines, "edges")
     pairs = each_once(numbered(pairs, n_nodes, 1))
@@ -70,7 +72,7 @@ def read_dimacs(lines: Iterable[Line]) -> Labelled:
     return _as_cut(pairs, loops=True)
 
 
-def read_adjacency(matrix: Any) -> Ising:
+def read_adjacency(matrix: Matrix) -> Ising:
     """Take a matrix for a graph's weights: a symmetric one, or one with each edge on one side."""
     entries = scipy.sparse.csr_array(matrix, dtype=float).tocoo()
     entries.eliminate_zeros()

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from fastgibbs._checks import check_count
+from fastgibbs._data.readers.arrays import Matrix
 from fastgibbs._data.readers.bqm import BQM_MAGIC, read_bqm
 from fastgibbs._data.readers.matrix_market import is_matrix_market, read_matrix_market
 from fastgibbs._data.readers.maxcut import read_adjacency, read_dimacs, read_edge_list
@@ -151,7 +152,7 @@ def _read_text(
     return model, labels
 
 
-def _matrix_as_model(matrix: Any, format: str | None) -> Model:
+def _matrix_as_model(matrix: Matrix, format: str | None) -> Model:
     """Take a MatrixMarket matrix for a QUBO or for a graph."""
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"a model's matrix must be square, and this has the shape {matrix.shape}")

@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 from unicodedata import normalize
 
@@ -11,8 +11,10 @@ import scipy.sparse
 
 from fastgibbs._data.readers.cells import MISSING_WORDS
 from fastgibbs._data.readers.text import Line, Row, parse_number, quote, split_rows, trimmed
+from fastgibbs._dbn import DBN
+from fastgibbs._models import Model
 
-Labelled: TypeAlias = tuple[Any, list[Hashable] | None]  # a model, and the names of its units
+Labelled: TypeAlias = tuple[Model | DBN, list[Any] | None]  # a model, and the names of its units
 
 # Nodes without an edge take memory that no byte of the file accounts for.
 _MAX_SPARE_NODES = 1_000_000
@@ -41,7 +43,7 @@ class Pairs(NamedTuple):
     def line_with(self, name: int) -> int:
         return int(self.lines[(self.first == name) | (self.second == name)][0])
 
-    def matrix(self, values: np.ndarray) -> Any:
+    def matrix(self, values: np.ndarray) -> scipy.sparse.csr_array:
         """Return the square matrix with `values` at the pairs. Repeats add up."""
         shape = len(self.names), len(self.names)
         return scipy.sparse.csr_array((values, (self.first, self.second)), shape=shape)
@@ -136,9 +138,8 @@ def labelled(pairs: Pairs) -> Pairs:
                 f"line {pairs.line_with(k)} has node {name}; "
                 "nodes are names, or whole numbers from 0"
             )
-        numbers.append(
-            int(name) if name.isdecimal() else whole[0]
-        )  # long ids pass a float's digits
+        # A long id has more digits than a float keeps.
+        numbers.append(int(name) if name.isdecimal() else whole[0])
     used = sorted(set(numbers))
     if used[-1] <= 2 * len(used):
         return numbered(pairs, used[-1] + (used[0] == 0), min(used[0], 1))
@@ -161,7 +162,8 @@ def each_once(pairs: Pairs, mirrors: bool = True) -> Pairs:
     repeats = np.flatnonzero((np.diff(low[order]) == 0) & (np.diff(high[order]) == 0))
     if not len(repeats):
         return pairs
-    earlier, later = order[repeats], order[repeats + 1]
+    earlier = order[repeats]
+    later = order[repeats + 1]
     if (
         mirrors
         and 2 * len(repeats) == np.count_nonzero(low != high)
@@ -170,7 +172,8 @@ def each_once(pairs: Pairs, mirrors: bool = True) -> Pairs:
         and (pairs.values[earlier] == pairs.values[later]).all()
     ):
         return pairs.where(pairs.first <= pairs.second)
-    a, b = earlier[0], later[0]
+    a = earlier[0]
+    b = later[0]
     raise ValueError(
         f"lines {pairs.lines[a]} and {pairs.lines[b]} both join nodes {pairs.names[low[a]]} and "
         f"{pairs.names[high[a]]}; list each pair once, with its whole weight"

@@ -67,9 +67,8 @@ def read_qbsolv(lines: Iterable[Line]) -> Labelled:
 def read_terms(lines: Iterable[Line], spins: bool) -> Labelled:
     """Read lines `i j q`, each a term `q x_i x_j`, or `q x_i` if i is j."""
     pairs = labelled(read_pairs(_below_titles(lines)))
-    return (Ising if spins else BoltzmannMachine)(
-        *qubo_terms(pairs.matrix(pairs.values))
-    ), pairs.names
+    kind = Ising if spins else BoltzmannMachine
+    return kind(*qubo_terms(pairs.matrix(pairs.values))), pairs.names
 
 
 def _below_titles(lines: Iterable[Line]) -> Iterator[Row]:

@@ -52,7 +52,8 @@ def without_comments(lines: Iterable[Line]) -> Iterator[Line]:
 
 def take_sample(items: Iterator[_T], counts: Callable[[_T], bool]) -> list[_T]:
     """Take items until there are enough that count."""
-    sample, n_counted = [], 0
+    sample = []
+    n_counted = 0
     for item in itertools.islice(items, _MAX_SAMPLE):
         sample.append(item)
         n_counted += counts(item)
@@ -77,7 +78,9 @@ def split_table(lines: Iterable[Line], *, large_numbers: bool) -> Iterator[Marke
     sample = take_sample(lines, lambda line: not _COMMENT.match(line[1]))
     written = [line for line in sample if not line[1].isspace()]
     delimiter = _choose_delimiter([text for _, text in list(without_comments(written)) or written])
-    number, marked, in_row = 0, False, False
+    number = 0
+    marked = False
+    in_row = False
 
     def texts() -> Iterator[str]:
         nonlocal number, marked, in_row

@@ -41,7 +41,8 @@ def read_uai(lines: Iterable[Line]) -> Model:
     words = _Words(lines)
     if (kind := words.word("the kind of network")).upper() != "MARKOV":
         raise words.error(f"the network is {quote(kind)}, and only MARKOV networks can be read")
-    n_units, sizes = words.count("the number of variables"), []
+    n_units = words.count("the number of variables")
+    sizes = []
     for unit in range(n_units):
         size = words.count(f"the size of variable {unit} of {n_units:,}")
         if not 1 <= size <= MAX_STATES:
@@ -60,7 +61,8 @@ def read_uai(lines: Iterable[Line]) -> Model:
 
 
 def _binary_model(n_units: int, factors: list[_Factor]) -> BoltzmannMachine:
-    bias, constant = np.zeros(n_units), 0.0
+    bias = np.zeros(n_units)
+    constant = 0.0
     couplings: dict[tuple[int, int], float] = {}
     for scope, table, _ in factors:
         log = table.ravel().tolist()
@@ -83,7 +85,8 @@ def _potts_model(sizes: list[int], factors: list[_Factor]) -> Potts:
     n_bits = int(starts[-1])
     check_memory(64 * n_bits, f"a model of {n_bits:,} states", "use a smaller network")
     allowed = _allowed_states(sizes, [factor for factor in factors if factor.first_zero])
-    field, constant = np.where(np.concatenate(allowed), 0.0, -np.inf), 0.0
+    field = np.where(np.concatenate(allowed), 0.0, -np.inf)
+    constant = 0.0
     entries = [(np.zeros(0), np.zeros(0, int), np.zeros(0, int))]
     for scope, log, _ in factors:
         finite = np.where(np.isfinite(log), log, 0.0)  # The others are of forbidden states.
@@ -185,7 +188,8 @@ def _scope(words: _Words, factor: str, n_units: int) -> list[int]:
 def _factor(words: _Words, table: str, scope: list[int], shape: list[int]) -> _Factor:
     if (size := words.count(f"the size of {table}")) != math.prod(shape):
         raise words.error(f"{table} has {size} entries, and its variables need {math.prod(shape)}")
-    logs, first_zero = [], ""
+    logs = []
+    first_zero = ""
     for _ in range(size):
         word = words.word(f"the end of {table}")
         entry = parse_number(word)

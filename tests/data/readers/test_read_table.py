@@ -79,7 +79,7 @@ def test_marks_are_numbers_or_text(read, missing):
 
 
 def test_marks_are_no_categories(table_of):
-    content = "drink,cups\ntea,10\n-99,2\nnone,skipped\ntea,2\nNA,10\n"
+    content = "drink,cups\ntea,10\n-99,2\nnone,skipped\ntea,2\n.,10\n"
     table = table_of(content, categorical=True, missing=[-99, "Skipped"])
     assert table.categories == [["none", "tea"], [2, 10]]
     np.testing.assert_array_equal(table.values, [[1, 1], [NAN, 0], [0, NAN], [1, 0], [NAN, 1]])
@@ -91,12 +91,13 @@ def test_a_question_that_nobody_answered_keeps_its_column(table_of):
     np.testing.assert_array_equal(table.values, [[0, NAN]] * 2)
 
 
-def test_na_among_codes_of_two_letters_needs_the_option(table_of):
-    content = "region,size\nEU,s\nNA,s\nEU,l\n"
-    with pytest.raises(ValueError, match=r"line 3, column 1 .*missing=\['NA'\], or missing=\[\]"):
-        table_of(content, categorical=True)
-    assert table_of(content, categorical=True, missing="NA").categories[0] == ["EU"]
-    assert table_of(content, categorical=True, missing=[]).categories[0] == ["EU", "NA"]
+@pytest.mark.filterwarnings("error")
+def test_na_among_text_is_a_category_unless_it_is_listed(table_of):
+    content = "region,size\nEU,s\nNA,s\nEU,l\n?,l\n"
+    with pytest.warns(RuntimeWarning, match=r"'NA' was read as a category.*line 3.*missing=\['NA'"):
+        assert table_of(content, categorical=True).categories[0] == ["EU", "NA"]
+    for missing, labels in ("NA", ["EU"]), (-99, ["EU", "NA"]), ([], ["?", "EU", "NA"]):
+        assert table_of(content, categorical=True, missing=missing).categories[0] == labels
 
 
 def test_arff_keeps_the_values_that_it_declares_unless_they_are_listed(table_of):

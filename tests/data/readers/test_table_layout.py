@@ -110,6 +110,7 @@ def test_one_column_from_r(read):
         ("tag,a,b / x,0,1 / #ml,,", FIRST, "may be a comment or a row"),
         ('"7" "9" / "x" 1 0 / "z" 0 1', ONE_ZERO, "if line 1 has names, give header=True"),
         ("tag,a / #ml,1 / #ai,0", {}, r"line 2, column 1 \('tag'\).*drop_columns=\[0\]"),
+        ("0,1,2, / 9,7,5, / 1,8,3,", ONE_ZERO, "header=True or header=False"),
         ("10,20,30 / 0,1,1 / 1,0,0", ONE_ZERO, "line 1 .*header=True or header=False"),
         ("30,10,20 / 0,1,1 / 1,0,0", {"scale": 30}, "header=True or header=False"),
         ("land,2019,2020 / fr,0,1 / de,1,0", FIRST | ONE_ZERO, "header=True or header=False"),
