@@ -75,7 +75,8 @@ def _answers(
 
     Among text, a word such as NA may be an answer, like North America, so it must be listed.
     """
-    answers, marks = [], []
+    answers: list[str] = []
+    marks: list[str] = []
     for cell in cells:
         if "\N{REPLACEMENT CHARACTER}" in cell:
             raise ValueError(f"{place(cell)} is not UTF-8 text; save the file as UTF-8")

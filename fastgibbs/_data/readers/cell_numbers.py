@@ -62,7 +62,7 @@ class _BlockParser:
             cells_spelled[spelling].append(cell)
 
         def in_kept_columns(entry_of: Callable[[str], float], dtype: type) -> np.ndarray:
-            entries = np.fromiter(map(entry_of, cells), dtype, count=len(cells))
+            entries: np.ndarray = np.fromiter(map(entry_of, cells), dtype, count=len(cells))
             return entries.reshape(len(rows), -1).take(table.kept, axis=1)
 
         def place(row: int, index: int) -> str:
@@ -74,7 +74,7 @@ class _BlockParser:
         if (index := self._ids.find(block.values)) is not None:
             column = table.kept[index]
             raise id_error(table.place(self._first_line, column), column, self._options)
-        masks = {
+        masks: dict[Spelling, np.ndarray] = {
             spelling: in_kept_columns(set(cells_spelled[spelling]).__contains__, bool)
             for spelling in Spelling
             if spelling in cells_spelled and spelling not in (Spelling.NUMBER, Spelling.MISSING)

@@ -71,7 +71,8 @@ def check_missing(missing: Mark | Iterable[Mark] | None, categorical: bool) -> M
     if not marks:
         usual_words = frozenset({""}) if categorical else MISSING_WORDS
         return MissingMarks(usual_words=usual_words, is_allowed=False)
-    values, words = set(), set()
+    values = set()
+    words = set()
     for mark in marks:
         if isinstance(mark, bool) or not isinstance(mark, str | numbers.Real):
             raise TypeError(f"missing must list numbers or text, such as [-99, '.'], got {mark!r}")

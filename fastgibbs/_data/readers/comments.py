@@ -56,7 +56,8 @@ def split_comments(
             )
         return False
 
-    comments, top = [], []
+    comments = []
+    top = []
     rows = itertools.chain(iter(head), rows)
     for line, cells, is_marked in itertools.islice(rows, len(head)):
         if is_marked and not is_row(line, cells, at_top=True):

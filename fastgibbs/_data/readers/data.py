@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from fastgibbs._checks import check_count
 from fastgibbs._data.readers.arff import is_arff, split_arff
@@ -235,24 +235,3 @@ def _read_text(lines: Iterator[Line], options: ReadOptions) -> Table:
     if options.categorical:
         return table_of_categories(cells, options)
     return table_of_numbers(number_blocks(cells, options), cells.names, options)
-
-
-class Contents(NamedTuple):
-    """A table as the commands take it."""
-
-    values: Any
-    labels: Any
-    names: Any
-    is_alignment: bool
-
-    @property
-    def n_states(self) -> list[int] | None:
-        return None if self.labels is None else [len(labels) for labels in self.labels]
-
-
-def read_contents(path: PathLike, *, allow_missing: bool = False, **options: Any) -> Contents:
-    """Read a table for the commands."""
-    table = read_table_for(path, Columns(), missing=None if allow_missing else [], **options)
-    labels = None if table.n_states is None else table.categories
-    names = table.names and list(map(str, table.names))
-    return Contents(table.values, labels, names, table.is_alignment)

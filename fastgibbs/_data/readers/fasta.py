@@ -112,8 +112,8 @@ def _encode(sites: bytes, records: list[_Record], options: ReadOptions) -> tuple
     codes = np.frombuffer(sites.translate(code_of.tobytes()), np.int8).reshape(len(records), -1)
     if codes.max() == _UNKNOWN:
         row, site = divmod(int(codes.argmax()), codes.shape[1])
-        byte = sites[codes.argmax()]
-        found = chr(byte) if byte < 128 else "a character outside ASCII"
+        character = chr(sites[codes.argmax()])
+        found = character if character.isascii() else "a character outside ASCII"
         raise ValueError(
             f"{records[row]} has {found!r} at site {site + 1}, which is not in the alphabet "
             f"{alphabet!r}; correct it, or give other letters with alphabet='...'"
@@ -159,7 +159,8 @@ def _fasta_records(lines: Iterable[Line]) -> list[_Record]:
 def _stockholm_records(lines: Iterable[Line]) -> tuple[list[_Record], np.ndarray]:
     """Return the sequences, and which columns the line `#=GC RF` marks as sites."""
     found: dict[str, tuple[int, list[str]]] = {}
-    has_ended, reference = False, ""
+    has_ended = False
+    reference = ""
     for number, line in lines:
         words = line.split()
         if words[:2] == ["#=GC", "RF"]:

@@ -58,6 +58,8 @@ def _names_in_comments(
     comments: list[Row], first: list[str], role: Role, options: ReadOptions
 ) -> Row | None:
     """Return the last comment that has a name for each column, as NumPy writes a header."""
+    if options.categorical and role is not Role.DATA:
+        return None
     for line, names in reversed(comments):
         if options.header and role is Role.DATA and len(names) == 1:
             names = names[0].split()

@@ -11,7 +11,7 @@ import re
 import struct
 import zlib
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 from scipy import sparse
@@ -32,11 +32,12 @@ _NUMBER_CLASSES = range(5, 16)
 _COMPLEX_FLAG = 0x800
 
 
-def is_matlab(start: bytes, stream: Any) -> bool:
+def is_matlab(start: bytes, stream: IO[bytes]) -> bool:
     """Tell whether a file is MATLAB's, and no text that starts with that word."""
     if _VERSION_4.match(start):
         return True
-    return start.startswith(b"MATLAB ") and b"\0" in stream.peek(_HEADER_BYTES)[:_HEADER_BYTES]
+    header = stream.peek(_HEADER_BYTES)[:_HEADER_BYTES]  # type: ignore[attr-defined]
+    return start.startswith(b"MATLAB ") and b"\0" in header
 
 
 def read_matlab(stream: IO[bytes], key: str | None) -> Matrix:
@@ -88,7 +89,9 @@ def _elements(
             raise EOFError("it ends inside a tag")
         kind, length = struct.unpack_from(f"{order}II", data)
         if kind >> 16:  # Up to four bytes stand inside the tag.
-            kind, length, start, end = kind & 0xFFFF, kind >> 16, 4, 8
+            length, kind = divmod(kind, 1 << 16)
+            start = 4
+            end = 8
         else:
             start = 8
             end = 8 + length + (-length % 8 if padded else 0)

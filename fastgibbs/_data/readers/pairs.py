@@ -14,7 +14,8 @@ from fastgibbs._data.readers.text import Line, Row, parse_number, quote, split_r
 from fastgibbs._dbn import DBN
 from fastgibbs._models import Model
 
-Labelled: TypeAlias = tuple[Model | DBN, list[Any] | None]  # a model, and the names of its units
+Node: TypeAlias = Any  # its name or number in the file
+Labelled: TypeAlias = tuple[Model | DBN, list[Node] | None]  # a model, and the names of its units
 
 # Nodes without an edge take memory that no byte of the file accounts for.
 _MAX_SPARE_NODES = 1_000_000
@@ -33,7 +34,7 @@ class Pairs(NamedTuple):
     first: np.ndarray  # indices into `names`
     second: np.ndarray
     values: np.ndarray
-    names: list[Any]
+    names: list[Node]
 
     def where(self, mask: np.ndarray) -> "Pairs":
         return Pairs(
@@ -75,7 +76,8 @@ def whole_numbers(cells: list[str]) -> list[int] | None:
 def read_pairs(rows: Iterable[Row], weighted: bool = True) -> Pairs:
     """Read rows of two names and a value, or of two names alone, whose value is 1."""
     codes: dict[str, int] = {}
-    table, values = array("q"), array("d")
+    table = array("q")
+    values = array("d")
     for line, cells in rows:
         fits = len(cells) == 2 + weighted and cells[0] and cells[1]
         value = None if not fits else parse_number(cells[2]) if weighted else 1.0
@@ -147,7 +149,7 @@ def labelled(pairs: Pairs) -> Pairs:
     return _renamed(pairs, np.array([unit_of[number] for number in numbers]), used)
 
 
-def _renamed(pairs: Pairs, units: np.ndarray, names: list[Any]) -> Pairs:
+def _renamed(pairs: Pairs, units: np.ndarray, names: list[Node]) -> Pairs:
     return pairs._replace(first=units[pairs.first], second=units[pairs.second], names=names)
 
 
@@ -157,7 +159,8 @@ def each_once(pairs: Pairs, mirrors: bool = True) -> Pairs:
     With `mirrors`, a list in which every pair stands once in each direction, with one value, is a
     symmetric matrix, and its upper triangle is returned.
     """
-    low, high = np.minimum(pairs.first, pairs.second), np.maximum(pairs.first, pairs.second)
+    low = np.minimum(pairs.first, pairs.second)
+    high = np.maximum(pairs.first, pairs.second)
     order = np.lexsort((high, low))
     repeats = np.flatnonzero((np.diff(low[order]) == 0) & (np.diff(high[order]) == 0))
     if not len(repeats):

@@ -72,6 +72,8 @@ class RowJudge:
 
     def spans(self, names: list[str], first: int) -> bool:
         """Tell whether there is a name for each column of the rows from `first` on."""
+        if any(name in self._rows[first] and name not in names for name in self._options.drop):
+            return False
         n_unnamed = self._used[-1] + 1 - len(trimmed(names))
         if not self._options.categorical:
             return n_unnamed == 0 and len(self._used) > 1

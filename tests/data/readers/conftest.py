@@ -1,11 +1,10 @@
 import pytest
 
 import fastgibbs as fg
-from fastgibbs._data.readers import read_table
 
 
 def read_named_data(path, **options):
-    table = read_table(path, **options)
+    table = fg.read_table(path, **options)
     return table.values, table.names
 
 
@@ -30,4 +29,4 @@ def read_named(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def table_of(tmp_path_factory):
-    return reader_of_content(read_table, tmp_path_factory.mktemp("data") / "file")
+    return reader_of_content(fg.read_table, tmp_path_factory.mktemp("data") / "file")

@@ -69,6 +69,7 @@ def csv(names, *columns):
         ("a b c / ann 1 0 1 / bo 0 1 1", {"drop_columns": ["c"]}, "ab"),
         # Empty rows that are no data
         (", / Title, / , / a,b / 1,0 /  / 0,1 / , / ,", {}, "ab"),
+        ("Votes, by day, May / id,a,b / 4,1,0 / 9,0,1", {"drop_columns": ["id"]}, "ab"),
         ("Title, / , / 1,0 / 0,1", {}, None),
         ("a\tb / 1\t0 / 0\t1 / \t", {}, "ab"),
         ("a,b / 1,0 / \t / 0,1", {}, "ab"),
