@@ -119,11 +119,13 @@ def _frame_numbers(frame: Any, name: str) -> np.ndarray:
     block = np.empty(frame.shape)
     for place, (title, column) in enumerate(frame.items()):
         try:
+            if column.dtype.kind in "cmM":  # pandas would turn these into floats too
+                raise TypeError(f"its type is {column.dtype}")
             block[:, place] = column.to_numpy(dtype=float, na_value=np.nan)
         except (TypeError, ValueError) as error:
             raise TypeError(
-                f"{name} must hold numbers, and column {title!r} does not hold numbers ({error}); "
-                "drop it, or code it as 0 and 1"
+                f"{name} must hold real numbers, and column {title!r} does not hold numbers "
+                f"({error}); drop it, or code it as 0 and 1"
             ) from None
     return block
 
@@ -255,7 +257,10 @@ def _by_label(cells: Cells, coding: Coding, categories: tuple[tuple[Label, ...],
 def _factors(cells: Cells) -> list[Factor]:
     categories = cells._columns.categories
     if categories is None:
-        return factors_of(cells._source)
+        try:
+            return factors_of(cells._source)
+        except TypeError as error:
+            raise TypeError(f"a cell of {cells._name} cannot be a category: {error}") from None
     values = numbers_in(cells, slice(None))
     if values.dtype.kind == "f" and (values % 1 > 0).any():
         raise ValueError(f"{cells._name} has probabilities, and categorical units take none")

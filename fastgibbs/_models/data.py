@@ -102,7 +102,7 @@ def _first_refused(block: np.ndarray, coding: Coding, probabilities: bool) -> tu
 def _missing_error(column: str, row: int) -> ValueError:
     return ValueError(
         f"{column} has no value in row {row}; drop or fill in missing values (NaN or masked "
-        "cells), or give them a category of their own. Only the fits of networks take them"
+        "cells), or give them a category of their own. To keep them, use fit_network"
     )
 
 

@@ -72,6 +72,12 @@ def test_missing_cells_are_packed_or_refused_by_column(data):
         pack_rows(table)
 
 
+@pytest.mark.parametrize("column", [[1j, 0], pd.to_datetime(["2020", "2021"]), [[1], [0]]])
+def test_a_column_that_holds_no_real_numbers_is_named(column):
+    with pytest.raises(TypeError, match="column 'b' does not hold numbers"):
+        pack_rows(as_table(pd.DataFrame({"a": [0, 1], "b": column})))
+
+
 def test_a_bad_cell_is_found_beyond_the_first_block():
     rows = np.zeros((200_000, 3), np.uint8)
     rows[150_000, 1] = 7
