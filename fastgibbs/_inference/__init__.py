@@ -1,4 +1,8 @@
-"""Marginals, log Z and likelihoods: mean field, belief propagation, `ais` and `likelihood`."""
+"""Marginals, log Z and likelihoods.
+
+`mean_field` and `belief_propagation` iterate to a fixed point. `ais/` estimates log Z, and
+`likelihood/` scores rows of data with it.
+"""
 
 from fastgibbs._inference.belief_propagation import Beliefs, belief_propagation
 from fastgibbs._inference.mean_field import mean_field
