@@ -11,7 +11,6 @@ That is detailed balance, which implies stationarity but is not needed for it.
 import math
 import numbers
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -141,7 +140,7 @@ class MarkovChain:
             p = p @ matrix
         return p
 
-    def _start(self, start: Any) -> np.ndarray:
+    def _start(self, start: int | ArrayLike) -> np.ndarray:
         if isinstance(start, numbers.Integral):
             p = np.zeros(self._n_states)
             p[check_count(start, "start", 0, self._n_states - 1)] = 1
@@ -190,7 +189,7 @@ class MarkovChain:
         return f"MarkovChain({self._n_states} states)"
 
 
-def _own_stochastic(value: Any, tolerance: float) -> Matrix:
+def _own_stochastic(value: Matrix, tolerance: float) -> Matrix:
     is_sparse = sparse.issparse(value)
     matrix: Matrix = (
         own_csr(value, "matrix") if is_sparse else own_matrix(value, "matrix", "(n, n)")

@@ -20,8 +20,6 @@ from fastgibbs._models import Model
 if TYPE_CHECKING:
     from fastgibbs._chains.contracts.snapshot import Snapshot
 
-GibbsPart = None
-
 
 class Sampler:
     """Immutable settings, and all that is particular to one way of moving chains.

@@ -74,8 +74,8 @@ class PairwiseSums(Sums):
         return Enumeration(self._form._replace(constant=0.0)).log_weights()
 
     def _sum_hidden(self, cases: np.ndarray) -> np.ndarray:
-        if self.model._n_visible == self.model.n_units:  # a sparse model's energy is then quicker
-            return super()._sum_hidden(cases)
+        if self.model._is_sparse and self.model._n_visible == self.model.n_units:
+            return super()._sum_hidden(cases)  # its own energy is quicker than a dense form
         return self._completions(cases).log_sums()
 
     def gradient(self, blocks: Blocks) -> Gradient:
