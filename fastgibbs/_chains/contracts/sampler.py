@@ -59,8 +59,6 @@ class Sampler:
     _is_users: ClassVar[bool] = False
     """Whether it runs a user's code, which the library calls only when it is asked to."""
 
-    _flips_clusters: ClassVar[bool] = False
-
     # For a sampler that knows where a model's modes are, as `ModeJump` does
 
     _is_default: bool = False

@@ -29,8 +29,6 @@ class SwendsenWang(Sampler):
     True
     """
 
-    _flips_clusters = True
-
     def _resolve(self, model: Model, beta: float) -> Sampler:
         check_compiled(model, type(self).__name__)
         bonds_of(model)  # raises if the couplings make no clusters

@@ -47,7 +47,6 @@ class Wolff(Sampler):
     """
 
     n_clusters: int = 1
-    _flips_clusters = True
 
     def __post_init__(self) -> None:
         count = check_count(self.n_clusters, "n_clusters", 1, MAX_CLUSTERS)

@@ -1,3 +1,0 @@
-"""Moved to `fastgibbs.exact._sums`."""
-
-from fastgibbs.exact._sums import likelihood_cost as likelihood_cost
