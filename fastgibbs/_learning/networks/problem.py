@@ -3,19 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias
 
 import numpy as np
 
-from fastgibbs._learning.networks.index import ParameterIndex
+from fastgibbs._learning.networks.index import Index
 from fastgibbs._learning.networks.network import NetworkModel, StandardErrors
 from fastgibbs._learning.networks.rows import CountedRows
 from fastgibbs._learning.networks.simulation import Completer
 
 WEAK_PRIOR = 3.0  # the spread of a weight of the 0/1 model; no odds ratio to speak of is unlikely
 _UNDETERMINED = 10.0  # a standard error of such a weight
-
-Index = TypeVar("Index", bound=ParameterIndex)
 
 # From parameters to a log-likelihood, summed over the rows, and its gradient.
 Objective: TypeAlias = Callable[[np.ndarray], tuple[Any, np.ndarray]]

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fastgibbs._chains import Chains, resume, start
+from fastgibbs._chains import Ensemble, resume, start
 from fastgibbs._chains.contracts import Sampler
 from fastgibbs._chains.samplers import Tempering
 from fastgibbs._checks import derive_seed
@@ -32,7 +32,7 @@ class InnerChains:
     affordable number is, and each draw starts again from the rows.
     """
 
-    _chains: Chains
+    _chains: Ensemble
 
     def __init__(
         self,
@@ -84,7 +84,7 @@ class InnerChains:
 
     def _start(
         self, model: Model, sampler: Sampler | None, rows: np.ndarray, held: np.ndarray | None
-    ) -> Chains:
+    ) -> Ensemble:
         self._seed = derive_seed(self._seed, "next")
         init = unpack(model, rows)
         clamp = None if held is None else unpack_mask(model, held)

@@ -9,8 +9,9 @@ from typing import Generic
 import numpy as np
 
 from fastgibbs._checks import derive_seed
+from fastgibbs._learning.networks.index import Index
 from fastgibbs._learning.networks.optimizer import LOOSE, maximize
-from fastgibbs._learning.networks.problem import Index, NetworkProblem, Objective
+from fastgibbs._learning.networks.problem import NetworkProblem, Objective
 from fastgibbs._learning.networks.simulation import GIBBS_THEN_TEMPERING, Completer, SamplerChoices
 
 N_COPIES = 8  # the completions of each incomplete row that a step takes

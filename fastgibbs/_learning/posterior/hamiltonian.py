@@ -43,14 +43,15 @@ class Hamiltonian:
         self._log_p, self._force = self._evaluate(self._theta)
         self._step = np.full(n_chains, size**-0.25)
         self._length = np.pi / 2
-        self._n_draws = self._n_divergent = 0
+        self._n_draws = 0
+        self._n_divergent = 0
 
     def _along(self, z: np.ndarray) -> np.ndarray:
         return (z[:, None] @ self._axes)[:, 0]
 
     def _evaluate(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        (value, gradient) = self._likelihood(theta)
-        (log_prior, pull) = self._prior(theta)
+        value, gradient = self._likelihood(theta)
+        log_prior, pull = self._prior(theta)
         return value + log_prior, (self._axes @ (gradient + pull)[..., None])[..., 0]
 
     def _move(self, tick: Callable[[int], object]) -> np.ndarray:
@@ -74,8 +75,10 @@ class Hamiltonian:
             error = (momentum**2).sum(axis=1) / 2 - log_p - energy
         error[~np.isfinite(error)] = np.inf
         taken = rng.exponential(size=len(error)) > error
-        self._theta[taken], self._z[taken] = theta[taken], z[taken]
-        self._log_p[taken], self._force[taken] = log_p[taken], force[taken]
+        self._theta[taken] = theta[taken]
+        self._z[taken] = z[taken]
+        self._log_p[taken] = log_p[taken]
+        self._force[taken] = force[taken]
         if self._prior.redraw_images(self._theta, rng):
             self._log_p, self._force = self._evaluate(self._theta)
         tick(1)

@@ -24,7 +24,7 @@ from fastgibbs._learning.posterior.prior import Prior
 
 _STEP = 0.4  # in posterior standard deviations
 _STEPS_PER_DRAW = 3
-_KEPT = np.exp(-_STEP)  # the share of the momentum that friction leaves in a step
+_KEPT_MOMENTUM = np.exp(-_STEP)  # the share of the momentum that friction leaves in a step
 _MAX_FORCE = 12.0  # a normal posterior never has so much
 _N_COPIES = 2  # of the data, in the auxiliary rows and in the completions
 _MIN_ROWS = 1024
@@ -85,18 +85,24 @@ class Langevin:
             for k in range(n_chains)
         ]
         self._z = np.zeros((n_chains, problem.index.size))
-        self._needed = 0
+        self._sweeps_needed = 0
         self._remembered = False
         self.inner_sweeps = inner_sweeps or 0
         self._check_inner_chains()
 
-        heating = _STEP**2 * _KEPT * np.var([self._forces() for _ in range(_NOISE_SAMPLES)], axis=0)
-        self._thermostat = np.sqrt(np.maximum(1 - _KEPT**2 - heating, 0))
+        heating = (
+            _STEP**2
+            * _KEPT_MOMENTUM
+            * np.var([self._forces() for _ in range(_NOISE_SAMPLES)], axis=0)
+        )
+        self._thermostat = np.sqrt(np.maximum(1 - _KEPT_MOMENTUM**2 - heating, 0))
         self._z, self._momentum = self._rng.standard_normal((2, *self._z.shape))
         self._z /= 2
         self._force = self._forces()
         self._sums = np.zeros((3, *self._z.shape))  # of position, force and their product
-        self._n_moves = self._n_summed = self._n_clipped = 0
+        self._n_moves = 0
+        self._n_summed = 0
+        self._n_clipped = 0
 
     def _theta(self) -> np.ndarray:
         return self._modes + (self._z[:, None] @ self._axes)[:, 0]
@@ -118,7 +124,7 @@ class Langevin:
                 before = chains.sweeps
                 chains.tune(self._problem.index.model(theta))
                 self._remembered |= not chains.mixed
-                self._needed = max(self._needed, chains.sweeps)
+                self._sweeps_needed = max(self._sweeps_needed, chains.sweeps)
                 chains.sweeps = self._fixed_sweeps or max(before, chains.sweeps)
                 every.append(chains.sweeps)
         self.inner_sweeps = max(every)
@@ -131,7 +137,7 @@ class Langevin:
             self._n_clipped += int((np.abs(self._force) > _MAX_FORCE).any(axis=1).sum())
             self._momentum += _STEP * self._force.clip(-_MAX_FORCE, _MAX_FORCE)
             self._z += _STEP / 2 * self._momentum
-            self._momentum *= _KEPT
+            self._momentum *= _KEPT_MOMENTUM
             self._momentum += self._thermostat * self._rng.standard_normal(self._z.shape)
             self._z += _STEP / 2 * self._momentum
             self._prior.redraw_images(self._theta(), self._rng)
@@ -145,7 +151,9 @@ class Langevin:
         """Move, and forget what the checks of the dynamics have seen."""
         for _ in range(n_moves):
             self._move(tick)
-        self._sums[:] = self._n_summed = self._n_clipped = 0
+        self._sums[:] = 0
+        self._n_summed = 0
+        self._n_clipped = 0
 
     def draw(self, tick: Callable[[int], object]) -> np.ndarray:
         """Return the next (chain, parameter) draw."""
@@ -161,9 +169,9 @@ class Langevin:
                 "the inner chains remember their start, so the model may have phases whose weights "
                 "are wrong: try sampler=fastgibbs.Tempering()"
             )
-        elif self._needed > self.inner_sweeps:
+        elif self._sweeps_needed > self.inner_sweeps:
             found.append(
-                f"the inner chains need {self._needed} sweeps, and had {self.inner_sweeps}"
+                f"the inner chains need {self._sweeps_needed} sweeps, and had {self.inner_sweeps}"
             )
         z, force, product = self._sums / self._n_summed
         # The ratio of the variance along each axis to the posterior's, if that is normal, less 1.

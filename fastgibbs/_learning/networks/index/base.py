@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -72,6 +73,9 @@ class ParameterIndex(ABC):
     @abstractmethod
     def model(self, values: np.ndarray) -> PairwiseModel:
         """Return the model of bits that has these parameters."""
+
+
+Index = TypeVar("Index", bound=ParameterIndex)
 
 
 def check_graph(

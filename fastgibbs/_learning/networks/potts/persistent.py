@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgibbs._chains import Chains, resume, start
+from fastgibbs._chains import Ensemble, resume, start
 from fastgibbs._checks import derive_seed
 from fastgibbs._diagnostics.forgetting import MAX_REMEMBERED, remembered_share
 from fastgibbs._learning.networks.index import BlockIndex
@@ -28,7 +28,8 @@ class _Stage(NamedTuple):
 # For the first window, the second, and the rest. At a high rate the weights of subfamilies swing,
 # and the mean of the parameters then gives them wrong ones.
 _STAGES = _Stage(1.5, 4, 0.25), _Stage(0.75, 4, 0.25), _Stage(0.5, 8, 0.125)
-_FEWEST_CHAINS, _MOST_CHAINS = 2**11, 2**15
+_FEWEST_CHAINS = 2**11
+_MOST_CHAINS = 2**15
 _FIRST_WINDOW = 16
 _LARGEST_UPDATE = 2.0
 _N_DRAWS = 8  # of each chain, in a check
@@ -103,7 +104,7 @@ class PersistentLikelihood(StochasticFit[BlockIndex]):
             problem.tick()
         return theta, self._quadratic
 
-    def _start(self, theta: np.ndarray, codes: np.ndarray) -> Chains:
+    def _start(self, theta: np.ndarray, codes: np.ndarray) -> Ensemble:
         """Return chains at (unit, chain) codes. None are kept, so two models are never held."""
         model = self.problem.index.model(theta)
         self._seed = derive_seed(self._seed, "free")
@@ -116,7 +117,7 @@ class PersistentLikelihood(StochasticFit[BlockIndex]):
             rows = self.completer.completed(self.problem.index.model(theta))
             self._sums = self.problem.index.sums(rows.codes, rows.counts, theta.dtype)
 
-    def _advance(self, chains: Chains, n_sweeps: int) -> np.ndarray:
+    def _advance(self, chains: Ensemble, n_sweeps: int) -> np.ndarray:
         chains.advance(n_sweeps)
         return codes_of(chains.packed(), self.problem.rows.coding)
 

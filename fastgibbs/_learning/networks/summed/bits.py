@@ -10,7 +10,7 @@ from fastgibbs._learning.networks.summed.completions import MAX_LOG2_TERMS, Comp
 from fastgibbs._models.units.coding import count_bits
 
 
-class BitCompletions(Completions):
+class BitCompletions(Completions[PairIndex]):
     """A term is a state. Threads share out the models."""
 
     def __init__(self, index: PairIndex, rows: CountedRows, threads: int | None) -> None:

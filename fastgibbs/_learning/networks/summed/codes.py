@@ -8,7 +8,7 @@ from fastgibbs._learning.networks.rows import CountedRows
 from fastgibbs._learning.networks.summed.completions import MAX_LOG2_TERMS, Completions
 
 
-class CodeCompletions(Completions):
+class CodeCompletions(Completions[BlockIndex]):
     """The statistics form a sparse (completion, parameter) matrix of ones. A term is such a one."""
 
     max_terms = 2**26

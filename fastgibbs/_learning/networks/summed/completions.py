@@ -1,18 +1,19 @@
 """What the exact likelihood needs of a model: sums over all ways to fill in some rows."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import ClassVar, Generic
 
 import numpy as np
 
 from fastgibbs._learning.networks.counting import blocks
+from fastgibbs._learning.networks.index import Index
 from fastgibbs._learning.networks.rows import CountedRows
 
 MAX_LOG2_TERMS = 500  # Counts of terms are capped here, so that they stay finite.
 _STEP = 1e-4  # of central differences
 
 
-class Completions(ABC):
+class Completions(ABC, Generic[Index]):
     """The states that agree with each of some rows in the cells that it has.
 
     A subclass serves one class of `ParameterIndex`.
@@ -23,11 +24,11 @@ class Completions(ABC):
     max_terms_means: ClassVar[str] = "as with 26 units"
 
     @abstractmethod
-    def __init__(self, index: Any, rows: CountedRows, threads: int | None) -> None: ...
+    def __init__(self, index: Index, rows: CountedRows, threads: int | None) -> None: ...
 
     @staticmethod
     @abstractmethod
-    def n_terms(index: Any, rows: CountedRows) -> float:
+    def n_terms(index: Index, rows: CountedRows) -> float:
         """Return the work of the sums for one model, in terms of about a nanosecond."""
 
     @abstractmethod

@@ -24,7 +24,7 @@ _TERMS_PER_SOFTPLUS = 20  # NumPy's nanoseconds for an exponential and a logarit
 _Sums: TypeAlias = tuple[np.ndarray, RBMArrays]
 
 
-class LayerCompletions(Completions):
+class LayerCompletions(Completions[LayerIndex]):
     """The hidden cells of every row must be missing."""
 
     def __init__(self, index: LayerIndex, rows: CountedRows, threads: int | None) -> None:
