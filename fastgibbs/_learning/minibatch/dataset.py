@@ -1,6 +1,7 @@
 """Training rows, as the kernels take them."""
 
 import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,7 @@ class Dataset:
     """A table's packed rows, from which epochs of batches are drawn. No cell may be missing.
 
     `rows` has one bit a value, or float32 if some are probabilities; codes are one-hot. `width`
-    counts bits, `mean` is the share of the rows in which each bit is on, and `count` is the
-    number of observations that the rows stand for.
+    counts bits, and `count` is the number of observations that the rows stand for.
     """
 
     weights: np.ndarray | None = None
@@ -35,7 +35,6 @@ class Dataset:
         self.width = self.coding.n_bits
         self.rows = pack_rows(table, probabilities=True).on
         self.count: float = self.n_rows
-        self.mean = self._mean()
 
     @classmethod
     def of(cls, model: Model, data: Data, name: str) -> "Dataset":
@@ -91,10 +90,12 @@ class Dataset:
         if self.weights is not None:
             part.weights = self.weights[indices]
             part.count = float(part.weights.sum())
-        part.mean = part._mean()
+        vars(part).pop("mean", None)  # That of all rows may be cached.
         return part
 
-    def _mean(self) -> np.ndarray:
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """The share of the rows in which each bit is on."""
         total = np.zeros(self.width)
         at_once = _BLOCK_VALUES if self.weights is None else _WEIGHTED_BLOCK_VALUES
         n_blocks = 1 + self.n_rows * self.width // at_once
