@@ -15,6 +15,8 @@ from fastgibbs._chains.samplers import (
 from fastgibbs._data.readers import read_data, read_model, read_table, write_fasta
 from fastgibbs._data.sequence_weights import sequence_weights
 from fastgibbs._dbn import DBN
+from fastgibbs._diagnostics import MixingWarning
+from fastgibbs._diagnostics.estimate import Estimate
 from fastgibbs._inference import belief_propagation, mean_field
 from fastgibbs._inference.ais import ais
 from fastgibbs._inference.likelihood import layer_features, log_likelihood
@@ -34,7 +36,7 @@ from fastgibbs._minimization import minimize
 from fastgibbs._models import RBM, BoltzmannMachine, CategoricalRBM, Ising, Potts
 from fastgibbs._runs.interrupt import Interrupted
 from fastgibbs._sampling import anneal, sample, sample_many
-from fastgibbs._sampling.trace import Estimate, MixingWarning, Trace
+from fastgibbs._sampling.trace import Trace
 from fastgibbs._saving import load, save
 from fastgibbs._verification import verify
 from fastgibbs._version import __version__

@@ -22,7 +22,6 @@ class PairwiseModel(Model):
     """A model whose energy has terms of one bit and of two. Its first keyword is its matrix."""
 
     __slots__ = ()
-    _is_rbm = False
 
     @abstractmethod
     def _pairwise(self) -> tuple[Matrix, np.ndarray, float]:
@@ -81,7 +80,6 @@ class TwoLayerModel(PairwiseModel):
     """
 
     __slots__ = ()
-    _is_rbm = True
 
     @property
     def _first_column_bit(self) -> int:

@@ -16,7 +16,6 @@ class BinaryUnits(Coding):
     n_states = freeze(np.zeros(0, np.int64))
     takes_any_bits = True
     bits_name = "units"
-    is_binary = True
 
     def __init__(self, n_units: int) -> None:
         self.n_units = self.n_bits = self.n_binary = n_units

@@ -23,7 +23,6 @@ class Categories(Coding):
 
     takes_any_bits = False
     bits_name = "one-hot bits"
-    is_binary = False
 
     def __init__(
         self, n_states: np.ndarray, n_binary: int = 0, forbidden: np.ndarray | None = None

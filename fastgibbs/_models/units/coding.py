@@ -27,7 +27,6 @@ class Coding(ABC):
     n_binary: int
     n_units: int
     n_bits: int
-    is_binary: bool
 
     low: ClassVar[int] = 0
     """The value that a bit stands for in an energy while it is off."""
