@@ -11,6 +11,7 @@ import typer
 from fastgibbs._cli.contacts import contacts
 from fastgibbs._cli.demo import demo
 from fastgibbs._cli.inference import infer
+from fastgibbs._cli.inputs import in_flags
 from fastgibbs._cli.learning import fit, score
 from fastgibbs._cli.minimizing import minimize
 from fastgibbs._cli.networks import network
@@ -47,9 +48,7 @@ def _top(
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     text = str(message).replace("sampler=fastgibbs.Tempering()", "--n-replicas")
-    complain(
-        "warning", text.replace("n_states", "--n-states").replace("skip_lines=", "--skip-lines ")
-    )
+    complain("warning", in_flags(text).replace("n_states", "--n-states"))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -63,10 +63,15 @@ def table_in(path: Path, reading: dict[str, Any], known: Columns | None = None) 
     try:
         return read_table_for(path, known or Columns(), **reading)
     except ValueError as error:
-        advice = str(error).removeprefix(f"{path}: ")
-        for keyword, flag in _FLAGS.items():
-            advice = re.sub(keyword, flag, advice)
+        advice = in_flags(str(error).removeprefix(f"{path}: "))
         raise ValueError(f"{path}: {advice}") from None
+
+
+def in_flags(advice: str) -> str:
+    """Return a message with flags in place of the keywords of `read_table`."""
+    for keyword, flag in _FLAGS.items():
+        advice = re.sub(keyword, flag, advice)
+    return advice
 
 
 def table_in_like(path: Path, reading: dict[str, Any], coding: Coding, columns: Columns) -> Table:

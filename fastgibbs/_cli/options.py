@@ -69,7 +69,7 @@ DropColumns = Annotated[
 ]
 Missing = Annotated[
     list[str] | None,
-    Option(metavar="A,B", help="Marks that mean no answer, such as -99, besides blanks and NA."),
+    Option(metavar="A,B", help="Marks that mean no answer, such as -99, besides the usual."),
 ]
 Categorical = Annotated[
     bool, Option("--categorical", help="Take each different value of a column as a category.")

@@ -154,15 +154,16 @@ def test_advice_is_worded_in_flags():
         inputs.table_in(Path("people.csv"), reading)
 
 
-def test_advice_on_missing_cells_can_be_followed():
+def test_advice_on_missing_cells_can_be_followed(run):
     def read(text, *marks):
         Path("new.csv").write_text(text)
         reading = inputs.reading_options(categorical=True, header=True, missing=list(marks))
         return inputs.table_in(Path("new.csv"), reading)
 
     countries = "home,b\n" + "NA,x\nZA,y\n" * 2
-    with pytest.raises(ValueError, match='--missing NA, or --missing "" to keep'):
-        read(countries)
+    Path("new.csv").write_text(countries)
+    warning = run(f"fit new.csv --categorical {FIT}").err
+    assert 'give --missing NA, and else --missing ""' in warning
     assert read(countries, "NA").categories[0] == ["ZA"]
     assert read(countries, "").categories[0] == ["NA", "ZA"]
     gap = "a,b\nu,x\nu,x\n,\nv,y\nv,y\n"
