@@ -25,6 +25,7 @@ from fastgibbs._data.readers.text import (
     trimmed,
 )
 
+_TOP_ROWS = 1000  # Numbers start within so many rows.
 _ONLY_FIRST_QUOTED = re.compile(r'"[^"]*"[^"]+')
 
 
@@ -54,13 +55,13 @@ def split_delimited(lines: Iterator[Line], options: ReadOptions) -> CellTable:
     marked_rows = split_table(itertools.chain(head, lines), large_numbers=large_numbers)
     comments, rows = split_comments(marked_rows, options)
     sample = list(rows) if options.categorical else _first_block(rows)
-    header = find_header(sample, comments, options)
+    header = find_header(sample if options.categorical else sample[:_TOP_ROWS], comments, options)
     del sample[: header.n_rows]
 
     first = next(row for row in sample if not is_empty(row[1]))
     width = len(first[1])
-    full_rows = [cells for _, cells in sample if len(cells) == width and not is_empty(cells)]
-    is_used = [any(map(str.strip, column)) for column in zip(*full_rows, strict=True)]
+    full_rows = [cells for _, cells in sample if len(cells) == width and any(cells)]
+    is_used = [any(cells[k].strip() for cells in full_rows) for k in range(width)]
     n_used = width - is_used[::-1].index(True)
     is_quoted = bool(_ONLY_FIRST_QUOTED.fullmatch(dict(head).get(first[0], "")))
     has_row_names = _has_row_names(header, n_used, full_rows, is_quoted, options)
@@ -77,7 +78,7 @@ def split_delimited(lines: Iterator[Line], options: ReadOptions) -> CellTable:
     has_blanks = (
         "" in options.missing.words
         or len(kept) == 1
-        or any(not cells[k] for cells in full_rows if "" in cells for k in kept)
+        or any(not cells[k] for cells in full_rows if not all(cells) for k in kept)
     )
     n_needed = max(n_used, kept[-1] + 1)
     rows = _of_one_length(itertools.chain(iter(sample), rows), first, n_needed, has_blanks)
