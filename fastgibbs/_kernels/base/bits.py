@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastgibbs._kernels.base.jit import inline
-from fastgibbs._kernels.base.vectors import count_ones, lowest_one
+from fastgibbs._kernels.base.vectors import Pointer, Word, count_ones, lowest_one
 
 ONE = np.uint64(1)
 
@@ -77,7 +77,7 @@ def round_down(n: int, multiple: int) -> int:
 
 
 @inline
-def list_ones(word: Any, base: int, out: Any, n: int) -> int:
+def list_ones(word: Word, base: int, out: Pointer, n: int) -> int:
     """Append `base + k` for each set bit k to `out[:n]`, and return the new length.
 
     Up to 7 entries past the new length are overwritten: rounds of eight keep branches predictable.

@@ -5,20 +5,28 @@ the likeliest takes a run of `round(2^31 p)` even and odd pairs of words, in tur
 takes the rest. So every rare state is resolved to 2^-31, wherever it stands in the list.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fastgibbs._kernels.base.jit import inline
 from fastgibbs._kernels.base.logistic import decay
-from fastgibbs._kernels.base.vectors import convert, fma, load, opaque, select, splat, store
+from fastgibbs._kernels.base.vectors import (
+    Pointer,
+    Vector,
+    convert,
+    fma,
+    load,
+    opaque,
+    select,
+    splat,
+    store,
+)
 
 LANES = 16
 MOST_WEIGHTS = 256 * LANES
 
 
 @inline
-def likeliest(fields: Any, n: int) -> tuple[Any, Any]:
+def likeliest(fields: Pointer, n: int) -> tuple[Vector, Vector]:
     """Return the largest field of each lane, and the first state that has it."""
     top = load(fields, 0, LANES)
     mode = splat(0, np.int32, LANES)
@@ -32,7 +40,7 @@ def likeliest(fields: Any, n: int) -> tuple[Any, Any]:
 
 
 @inline
-def weigh(fields: Any, n: int, scales: Any, weights: Any) -> tuple[Any, Any]:
+def weigh(fields: Pointer, n: int, scales: Vector, weights: Pointer) -> tuple[Vector, Vector]:
     """Write `exp(scales (field - largest field))` as float32; return the mode and the total.
 
     Fields are floats, or integers whose differences fit their type; `weights` may be their own
@@ -50,7 +58,7 @@ def weigh(fields: Any, n: int, scales: Any, weights: Any) -> tuple[Any, Any]:
 
 
 @inline
-def pick(weights: Any, n: int, mode: Any, total: Any, words: Any) -> Any:
+def pick(weights: Pointer, n: int, mode: Vector, total: Vector, words: Vector) -> Vector:
     """Return the int32 state of each lane, given what `weigh` made and 16 uint32 random words."""
     rest = words >> 1
     per_weight = 2.0**31 / total

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastgibbs._kernels.base.jit import inline
-from fastgibbs._kernels.base.vectors import fma, maximum, reinterpret
+from fastgibbs._kernels.base.vectors import Vector, fma, maximum, reinterpret
 
 _LN2 = math.log(2.0)
 _ROUNDER = 1.5 * 2**52  # a float64 this large keeps an integer in its lowest bits
@@ -15,7 +15,7 @@ _ARTANH_SERIES = tuple(2 / k for k in range(27, 0, -2))
 
 
 @inline
-def polynomial(coefficients: tuple[float, ...], x: Any) -> Any:
+def polynomial(coefficients: tuple[float, ...], x: Vector) -> Vector:
     """Return a polynomial with an even number of coefficients, given from the highest term down.
 
     Taking them in pairs halves the latency.
@@ -28,7 +28,7 @@ def polynomial(coefficients: tuple[float, ...], x: Any) -> Any:
 
 
 @inline
-def exp_of_negative(x: Any) -> Any:
+def exp_of_negative(x: Vector) -> Vector:
     """Return exp(x) for x <= 0, but at least exp(-200): products of it are never subnormal."""
     x = maximum(x, -200.0)
     whole = fma(x, 1 / _LN2, _ROUNDER)
@@ -37,7 +37,7 @@ def exp_of_negative(x: Any) -> Any:
 
 
 @inline
-def artanh_factor(z: Any) -> Any:
+def artanh_factor(z: Vector) -> Vector:
     """Return 2 artanh(z) / z for |z| <= 1/3."""
     return polynomial(_ARTANH_SERIES, z * z)
 

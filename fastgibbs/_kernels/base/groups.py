@@ -3,13 +3,13 @@
 Sites are padded with zero words to a multiple of 64. Bits past the last chain mean nothing.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fastgibbs._kernels.base.bits import aligned_zeros, n_words
 from fastgibbs._kernels.base.jit import helper, inline, kernel
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
+    Vector,
     concatenate,
     interleave,
     load,
@@ -30,19 +30,19 @@ def lane_table(off: float, on: float, dtype: type) -> np.ndarray:
 
 
 @inline
-def spread16(table: Any, octets: Any, k: int) -> Any:
+def spread16(table: Pointer, octets: Pointer, k: int) -> Vector:
     """Return a lane for each of the 16 bits from byte `octets[k]` on."""
     return concatenate(load(table, 8 * octets[k], 8), load(table, 8 * octets[k + 1], 8))
 
 
 @inline
-def spread32(table: Any, octets: Any, k: int) -> Any:
+def spread32(table: Pointer, octets: Pointer, k: int) -> Vector:
     """Return a lane for each of the 32 bits from byte `octets[k]` on."""
     return concatenate(spread16(table, octets, k), spread16(table, octets, k + 2))
 
 
 @helper
-def transpose(block: Any) -> None:
+def transpose(block: Pointer) -> None:
     """Transpose 64 x 64 bits in place.
 
     Each round exchanges the top bit of the row number with one bit of the column number, and the
@@ -59,7 +59,7 @@ def transpose(block: Any) -> None:
 
 
 @helper
-def write_rows(words: Any, n_chains: int, rows: Any, stride: int, width: int) -> None:
+def write_rows(words: Pointer, n_chains: int, rows: Pointer, stride: int, width: int) -> None:
     """Write a group's chains as rows of `width` words, `stride` words apart."""
     block = stack(np.uint64, 64)
     for w in range(width):

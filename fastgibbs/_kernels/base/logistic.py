@@ -8,12 +8,19 @@ The polynomials are minimax fits whose errors are below the rounding of float32.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from fastgibbs._kernels.base.jit import inline
-from fastgibbs._kernels.base.vectors import absolute, convert, fma, maximum, reinterpret, select
+from fastgibbs._kernels.base.vectors import (
+    Vector,
+    absolute,
+    convert,
+    fma,
+    maximum,
+    reinterpret,
+    select,
+)
 
 _LN2 = math.log(2.0)
 _MANTISSA = 1 << 23  # the exponent's lowest bit
@@ -23,7 +30,7 @@ MOST_NOISE = 22.2  # a little over log(2^32): no word overturns a larger field
 
 
 @inline
-def logistic_noise(words: Any) -> Any:
+def logistic_noise(words: Vector) -> Vector:
     """Return log((1 - r) / r) for each 32-bit word u, where r = (u | 1) / 2^32.
 
     So a unit turns on when u / 2^32 is below its probability. Read as a signed number, the word is
@@ -42,7 +49,7 @@ def logistic_noise(words: Any) -> Any:
 
 
 @inline
-def decay(x: Any) -> Any:
+def decay(x: Vector) -> Vector:
     """Return exp(-|x|), but at least 2^-60: products of it are then never subnormal, or slow."""
     power = maximum(absolute(x) * (-1.0 / _LN2), -60.0)
     whole = power + _ROUNDER
@@ -53,14 +60,14 @@ def decay(x: Any) -> Any:
 
 
 @inline
-def sigmoid(x: Any) -> Any:
+def sigmoid(x: Vector) -> Vector:
     """Return 1 / (1 + exp(-x))."""
     e = decay(x)
     return select(x < 0.0, e, 1.0) / (1.0 + e)
 
 
 @inline
-def softplus(x: Any) -> Any:
+def softplus(x: Vector) -> Vector:
     """Return log(1 + exp(x))."""
     e = decay(x)
     z = e / (2.0 + e)  # log(1 + e) = 2 artanh(z)

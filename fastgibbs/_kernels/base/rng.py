@@ -12,9 +12,18 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from fastgibbs._kernels.base.jit import helper, inline
-from fastgibbs._kernels.base.vectors import IS_X86, lane_numbers, load, opaque, splat, store
+from fastgibbs._kernels.base.vectors import (
+    IS_X86,
+    Pointer,
+    Vector,
+    lane_numbers,
+    load,
+    opaque,
+    splat,
+    store,
+)
 
-Stream: TypeAlias = tuple[Any, Any, Any, Any]  # SFC64's a, b, c and counter: 8 x uint64 each
+Stream: TypeAlias = tuple[Vector, Vector, Vector, Vector]  # SFC64's a, b, c and counter
 STREAM_WORDS = 32
 
 
@@ -37,7 +46,7 @@ _PARITY = np.uint64(0x1BD11BDAA9FC1A22)
 
 
 @inline
-def _rotate(x: Any, n: int) -> Any:
+def _rotate(x: Vector, n: int) -> Vector:
     return (x << n) | (x >> (64 - n))
 
 
@@ -48,7 +57,7 @@ def _round(x: Stream, turns: tuple[int, int]) -> Stream:
 
 
 @helper
-def seed_stream(memory: Any, key: np.ndarray, who: int, when: int, where: int) -> None:
+def seed_stream(memory: Pointer, key: np.ndarray, who: int, when: int, where: int) -> None:
     """Write the start of the stream with this name to `memory[:STREAM_WORDS]`."""
     k = key[0], key[1], key[2], key[3], key[0] ^ key[1] ^ key[2] ^ key[3] ^ _PARITY
     r = _ROTATIONS
@@ -68,13 +77,13 @@ def seed_stream(memory: Any, key: np.ndarray, who: int, when: int, where: int) -
 
 
 @inline
-def load_stream(memory: Any) -> Stream:
+def load_stream(memory: Pointer) -> Stream:
     """Bring a stream from memory into registers."""
     return load(memory, 0, 8), load(memory, 8, 8), load(memory, 16, 8), load(memory, 24, 8)
 
 
 @inline
-def store_stream(memory: Any, stream: Stream) -> None:
+def store_stream(memory: Pointer, stream: Stream) -> None:
     """Put a stream aside, to go on with it later."""
     store(memory, 0, stream[0])
     store(memory, 8, stream[1])

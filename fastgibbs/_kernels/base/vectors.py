@@ -10,7 +10,7 @@ Only this module and `internals` call the LLVM builder. Nothing here checks boun
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
@@ -27,13 +27,24 @@ from fastgibbs._kernels.base.internals import (
     unpack_tuple,
 )
 
+# What kernels' annotations say. Only Numba can check these.
+Vector: TypeAlias = Any  # a fixed number of lanes, in registers
+Pointer: TypeAlias = Any  # the address of an element, or an array in its place
+Word: TypeAlias = Any  # a uint64
+Integer: TypeAlias = Any  # a signed integer of a fixed width
+
+# What Numba hands to the code that defines a primitive, and what that returns.
+Context: TypeAlias = Any
+Signature: TypeAlias = Any
+Lowering: TypeAlias = Any  # a signature, and the function that generates its code
+
 _HAS_MASK_REGISTERS = "+avx512bw" in CPU_FEATURES
 IS_X86 = "+sse2" in CPU_FEATURES  # not for a "generic" CPU, which so tests the code of the others
 CAN_COMPRESS = "+avx512vbmi2" in CPU_FEATURES  # else `compress` must not be called
 _BYTES = ir.IntType(8).as_pointer()
 
 
-class Vector(types.Type):
+class VectorType(types.Type):
     """The Numba type of `lanes` elements of `dtype`."""
 
     def __init__(self, dtype: Any, lanes: int) -> None:
@@ -46,24 +57,26 @@ class Vector(types.Type):
         element = floats[self.width] if self.is_float else ir.IntType(self.width)
         self.llvm = ir.VectorType(element, lanes)
         self.suffix = f"v{lanes}{'f' if self.is_float else 'i'}{self.width}"
-        super().__init__(f"Vector({dtype}, {lanes})")
+        super().__init__(f"VectorType({dtype}, {lanes})")
 
 
-@register_model(Vector)
+@register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
+    def __init__(self, manager: Any, vector: VectorType) -> None:
         super().__init__(manager, vector, vector.llvm)
 
 
 _primitive = intrinsic(prefer_literal=True)
 
 
-def _shuffle(builder: Any, a: Any, b: Any, lanes: Any) -> Any:
+def _shuffle(builder: ir.IRBuilder, a: Any, b: Any, lanes: Any) -> Any:
     order = list(lanes)
     return builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), len(order))(order))
 
 
-def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
+def _as_vector(
+    context: Context, builder: ir.IRBuilder, value: Any, given: Any, vector: VectorType
+) -> Any:
     if given == vector:
         return value
     scalar = context.cast(builder, value, given, vector.dtype)
@@ -71,23 +84,23 @@ def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Vecto
     return _shuffle(builder, one, one, [0] * vector.lanes)
 
 
-def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+def _call(builder: ir.IRBuilder, name: str, result: Any, *args: Any) -> Any:
     signature = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(declare_function(builder.module, signature, name), args)
 
 
-def _common(*operands: Any) -> Vector | None:
+def _common(*operands: Any) -> VectorType | None:
     """Return the one vector type among the operands, if all the others are numbers."""
     vectors = {operand for operand in operands if not isinstance(operand, types.Number)}
     vector = vectors.pop() if len(vectors) == 1 else None
-    return vector if isinstance(vector, Vector) else None
+    return vector if isinstance(vector, VectorType) else None
 
 
 def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
     """Turn `emit(builder, vector_type, *vectors)` into a code generator that repeats scalars."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = next(given for given in signature.args if isinstance(given, Vector))
+    def generate(context: Context, builder: ir.IRBuilder, signature: Signature, args: Any) -> Any:
+        vector = next(given for given in signature.args if isinstance(given, VectorType))
         pairs = zip(args, signature.args, strict=True)
         return emit(builder, vector, *(_as_vector(context, builder, *p, vector) for p in pairs))
 
@@ -99,9 +112,9 @@ def _define_operator(name: str, on_float: str, on_signed: str, on_unsigned: str 
 
     def signature_of(*args: Any) -> Any:
         vector = _common(*args)
-        return vector and (Vector(types.boolean, vector.lanes) if comparison else vector)(*args)
+        return vector and (VectorType(types.boolean, vector.lanes) if comparison else vector)(*args)
 
-    def emit(builder: Any, vector: Vector, *args: Any) -> Any:
+    def emit(builder: ir.IRBuilder, vector: VectorType, *args: Any) -> Any:
         on_integer = on_signed if vector.signed else on_unsigned or on_signed
         method = getattr(builder, on_float if vector.is_float else on_integer)
         return method(comparison, *args) if comparison else method(*args)
@@ -109,7 +122,12 @@ def _define_operator(name: str, on_float: str, on_signed: str, on_unsigned: str 
     for function in {getattr(operator, name), getattr(operator, f"i{name.rstrip('_')}", None)}:
         if function is not None:
             type_operator(function, signature_of)
-            for args in (Vector, Vector), (Vector, types.Number), (types.Number, Vector), (Vector,):
+            for args in (
+                (VectorType, VectorType),
+                (VectorType, types.Number),
+                (types.Number, VectorType),
+                (VectorType,),
+            ):
                 lower_builtin(function, *args)(_lanewise(emit))
 
 
@@ -132,7 +150,7 @@ _define_operator("eq", "fcmp_ordered", "icmp_signed")
 # Memory
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _address(context: Context, builder: ir.IRBuilder, signature: Signature, args: Any) -> Any:
     """Return the address of `args[0][args[1]]`, for an array or a pointer."""
     memory, index = signature.args[:2]
     if isinstance(index, types.BaseTuple):
@@ -148,11 +166,11 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 @_primitive
-def load(_: Any, memory: Any, index: Any, lanes: Any) -> Any:
+def load(_: Any, memory: Pointer, index: Any, lanes: Any) -> Lowering:
     """Return the `lanes` consecutive elements that start at `memory[index]`."""
-    vector = Vector(memory.dtype, lanes.literal_value)
+    vector = VectorType(memory.dtype, lanes.literal_value)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: Context, builder: ir.IRBuilder, signature: Signature, args: Any) -> Any:
         address = _address(context, builder, signature, args)
         return builder.load(builder.bitcast(address, vector.llvm.as_pointer()), align=1)
 
@@ -160,10 +178,10 @@ def load(_: Any, memory: Any, index: Any, lanes: Any) -> Any:
 
 
 @_primitive
-def store(_: Any, memory: Any, index: Any, vector: Any) -> Any:
+def store(_: Any, memory: Pointer, index: Any, vector: Vector) -> Lowering:
     """Write a vector to the consecutive elements that start at `memory[index]`."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: Context, builder: ir.IRBuilder, signature: Signature, args: Any) -> Any:
         address = _address(context, builder, signature, args)
         builder.store(args[2], builder.bitcast(address, vector.llvm.as_pointer()), align=1)
 
@@ -171,16 +189,16 @@ def store(_: Any, memory: Any, index: Any, vector: Any) -> Any:
 
 
 @_primitive
-def pointer(_: Any, memory: Any, index: Any) -> Any:
+def pointer(_: Any, memory: Pointer, index: Any) -> Lowering:
     """Return the address of `memory[index]`; indexing it skips the test for negative indices."""
     return types.CPointer(memory.dtype)(memory, index), _address
 
 
 @_primitive
-def row_at(_: Any, memory: Any, index: Any) -> Any:
+def row_at(_: Any, memory: Pointer, index: Any) -> Lowering:
     """Like `pointer`, but held in one register: on x86, loads from it then take fewer slots."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: Context, builder: ir.IRBuilder, signature: Signature, args: Any) -> Any:
         address = _address(context, builder, signature, args)
         identity = ir.FunctionType(address.type, [address.type])
         return builder.asm(identity, "", "=r,0", [address], side_effect=False)
@@ -189,11 +207,11 @@ def row_at(_: Any, memory: Any, index: Any) -> Any:
 
 
 @_primitive
-def view_at(_: Any, memory: Any, index: Any, dtype: Any) -> Any:
+def view_at(_: Any, memory: Pointer, index: Any, dtype: Any) -> Lowering:
     """Return the address of `memory[index]` as a pointer to `dtype`."""
     result = types.CPointer(dtype.instance_type)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: Context, builder: ir.IRBuilder, signature: Signature, args: Any) -> Any:
         address = _address(context, builder, signature, args)
         return builder.bitcast(address, context.get_value_type(result))
 
@@ -201,17 +219,17 @@ def view_at(_: Any, memory: Any, index: Any, dtype: Any) -> Any:
 
 
 @_primitive
-def copy(_: Any, target: Any, source: Any, count: Any) -> Any:
+def copy(_: Any, target: Pointer, source: Pointer, count: Any) -> Lowering:
     """Copy `count` elements from one pointer to another."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: Context, builder: ir.IRBuilder, signature: Signature, args: Any) -> Any:
         copy_memory(builder, *args, target.dtype.bitwidth // 8)
 
     return types.void(target, target, types.intp), generate
 
 
 def _prefetch(locality: int) -> Callable[..., Any]:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: Context, builder: ir.IRBuilder, signature: Signature, args: Any) -> Any:
         address = builder.bitcast(_address(context, builder, signature, args), _BYTES)
         to_read = map(ir.IntType(32), (0, locality, 1))
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *to_read)
@@ -220,32 +238,32 @@ def _prefetch(locality: int) -> Callable[..., Any]:
 
 
 @_primitive
-def prefetch(_: Any, memory: Any, index: Any) -> Any:
+def prefetch(_: Any, memory: Pointer, index: Any) -> Lowering:
     """Ask for the cache line of `memory[index]`, which need not exist."""
     return types.void(memory, index), _prefetch(3)
 
 
 @_primitive
-def prefetch_l2(_: Any, memory: Any, index: Any) -> Any:
+def prefetch_l2(_: Any, memory: Pointer, index: Any) -> Lowering:
     """Like `prefetch`, for a line that is not needed soon enough to take room in L1."""
     return types.void(memory, index), _prefetch(2)
 
 
 @_primitive
-def bytes_at(_: Any, memory: Any, index: Any) -> Any:
+def bytes_at(_: Any, memory: Pointer, index: Any) -> Lowering:
     """Return the address of `memory[index]` as a pointer to bytes."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: Context, builder: ir.IRBuilder, signature: Signature, args: Any) -> Any:
         return builder.bitcast(_address(context, builder, signature, args), _BYTES)
 
     return types.CPointer(types.uint8)(memory, index), generate
 
 
 @_primitive
-def stack(_: Any, dtype: Any, size: Any) -> Any:
+def stack(_: Any, dtype: Any, size: Any) -> Lowering:
     """Return a pointer to `size` uninitialized elements in the calling function's frame."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: Context, builder: ir.IRBuilder, signature: Signature, args: Any) -> Any:
         memory = frame_memory(context, builder, dtype.instance_type, size.literal_value)
         memory.align = 64
         return memory
@@ -257,23 +275,23 @@ def stack(_: Any, dtype: Any, size: Any) -> Any:
 
 
 @_primitive
-def splat(_: Any, value: Any, dtype: Any, lanes: Any) -> Any:
+def splat(_: Any, value: Any, dtype: Any, lanes: Any) -> Lowering:
     """Return a vector with `value` in every lane."""
-    vector = Vector(dtype.instance_type, lanes.literal_value)
+    vector = VectorType(dtype.instance_type, lanes.literal_value)
     return vector(value, dtype, lanes), lambda c, b, s, x: _as_vector(c, b, x[0], value, vector)
 
 
 @_primitive
-def lane_numbers(_: Any, dtype: Any, lanes: Any) -> Any:
+def lane_numbers(_: Any, dtype: Any, lanes: Any) -> Lowering:
     """Return the vector 0, 1, 2, ..."""
-    vector = Vector(dtype.instance_type, lanes.literal_value)
+    vector = VectorType(dtype.instance_type, lanes.literal_value)
     return vector(dtype, lanes), lambda *_: vector.llvm(list(range(vector.lanes)))
 
 
 @_primitive
-def convert(_: Any, vector: Any, dtype: Any) -> Any:
+def convert(_: Any, vector: Vector, dtype: Any) -> Lowering:
     """Convert each lane's value to `dtype`, as a C cast does."""
-    result = Vector(dtype.instance_type, vector.lanes)
+    result = VectorType(dtype.instance_type, vector.lanes)
     wider = result.width > vector.width
     if vector.is_float:
         method = ("fpext" if wider else "fptrunc") if result.is_float else "fptosi"
@@ -285,28 +303,28 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
 
 
 @_primitive
-def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
+def reinterpret(_: Any, vector: Vector, dtype: Any) -> Lowering:
     """Read the same bits as lanes of `dtype`; the number of lanes follows from the widths."""
     element = dtype.instance_type
-    result = Vector(element, vector.lanes * vector.width // element.bitwidth)
+    result = VectorType(element, vector.lanes * vector.width // element.bitwidth)
     return result(vector, dtype), lambda c, b, s, x: b.bitcast(x[0], result.llvm)
 
 
 @_primitive
-def to_bits(_: Any, mask: Any) -> Any:
+def to_bits(_: Any, mask: Vector) -> Lowering:
     """Return a uint64 whose bit k is lane k of a mask."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: Context, builder: ir.IRBuilder, signature: Signature, args: Any) -> Any:
         return builder.zext(builder.bitcast(args[0], ir.IntType(mask.lanes)), ir.IntType(64))
 
     return types.uint64(mask), generate
 
 
 @_primitive
-def sign_bits(_: Any, vector: Any) -> Any:
+def sign_bits(_: Any, vector: Vector) -> Lowering:
     """Return a uint64 whose bit k is the sign bit of lane k, for 8, 16, ... lanes of 32 bits."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: Context, builder: ir.IRBuilder, signature: Signature, args: Any) -> Any:
         # Without mask registers LLVM narrows more than eight lanes first, by slow shuffles.
         n = vector.lanes if _HAS_MASK_REGISTERS else 8
         ints = ir.VectorType(ir.IntType(32), n)
@@ -323,11 +341,11 @@ def sign_bits(_: Any, vector: Any) -> Any:
 
 
 @_primitive
-def from_bits(_: Any, word: Any, lanes: Any) -> Any:
+def from_bits(_: Any, word: Word, lanes: Any) -> Lowering:
     """Return the mask whose lane k is bit k of `word`."""
-    mask = Vector(types.boolean, lanes.literal_value)
+    mask = VectorType(types.boolean, lanes.literal_value)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: Context, builder: ir.IRBuilder, signature: Signature, args: Any) -> Any:
         if IS_X86:
             return builder.bitcast(builder.trunc(args[0], ir.IntType(mask.lanes)), mask.llvm)
         # For NEON, LLVM would move the bits one by one. Here each lane tests a copy of its part.
@@ -342,27 +360,29 @@ def from_bits(_: Any, word: Any, lanes: Any) -> Any:
 
 
 @_primitive
-def interleave(_: Any, a: Any, b: Any) -> Any:
+def interleave(_: Any, a: Vector, b: Vector) -> Lowering:
     """Return a[0], b[0], a[1], b[1], ..."""
     order = [k // 2 + k % 2 * a.lanes for k in range(2 * a.lanes)]
-    return Vector(a.dtype, 2 * a.lanes)(a, a), lambda c, b, s, x: _shuffle(b, x[0], x[1], order)
+    return VectorType(a.dtype, 2 * a.lanes)(a, a), lambda c, b, s, x: _shuffle(b, x[0], x[1], order)
 
 
 @_primitive
-def concatenate(_: Any, a: Any, b: Any) -> Any:
+def concatenate(_: Any, a: Vector, b: Vector) -> Lowering:
     """Return the lanes of a, then those of b."""
     order = range(2 * a.lanes)
-    return Vector(a.dtype, 2 * a.lanes)(a, a), lambda c, b, s, x: _shuffle(b, x[0], x[1], order)
+    return VectorType(a.dtype, 2 * a.lanes)(a, a), lambda c, b, s, x: _shuffle(b, x[0], x[1], order)
 
 
 @_primitive
-def transpose_16x4(_: Any, source: Any, source_step: Any, target: Any, target_step: Any) -> Any:
+def transpose_16x4(
+    _: Any, source: Pointer, source_step: Any, target: Pointer, target_step: Any
+) -> Lowering:
     """Copy 16 rows of 4 elements from one pointer to another, transposed; steps part the rows."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: Context, builder: ir.IRBuilder, signature: Signature, args: Any) -> Any:
         def row(start: Any, step: Any, k: int, lanes: int) -> Any:
             address = builder.gep(start, [builder.mul(step, step.type(k))])
-            return builder.bitcast(address, Vector(source.dtype, lanes).llvm.as_pointer())
+            return builder.bitcast(address, VectorType(source.dtype, lanes).llvm.as_pointer())
 
         # Loads gather every fourth row, so that no shuffle has to cross 128 bits.
         rows = [builder.load(row(args[0], args[1], k, 4), align=1) for k in range(16)]
@@ -385,10 +405,10 @@ def transpose_16x4(_: Any, source: Any, source_step: Any, target: Any, target_st
 
 
 @_primitive
-def compress(_: Any, vector: Any, mask: Any) -> Any:
+def compress(_: Any, vector: Vector, mask: Vector) -> Lowering:
     """Return those of 64 bytes that a mask picks, side by side from lane 0. See `CAN_COMPRESS`."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: Context, builder: ir.IRBuilder, signature: Signature, args: Any) -> Any:
         name = "llvm.x86.avx512.mask.compress.v64i8"
         return _call(builder, name, vector.llvm, args[0], args[0], args[1])
 
@@ -396,17 +416,17 @@ def compress(_: Any, vector: Any, mask: Any) -> Any:
 
 
 @_primitive
-def look_up(_: Any, table: Any, indices: Any) -> Any:
+def look_up(_: Any, table: Vector, indices: Vector) -> Lowering:
     """Return `table[indices]` for 16 bytes and 64 byte indices. Out of range gives anything."""
 
-    def look_up_16(builder: Any, entries: Any, some: Any) -> Any:
+    def look_up_16(builder: ir.IRBuilder, entries: Any, some: Any) -> Any:
         found = table.llvm(ir.Undefined)
         for lane in map(ir.IntType(32), range(16)):
             entry = builder.extract_element(entries, builder.extract_element(some, lane))
             found = builder.insert_element(found, entry, lane)
         return found
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: Context, builder: ir.IRBuilder, signature: Signature, args: Any) -> Any:
         # LLVM has no neutral name for this shuffle, though it finds one in the loop above.
         def part(first: int, n: int) -> Any:
             some = _shuffle(builder, args[1], args[1], range(first, first + n))
@@ -426,7 +446,7 @@ def look_up(_: Any, table: Any, indices: Any) -> Any:
 
 
 @_primitive
-def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+def fma(_: Any, a: Vector, b: Vector, c: Vector) -> Lowering:
     """Return a * b + c: fused on vectors where the CPU can, and never on plain numbers."""
     if a == b == c == types.float64:
         return a(a, b, c), lambda c, builder, s, x: builder.fadd(builder.fmul(*x[:2]), x[2])
@@ -436,30 +456,30 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @_primitive
-def absolute(_: Any, vector: Any) -> Any:
+def absolute(_: Any, vector: Vector) -> Lowering:
     """Return the magnitudes of float lanes."""
     emit = _lanewise(lambda builder, v, x: _call(builder, f"llvm.fabs.{v.suffix}", v.llvm, x))
     return vector(vector), emit
 
 
 @_primitive
-def select(_: Any, mask: Any, a: Any, b: Any) -> Any:
+def select(_: Any, mask: Vector, a: Vector, b: Vector) -> Lowering:
     """Return a where the mask is set, and b elsewhere. One of them may be a scalar."""
     vector: Any = _common(a, b)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: Context, builder: ir.IRBuilder, signature: Signature, args: Any) -> Any:
         pairs = zip(args[1:], (a, b), strict=True)
         return builder.select(args[0], *(_as_vector(context, builder, *p, vector) for p in pairs))
 
     return vector and (vector(mask, a, b), generate)
 
 
-def _larger(builder: Any, a: Any, b: Any) -> Any:
+def _larger(builder: ir.IRBuilder, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
 @_primitive
-def maximum(_: Any, a: Any, b: Any) -> Any:
+def maximum(_: Any, a: Vector, b: Vector) -> Lowering:
     """Return the larger float in each lane, or of two plain numbers."""
     if a == b == types.float64:
         return a(a, b), lambda c, builder, s, x: _larger(builder, *x)
@@ -470,7 +490,7 @@ def maximum(_: Any, a: Any, b: Any) -> Any:
 def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
     """Return a code generator that combines a vector's halves until one lane is left."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: Context, builder: ir.IRBuilder, signature: Signature, args: Any) -> Any:
         x = args[0]
         while (n := x.type.count) > 1:
             halves = range(n // 2), range(n // 2, n)
@@ -481,13 +501,13 @@ def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @_primitive
-def lane_sum(_: Any, vector: Any) -> Any:
+def lane_sum(_: Any, vector: Vector) -> Lowering:
     """Return the sum of the lanes, in a fixed order."""
     return vector.dtype(vector), _fold(ir.IRBuilder.fadd if vector.is_float else ir.IRBuilder.add)
 
 
 @_primitive
-def lane_max(_: Any, vector: Any) -> Any:
+def lane_max(_: Any, vector: Vector) -> Lowering:
     """Return the largest of the float lanes."""
     return vector.dtype(vector), _fold(_larger)
 
@@ -496,25 +516,25 @@ def lane_max(_: Any, vector: Any) -> Any:
 
 
 @_primitive
-def count_ones(_: Any, word: Any) -> Any:
+def count_ones(_: Any, word: Word) -> Lowering:
     """Return the number of set bits in a 64-bit word."""
     return types.int64(types.uint64), lambda c, b, s, x: b.ctpop(x[0])
 
 
 @_primitive
-def lowest_one(_: Any, word: Any) -> Any:
+def lowest_one(_: Any, word: Word) -> Lowering:
     """Return the position of the lowest set bit in a 64-bit word, and 64 if there is none."""
     return types.int64(types.uint64), lambda c, b, s, x: b.cttz(x[0], ir.IntType(1)(0))
 
 
 @_primitive
-def opaque(_: Any, number: Any) -> Any:
+def opaque(_: Any, number: Any) -> Lowering:
     """Return an int64 unchanged, but unknown to LLVM.
 
     A loop that counts with it is neither unrolled nor vectorized, which only slows short loops.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: Context, builder: ir.IRBuilder, signature: Signature, args: Any) -> Any:
         identity = ir.FunctionType(args[0].type, [args[0].type])
         return builder.asm(identity, "", "=r,0", args, side_effect=False)
 
@@ -522,10 +542,10 @@ def opaque(_: Any, number: Any) -> Any:
 
 
 @_primitive
-def call_at(_: Any, entry: Any, arguments: Any) -> Any:
+def call_at(_: Any, entry: Pointer, arguments: Any) -> Lowering:
     """Call the code at an address, which Numba compiled for just these types and no result."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: Context, builder: ir.IRBuilder, signature: Signature, args: Any) -> Any:
         call_code(context, builder, args[0], tuple(arguments), unpack_tuple(builder, args[1]))
 
     return types.void(entry, arguments), generate

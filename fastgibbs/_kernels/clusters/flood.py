@@ -5,13 +5,13 @@ That gives the same clusters as one draw a bond would, since only the direction 
 joins first can matter.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastgibbs._kernels.base.bits import ONE
 from fastgibbs._kernels.base.jit import helper, inline, kernel
-from fastgibbs._kernels.base.vectors import opaque, pointer
+from fastgibbs._kernels.base.vectors import Pointer, Word, opaque, pointer
 from fastgibbs._kernels.clusters.links import Links, carried, satisfied
 from fastgibbs._kernels.clusters.sweeps import ZERO, Sweep, draw_open_bonds
 
@@ -45,7 +45,7 @@ def new_flood(links: Links) -> Flood:
 
 
 @inline
-def _fill_runs(sites: Any, joined: Any) -> Any:
+def _fill_runs(sites: Word, joined: Word) -> Word:
     """Return the runs that hold any of the sites: upwards by a carry, downwards by doubling."""
     sites |= (sites & joined) + joined ^ joined
     for k in range(6):
@@ -55,7 +55,7 @@ def _fill_runs(sites: Any, joined: Any) -> Any:
 
 
 @inline
-def _open_word(links: Links, sweep: Sweep, threshold: Any, flood: Flood, w: int) -> None:
+def _open_word(links: Links, sweep: Sweep, threshold: Word, flood: Flood, w: int) -> None:
     starts = pointer(links.starts, w)
     supply = pointer(flood.supply, 0)
     link = starts[0]
@@ -71,7 +71,7 @@ def _open_word(links: Links, sweep: Sweep, threshold: Any, flood: Flood, w: int)
 
 
 @helper
-def grow(links: Links, sweep: Sweep, threshold: Any, flood: Flood, seed: int) -> int:
+def grow(links: Links, sweep: Sweep, threshold: Word, flood: Flood, seed: int) -> int:
     """Grow the cluster of a site, and return the number of its words; links go both ways.
 
     A cluster that reaches a clamped site is given up: it has no words.
@@ -113,7 +113,7 @@ def grow(links: Links, sweep: Sweep, threshold: Any, flood: Flood, seed: int) ->
 
 
 @inline
-def flip(flood: Flood, n_entered: int, words: Any) -> None:
+def flip(flood: Flood, n_entered: int, words: Pointer) -> None:
     """Flip the cluster's sites in a row of words."""
     for k in range(n_entered):
         words[flood.entered[k]] ^= flood.cluster[flood.entered[k]]

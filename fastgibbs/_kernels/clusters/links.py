@@ -8,13 +8,13 @@ Each word's first link is there even if empty, and holds the bonds from a bit to
 in the same word, which stand for both directions. The bits that it joins are a *run*.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastgibbs._kernels.base.bits import ONE, n_words, round_down
 from fastgibbs._kernels.base.jit import inline, kernel
-from fastgibbs._kernels.base.vectors import load, pointer, to_bits
+from fastgibbs._kernels.base.vectors import Pointer, Word, load, pointer, to_bits
 from fastgibbs._kernels.clusters.units import by_layout
 from fastgibbs._kernels.sites.graph import Graph, row_of
 
@@ -77,22 +77,22 @@ def _gather(graph: Graph, both_ways: bool, links: Links) -> None:
 
 
 @inline
-def carried(word: Any, target: int) -> Any:
+def carried(word: Word, target: int) -> Word:
     """Move each bit along a link, to its place in the other word."""
     return word << (target & 63) | word >> (-target & 63)
 
 
 @inline
-def facing(words: Any, target: int) -> Any:
+def facing(words: Pointer, target: int) -> Word:
     """Return the word in which bit b is that at the other end of a link's bond b."""
     return carried(words[target >> 6], -target)
 
 
-def _differing_bits(words: Any, w: int, target: int) -> Any:
+def _differing_bits(words: Pointer, w: int, target: int) -> Word:
     return words[w] ^ facing(words, target)
 
 
-def _differing_codes(codes: Any, w: int, target: int) -> Any:
+def _differing_codes(codes: Pointer, w: int, target: int) -> Word:
     own = load(codes, 64 * w, 64)
     unwrapped = ~np.uint64(0) >> (target & 63)
     above = to_bits(own == load(codes, target, 64))
@@ -104,7 +104,7 @@ _differing = by_layout(_differing_bits, _differing_codes)
 
 
 @inline
-def satisfied(links: Links, link: int, words: Any, w: int) -> Any:
+def satisfied(links: Links, link: int, words: Pointer, w: int) -> Word:
     """Return the bonds of word w's link whose ends are as the coupling wants them."""
     differ = _differing(words, w, np.int64(pointer(links.targets, link)[0]))
     return pointer(links.masks, link)[0] & ~(differ ^ pointer(links.signs, link)[0])

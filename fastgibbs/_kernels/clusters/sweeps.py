@@ -25,7 +25,15 @@ from fastgibbs._kernels.base.rng import (
     seed_stream,
     store_stream,
 )
-from fastgibbs._kernels.base.vectors import pointer, reinterpret, splat, store, to_bits
+from fastgibbs._kernels.base.vectors import (
+    Pointer,
+    Word,
+    pointer,
+    reinterpret,
+    splat,
+    store,
+    to_bits,
+)
 
 ZERO = np.uint64(0)
 ALL = ~ZERO
@@ -62,7 +70,7 @@ class Sweep(NamedTuple):
 
 
 @inline
-def begin_sweep(run: Run, chain: int, k: int, stream: Any) -> Sweep:
+def begin_sweep(run: Run, chain: int, k: int, stream: Pointer) -> Sweep:
     """Start the stream of a chain's sweep number k of this call."""
     key = run.key
     seed_stream(stream, key.words, key.first + chain, run.first_sweep + k, np.int64(0))
@@ -99,14 +107,14 @@ def draw_strengths(sweep: Sweep, stream: Stream) -> tuple[Any, Stream]:
 
 
 @inline
-def bond_threshold(strength: float) -> Any:
+def bond_threshold(strength: float) -> Word:
     """Return the probability that a satisfied bond opens, times 2^64."""
     scaled = -math.expm1(-strength) * 2.0**64
     return np.uint64(scaled) if scaled < 2.0**64 else ALL
 
 
 @helper
-def draw_open_bonds(sweep: Sweep, threshold: Any, out: Any, n: int) -> None:
+def draw_open_bonds(sweep: Sweep, threshold: Word, out: Pointer, n: int) -> None:
     """Fill `out[:n]`, rounded up to 8 words, with bits of probability threshold / 2^64.
 
     Each bit compares a random number with the threshold, from the top down to the first binary

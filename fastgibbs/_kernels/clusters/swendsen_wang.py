@@ -16,6 +16,8 @@ from fastgibbs._kernels.base.logistic import logistic_noise
 from fastgibbs._kernels.base.rng import STREAM_WORDS, load_stream, store_stream
 from fastgibbs._kernels.base.threads import Pinned
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
+    Word,
     absolute,
     convert,
     count_ones,
@@ -105,7 +107,7 @@ def _pointers(forest: Forest) -> Forest:
 
 
 @inline
-def _run_starts(forest: Forest, w: int, n_sites: int) -> Any:
+def _run_starts(forest: Forest, w: int, n_sites: int) -> Word:
     return ~(forest.joined[w] << 1) & ALL >> max(0, 64 * w + 64 - n_sites)
 
 
@@ -128,7 +130,7 @@ def _number_runs(forest: Forest, n_sites: int) -> None:
 
 
 @inline
-def _unite(parents: Any, first: int, second: int) -> None:
+def _unite(parents: Pointer, first: int, second: int) -> None:
     # Trees stay so flat that two steps mostly reach the root, and the loop's branch is predictable.
     a, b = parents[parents[first]], parents[parents[second]]
     while (parents[a] ^ a) | (parents[b] ^ b):
@@ -139,7 +141,9 @@ def _unite(parents: Any, first: int, second: int) -> None:
 
 
 @inline
-def _sum_fields(forest: Forest, words: Any, fields: Any, n_sites: int, n_nodes: int) -> None:
+def _sum_fields(
+    forest: Forest, words: Pointer, fields: Pointer, n_sites: int, n_nodes: int
+) -> None:
     for node in range(0, n_nodes, 16):
         store(forest.sums, node, splat(0, np.float64, 16))
     for site in range(n_sites):
@@ -147,7 +151,7 @@ def _sum_fields(forest: Forest, words: Any, fields: Any, n_sites: int, n_nodes: 
         forest.sums[root] += fields[site] * (2 * bit_at(words, site) - 1)
 
 
-def _flip_trees(_: Any, forest: Forest, sweep: Sweep, run: Run) -> None:
+def _flip_trees(_: Pointer, forest: Forest, sweep: Sweep, run: Run) -> None:
     """Redraw the sign of each tree given its fields, unless it has a clamped site."""
     fields, n_sites = run.fields, run.n_sites
     parents = forest.parents
@@ -183,7 +187,7 @@ def _flip_trees(_: Any, forest: Forest, sweep: Sweep, run: Run) -> None:
 
 
 @inline
-def _number_trees(parents: Any, n_nodes: int) -> int:
+def _number_trees(parents: Pointer, n_nodes: int) -> int:
     """Replace each node's parent by the number of its tree, and return the count of trees."""
     n_trees = 0
     for node in range(n_nodes):
@@ -224,7 +228,7 @@ def _weigh_states(forest: Forest, run: Run, rate: float, n_trees: int) -> None:
 
 
 @inline
-def _pick_state(weights: Any, q: int, word: Any) -> int:
+def _pick_state(weights: Pointer, q: int, word: int) -> int:
     """Return the first state whose cumulative probability is above a word over 2^32."""
     total, s = 0.0, 0
     while s < q:
@@ -239,7 +243,7 @@ def _pick_state(weights: Any, q: int, word: Any) -> int:
     return min(state, q - 1)  # even if the sums overflowed
 
 
-def _relabel_trees(codes: Any, forest: Forest, sweep: Sweep, run: Run) -> None:
+def _relabel_trees(codes: Pointer, forest: Forest, sweep: Sweep, run: Run) -> None:
     """Redraw the code of each tree given its fields, unless it has a clamped site."""
     trees = forest.parents
     new = forest.flips
@@ -276,7 +280,7 @@ _redraw_trees = by_layout(_flip_trees, _relabel_trees)
 
 
 @inline
-def _join_edges(edges: Edges, sweep: Sweep, parents: Any) -> None:
+def _join_edges(edges: Edges, sweep: Sweep, parents: Pointer) -> None:
     """Decide all bonds as if they were satisfied, and look at the spins of those that open."""
     ends = pointer(edges.ends, (0, 0))
     values = pointer(edges.values, 0)
@@ -304,7 +308,7 @@ def _join_edges(edges: Edges, sweep: Sweep, parents: Any) -> None:
 
 
 @inline
-def _join_links(links: Links, sweep: Sweep, forest: Forest, opened: Any, n_sites: int) -> None:
+def _join_links(links: Links, sweep: Sweep, forest: Forest, opened: Pointer, n_sites: int) -> None:
     starts = pointer(links.starts, 0)
     targets = pointer(links.targets, 0)
     joined = forest.joined

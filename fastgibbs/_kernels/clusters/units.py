@@ -12,7 +12,7 @@ from numba.extending import overload
 
 from fastgibbs._kernels.base.bits import ONE
 from fastgibbs._kernels.base.jit import inline, kernel
-from fastgibbs._kernels.base.vectors import pointer
+from fastgibbs._kernels.base.vectors import Integer, Pointer, pointer
 
 _OPTIONS = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
 
@@ -31,16 +31,16 @@ def by_layout(on_bits: Callable[..., Any], on_codes: Callable[..., Any]) -> Call
 
 
 @inline
-def bit_at(words: Any, site: int) -> Any:
+def bit_at(words: Pointer, site: int) -> Integer:
     """Return a site's bit, as an int64."""
     return np.int64(words[site >> 6] >> (site & 63) & ONE)
 
 
-def _bit_at(words: Any, site: int) -> Any:
+def _bit_at(words: Pointer, site: int) -> int:
     return bit_at(words, site)
 
 
-def _code_at(codes: Any, site: int) -> Any:
+def _code_at(codes: Pointer, site: int) -> Integer:
     return np.int64(codes[site])
 
 

@@ -1,7 +1,6 @@
 """Wolff sweeps: grow a cluster from a random site, and change it by Metropolis's rule."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,8 @@ from fastgibbs._kernels.base.jit import helper, inline
 from fastgibbs._kernels.base.rng import STREAM_WORDS, draw, load_stream, store_stream
 from fastgibbs._kernels.base.threads import Pinned
 from fastgibbs._kernels.base.vectors import (
+    Integer,
+    Pointer,
     absolute,
     convert,
     from_bits,
@@ -43,7 +44,7 @@ _AHEAD = 6  # how far down the queue rows are fetched
 
 
 @helper
-def draw_seed(sweep: Sweep, n_sites: int) -> tuple[Any, float]:
+def draw_seed(sweep: Sweep, n_sites: int) -> tuple[Integer, float]:
     """Return a random site, and a uniform number for the flip of its cluster."""
     if sweep.is_forced:
         return np.int64(sweep.forced[SEED]), (sweep.forced[FLIP] + 0.5) * 2.0**-32
@@ -54,42 +55,44 @@ def draw_seed(sweep: Sweep, n_sites: int) -> tuple[Any, float]:
     return min(int(words[0] * 2.0**-53 * n_sites), n_sites - 1), (words[1] + 0.5) * 2.0**-53
 
 
-def _propose_sign(words: Any, sweep: Sweep, run: Run) -> tuple[Any, Any, Any, float]:
+def _propose_sign(words: Pointer, sweep: Sweep, run: Run) -> tuple[int, int, int, float]:
     """Return a random site, its value, another value, and a uniform number to decide by."""
     seed, uniform = draw_seed(sweep, run.n_sites)
     return seed, bit_at(words, seed), 1 - bit_at(words, seed), uniform
 
 
-def _propose_code(codes: Any, sweep: Sweep, run: Run) -> tuple[Any, Any, Any, float]:
+def _propose_code(
+    codes: Pointer, sweep: Sweep, run: Run
+) -> tuple[Integer, Integer, Integer, float]:
     both, uniform = draw_seed(sweep, run.n_sites * max(run.n_states - 1, 1))
     step, seed = divmod(both, run.n_sites)
     old = np.int64(codes[seed])
     return seed, old, (old + 1 + step) % run.n_states, uniform
 
 
-def _loss_of_sign(words: Any, run: Run, site: int, old: int, new: int) -> float:
+def _loss_of_sign(words: Pointer, run: Run, site: int, old: int, new: int) -> float:
     """Return a site's term in the log weight that its cluster's change loses, over the rate."""
     return pointer(run.fields, site)[0] * (2 * bit_at(words, site) - 1)
 
 
-def _loss_of_code(codes: Any, run: Run, site: int, old: int, new: int) -> float:
+def _loss_of_code(codes: Pointer, run: Run, site: int, old: int, new: int) -> float:
     fields = pointer(run.fields, site * run.n_states)
     return fields[old] - fields[new]
 
 
-def _change_sign(words: Any, site: int, change: int) -> None:
+def _change_sign(words: Pointer, site: int, change: int) -> None:
     words[site >> 6] ^= np.uint64(change) << (site & 63)
 
 
-def _change_code(codes: Any, site: int, change: int) -> None:
+def _change_code(codes: Pointer, site: int, change: int) -> None:
     codes[site] ^= change
 
 
-def _flip_flood(words: Any, flood: Flood, n_entered: int, new: int) -> None:
+def _flip_flood(words: Pointer, flood: Flood, n_entered: int, new: int) -> None:
     flip(flood, n_entered, words)
 
 
-def _relabel_flood(codes: Any, flood: Flood, n_entered: int, new: int) -> None:
+def _relabel_flood(codes: Pointer, flood: Flood, n_entered: int, new: int) -> None:
     for k in range(n_entered):
         w = np.int64(flood.entered[k])
         store(codes, 64 * w, select(from_bits(flood.cluster[w], 64), new, load(codes, 64 * w, 64)))
@@ -107,7 +110,7 @@ def _accepts(loss: float, uniform: float) -> bool:
 
 
 @helper
-def _supply_noise(sweep: Sweep, noise: Any) -> None:
+def _supply_noise(sweep: Sweep, noise: Pointer) -> None:
     stream = load_stream(sweep.stream)
     for k in range(0, _SUPPLY, 16):
         some, stream = draw_strengths(sweep, stream)
@@ -116,7 +119,7 @@ def _supply_noise(sweep: Sweep, noise: Any) -> None:
 
 
 @inline
-def _add_if(joins: bool, site: int, members: Any, marks: Any, size: int) -> int:
+def _add_if(joins: bool, site: int, members: Pointer, marks: Pointer, size: int) -> int:
     """Add a site to the cluster unless it is there, with no branch; return the new size."""
     before = marks[site]
     members[size] = site
@@ -125,7 +128,14 @@ def _add_if(joins: bool, site: int, members: Any, marks: Any, size: int) -> int:
 
 
 @inline
-def _follow(bonds: Any, own: int, sweep: Sweep, members: Any, marks: Any, size: int) -> int:
+def _follow(
+    bonds: tuple[Pointer, Pointer, Pointer, int],
+    own: int,
+    sweep: Sweep,
+    members: Pointer,
+    marks: Pointer,
+    size: int,
+) -> int:
     """Try up to 16 bonds of a site whose value is `own`; return the new size."""
     (columns, values, noise, n) = bonds
     words = sweep.words
@@ -204,7 +214,9 @@ def run_rows(graph: Graph, n_clusters: int, run: Run, start: int, stop: int) -> 
 
 
 @inline
-def _sum_fields(flood: Flood, n_entered: int, words: Any, run: Run, old: int, new: int) -> float:
+def _sum_fields(
+    flood: Flood, n_entered: int, words: Pointer, run: Run, old: int, new: int
+) -> float:
     total = 0.0
     for k in range(n_entered):
         w = np.int64(flood.entered[k])

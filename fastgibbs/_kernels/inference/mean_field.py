@@ -6,13 +6,13 @@ A categorical unit has a mean for each state, and the softmax takes the sigmoid'
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastgibbs._kernels.base.jit import helper, inline
 from fastgibbs._kernels.base.threads import Parallel
-from fastgibbs._kernels.base.vectors import pointer, stack
+from fastgibbs._kernels.base.vectors import Pointer, pointer, stack
 from fastgibbs._kernels.sites.graph import Graph, row_of
 
 
@@ -24,7 +24,7 @@ class Units(NamedTuple):
 
 
 @inline
-def _field(graph: Graph, means: Any, bit: int) -> float:
+def _field(graph: Graph, means: Pointer, bit: int) -> float:
     (columns, values, length) = row_of(graph, bit)
     field = graph.vector[bit]
     for k in range(length):
@@ -33,7 +33,7 @@ def _field(graph: Graph, means: Any, bit: int) -> float:
 
 
 @helper
-def _update_states(graph: Graph, units: Units, beta: float, means: Any, unit: int) -> float:
+def _update_states(graph: Graph, units: Units, beta: float, means: Pointer, unit: int) -> float:
     """Set a categorical unit's means, and return the largest change."""
     first = units.starts[unit]
     n = units.starts[unit + 1] - units.starts[unit]

@@ -7,7 +7,7 @@ size is `min(a, b) + log((1 + exp(-a - b)) / (1 + exp(-|a - b|)))`, in which not
 Messages are made a few hundred at a time, so that this runs on vectors.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from fastgibbs._kernels.base.exponential import artanh_factor, exp_of_negative
 from fastgibbs._kernels.base.jit import helper
 from fastgibbs._kernels.base.threads import Parallel
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
     absolute,
     fma,
     lane_max,
@@ -44,7 +45,7 @@ class Network(NamedTuple):
 
 
 @helper
-def _send(messages: Any, pending: Any, targets: Any, n: int, damping: float) -> float:
+def _send(messages: Pointer, pending: Pointer, targets: Pointer, n: int, damping: float) -> float:
     """Send `n` messages, and return the largest undamped change, relative to 1 + |message|.
 
     The three rows of `pending` hold L, K and the old message.

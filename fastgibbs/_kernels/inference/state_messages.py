@@ -6,13 +6,13 @@ that would lose its digits to underflow is done again in logs.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastgibbs._kernels.base.jit import helper, inline, kernel
 from fastgibbs._kernels.base.threads import Parallel
-from fastgibbs._kernels.base.vectors import pointer, stack
+from fastgibbs._kernels.base.vectors import Pointer, pointer, stack
 
 MOST_STRENGTH = 300.0  # of a multiple of the identity, so that no underflow can matter
 _TINY = 1e-280
@@ -35,7 +35,7 @@ class Blocks(NamedTuple):
 
 
 @inline
-def _gather(blocks: Blocks, unit: int, own: Any, messages: Any, belief: Any) -> None:
+def _gather(blocks: Blocks, unit: int, own: Pointer, messages: Pointer, belief: Pointer) -> None:
     q = blocks.slots[unit + 1] - blocks.slots[unit]
     for b in range(q):
         belief[b] = own[blocks.slots[unit] + b]
@@ -46,7 +46,7 @@ def _gather(blocks: Blocks, unit: int, own: Any, messages: Any, belief: Any) -> 
 
 
 @helper
-def _sum_logs(cavity: Any, strengths: Any, n_from: int, stride: int) -> float:
+def _sum_logs(cavity: Pointer, strengths: Pointer, n_from: int, stride: int) -> float:
     top = -np.inf
     total = 0.0
     for b in range(n_from):
@@ -57,7 +57,7 @@ def _sum_logs(cavity: Any, strengths: Any, n_from: int, stride: int) -> float:
 
 
 @helper
-def _make_message(blocks: Blocks, k: int, belief: Any, messages: Any, out: Any) -> int:
+def _make_message(blocks: Blocks, k: int, belief: Pointer, messages: Pointer, out: Pointer) -> int:
     """Write what edge k's row sends to its column, not normalised, and return its length."""
     cavity, weights = stack(np.float64, _ROOM), stack(np.float64, _ROOM)
     places = pointer(blocks.places, k)

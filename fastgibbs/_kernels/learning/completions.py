@@ -8,7 +8,7 @@ Each state of the outer rest adds a linear term to that table, which doubles int
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from fastgibbs._kernels.base.exponential import exp_of_negative
 from fastgibbs._kernels.base.jit import helper
 from fastgibbs._kernels.base.threads import Parallel
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
     fma,
     lane_max,
     lane_sum,
@@ -75,7 +76,7 @@ def sum_completions(
 
 
 @helper
-def _enumerate(form: Any, m: int, moments: Any) -> float:
+def _enumerate(form: Pointer, m: int, moments: Pointer) -> float:
     """Return the log Z of `m` units, and write E[x_a x_b]. Both matrices are lower triangles."""
     inner, table = stack(np.float64, _TABLE), stack(np.float64, _TABLE)
     mass, fields = stack(np.float64, _TABLE), stack(np.float64, MAX_MISSING)
@@ -123,7 +124,7 @@ def _enumerate(form: Any, m: int, moments: Any) -> float:
 
 
 @helper
-def _scale(triangle: Any, m: int, factor: float) -> None:
+def _scale(triangle: Pointer, m: int, factor: float) -> None:
     """Multiply by `factor`; 0 clears whatever was there."""
     for a in range(m):
         for at in range(a * MAX_MISSING, a * MAX_MISSING + a + 1):
@@ -131,7 +132,7 @@ def _scale(triangle: Any, m: int, factor: float) -> None:
 
 
 @helper
-def _linear_sums(constant: float, slopes: Any, first: int, k: int, table: Any) -> None:
+def _linear_sums(constant: float, slopes: Pointer, first: int, k: int, table: Pointer) -> None:
     """Write ``constant + sum_a slopes[first + a] x_a`` for every state of `k` units."""
     table[0] = constant
     for a in range(min(k, 3)):
@@ -144,7 +145,7 @@ def _linear_sums(constant: float, slopes: Any, first: int, k: int, table: Any) -
 
 
 @helper
-def _fold(table: Any, k: int, on: Any) -> float:
+def _fold(table: Pointer, k: int, on: Pointer) -> float:
     """Return the sum of a table, which is lost, and write the part that has each unit on."""
     for a in range(k - 1, 2, -1):
         total = splat(0.0, np.float64, 8)
@@ -162,7 +163,7 @@ def _fold(table: Any, k: int, on: Any) -> float:
 
 
 @helper
-def _outer_terms(form: Any, k: int, outer: int, fields: Any) -> float:
+def _outer_terms(form: Pointer, k: int, outer: int, fields: Pointer) -> float:
     """Return the log-weight of the outer units that are on, and write their fields on the inner."""
     constant = 0.0
     for b in range(k):
@@ -180,7 +181,7 @@ def _outer_terms(form: Any, k: int, outer: int, fields: Any) -> float:
 
 
 @helper
-def _add_outer(total: float, on: Any, k: int, outer: int, moments: Any) -> None:
+def _add_outer(total: float, on: Pointer, k: int, outer: int, moments: Pointer) -> None:
     """Add to the rows of the outer units that are on."""
     while outer:
         b = lowest_one(outer)

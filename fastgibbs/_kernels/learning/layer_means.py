@@ -5,7 +5,7 @@ on to the other side's fields only once it exceeds a tolerance, so saturated and
 nothing, and a row has converged when none is passed on. Rows do not affect each other.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from fastgibbs._kernels.base.jit import helper
 from fastgibbs._kernels.base.logistic import sigmoid
 from fastgibbs._kernels.base.threads import Parallel
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
     absolute,
     count_ones,
     fma,
@@ -61,7 +62,9 @@ def transpose_panels(weights: np.ndarray, side: Side, start: int, stop: int) -> 
 
 
 @helper
-def _add_four(block: Any, entries: Any, changes: Any, width: int, fields: Any) -> None:
+def _add_four(
+    block: Pointer, entries: Pointer, changes: Pointer, width: int, fields: Pointer
+) -> None:
     """Like `add_scaled_rows` for four of a plan's entries, to the same bits, skipping no zeros."""
     i, j = np.int64(entries[1]), np.int64(entries[3])
     k, m = np.int64(entries[5]), np.int64(entries[7])

@@ -1,7 +1,7 @@
 """The rows from which an RBM's gradient is made, as plans by row and by visible unit."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from fastgibbs._kernels.base.bits import n_words, round_down
 from fastgibbs._kernels.base.groups import transpose
 from fastgibbs._kernels.base.jit import helper, inline
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
     count_ones,
     fma,
     load,
@@ -83,13 +84,13 @@ def lay_out_plans(n_rows: int, width: int, has_real_rows: bool) -> Plans:
 
 
 @inline
-def plan_by_row(plans: Plans, room: Any, kind: int, unit: int) -> Any:
+def plan_by_row(plans: Plans, room: Pointer, kind: int, unit: int) -> Pointer:
     """Return the plan for the word that begins at `unit`."""
     return pointer(room, plans.rows_at + kind * plans.kind_size + (unit >> 6) * plans.row_size)
 
 
 @inline
-def plan_by_unit(plans: Plans, room: Any, kind: int, unit: int, block: int) -> Any:
+def plan_by_unit(plans: Plans, room: Pointer, kind: int, unit: int, block: int) -> Pointer:
     """Return the plan for the stretch that holds `unit`, and for a word of rows."""
     index = unit // plans.stretch * plans.n_blocks + block
     return pointer(room, plans.units_at + kind * plans.kind_size + index * plans.unit_size)
@@ -97,7 +98,7 @@ def plan_by_unit(plans: Plans, room: Any, kind: int, unit: int, block: int) -> A
 
 @helper
 def write_plans(
-    batch: Batch, n_rows: int, n_known: int, n_hidden: int, plans: Plans, room: Any
+    batch: Batch, n_rows: int, n_known: int, n_hidden: int, plans: Plans, room: Pointer
 ) -> None:
     """Write the plans of the first `n_rows` into `room`. Those by row begin at row `n_known`."""
     by_row, by_unit = stack(np.uint64, MAX_ROWS), stack(np.uint64, _STRETCH_WORDS)
@@ -129,7 +130,9 @@ def write_plans(
 
 
 @inline
-def _mark_rows(batch: Batch, n_rows: int, kind: int, unit: int, words: Any, gradient: Any) -> None:
+def _mark_rows(
+    batch: Batch, n_rows: int, kind: int, unit: int, words: Pointer, gradient: Pointer
+) -> None:
     """Write a word for each row of one kind, and 0 for the rest. Add real rows to the gradient."""
     store(words, round_down(n_rows - 1, 64), splat(0, np.uint64, 64))
     row = 0
@@ -146,7 +149,7 @@ def _mark_rows(batch: Batch, n_rows: int, kind: int, unit: int, words: Any, grad
 
 
 @inline
-def _add_shares(words: Any, shares: Any, n_rows: int, gradient: Any) -> None:
+def _add_shares(words: Pointer, shares: Pointer, n_rows: int, gradient: Pointer) -> None:
     """Add the shares of the rows that each of 64 words names, equal shares at a time."""
     left = ~np.uint64(0) >> (64 - n_rows if n_rows < 64 else 0)
     while left:

@@ -9,7 +9,7 @@ The rule is that of `ascent`, with the offsets m of v and l of h. The offset l f
 s(v), and moves with each `Batch`: within an update, if that takes several.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from fastgibbs._kernels.base.logistic import sigmoid
 from fastgibbs._kernels.base.rng import make_key
 from fastgibbs._kernels.base.threads import Pinned
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
     convert,
     copy,
     fma,
@@ -82,7 +83,13 @@ def make_optimizer(tables: Tables) -> Optimizer:
 
 @helper
 def _add_block(
-    block: Any, width: int, plans: Any, real_plans: Any, values: Any, steps: Any, sums: Any
+    block: Pointer,
+    width: int,
+    plans: Pointer,
+    real_plans: Pointer,
+    values: Pointer,
+    steps: tuple[int, int],
+    sums: Pointer,
 ) -> None:
     """Add a block's rows for a plan's words, and for any real values, if their `steps` are set."""
     add_rows(block, width, plans, sums)
@@ -92,7 +99,13 @@ def _add_block(
 
 @helper
 def _weigh_hidden(
-    hidden: Any, width: int, shares: Any, n_rows: int, tracking: float, offset: Any, gradient: Any
+    hidden: Pointer,
+    width: int,
+    shares: Pointer,
+    n_rows: int,
+    tracking: float,
+    offset: Pointer,
+    gradient: Pointer,
 ) -> None:
     """Turn each row's fields into `share * s(v)`, which is 0 for padding. Write gc, and move l."""
     j = 0
@@ -116,7 +129,13 @@ def _weigh_hidden(
 
 @inline
 def _move_rows(
-    weights: Any, velocity: Any, sums: Any, n_rows: int, visible: Any, hidden: Any, step: Step
+    weights: Pointer,
+    velocity: Pointer,
+    sums: Pointer,
+    n_rows: int,
+    visible: tuple[Pointer, Pointer, Pointer, int],
+    hidden: tuple[Pointer, Pointer, Pointer],
+    step: Step,
 ) -> None:
     """Step rows of a panel along their centered gradient, and clear their `sums`.
 

@@ -15,13 +15,22 @@ writes the new weights. No sum depends on the number of threads.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastgibbs._kernels.base.jit import helper, inline
 from fastgibbs._kernels.base.threads import Pinned
-from fastgibbs._kernels.base.vectors import fma, lane_sum, load, opaque, pointer, splat, store
+from fastgibbs._kernels.base.vectors import (
+    Pointer,
+    fma,
+    lane_sum,
+    load,
+    opaque,
+    pointer,
+    splat,
+    store,
+)
 from fastgibbs._kernels.rbm.products import Strided, add_product
 
 _FLUSH = 1e-25  # smaller weights become 0, before they are subnormal and slow
@@ -60,7 +69,7 @@ def _panel_rows(panels: np.ndarray, panel: int, row: int) -> Strided:
 
 
 @helper
-def _clear(start: Any, count: int) -> None:
+def _clear(start: Pointer, count: int) -> None:
     k = 0
     while k < count:
         store(start, k, splat(0.0, np.float32, 16))
@@ -110,7 +119,7 @@ def project_panels(
 
 
 @helper
-def _dot(a: Any, b: Any, count: int) -> float:
+def _dot(a: Pointer, b: Pointer, count: int) -> float:
     total = splat(0.0, np.float32, 16)
     k = 0
     while k < count:
@@ -120,7 +129,7 @@ def _dot(a: Any, b: Any, count: int) -> float:
 
 
 @helper
-def _add_multiple(target: Any, factor: float, source: Any, count: int) -> None:
+def _add_multiple(target: Pointer, factor: float, source: Pointer, count: int) -> None:
     k = 0
     while k < count:
         store(target, k, fma(load(source, k, 16), factor, load(target, k, 16)))
@@ -128,7 +137,7 @@ def _add_multiple(target: Any, factor: float, source: Any, count: int) -> None:
 
 
 @helper
-def _along(layer: StiffLayer, k: int, vector: Any) -> float:
+def _along(layer: StiffLayer, k: int, vector: Pointer) -> float:
     """Return the part of a vector that is taken back along direction k."""
     return layer.taken_back[k] * _dot(pointer(layer.transposed, (k, 0)), vector, len(layer.bias))
 

@@ -7,8 +7,6 @@ At the fraction t of the way, with the visible layer's `base` a and `bias` b,
 A block sweep at beta t leaves f_t invariant. The fields x come from the float32 weights.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fastgibbs._kernels.base.bits import list_ones
@@ -16,7 +14,7 @@ from fastgibbs._kernels.base.jit import helper, inline
 from fastgibbs._kernels.base.logistic import softplus
 from fastgibbs._kernels.base.rng import RandomKey
 from fastgibbs._kernels.base.threads import Parallel
-from fastgibbs._kernels.base.vectors import lane_sum, load, pointer, splat, stack, store
+from fastgibbs._kernels.base.vectors import Pointer, lane_sum, load, pointer, splat, stack, store
 from fastgibbs._kernels.rbm.sweep import State, run_sweeps
 from fastgibbs._kernels.rbm.tables import BIAS, Tables
 
@@ -26,7 +24,7 @@ _sweep = run_sweeps.serial
 
 
 @inline
-def _softplus_gain(fields: Any, width: int, before: float, after: float) -> float:
+def _softplus_gain(fields: Pointer, width: int, before: float, after: float) -> float:
     """Return the sum of `softplus(after x) - softplus(before x)` over a panel's fields."""
     total = splat(0.0, np.float32, 16)
     for k in range(0, width, 16):
@@ -41,7 +39,7 @@ def _reweigh(
     v: np.ndarray,
     before: float,
     after: float,
-    lists: Any,
+    lists: Pointer,
     log_weights: np.ndarray,
     start: int,
     stop: int,

@@ -11,13 +11,15 @@ The same words meet many blocks, so they are first put in a plan, which is uint6
 It leaves out zeros, and ascends by the number of bits, so that the CPU foresees where loops end.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fastgibbs._kernels.base.bits import ONE
 from fastgibbs._kernels.base.jit import helper, inline
 from fastgibbs._kernels.base.vectors import (
+    Integer,
+    Pointer,
+    Vector,
+    Word,
     count_ones,
     fma,
     load,
@@ -40,7 +42,7 @@ def word_plan_size(n_words: int) -> int:
 
 
 @helper
-def plan_words(words: Any, n_words: int, width: int, plan: Any) -> None:
+def plan_words(words: Pointer, n_words: int, width: int, plan: Pointer) -> None:
     """Sort words into a plan, for blocks of which `width` columns count."""
     slots = stack(np.int64, 65)
     n_halves = 1 + (width > 32)
@@ -73,7 +75,7 @@ def plan_words(words: Any, n_words: int, width: int, plan: Any) -> None:
 
 
 @inline
-def fill_rows(vector: Any, n_rows: int, sums: Any) -> None:
+def fill_rows(vector: Vector, n_rows: int, sums: Pointer) -> None:
     """Start each row of `sums` at the same 64 numbers."""
     while n_rows > 0:
         n_rows = opaque(n_rows - 1)
@@ -81,12 +83,12 @@ def fill_rows(vector: Any, n_rows: int, sums: Any) -> None:
 
 
 @inline
-def _entry(plan: Any, k: int) -> tuple[Any, Any]:
+def _entry(plan: Pointer, k: int) -> tuple[Word, Integer]:
     return plan[2 * k + 2], np.int64(plan[2 * k + 3])
 
 
 @inline
-def tabulate(rows: Any, step: int, n_groups: int, table: Any) -> None:
+def tabulate(rows: Pointer, step: int, n_groups: int, table: Pointer) -> None:
     """Write the 16 sums of each group of four rows, which lie `step` apart, over 32 columns."""
     n = 0
     while n < 2 * n_groups:
@@ -105,7 +107,7 @@ def tabulate(rows: Any, step: int, n_groups: int, table: Any) -> None:
 
 
 @inline
-def _store_four(out: Any, upper: Any, a: Any, b: Any) -> None:
+def _store_four(out: Pointer, upper: Vector, a: Vector, b: Vector) -> None:
     store(out, 0, upper)
     store(out, 32, upper + a)
     store(out, 64, upper + b)
@@ -113,12 +115,12 @@ def _store_four(out: Any, upper: Any, a: Any, b: Any) -> None:
 
 
 @inline
-def _row(block: Any, word: Any) -> Any:
+def _row(block: Pointer, word: Word) -> Vector:
     return load(row_at(block, 64 * lowest_one(word)), 0, 64)
 
 
 @helper
-def add_rows(block: Any, width: int, plan: Any, sums: Any) -> None:
+def add_rows(block: Pointer, width: int, plan: Pointer, sums: Pointer) -> None:
     """Add the rows of `block` that each word names to the row of `sums` at the word's place.
 
     Columns from `width` on may be left out.
@@ -157,7 +159,7 @@ def add_rows(block: Any, width: int, plan: Any, sums: Any) -> None:
 
 @helper
 def add_scaled_rows(
-    block: Any, plan: Any, factors: Any, place_step: int, row_step: int, sums: Any
+    block: Pointer, plan: Pointer, factors: Pointer, place_step: int, row_step: int, sums: Pointer
 ) -> None:
     """Like `add_rows`, with each row times `factors[place_step * place + row_step * row]`."""
     for k in range(np.int64(plan[1])):

@@ -22,6 +22,7 @@ from fastgibbs._kernels.base.rng import (
 )
 from fastgibbs._kernels.base.threads import Pinned
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
     fma,
     load,
     lowest_one,
@@ -60,7 +61,9 @@ class _Group(NamedTuple):
 
 
 @helper
-def _read_rows(bits: Any, free: Any, n_words: int, tiles: Tiles, rows: Any, held: Any) -> None:
+def _read_rows(
+    bits: Pointer, free: Pointer, n_words: int, tiles: Tiles, rows: Pointer, held: Pointer
+) -> None:
     """List the bits of one chain's visible units."""
     firsts = pointer(tiles.firsts, 0)
     lanes = pointer(tiles.lanes, 0)
@@ -83,7 +86,7 @@ def _read_rows(bits: Any, free: Any, n_words: int, tiles: Tiles, rows: Any, held
 
 
 @helper
-def _write_bits(rows: Any, n_units: int, bits: Any, n_words: int) -> None:
+def _write_bits(rows: Pointer, n_units: int, bits: Pointer, n_words: int) -> None:
     k = 0
     while k < n_words:
         bits[k] = 0
@@ -95,7 +98,9 @@ def _write_bits(rows: Any, n_units: int, bits: Any, n_words: int) -> None:
 
 
 @helper
-def _add_hidden_fields(weights: Any, n_bits: int, n_units: int, fields: Any, group: _Group) -> None:
+def _add_hidden_fields(
+    weights: Pointer, n_bits: int, n_units: int, fields: Pointer, group: _Group
+) -> None:
     """Add the rows of a panel to the (chain, 64) `fields`.
 
     All chains take the same 16 units in turn, whose rows then stay in cache. Many chains use most
@@ -128,7 +133,9 @@ def _add_hidden_fields(weights: Any, n_bits: int, n_units: int, fields: Any, gro
 
 
 @helper
-def _draw_hidden(tables: Tables, n_units: int, free: Any, fields: Any, group: _Group) -> None:
+def _draw_hidden(
+    tables: Tables, n_units: int, free: Pointer, fields: Pointer, group: _Group
+) -> None:
     (weights, visible, hidden) = tables
     noise = stack(np.float32, 64)
     n_panels = weights.shape[0]
@@ -150,7 +157,7 @@ def _draw_hidden(tables: Tables, n_units: int, free: Any, fields: Any, group: _G
 
 
 @helper
-def _draw_tile(tiles: Tiles, tile: int, fields: Any, step: int, group: _Group) -> None:
+def _draw_tile(tiles: Tiles, tile: int, fields: Pointer, step: int, group: _Group) -> None:
     """Decide a tile in all chains, whose (state, unit) fields lie `step` apart."""
     width = tiles.n_units - 16 * tile
     depth = pointer(tiles.depths, tile)[0]
@@ -177,7 +184,7 @@ def _draw_tile(tiles: Tiles, tile: int, fields: Any, step: int, group: _Group) -
 
 @helper
 def _draw_visible(
-    tiles: Tiles, uses_tables: bool, n_words: int, entries: Any, fields: Any, group: _Group
+    tiles: Tiles, uses_tables: bool, n_words: int, entries: Pointer, fields: Pointer, group: _Group
 ) -> None:
     n_rows = tiles.weights.shape[1]
     n_chains = group.n_chains

@@ -6,7 +6,7 @@ of a group. A field is the sum of one or two parts, each over a run of the other
 The parts can be made beforehand, by the threads that have just updated those weights.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from fastgibbs._kernels.base.logistic import logistic_noise
 from fastgibbs._kernels.base.rng import STREAM_WORDS, RandomKey, draw, load_stream, seed_stream
 from fastgibbs._kernels.base.threads import Pinned
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
     load,
     opaque,
     pointer,
@@ -53,7 +54,7 @@ def field_error(tables: Tables, with_hidden: bool) -> float:
 
 
 @helper
-def draw_panel(half: LayerUpdate, panel: int, width: int, fields: Any) -> None:
+def draw_panel(half: LayerUpdate, panel: int, width: int, fields: Pointer) -> None:
     """Draw the first `width` units of a panel, given a row of 64 fields for each chain."""
     key, first, forced = half.key
     memory = stack(np.uint64, STREAM_WORDS)
@@ -79,7 +80,7 @@ def draw_panel(half: LayerUpdate, panel: int, width: int, fields: Any) -> None:
 
 
 @helper
-def turn_block(rows: Any, turned: Any) -> None:
+def turn_block(rows: Pointer, turned: Pointer) -> None:
     """Transpose a block, and ask for the one behind it."""
     k = 0
     while k < 64:

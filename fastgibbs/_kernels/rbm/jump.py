@@ -16,7 +16,7 @@ A group of chains shares one random stream, and its sums round together.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,7 @@ from fastgibbs._kernels.base.rng import (
 )
 from fastgibbs._kernels.base.threads import Pinned
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
     convert,
     copy,
     fma,
@@ -95,7 +96,7 @@ class JumpState(NamedTuple):
 
 
 @helper
-def _uniform(memory: Any) -> float:
+def _uniform(memory: Pointer) -> float:
     """Return a number in (0, 1), of 52 random bits."""
     words = stack(np.uint64, 8)
     bits, stream = draw(load_stream(memory))
@@ -105,7 +106,7 @@ def _uniform(memory: Any) -> float:
 
 
 @helper
-def _log_all_off(mixture: Mixture, rows: LayerRows, paths: Paths, out: Any) -> None:
+def _log_all_off(mixture: Mixture, rows: LayerRows, paths: Paths, out: Pointer) -> None:
     """Write ``log q(h | a)`` for an h whose free units are all off, as (row, 64) float32."""
     n_words = len(mixture.log_off) >> 6
     one = np.int64(1)
@@ -124,7 +125,9 @@ def _log_all_off(mixture: Mixture, rows: LayerRows, paths: Paths, out: Any) -> N
 
 
 @helper
-def _log_densities(mixture: Mixture, rows: LayerRows, paths: Paths, all_off: Any, out: Any) -> None:
+def _log_densities(
+    mixture: Mixture, rows: LayerRows, paths: Paths, all_off: Pointer, out: Pointer
+) -> None:
     """Write ``log q(h | a)`` of the free hidden units, as (row, 64) float32."""
     n_words = len(mixture.log_odds) >> 6
     width = mixture.n_components
@@ -137,7 +140,7 @@ def _log_densities(mixture: Mixture, rows: LayerRows, paths: Paths, all_off: Any
 
 
 @helper
-def _weigh_components(mixture: Mixture, log_q: Any, sharpness: float, out: Any) -> float:
+def _weigh_components(mixture: Mixture, log_q: Pointer, sharpness: float, out: Pointer) -> float:
     """Write r(a | h) times a constant, and return their sum. None is 0, not even for padding."""
     logs = fma(load(log_q, 0, 64), sharpness, load(mixture.log_shares, 0, 64))
     weights = decay(logs - lane_max(logs))
@@ -146,7 +149,7 @@ def _weigh_components(mixture: Mixture, log_q: Any, sharpness: float, out: Any) 
 
 
 @helper
-def _pick_component(mixture: Mixture, weights: Any, rest: float) -> int:
+def _pick_component(mixture: Mixture, weights: Pointer, rest: float) -> int:
     label = 0
     while label < mixture.n_components - 1 and rest >= weights[label]:
         rest -= weights[label]
@@ -171,7 +174,7 @@ def _propose(layer: JumpLayer, mixture: Mixture, rows: LayerRows, paths: Paths, 
 
 @helper
 def _weigh_ends(
-    mixture: Mixture, log_q: Any, sharpness: float, paths: Paths, is_first_end: bool
+    mixture: Mixture, log_q: Pointer, sharpness: float, paths: Paths, is_first_end: bool
 ) -> None:
     """Add each path's factor for h_0 or h_n, whichever it is at. Falling ones pick a component."""
     weights = stack(np.float32, 64)
@@ -222,13 +225,13 @@ def _follow_paths(
 
 
 @helper
-def _copy_in(source: np.ndarray, chain: int, rows: Any, row: int) -> None:
+def _copy_in(source: np.ndarray, chain: int, rows: Pointer, row: int) -> None:
     for w in range(source.shape[1]):
         rows[ROWS * w + row] = source[chain, w]
 
 
 @helper
-def _copy_out(rows: Any, row: int, target: np.ndarray, chain: int) -> None:
+def _copy_out(rows: Pointer, row: int, target: np.ndarray, chain: int) -> None:
     for w in range(target.shape[1]):
         target[chain, w] = rows[ROWS * w + row]
 

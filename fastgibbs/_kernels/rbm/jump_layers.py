@@ -16,6 +16,9 @@ from fastgibbs._kernels.base.jit import helper, inline
 from fastgibbs._kernels.base.logistic import decay, logistic_noise
 from fastgibbs._kernels.base.rng import draw, load_stream, store_stream
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
+    Vector,
+    Word,
     convert,
     fma,
     from_bits,
@@ -77,36 +80,36 @@ class Paths(NamedTuple):
 
 
 @helper
-def plan_layer(bits: Any, n_words: int, n_rows: int, width: int, plans: Any) -> None:
+def plan_layer(bits: Pointer, n_words: int, n_rows: int, width: int, plans: Pointer) -> None:
     """Plan the sums over a layer's (word, row) bits, for `width` columns."""
     for w in range(n_words):
         plan_words(pointer(bits, ROWS * w), n_rows, width, pointer(plans, PLAN_SIZE * w))
 
 
 @helper
-def add_panel(panel: Any, n_words: int, width: int, plans: Any, sums: Any) -> None:
+def add_panel(panel: Pointer, n_words: int, width: int, plans: Pointer, sums: Pointer) -> None:
     """Add the planned rows of a (unit, 64) panel to the (row, 64) `sums`."""
     for w in range(n_words):
         add_rows(pointer(panel, 4096 * w), width, pointer(plans, PLAN_SIZE * w), sums)
 
 
 @inline
-def _at_fraction(fields: Any, log_odds: Any, t: float, beta: float) -> Any:
+def _at_fraction(fields: Vector, log_odds: Vector, t: float, beta: float) -> Vector:
     return fma(fields, t * beta, log_odds * (1.0 - t))
 
 
 @inline
-def _row_log_odds(layer: JumpLayer, paths: Paths, row: int, panel: int) -> Any:
+def _row_log_odds(layer: JumpLayer, paths: Paths, row: int, panel: int) -> Pointer:
     return pointer(layer.log_odds, (paths.labels[row], 64 * panel))
 
 
 @inline
-def _keep_held(rows: LayerRows, at: int, drawn: Any) -> None:
+def _keep_held(rows: LayerRows, at: int, drawn: Word) -> None:
     rows.bits[at] = drawn & rows.free[at] | rows.bits[at] & ~rows.free[at]
 
 
 @inline
-def _log_weight(fields: Any, free: Any, held_on: Any) -> tuple[Any, Any]:
+def _log_weight(fields: Vector, free: Word, held_on: Word) -> tuple[Vector, Vector]:
     """Return the log-weights of 16 binary units, each as a term plus the log of a factor.
 
     A free unit has ``max(x, 0) + log(1 + exp(-|x|))``, and one that is held on has x.
@@ -121,7 +124,9 @@ def _log_weight(fields: Any, free: Any, held_on: Any) -> tuple[Any, Any]:
 
 
 @helper
-def _step_bits(layer: JumpLayer, rows: LayerRows, paths: Paths, panel: int, fields: Any) -> None:
+def _step_bits(
+    layer: JumpLayer, rows: LayerRows, paths: Paths, panel: int, fields: Pointer
+) -> None:
     """Weigh and draw a panel of binary visible units. A row's factors share one logarithm."""
     width = min(64, layer.n_bits - 64 * panel)
     stream = load_stream(paths.stream)
@@ -165,7 +170,9 @@ def _step_bits(layer: JumpLayer, rows: LayerRows, paths: Paths, panel: int, fiel
 
 
 @helper
-def _turn_states(layer: JumpLayer, rows: LayerRows, paths: Paths, panel: int, fields: Any) -> None:
+def _turn_states(
+    layer: JumpLayer, rows: LayerRows, paths: Paths, panel: int, fields: Pointer
+) -> None:
     """Put a panel's fields at both fractions into `turned`, with the one drawn from first."""
     block = stack(np.float32, _BLOCK_SIZE)
     n_padded = len(layer.bias)
@@ -233,7 +240,7 @@ def _step_states(layer: JumpLayer, rows: LayerRows, paths: Paths) -> None:
 
 @helper
 def step_visible(
-    weights: np.ndarray, layer: JumpLayer, rows: LayerRows, hidden: Any, paths: Paths
+    weights: np.ndarray, layer: JumpLayer, rows: LayerRows, hidden: Pointer, paths: Paths
 ) -> None:
     """Add the visible units' part of ``log f_upper(h) - log f_lower(h)``, and draw them given h."""
     fields = stack(np.float32, PANEL_SIZE)
@@ -271,7 +278,7 @@ def weigh_hidden(layer: JumpLayer, rows: LayerRows, paths: Paths) -> None:
 
 @helper
 def draw_hidden_panel(
-    layer: JumpLayer, rows: LayerRows, paths: Paths, panel: int, fields: Any, first_row: int
+    layer: JumpLayer, rows: LayerRows, paths: Paths, panel: int, fields: Pointer, first_row: int
 ) -> None:
     """Draw a panel of hidden units in the rows from `first_row` on, given their model's fields."""
     width = min(64, layer.n_bits - 64 * panel)
@@ -294,7 +301,7 @@ def draw_hidden_panel(
 
 @helper
 def step_hidden(
-    weights: np.ndarray, layer: JumpLayer, rows: LayerRows, visible: Any, paths: Paths
+    weights: np.ndarray, layer: JumpLayer, rows: LayerRows, visible: Pointer, paths: Paths
 ) -> None:
     """Draw the hidden units given the visible ones."""
     fields = stack(np.float32, PANEL_SIZE)

@@ -5,13 +5,13 @@ strip is still in cache. Those of the hidden units are known only at the end. So
 kept from the weights before, and only if they no longer fit is there a second pass.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fastgibbs._kernels.base.jit import helper, inline
 from fastgibbs._kernels.base.threads import Pinned
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
+    Vector,
     absolute,
     copy,
     fma,
@@ -75,14 +75,14 @@ class Quantizer:
 
 
 @inline
-def _pair(low: Any, low_scale: Any, high: Any, high_scale: Any) -> Any:
+def _pair(low: Vector, low_scale: Vector, high: Vector, high_scale: Vector) -> Vector:
     """Round two vectors of scaled weights to integers, and put each two into one int32."""
     low = reinterpret(fma(low, low_scale, _ROUNDER), np.int32) + (SHIFT - _ROUNDER_BITS)
     return low + (reinterpret(fma(high, high_scale, _ROUNDER), np.int32) << 16)
 
 
 @helper
-def _copy_edge(source: Any, step: int, n_rows: int, width: int, block: Any) -> None:
+def _copy_edge(source: Pointer, step: int, n_rows: int, width: int, block: Pointer) -> None:
     """Fill a block of 64 x 64, with zeros past the source's ends."""
     i = 0
     while i < 64:
@@ -94,7 +94,14 @@ def _copy_edge(source: Any, step: int, n_rows: int, width: int, block: Any) -> N
 
 @helper
 def _round_columns(
-    rows: Any, step: int, ahead: Any, block: Any, quanta: Any, coarse: Any, of_rows: Any, sizes: Any
+    rows: Pointer,
+    step: int,
+    ahead: tuple[Pointer, Pointer],
+    block: Pointer,
+    quanta: Pointer,
+    coarse: Pointer,
+    of_rows: Pointer,
+    sizes: Pointer,
 ) -> None:
     """Round 64 rows of 64 weights for the hidden units, and copy them to any `block`, if `step`.
 
@@ -128,7 +135,7 @@ def _round_columns(
 
 
 @helper
-def _round_rows(block: Any, scales: Any, coarse: Any) -> None:
+def _round_rows(block: Pointer, scales: Pointer, coarse: Pointer) -> None:
     pairs = stack(np.int32, 2048)
     i = 0
     while i < 32:

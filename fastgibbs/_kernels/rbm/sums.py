@@ -16,14 +16,15 @@ Either way the work is written down once as a plan, which every panel then follo
 Rows are offsets into a panel, padded to a multiple of four with the row of zero weights.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fastgibbs._kernels.base.bits import ONE
 from fastgibbs._kernels.base.jit import helper, inline
 from fastgibbs._kernels.base.vectors import (
     CAN_COMPRESS,
+    Pointer,
+    Vector,
+    Word,
     compress,
     convert,
     count_ones,
@@ -50,7 +51,7 @@ def plan_size(n_sources: int) -> int:
 
 
 @inline
-def list_rows(word: Any, first: int, out: Any) -> int:
+def list_rows(word: Word, first: int, out: Pointer) -> int:
     """Write `first + 32 k` for each set bit k, and return their number. Up to 16 more are lost."""
     count = count_ones(word)
     n = 0
@@ -70,7 +71,7 @@ def list_rows(word: Any, first: int, out: Any) -> int:
 
 
 @helper
-def _is_sharing_cheaper(now: Any, before: Any, n_chains: int, n_words: int) -> bool:
+def _is_sharing_cheaper(now: Pointer, before: Pointer, n_chains: int, n_words: int) -> bool:
     saved = -_TERM_COST * ((1 << n_chains) - 1 - n_chains)
     w = 0
     while w < n_words:
@@ -86,7 +87,7 @@ def _is_sharing_cheaper(now: Any, before: Any, n_chains: int, n_words: int) -> b
 
 
 @helper
-def write_plan(now: Any, before: Any, n_chains: int, n_words: int, plan: Any) -> int:
+def write_plan(now: Pointer, before: Pointer, n_chains: int, n_words: int, plan: Pointer) -> int:
     """Plan the way from the sums of the rows of words `before` to those of `now`.
 
     Return the plan's length. If `before` is all zero, the old sums are not used.
@@ -138,19 +139,19 @@ def write_plan(now: Any, before: Any, n_chains: int, n_words: int, plan: Any) ->
 
 
 @inline
-def _flip(word: Any, bits: int) -> Any:
+def _flip(word: Word, bits: int) -> Word:
     """Return the word, inverted if the lowest of `bits` is set."""
     return word ^ np.uint64(-(bits & 1))
 
 
 @inline
-def _add_four(coarse: Any, plan: Any, k: int) -> Any:
+def _add_four(coarse: Pointer, plan: Pointer, k: int) -> Vector:
     two = load(coarse, plan[k], 32) + load(coarse, plan[k + 1], 32)
     return two + load(coarse, plan[k + 2], 32) + load(coarse, plan[k + 3], 32)
 
 
 @inline
-def follow_plan(plan: Any, coarse: Any, n_chains: int, sums: Any) -> int:
+def follow_plan(plan: Pointer, coarse: Pointer, n_chains: int, sums: Pointer) -> int:
     """Update a bundle's sums for one panel, 64 for each chain, and return the plan's length.
 
     Four rows add up within the two halves of an int32. Of each such sum only the upper half is

@@ -7,7 +7,7 @@ within that bound, the field is computed again: with the residuals, if there are
 it, and else from the float32 weights. So coarse weights only skip work: they change no decision.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from fastgibbs._kernels.base.rng import (
 )
 from fastgibbs._kernels.base.threads import Pinned
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
     absolute,
     convert,
     copy,
@@ -111,7 +112,9 @@ def sweep_ns(tables: Tables, n_chains: int) -> float:
 
 
 @inline
-def make_noise(memory: Any, forced: Any, is_forced: bool, width: int, noise: Any) -> None:
+def make_noise(
+    memory: Pointer, forced: Pointer, is_forced: bool, width: int, noise: Pointer
+) -> None:
     """Fill `noise[:width]` from the stream in `memory`."""
     stream = load_stream(memory)
     k = 0
@@ -125,7 +128,7 @@ def make_noise(memory: Any, forced: Any, is_forced: bool, width: int, noise: Any
 
 
 @helper
-def _residual_sum(residuals: Any, other: Any, n_words: int) -> int:
+def _residual_sum(residuals: Pointer, other: Pointer, n_words: int) -> int:
     total = splat(0, np.int32, 32)
     w = 0
     while w < 2 * n_words:
@@ -136,7 +139,9 @@ def _residual_sum(residuals: Any, other: Any, n_words: int) -> int:
 
 
 @helper
-def _fine_sum(weights: Any, word_step: int, bit_step: int, other: Any, n_words: int) -> float:
+def _fine_sum(
+    weights: Pointer, word_step: int, bit_step: int, other: Pointer, n_words: int
+) -> float:
     """Add up, in float64, the float32 weights that reach a unit from the units that are on."""
     total = 0.0
     rows = stack(np.int32, 1040)
@@ -154,7 +159,7 @@ def _fine_sum(weights: Any, word_step: int, bit_step: int, other: Any, n_words: 
 
 @helper
 def _plan_group(
-    now: Any, before: Any, n_chains: int, n_words: int, plans: Any, errors: Any
+    now: Pointer, before: Pointer, n_chains: int, n_words: int, plans: Pointer, errors: Pointer
 ) -> None:
     """Write each bundle's plan, and a bound on the error of each chain's sums, in quanta."""
     chain = 0
@@ -180,10 +185,10 @@ def _draw_layer(
     is_hidden: bool,
     layer: Layer,
     own: LayerState,
-    other: Any,
-    betas: Any,
+    other: Pointer,
+    betas: Pointer,
     forced: np.ndarray,
-    streams: Any,
+    streams: Pointer,
     start: int,
     stop: int,
 ) -> None:
@@ -263,7 +268,9 @@ def _draw_layer(
 
 
 @helper
-def join_layers(visible: Any, n_visible: int, hidden: Any, n_hidden: int, out: Any) -> None:
+def join_layers(
+    visible: Pointer, n_visible: int, hidden: Pointer, n_hidden: int, out: Pointer
+) -> None:
     """Write one chain's visible bits, and its hidden bits right behind them."""
     n_whole = n_visible >> 6
     shift = n_visible & 63

@@ -8,7 +8,7 @@ A strip's fields are sums of the rows whose hidden units are on. For many chains
 every four rows are tabulated, 32 rows at a time to stay in L1, and four units take one addition.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from fastgibbs._kernels.base.bits import ONE, aligned_zeros
 from fastgibbs._kernels.base.jit import helper, inline
 from fastgibbs._kernels.base.threads import Pinned
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
+    Vector,
     convert,
     lane_numbers,
     load,
@@ -92,7 +94,7 @@ def fill_tiles(weights: np.ndarray, units: np.ndarray, tiles: Tiles, start: int,
 
 
 @helper
-def list_entries(hidden: Any, n_words: int, n_chains: int, entries: Any) -> None:
+def list_entries(hidden: Pointer, n_words: int, n_chains: int, entries: Pointer) -> None:
     """Write where in the tables each four bits point, as (half word, chain, 8) uint16."""
     halves = view_at(hidden, 0, np.uint32)
     groups = lane_numbers(np.uint32, 8)
@@ -110,7 +112,13 @@ def list_entries(hidden: Any, n_words: int, n_chains: int, entries: Any) -> None
 
 @helper
 def sum_by_tables(
-    rows: Any, n_rows: int, bias: Any, entries: Any, n_chains: int, fields: Any, step: int
+    rows: Pointer,
+    n_rows: int,
+    bias: Pointer,
+    entries: Pointer,
+    n_chains: int,
+    fields: Pointer,
+    step: int,
 ) -> None:
     """Write a strip's fields for each chain, `step` apart."""
     table = stack(np.float32, 4096)
@@ -143,19 +151,25 @@ def sum_by_tables(
 
 
 @inline
-def _entry(table: Any, entries: Any, group: int) -> Any:
+def _entry(table: Pointer, entries: Pointer, group: int) -> Vector:
     return load(row_at(table, entries[group]), 0, 32)
 
 
 @inline
-def _four_entries(table: Any, entries: Any, first: int) -> Any:
+def _four_entries(table: Pointer, entries: Pointer, first: int) -> Vector:
     total = _entry(table, entries, first) + _entry(table, entries, first + 1)
     return total + _entry(table, entries, first + 2) + _entry(table, entries, first + 3)
 
 
 @helper
 def sum_by_rows(
-    rows: Any, bias: Any, hidden: Any, n_words: int, n_chains: int, fields: Any, step: int
+    rows: Pointer,
+    bias: Pointer,
+    hidden: Pointer,
+    n_words: int,
+    n_chains: int,
+    fields: Pointer,
+    step: int,
 ) -> None:
     """Like `sum_by_tables`, from (chain, word) states. It rounds differently."""
     c = 0

@@ -20,6 +20,10 @@ import numpy as np
 
 from fastgibbs._kernels.base.jit import helper, inline, kernel
 from fastgibbs._kernels.base.vectors import (
+    Integer,
+    Pointer,
+    Vector,
+    Word,
     concatenate,
     convert,
     count_ones,
@@ -59,19 +63,21 @@ class Penalties(NamedTuple):
 
 
 @inline
-def next_random(state: Any) -> Any:
+def next_random(state: Word) -> Word:
     """Step a linear congruential generator, of which only the high bits are good."""
     return state * _MULTIPLIER + _INCREMENT
 
 
 @inline
-def below(state: Any, limit: int) -> Any:
+def below(state: Word, limit: int) -> Integer:
     """Return the whole number from 0 to `limit - 1` that a generator's state stands for."""
     return np.int64(state >> np.uint64(32)) * limit >> 32
 
 
 @inline
-def _field(layout: Layout, weights: Any, base: Any, words: Any, position: int, dtype: Any) -> Any:
+def _field(
+    layout: Layout, weights: Pointer, base: Pointer, words: Pointer, position: int, dtype: Any
+) -> Vector:
     columns = pointer(layout.columns, 0)
     bounds = pointer(layout.starts, position)
     field = splat(base[position], dtype, REPLICAS)
@@ -84,7 +90,7 @@ def _field(layout: Layout, weights: Any, base: Any, words: Any, position: int, d
 
 
 @inline
-def _ones(word: Any) -> Any:
+def _ones(word: Word) -> Vector:
     """Return a word's bits as float32. A mask would be built bit by bit on AVX2."""
     places = lane_numbers(np.int32, 32)
     low = splat(word, np.int32, 32)
@@ -93,15 +99,21 @@ def _ones(word: Any) -> Any:
 
 
 @inline
-def window_at(thresholds: np.ndarray, random: Any) -> Any:
+def window_at(thresholds: np.ndarray, random: Word) -> Vector:
     """Return a variate for each replica, from the place that a generator's state stands for."""
     return load(pointer(thresholds, 0), random >> np.uint64(64 - _WINDOW_BITS), REPLICAS)
 
 
 @helper
 def _sweep_whole(
-    layout: Layout, words: Any, start: int, stop: int, thresholds: Any, random: Any, dtype: Any
-) -> tuple[Any, int]:
+    layout: Layout,
+    words: Pointer,
+    start: int,
+    stop: int,
+    thresholds: np.ndarray,
+    random: Word,
+    dtype: Any,
+) -> tuple[Word, int]:
     """Update positions whose fields fit `dtype`. Partial sums may wrap around."""
     weights, base = pointer(layout.whole_weights, 0), pointer(layout.whole_base, 0)
     order = pointer(layout.order, 0)
@@ -120,14 +132,19 @@ def _sweep_whole(
 
 
 @inline
-def _squared_distance(sums: Any, lower: float, upper: float) -> Any:
+def _squared_distance(sums: Vector, lower: float, upper: float) -> Vector:
     distance = maximum(maximum(sums - upper, lower - sums), 0.0)
     return distance * distance
 
 
 @inline
 def _update_float(
-    layout: Layout, limits: Limits, penalties: Penalties, words: Any, position: int, window: Any
+    layout: Layout,
+    limits: Limits,
+    penalties: Penalties,
+    words: Pointer,
+    position: int,
+    window: Vector,
 ) -> int:
     weights, base = pointer(layout.weights, 0), pointer(layout.base, 0)
     field = _field(layout, weights, base, words, position, np.float32)
@@ -152,8 +169,13 @@ def _update_float(
 
 @helper
 def _sweep_floats(
-    layout: Layout, limits: Limits, penalties: Penalties, words: Any, thresholds: Any, random: Any
-) -> tuple[Any, int]:
+    layout: Layout,
+    limits: Limits,
+    penalties: Penalties,
+    words: Pointer,
+    thresholds: np.ndarray,
+    random: Word,
+) -> tuple[Word, int]:
     first = layout.int16_end
     end = len(layout.order)
     n_tiles = (end - first + _TILE - 1) // _TILE
@@ -175,7 +197,7 @@ def _sweep_floats(
 
 
 @inline
-def _add_to_sums(limits: Limits, penalties: Penalties, unit: int, change: Any) -> None:
+def _add_to_sums(limits: Limits, penalties: Penalties, unit: int, change: Vector) -> None:
     starts, rows, values = limits.by_unit
     for k in range(starts[unit], starts[unit + 1]):
         at = rows[k], 0

@@ -5,12 +5,14 @@ unit takes the state whose field plus the temperature times a Gumbel variate is 
 `population`, the variates are windows of one table, so the replicas are not independent.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastgibbs._kernels.base.jit import inline, kernel
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
+    Vector,
     convert,
     count_ones,
     fma,
@@ -37,7 +39,7 @@ class Slots(NamedTuple):
 
 
 @inline
-def _field(slots: Slots, words: Any, slot: int) -> Any:
+def _field(slots: Slots, words: Pointer, slot: int) -> Vector:
     columns, weights = pointer(slots.columns, 0), pointer(slots.weights, 0)
     bounds = pointer(slots.starts, slot)
     field = splat(slots.own[slot], np.float32, REPLICAS)

@@ -20,7 +20,16 @@ from fastgibbs._kernels.base.bits import aligned_zeros
 from fastgibbs._kernels.base.groups import transpose
 from fastgibbs._kernels.base.jit import helper, inline, kernel
 from fastgibbs._kernels.base.rng import draw, load_stream, store_stream
-from fastgibbs._kernels.base.vectors import load, opaque, pointer, splat, stack, store, to_bits
+from fastgibbs._kernels.base.vectors import (
+    Pointer,
+    load,
+    opaque,
+    pointer,
+    splat,
+    stack,
+    store,
+    to_bits,
+)
 
 MAX_DEGREE = 6
 BATCH = 64
@@ -86,14 +95,16 @@ def _compare(chances: Chances, lanes: np.ndarray, forced: np.ndarray) -> None:
 
 
 @inline
-def clear_rows(rows: Any) -> None:
+def clear_rows(rows: Pointer) -> None:
     """Prepare the rows of the levels that overturn nothing."""
     for k in range(BATCH, BATCH * (ZERO + 1), 8):
         store(rows, k, splat(0, np.uint64, 8))
 
 
 @helper
-def draw_acceptances(chances: Chances, group: int, memory: Any, n_words: int, rows: Any) -> None:
+def draw_acceptances(
+    chances: Chances, group: int, memory: Pointer, n_words: int, rows: Pointer
+) -> None:
     """Fill the start of each row from the stream in `memory`, 8 words at a time."""
     stream = load_stream(memory)
     firsts = stack(np.uint64, 256)

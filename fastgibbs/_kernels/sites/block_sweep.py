@@ -13,6 +13,8 @@ from fastgibbs._kernels.base.bits import aligned_zeros, round_up
 from fastgibbs._kernels.base.choice import LANES, MOST_WEIGHTS
 from fastgibbs._kernels.base.jit import helper, inline, kernel
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
+    Vector,
     from_bits,
     load,
     opaque,
@@ -81,7 +83,7 @@ def _fill_blocks(tables: Tables, graph: Graph, scale: float, row_places: np.ndar
 
 
 @inline
-def _note_codes(states: States, words: Any, unit: int, chain: int, codes: Any) -> None:
+def _note_codes(states: States, words: Pointer, unit: int, chain: int, codes: Pointer) -> None:
     bits, n = states_of(states, unit)
     masks = masks_of(states, words, chain)
     found = splat(0, np.uint8, LANES)
@@ -104,33 +106,33 @@ def refresh_codes(tables: Tables, words: np.ndarray) -> None:
 
 
 @inline
-def _add_24(sums: Any, row: Any) -> Any:
+def _add_24(sums: tuple[Vector, Vector], row: Pointer) -> tuple[Vector, Vector]:
     return sums[0] + load(row, 0, 16), sums[1] + load(row, 16, 8)
 
 
 @inline
-def _load_24(row: Any) -> Any:
+def _load_24(row: Pointer) -> tuple[Vector, Vector]:
     return load(row, 0, 16), load(row, 16, 8)
 
 
 @inline
-def _store_24(row: Any, sums: Any) -> None:
+def _store_24(row: Pointer, sums: tuple[Vector, Vector]) -> None:
     store(row, 0, sums[0])
     store(row, 16, sums[1])
 
 
 @inline
-def _add_8(sums: Any, row: Any) -> Any:
+def _add_8(sums: Vector, row: Pointer) -> Vector:
     return sums + load(row, 0, 8)
 
 
 @inline
-def _load_8(row: Any) -> Any:
+def _load_8(row: Pointer) -> Vector:
     return load(row, 0, 8)
 
 
 @inline
-def _store_8(row: Any, sums: Any) -> None:
+def _store_8(row: Pointer, sums: Vector) -> None:
     store(row, 0, sums)
 
 
@@ -138,7 +140,7 @@ def _adder(get: Any, add: Any, put: Any) -> Any:
     """Return a function that adds some columns of some edges' rows to the sums of all chains."""
 
     def add_rows(
-        tables: Tables, tile: Tile, first: int, last: int, column: int, width: int, sums: Any
+        tables: Tables, tile: Tile, first: int, last: int, column: int, width: int, sums: Pointer
     ) -> None:
         neighbours, places = pointer(tables.neighbours, 0), pointer(tables.places, 0)
         terms = pointer(tables.terms, column)

@@ -1,13 +1,16 @@
 """Graphs whose couplings differ only in sign, so that fields and energies are counts."""
 
 from copy import copy
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastgibbs._kernels.base.jit import inline
 from fastgibbs._kernels.base.threads import Pinned
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
+    Vector,
+    Word,
     convert,
     from_bits,
     opaque,
@@ -45,13 +48,13 @@ def make_bonds(graph: Graph, stats: GraphStats) -> Bonds:
 
 
 @inline
-def favours_on(words: Any, columns: Any, signs: Any, k: int) -> Any:
+def favours_on(words: Pointer, columns: Pointer, signs: Pointer, k: int) -> Word:
     """Return the chains in which bond k pulls its site towards on."""
     return words[columns[k]] ^ np.uint64(np.int64(signs[k]))
 
 
 @inline
-def count_in(counts: Any, word: Any) -> Any:
+def count_in(counts: Vector, word: Word) -> Vector:
     """Add bit c of a word to lane c of 64 bytes."""
     return counts - select(from_bits(word, 64), splat(-1, np.uint8, 64), 0)
 

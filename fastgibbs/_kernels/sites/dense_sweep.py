@@ -5,14 +5,14 @@ its sites and the weights among them. Then its flips are applied a panel of 64 c
 the block's rows are fetched once for all chains, and a chain's sums stay in registers.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fastgibbs._kernels.base.bits import ONE
 from fastgibbs._kernels.base.groups import transpose
 from fastgibbs._kernels.base.jit import helper, inline
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
+    Word,
     convert,
     fma,
     from_bits,
@@ -37,7 +37,9 @@ _MARKS = 4 * LANES  # for a chain with flips: its number; where its additions st
 
 
 @helper
-def _decide(cache: Cache, tile: Tile, sites: Any, n_steps: int, noise: Any, flips: Any) -> None:
+def _decide(
+    cache: Cache, tile: Tile, sites: Pointer, n_steps: int, noise: Pointer, flips: Pointer
+) -> None:
     """Take the steps. A word of `flips` gets the chains that turned on, then those turned off."""
     fields = stack(np.int32, _CELLS)
     starts = pointer(cache.rows.starts, 0)
@@ -68,7 +70,7 @@ def _decide(cache: Cache, tile: Tile, sites: Any, n_steps: int, noise: Any, flip
 
 
 @inline
-def _list_rows(steps: Any, offsets: Any, listed: Any, n: int) -> int:
+def _list_rows(steps: Word, offsets: Pointer, listed: Pointer, n: int) -> int:
     while steps:
         listed[n] = offsets[lowest_one(steps)]
         steps &= steps - ONE
@@ -77,7 +79,7 @@ def _list_rows(steps: Any, offsets: Any, listed: Any, n: int) -> int:
 
 
 @helper
-def _apply(cache: Cache, tile: Tile, sites: Any, n_steps: int, flips: Any) -> None:
+def _apply(cache: Cache, tile: Tile, sites: Pointer, n_steps: int, flips: Pointer) -> None:
     """Add the rows of the units that turned on to each chain's fields, and subtract the others."""
     offsets = stack(np.int64, _BLOCK)
     starts = pointer(cache.rows.starts, 0)

@@ -14,7 +14,17 @@ from fastgibbs._kernels.base.bits import aligned_zeros
 from fastgibbs._kernels.base.jit import helper, inline
 from fastgibbs._kernels.base.rng import STREAM_WORDS, RandomKey, seed_stream
 from fastgibbs._kernels.base.threads import Pinned
-from fastgibbs._kernels.base.vectors import count_ones, load, opaque, pointer, splat, stack, store
+from fastgibbs._kernels.base.vectors import (
+    Pointer,
+    Vector,
+    count_ones,
+    load,
+    opaque,
+    pointer,
+    splat,
+    stack,
+    store,
+)
 from fastgibbs._kernels.sites.acceptances import (
     BATCH,
     CELLS,
@@ -77,7 +87,7 @@ def make_diagonals(matrix: Any, offsets: np.ndarray, classes: list[np.ndarray]) 
 
 
 @inline
-def _favours_on(lattice: Diagonals, words: Any, term: Any) -> Any:
+def _favours_on(lattice: Diagonals, words: Pointer, term: Pointer) -> Vector:
     w = term[0] >> 6
     shift = term[0] & 63
     neighbours = load(words, w, 8) >> shift | load(words, w + 1, 8) << 1 << 63 - shift
@@ -85,7 +95,7 @@ def _favours_on(lattice: Diagonals, words: Any, term: Any) -> Any:
 
 
 @inline
-def _decide(lattice: Diagonals, words: Any, block: int, rows: Any) -> Any:
+def _decide(lattice: Diagonals, words: Pointer, block: int, rows: Pointer) -> Vector:
     """Return the new values of a block's sites, as if each were the only one redrawn."""
     coins = load(rows, 0, 8)
     every = ~splat(0, np.uint64, 8)
@@ -110,7 +120,13 @@ def _decide(lattice: Diagonals, words: Any, block: int, rows: Any) -> Any:
 
 @helper
 def _redraw_batch(
-    lattice: Diagonals, words: Any, free: Any, colour: Any, first: int, n_words: int, rows: Any
+    lattice: Diagonals,
+    words: Pointer,
+    free: Pointer,
+    colour: Pointer,
+    first: int,
+    n_words: int,
+    rows: Pointer,
 ) -> None:
     for w in range(0, n_words, 8):
         store(rows, w, _decide(lattice, words, first + w >> 3, pointer(rows, w)))

@@ -1,12 +1,12 @@
 """Each chain's fields, in quanta: adding them up, keeping them, and energies from them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastgibbs._kernels.base.jit import inline
 from fastgibbs._kernels.base.threads import Pinned
-from fastgibbs._kernels.base.vectors import load, opaque, pointer, store
+from fastgibbs._kernels.base.vectors import Integer, Pointer, load, opaque, pointer, store
 from fastgibbs._kernels.sites.graph import Rows
 
 
@@ -18,7 +18,7 @@ class Cache(NamedTuple):
 
 
 @inline
-def sum_field(rows: Rows, words: Any, site: int) -> Any:
+def sum_field(rows: Rows, words: Pointer, site: int) -> Integer:
     """Return a site's field in a group of one chain, whose words are 0 or 1."""
     bounds = pointer(rows.starts, site)
     field = np.uint64(pointer(rows.base, site)[0])
@@ -31,7 +31,7 @@ def sum_field(rows: Rows, words: Any, site: int) -> Any:
 
 
 @inline
-def add_row(rows: Rows, site: int, sign: int, fields: Any) -> None:
+def add_row(rows: Rows, site: int, sign: int, fields: Pointer) -> None:
     """Update one chain's fields for a site that turned on (+1) or off (-1)."""
     bounds = pointer(rows.starts, site)
     weights = pointer(rows.weights, 0)

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from fastgibbs._kernels.base.bits import aligned_zeros, n_words
 from fastgibbs._kernels.base.jit import inline, kernel
-from fastgibbs._kernels.base.vectors import pointer
+from fastgibbs._kernels.base.vectors import Pointer, pointer
 
 _SHRINK = 2.0**-64  # keeps sums of the largest floats finite
 _MOST_QUANTA = 2**31 - 2**28  # leaves room to round up each of 2^28 terms
@@ -88,7 +88,7 @@ def one_hot_quantum(graph: Graph, unit_of: np.ndarray) -> float:
 
 
 @inline
-def row_of(graph: Graph, site: int) -> tuple[Any, Any, int]:
+def row_of(graph: Graph, site: int) -> tuple[Pointer, Pointer, int]:
     """Return pointers to a row's columns and values, and their number."""
     bounds = pointer(graph.starts, site)
     columns = pointer(graph.columns, 0 if graph.dense else bounds[0])

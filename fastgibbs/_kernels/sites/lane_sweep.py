@@ -14,6 +14,8 @@ from fastgibbs._kernels.base.bits import aligned_zeros, n_words
 from fastgibbs._kernels.base.jit import inline
 from fastgibbs._kernels.base.threads import Pinned
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
+    Vector,
     concatenate,
     convert,
     fma,
@@ -61,7 +63,7 @@ def make_tables(
 
 
 @inline
-def _find_vector(tables: Tables, chain: int) -> Any:
+def _find_vector(tables: Tables, chain: int) -> tuple[Pointer, Vector]:
     """Return the terms of the vector that starts at a chain, and its lanes of their model."""
     first = pointer(tables.terms, (chain // max(tables.width, LANES), 0, 0))
     return first, lane_numbers(np.int32, 16) < min(tables.width - chain % tables.width, LANES)
@@ -75,13 +77,13 @@ def _find(tables: Tables, group: int) -> Any:
 
 
 @inline
-def _of_two_models(vector: Any, k: int, n_terms: int) -> Any:
+def _of_two_models(vector: tuple[Pointer, Vector], k: int, n_terms: int) -> Vector:
     first, in_first = vector
     return select(in_first, splat(first[k], np.int32, 16), splat(first[n_terms + k], np.int32, 16))
 
 
 @inline
-def _term(tables: Tables, vectors: Any, k: int) -> Any:
+def _term(tables: Tables, vectors: Any, k: int) -> Vector:
     """Return term k of each of a group's 64 chains."""
     (a, b, c, d) = vectors
     n = tables.terms.shape[1]
@@ -93,7 +95,7 @@ def _term(tables: Tables, vectors: Any, k: int) -> Any:
 
 
 @inline
-def _fields(tables: Tables, vectors: Any, words: Any, site: int) -> Any:
+def _fields(tables: Tables, vectors: Any, words: Pointer, site: int) -> Vector:
     bounds = pointer(tables.starts, site)
     columns = pointer(tables.columns, 0)
     fields = _term(tables, vectors, len(tables.columns) + site)

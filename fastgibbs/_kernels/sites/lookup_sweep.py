@@ -6,7 +6,7 @@ draws the top 16 bits of each random word. Where the two are equal, once in 65,5
 rest of the word is drawn and the chain decides as in the sparse kernel.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from fastgibbs._kernels.base.logistic import logistic_noise, sigmoid
 from fastgibbs._kernels.base.rng import STREAM_WORDS, draw, load_stream, seed_stream, store_stream
 from fastgibbs._kernels.base.threads import Pinned
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
+    Vector,
+    Word,
     convert,
     fma,
     from_bits,
@@ -75,7 +78,7 @@ def tabulate(tables: Tables, scale: np.float32, start: int, stop: int) -> None:
 
 
 @helper
-def _draw_bytes(tile: Tile, n_steps: int, octets: Any) -> None:
+def _draw_bytes(tile: Tile, n_steps: int, octets: Pointer) -> None:
     stream = load_stream(tile.stream)
     for k in range(0, 128 * n_steps, 64):
         bits, stream = draw(stream)
@@ -90,7 +93,9 @@ def _draw_bytes(tile: Tile, n_steps: int, octets: Any) -> None:
 
 
 @helper
-def _break_ties(rows: Rows, tile: Tile, step: int, octets: Any, key: Any, tied: Any) -> Any:
+def _break_ties(
+    rows: Rows, tile: Tile, step: int, octets: Pointer, key: Pointer, tied: Word
+) -> Word:
     """Return the tied chains that turn on. Their words end in bits from a stream of their own."""
     site = tile.sites[step]
     memory = stack(np.uint64, STREAM_WORDS)
@@ -110,7 +115,9 @@ def _break_ties(rows: Rows, tile: Tile, step: int, octets: Any, key: Any, tied: 
 
 
 @inline
-def _look_up_site(words: Any, columns: Any, degree: int, pages: Any) -> tuple[Any, Any]:
+def _look_up_site(
+    words: Pointer, columns: Pointer, degree: int, pages: Pointer
+) -> tuple[Vector, Vector]:
     index = splat(0, np.int8, 64)
     k = 0
     while k < degree:

@@ -1,12 +1,12 @@
 """Gibbs for couplings of one magnitude, no field and few neighbours: 64 chains at a time."""
 
 from copy import copy
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastgibbs._kernels.base.jit import inline
-from fastgibbs._kernels.base.vectors import opaque, pointer, stack
+from fastgibbs._kernels.base.vectors import Pointer, Word, opaque, pointer, stack
 from fastgibbs._kernels.sites.acceptances import (
     BATCH,
     CELLS,
@@ -31,7 +31,7 @@ class Tables(NamedTuple):
 
 
 @inline
-def _decide_square(words: Any, columns: Any, rows: Any) -> Any:
+def _decide_square(words: Pointer, columns: Pointer, rows: Pointer) -> Word:
     a, b = words[columns[0]] ^ rows[0], words[columns[1]] ^ rows[0]
     c, d = words[columns[2]] ^ rows[0], words[columns[3]] ^ rows[0]
     three_oppose = a & b & (c | d) | c & d & (a | b)
@@ -40,7 +40,7 @@ def _decide_square(words: Any, columns: Any, rows: Any) -> Any:
 
 
 @inline
-def _decide(words: Any, columns: Any, signs: Any, degree: int, rows: Any) -> Any:
+def _decide(words: Pointer, columns: Pointer, signs: Pointer, degree: int, rows: Pointer) -> Word:
     at_most = (_ALL, _ALL, _ALL)
     k = 0
     if degree >= 4:

@@ -25,6 +25,8 @@ from fastgibbs._kernels.base.rng import (
 )
 from fastgibbs._kernels.base.threads import Pinned
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
+    Word,
     convert,
     load,
     opaque,
@@ -98,7 +100,7 @@ def alias_table(shares: np.ndarray, pending: np.ndarray, aliases: np.ndarray) ->
 
 
 @helper
-def _pick_sites(scan: Scan, memory: Any, sites: Any, n_steps: int) -> None:
+def _pick_sites(scan: Scan, memory: Pointer, sites: Pointer, n_steps: int) -> None:
     """Pick the site `floor(n u / 2^64)` for each 64-bit word u, and then perhaps its alias."""
     stream = load_stream(memory)
     coins = stack(np.uint64, 8)
@@ -116,7 +118,7 @@ def _pick_sites(scan: Scan, memory: Any, sites: Any, n_steps: int) -> None:
 
 
 @helper
-def fill_noise(tile: Tile, noise: Any, n_steps: int, width: int) -> None:
+def fill_noise(tile: Tile, noise: Pointer, n_steps: int, width: int) -> None:
     """Write logistic noise for `n_steps` steps of `width` lanes each, rounded up to 32 numbers."""
     stream = load_stream(tile.stream)
     n = round_up(n_steps * width, 32)
@@ -135,7 +137,9 @@ def fill_noise(tile: Tile, noise: Any, n_steps: int, width: int) -> None:
 
 
 @inline
-def fetch_rows(tile: Tile, first: int, last: int, starts: Any, columns: Any, values: Any) -> None:
+def fetch_rows(
+    tile: Tile, first: int, last: int, starts: Pointer, columns: Pointer, values: Pointer
+) -> None:
     """Ask for the rows of coming steps, since a random scan gives the CPU no pattern to go by."""
     while tile.is_random and first < last:
         k = starts[tile.sites[first]]
@@ -145,7 +149,7 @@ def fetch_rows(tile: Tile, first: int, last: int, starts: Any, columns: Any, val
 
 
 @inline
-def fetch_words(tile: Tile, first: int, last: int, starts: Any, columns: Any) -> None:
+def fetch_words(tile: Tile, first: int, last: int, starts: Pointer, columns: Pointer) -> None:
     """Ask for the words that those rows name, once the rows have had time to arrive."""
     while tile.is_scattered and first < last:
         site = tile.sites[first]
@@ -159,7 +163,7 @@ def fetch_words(tile: Tile, first: int, last: int, starts: Any, columns: Any) ->
 
 
 @inline
-def set_site(tile: Tile, site: int, on: Any) -> Any:
+def set_site(tile: Tile, site: int, on: Word) -> Word:
     """Set a site's word to `on` where it is not clamped, and return the bits that changed."""
     changed = tile.words[site] ^ on
     if tile.any_held:

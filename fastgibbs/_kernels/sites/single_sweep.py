@@ -1,13 +1,12 @@
 """Single-site Gibbs for groups of one chain, with fields that are summed afresh or cached."""
 
-from typing import Any
-
 import numpy as np
 
 from fastgibbs._kernels.base.bits import round_down
 from fastgibbs._kernels.base.jit import inline
 from fastgibbs._kernels.base.logistic import MOST_NOISE
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
     convert,
     load,
     pointer,
@@ -33,7 +32,7 @@ def run_single(cache: Cache, tile: Tile) -> None:
 
 
 @inline
-def _is_frozen(fields: Any, tile: Tile) -> bool:
+def _is_frozen(fields: Pointer, tile: Tile) -> bool:
     """Tell whether a tile's sites lie in a short range, whose fields hold it against any noise."""
     first = np.int64(tile.sites[tile.start])
     last = np.int64(tile.sites[tile.stop - 1])

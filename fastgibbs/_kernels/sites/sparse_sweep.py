@@ -4,7 +4,7 @@ A step adds its site's field up afresh: each neighbour's word becomes a mask ove
 lets its weight through for the chains in which that neighbour is on.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from fastgibbs._kernels.base.bits import round_up
 from fastgibbs._kernels.base.groups import lane_table, spread16, spread32
 from fastgibbs._kernels.base.jit import helper, inline
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
+    Vector,
+    Word,
     bytes_at,
     concatenate,
     convert,
@@ -45,12 +48,12 @@ class Tables(NamedTuple):
 
 
 @inline
-def _decide(fields: Any, scales: Any, noise: Any) -> Any:
+def _decide(fields: Vector, scales: Vector, noise: Vector) -> Word:
     return to_bits(fma(convert(fields, np.float32), scales, noise) > 0.0)
 
 
 @helper
-def _step_64(tables: Tables, tile: Tile, first: int, last: int, noise: Any) -> None:
+def _step_64(tables: Tables, tile: Tile, first: int, last: int, noise: Pointer) -> None:
     rows = tables.rows
     masks = pointer(tables.masks, 0)
     starts, base = pointer(rows.starts, 0), pointer(rows.base, 0)
@@ -68,7 +71,7 @@ def _step_64(tables: Tables, tile: Tile, first: int, last: int, noise: Any) -> N
 
 
 @helper
-def _step_16(tables: Tables, tile: Tile, first: int, last: int, noise: Any, width: int) -> None:
+def _step_16(tables: Tables, tile: Tile, first: int, last: int, noise: Pointer, width: int) -> None:
     rows = tables.rows
     masks = pointer(tables.masks, 0)
     starts, base = pointer(rows.starts, 0), pointer(rows.base, 0)

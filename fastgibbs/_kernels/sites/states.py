@@ -4,7 +4,7 @@ A group holds a word for each bit of z, and one such plane of words for every 64
 Kernels count only the allowed states of a unit, so a forbidden one has no field and no weight.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from fastgibbs._kernels.base.choice import LANES, MOST_WEIGHTS, pick, weigh
 from fastgibbs._kernels.base.jit import helper, inline
 from fastgibbs._kernels.base.rng import draw, load_stream, store_stream
 from fastgibbs._kernels.base.vectors import (
+    Pointer,
+    Vector,
     load,
     opaque,
     pointer,
@@ -34,20 +36,20 @@ class States(NamedTuple):
 
 
 @inline
-def states_of(states: States, unit: int) -> tuple[Any, int]:
+def states_of(states: States, unit: int) -> tuple[Pointer, int]:
     """Return a pointer to the bits of a unit's states, and their number."""
     bounds = pointer(states.firsts, unit)
     return pointer(states.bits, bounds[0]), bounds[1] - bounds[0]
 
 
 @inline
-def masks_of(states: States, words: Any, chain: int) -> Any:
+def masks_of(states: States, words: Pointer, chain: int) -> Pointer:
     """Return a pointer whose entry `4 b` has bit b of the 16 chains from `chain` on."""
     return pointer(view_at(words, (chain >> 6) * states.plane, np.uint16), chain >> 4 & 3)
 
 
 @inline
-def _next_words(tile: Tile) -> Any:
+def _next_words(tile: Tile) -> Vector:
     bits, stream = draw(load_stream(tile.stream))
     store_stream(tile.stream, stream)
     return reinterpret(bits, np.uint32)
@@ -61,7 +63,7 @@ def skip_to_start(tile: Tile) -> None:
 
 
 @inline
-def redraw(states: States, tile: Tile, unit: int, chain: int, fields: Any) -> None:
+def redraw(states: States, tile: Tile, unit: int, chain: int, fields: Pointer) -> None:
     """Redraw a unit in the 16 chains from `chain` on, given (state, lane) fields in quanta."""
     words = _next_words(tile)
     weights = stack(np.float32, MOST_WEIGHTS)
