@@ -83,7 +83,10 @@ def _read(path: Path, format: str | None, problem: int | None) -> tuple[Any, lis
             raise ValueError(in_flags(error)) from None
     for warning in caught:
         complain("warning", in_flags(warning.message))
-    return found
+    model, labels = found
+    if labels is None and len(set(model.names or ())) == getattr(model, "n_units", None):
+        labels = model.names
+    return model, labels
 
 
 def _write(path: Path, model: Model, labels: list[Any] | None, state: np.ndarray) -> None:

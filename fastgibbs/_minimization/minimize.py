@@ -20,7 +20,6 @@ from fastgibbs._minimization.result import (
     BestSoFar,
     Minimum,
     check_labels,
-    default_labels,
     runs_agree,
 )
 from fastgibbs._minimization.search import search
@@ -76,8 +75,8 @@ def minimize(
     clamp : array_like of bool, shape (n_units,), optional
         The units that keep their `init` values.
     labels : iterable of hashables, optional
-        A name for each unit, for the result. A graph brings its own, and so does a model whose
-        ``names`` cover all its units.
+        A name for each unit, for the result. A graph brings its own; for a fitted model's, pass
+        ``model.names``.
     seed : int, SeedSequence or Generator, optional
     threads : int, optional
         A limit on threads. They do more sweeps in a given time, and have no other bearing.
@@ -135,7 +134,7 @@ def minimize(
     seconds = math.inf if time_limit is None else check_number(time_limit, "time_limit", 0.0)
     sweeps = math.inf if n_sweeps is None else check_count(n_sweeps, "n_sweeps", 0)
     target = None if target is None else check_number(target, "target")
-    names = default_labels(model) if labels is None else check_labels(labels, model.n_units)
+    names = None if labels is None else check_labels(labels, model.n_units)
     form = search_form(model, constraints)
     spins, held = _first_state(model, init, clamp, seed)
     spent = time.monotonic() - began

@@ -79,12 +79,6 @@ def check_labels(labels: Iterable[Hashable], n_units: int) -> list[Hashable]:
     return names
 
 
-def default_labels(model: Model) -> list[Hashable] | None:
-    """Return the model's names, if they give each unit, hidden ones included, one of its own."""
-    names = model.names
-    return list(names) if names and len(set(names)) == model.n_units else None
-
-
 class BestSoFar:
     """The best state so far, judged by the user's own model and constraints."""
 

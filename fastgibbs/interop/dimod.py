@@ -25,7 +25,7 @@ from fastgibbs._checks import (
 from fastgibbs._data.readers.bqm import bqm_model
 from fastgibbs._extras import require
 from fastgibbs._minimization import minimize
-from fastgibbs._minimization.result import check_labels, default_labels
+from fastgibbs._minimization.result import check_labels
 from fastgibbs._models import BoltzmannMachine, Ising, Model, parameters
 from fastgibbs._models.arrays import as_numbers
 from fastgibbs._models.base import with_columns
@@ -88,8 +88,8 @@ def to_bqm(model: Model, labels: Iterable[Hashable] | None = None) -> dimod.Bina
     model : RBM, BoltzmannMachine or Ising
         Or a categorical model whose units all have two states, as dimod's variables here do.
     labels : iterable of hashables, optional
-        A name for each unit. By default they are the model's `names`, if every unit has one, and
-        else the units' numbers.
+        A name for each unit. By default they are the units' numbers; pass ``model.names`` for
+        the model's own.
 
     Returns
     -------
@@ -106,9 +106,7 @@ def to_bqm(model: Model, labels: Iterable[Hashable] | None = None) -> dimod.Bina
     model = check_pairwise(model, "to_bqm")
     vartype = _VARTYPES[model._coding.low]
     pairwise = model.to_ising() if vartype is dimod.SPIN else model.to_boltzmann()
-    if labels is None:
-        labels = default_labels(model) or range(model.n_units)
-    names = check_labels(labels, model.n_units)
+    names = check_labels(range(model.n_units) if labels is None else labels, model.n_units)
     matrix, vector, *_ = parameters(pairwise).values()
     upper = sparse.triu(sparse.coo_array(matrix), 1, format="coo")
     return dimod.BinaryQuadraticModel.from_numpy_vectors(

@@ -264,5 +264,6 @@ def test_labels_that_are_text_travel_as_the_names_of_a_model(tmp_path):
     fg.save(from_bqm(bqm), tmp_path / "model.fg")
     model = fg.load(tmp_path / "model.fg")
     assert model.names == list(bqm.variables)
-    assert to_bqm(model) == bqm
+    assert to_bqm(model, model.names) == bqm
+    assert list(to_bqm(model).variables) == [0, 1]
     assert from_bqm(bqm.relabel_variables({"a": (0, 1)}, inplace=False)).names is None

@@ -204,12 +204,11 @@ def test_a_graph_is_cut_and_keeps_its_labels():
         fg.minimize(graph)
 
 
-def test_a_fitted_model_lends_its_names_if_they_cover_all_units():
+def test_a_result_is_keyed_by_names_only_if_they_are_passed():
     names = Columns(("tea", "coffee"))
     model = with_columns(fg.BoltzmannMachine.from_qubo([[-1, 3], [0, -2]]), names)
-    assert fg.minimize(model, seed=0).to_dict() == {"tea": 0, "coffee": 1}
-    assert fg.minimize(model, labels="ab", seed=0).labels == ["a", "b"]
-    assert fg.minimize(with_columns(fg.RBM(np.ones((2, 1))), names), seed=0).labels is None
+    assert fg.minimize(model, seed=0).to_dict() == {0: 0, 1: 1}
+    assert fg.minimize(model, labels=model.names, seed=0).to_dict() == {"tea": 0, "coffee": 1}
 
 
 def test_converged_takes_a_proof_or_a_target_or_runs_that_agree():
