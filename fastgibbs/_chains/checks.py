@@ -147,6 +147,8 @@ def own_chain_biases(
     """Return checked copies of those of the given parameters that have a row for each chain."""
     found = {}
     for name, value in given.items():
+        if name == model._keywords[0]:  # reading the model's matrix could copy it
+            continue
         if np.ndim(value) != 2 or np.ndim(getattr(model, name)) != 1:
             continue
         is_one_vector = np.size(value) == len(getattr(model, name))  # as with a row for each unit

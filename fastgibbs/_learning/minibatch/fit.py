@@ -142,7 +142,7 @@ def fit(
 
     - `method`: ``PCD(k, 100)``, with k near ``50 / n**0.25``, from 2 to 10. If you set
       `batch_size`, it has as many chains.
-    - `epochs`: enough for ``1000 * n**0.25`` updates. With scaled steps it is up to 13% fewer, as
+    - `epochs`: enough for ``1000 * n**0.25`` updates. With scaled steps it is up to 6% fewer, as
       n goes from 20,000 to 50,000.
     - `learning_rate`: ``1.2 * (1 - momentum) * (1 - done)**2``, with 0.7 in place of 1.2 where
       steps are not scaled, and an eighth of that for spins; times ``sqrt(batch_size / 100)`` if you

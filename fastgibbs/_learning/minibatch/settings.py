@@ -20,7 +20,7 @@ _RATE = 0.7
 _SCALED_RATE = 1.2
 # A scaled step learns more and costs more, so large tables get fewer. These are two numbers of
 # rows, and the share of the usual updates at each.
-_SCALED_UPDATES = (20_000, 50_000), (1.0, 0.87)
+_SCALED_UPDATES = (20_000, 50_000), (1.0, 0.94)
 _TOTAL_SWEEPS = 50_000  # of each chain: shorter training can afford more in each update
 # The penalties are those of a fixed prior on each weight, so they fade as 1 / rows.
 _GAUSSIAN_PRIOR = 4.0
