@@ -12,7 +12,7 @@ from fastgibbs._chains.samplers import BlockGibbs, gibbs_sampler, resolve_sample
 from fastgibbs._checks import Seed, check_beta, check_count, check_memory, derive_seed, resolve_seed
 from fastgibbs._models import Marginals, Model, check_model, pack, to_bits, unpack_mask
 from fastgibbs._models.arrays import as_numbers, check_finite, freeze
-from fastgibbs._models.states import check_packed
+from fastgibbs._models.states import check_packed, matched_mask, matched_states
 
 MAX_CHAIN_UNITS = 2**34  # chains times units, each padded to 64
 MAX_STEPS = 2**62
@@ -107,7 +107,7 @@ def for_each_chain(model: Model, rows: np.ndarray, n_chains: int) -> np.ndarray:
 
 def pack_clamp(model: Model, clamp: Any, n_chains: int) -> np.ndarray:
     """Check a mask of clamped units, and return it packed, a row for each chain."""
-    mask = np.asarray(clamp)
+    mask = np.asarray(matched_mask(model, clamp, "clamp"))
     if mask.dtype != bool:
         raise TypeError(
             f"clamp must be a boolean mask, got {mask.dtype}; "
@@ -121,6 +121,7 @@ def pack_states(
     model: Model, states: Any, name: str, n_chains: int, clamp: np.ndarray | None
 ) -> tuple[np.ndarray, bool]:
     """Check states and pack them as they are. Tell whether they leave an RBM's h out."""
+    states = matched_states(model, states, name)
     states = states if sparse.issparse(states) else as_numbers(states, name)
     visible_part = _is_visible_part(model, states, name, n_chains)
     packed = pack(to_bits(model, states, name, states.shape[-1]))

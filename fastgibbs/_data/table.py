@@ -6,6 +6,7 @@ they read them, a block at a time.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ class Table(Cells):
         n_states: ArrayLike | None = None,
         is_alignment: bool = False,
     ) -> None:
-        super().__init__(values, Columns.of(names, categories))
+        super().__init__(values, replace(Columns.of(names, categories), are_sites=is_alignment))
         self.is_alignment = is_alignment
         self._coding: Coding = Bits(self.shape[1])
         if n_states is not None:  # A column with no cell has no category, and one state.

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from fastgibbs._checks import check_memory
 from fastgibbs._models import Marginals, Model, n_visible
 from fastgibbs._models.arrays import as_numbers
+from fastgibbs._models.states import matched_mask, matched_states
 from fastgibbs._models.units.binary import check_values
 
 _BYTES_PER_BIT = 40  # of each row, in all the arrays of a call
@@ -34,7 +35,9 @@ def check_conditions(
 ) -> Conditions:
     """Check `init` and `clamp`, either of which may leave the hidden units out."""
     coding = model._coding
-    mask = np.zeros(model.n_units, bool) if clamp is None else as_numbers(clamp, "clamp")
+    mask = np.zeros(model.n_units, bool)
+    if clamp is not None:
+        mask = as_numbers(matched_mask(model, clamp, "clamp"), "clamp")
     if mask.dtype != bool:
         raise TypeError(f"clamp must be a boolean mask, got {mask.dtype}")
     if init is None and mask.any():
@@ -76,7 +79,8 @@ def _probabilities(model: Model, init: ArrayLike | Marginals) -> np.ndarray:
     """Return the probability that `init` gives each bit of all units, or of the visible ones."""
     coding = model._coding
     if not isinstance(init, Marginals):
-        values = _check_shape(model, as_numbers(init, "init"), "init")
+        values = as_numbers(matched_states(model, init, "init"), "init")
+        values = _check_shape(model, values, "init")
         n_rows = values.size // values.shape[-1]
         check_memory(_BYTES_PER_BIT * n_rows * coding.n_bits, "init", "pass fewer rows")
         return coding.to_probabilities(values, "init")

@@ -68,15 +68,25 @@ def recode(factor: Factor, labels: Sequence[Label], where: str) -> np.ndarray:
     if list(factor.labels) == list(labels):
         return factor.codes
     by_label = {label: code for code, label in enumerate(labels)}
-    by_key = {label_key(label): code for code, label in enumerate(labels)}
+    keys = list(map(label_key, labels))
     new_codes = np.full(len(factor.labels) + 1, -1, np.int16)  # the last is for code -1
     for old in np.unique(factor.codes[factor.codes >= 0]):
         label = factor.labels[old]
-        new_codes[old] = by_label.get(label, by_key.get(label_key(label), -1))
-        if new_codes[old] < 0:
+        if label in by_label:
+            new_codes[old] = by_label[label]
+            continue
+        key = label_key(label)
+        if key not in keys:
             raise UnknownCategoryError(
                 f"{where} has {label!r}, which is none of its categories: {listed(labels)}"
             )
+        if keys.count(key) > 1:
+            alike = [other for other in labels if label_key(other) == key]
+            raise ValueError(
+                f"{where} has {label!r}, which may be any of the categories {listed(alike)}; "
+                "give it as text, spelled as one of those"
+            )
+        new_codes[old] = keys.index(key)
     return new_codes[factor.codes]
 
 

@@ -152,8 +152,17 @@ def matched(cells: Cells, coding: Coding, columns: Columns, adopt: bool = False)
     return _as_values(coding, cells, columns, adopt)
 
 
+def in_unit_order(cells: Cells, coding: Coding, columns: Columns) -> np.ndarray:
+    """Return numbers, such as a mask, with their columns in the order of a model's units."""
+    return numbers_in(_by_name(cells, coding, columns), slice(None))
+
+
 def _by_name(cells: Cells, coding: Coding, columns: Columns) -> Cells:
-    places = columns.places_in(cells._columns, cells._name)
+    found = cells._columns
+    numbers = range(cells.shape[1])
+    if not found and hasattr(cells._source, "iloc") and set(columns.names or ()) == set(numbers):
+        found = Columns.of(numbers)  # The model was fitted to these columns, in another order.
+    places = columns.places_in(found, cells._name)
     if places is None:
         return cells
     if len(places) < coding.n_units:  # Hidden units have no names, and take the other columns.
@@ -177,6 +186,8 @@ def _check_not_one_hot(cells: Cells, coding: Coding) -> None:
 def _as_values(coding: Coding, cells: Cells, columns: Columns, adopt: bool) -> Cells:
     """Return cells, whose columns are in order, as the codes of categorical units."""
     if columns.categories is not None and cells._columns.categories == columns.categories:
+        return cells
+    if cells._columns.hold_codes:
         return cells
     if not _is_labelled(cells):
         return _numbers_by_label(cells, coding, columns) if has_labels(columns) else cells
@@ -221,8 +232,11 @@ def has_labels(columns: Columns) -> bool:
 
 
 def has_text_labels(columns: Columns) -> bool:
-    """Tell whether some code stands for something that is no number."""
-    return any(isinstance(label_key(c), str) for labels in columns.categories or () for c in labels)
+    """Tell whether no label of some column is a number, so that numbers there must be codes."""
+    return any(
+        labels and all(isinstance(label_key(label), str) for label in labels)
+        for labels in columns.categories or ()
+    )
 
 
 def _is_labelled(cells: Cells) -> bool:

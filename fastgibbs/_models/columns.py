@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +19,7 @@ FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
 """How text starts that a spreadsheet would run. Written tables put an apostrophe before it."""
 
 _MOST_LISTED = 12
+_WORDS_FOR_BITS = "true", "false", "yes", "no", "t", "f", "y", "n"
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,9 @@ class Columns:
 
     names: tuple[Name, ...] | None = None
     categories: tuple[tuple[Label, ...], ...] | None = None
+    # What a file said of its own columns. A saved model keeps neither.
+    are_sites: bool = field(default=False, compare=False)  # of an alignment
+    hold_codes: bool = field(default=False, compare=False)  # whatever the model's labels are
 
     @classmethod
     def of(
@@ -52,9 +56,10 @@ class Columns:
 
     def take(self, places: Sequence[int]) -> "Columns":
         """Return some of the columns."""
-        return Columns(
-            self.names and tuple(self.names[k] for k in places),
-            self.categories and tuple(self.categories[k] for k in places),
+        return replace(
+            self,
+            names=self.names and tuple(self.names[k] for k in places),
+            categories=self.categories and tuple(self.categories[k] for k in places),
         )
 
     def filled_from(self, other: "Columns") -> "Columns":
@@ -64,19 +69,17 @@ class Columns:
     def places_in(self, found: "Columns", name: str) -> list[int] | None:
         """Return where each of these columns is among those found in `name`; None for in order.
 
-        Numbers say less than names. Two alignments of one family may number their sites
-        differently, and two that count from 1 may be of different families.
+        The numbers of sites say less than names. Two alignments of one family may number them
+        differently, and an alignment that counts from 1 may just count its columns.
         """
         if self.names is None or found.names is None or self.names == found.names:
+            return None
+        if found.are_sites and (len(self.names) == len(found.names) or _counts_from_1(found.names)):
             return None
         wanted = list(map(name_key, self.names))
         keys = list(map(name_key, found.names))
         place_of = {key: place for place, key in enumerate(keys)}
         absent = [own for own, key in zip(self.names, wanted, strict=True) if key not in place_of]
-        if all(isinstance(column, int) for column in self.names + found.names):
-            are_renumbered = absent and len(self.names) == len(found.names)
-            if are_renumbered or (_counts_from_1(self.names) and _counts_from_1(found.names)):
-                return None
         if absent:
             raise ValueError(
                 f"{name} has no column {listed(absent)}, which the model needs; it has "
@@ -152,7 +155,7 @@ def label_key(label: Label) -> Hashable:
         except ValueError:
             continue
         return text if number != number or "_" in text else number
-    return text.lower() if text.lower() in ("true", "false", "yes", "no") else text
+    return text.lower() if text.lower() in _WORDS_FOR_BITS else text
 
 
 def check_distinct(names: Iterable[Name]) -> None:

@@ -7,7 +7,17 @@ from scipy import sparse
 
 from fastgibbs._models.arrays import as_numbers
 from fastgibbs._models.base import Model
+from fastgibbs._models.cells import (
+    Cells,
+    Data,
+    as_rows,
+    cells_of,
+    in_unit_order,
+    matched,
+    numbers_in,
+)
 from fastgibbs._models.data import check_width
+from fastgibbs._models.units import Coding
 
 
 def to_bits(model: Model, states: Any, name: str, width: int | None = None) -> np.ndarray:
@@ -16,6 +26,35 @@ def to_bits(model: Model, states: Any, name: str, width: int | None = None) -> n
     check_width(array.shape, name, model.n_units if width is None else width)
     coding = model._coding
     return coding.check_allowed(coding.to_bits(array, name), name)
+
+
+def matched_states(model: Model, states: Data, name: str) -> Any:
+    """Return states that have names or labels as a model's values, and any others as they are."""
+    if (cells := _with_names_or_labels(model, states, name)) is None:
+        return states
+    rows = matched(as_rows(cells), _units_in(model, cells), model._columns)
+    return numbers_in(rows, slice(None)).reshape(*cells.shape[:-1], rows.shape[1])
+
+
+def matched_mask(model: Model, mask: Data, name: str) -> Any:
+    """Return a mask that has names in the order of a model's units, and any other as it is."""
+    if (cells := _with_names_or_labels(model, mask, name)) is None:
+        return mask
+    rows = in_unit_order(as_rows(cells), _units_in(model, cells), model._columns)
+    return rows.reshape(*cells.shape[:-1], rows.shape[1])
+
+
+def _with_names_or_labels(model: Model, data: Data, name: str) -> Cells | None:
+    if not model._columns:
+        return None
+    cells = cells_of(data, name, one_row=True)
+    is_bare = isinstance(cells._source, np.ndarray) and cells._source.dtype != object
+    return None if not cells._columns and (is_bare or sparse.issparse(data)) else cells
+
+
+def _units_in(model: Model, cells: Cells) -> Coding:
+    """Return all units if there is a column for each, and else the visible ones."""
+    return model._coding if cells.shape[-1] == model.n_units else model._visible_coding
 
 
 def returned_bits(model: Model, result: Any, n_rows: int, name: str) -> np.ndarray:

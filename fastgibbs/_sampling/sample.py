@@ -12,6 +12,7 @@ from fastgibbs._chains import Snapshot, start
 from fastgibbs._chains.samplers import Sampler
 from fastgibbs._checks import Seed, check_count, check_threads, resolve_seed
 from fastgibbs._models import Marginals, Model, check_pairwise, parameters, to_bits
+from fastgibbs._models.states import matched_states
 from fastgibbs._runs.executors import Executor, check_executor
 from fastgibbs._runs.storage.store import Record, StorePath, open_store, stored_seed
 from fastgibbs._runs.storage.store_settings import as_json
@@ -191,6 +192,7 @@ class Subject:
         if isinstance(init, Marginals):
             init = init.marginals
         elif init is not None:
+            init = matched_states(given.model, init, "init")
             init = to_bits(given.model, init, "init", np.shape(init)[-1])
             init = np.broadcast_to(init, (given.n_chains, init.shape[-1]))
         model = describe_model(given.model)

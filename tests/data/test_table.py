@@ -10,6 +10,7 @@ import pytest
 from scipy import sparse
 
 import fastgibbs as fg
+from fastgibbs._cli.inputs import table_in_for
 from fastgibbs._data.packed import pack_rows
 from fastgibbs._data.table import Table, as_table, table_blocks, table_for
 from fastgibbs._kernels.base.bits import from_words
@@ -168,14 +169,81 @@ def test_words_for_bits_meet_a_binary_model(kind, low):
 def test_sites_go_by_number_unless_the_numbers_cannot_tell():
     def sites(own, other):
         model = named(fg.Potts(np.zeros((27, 27)), n_states=9), own)
-        return codes(model, Table(np.arange(len(other))[None], other, n_states=9))[0]
+        alignment = Table(np.arange(len(other))[None], other, n_states=9, is_alignment=True)
+        return codes(model, alignment)[0]
 
     assert sites([11, 12, 13], [10, 11, 12, 13]) == [1, 2, 3]
     assert sites([11, 12, 13], [12, 13, 14]) == sites([11, 12, 13], [1, 2, 3]) == [0, 1, 2]
+    assert sites([3, 2, 1], [1, 2, 3]) == [0, 1, 2]
     with pytest.raises(ValueError, match="no column 13"):
         sites([11, 12, 13], [11, 12])
-    with pytest.raises(ValueError, match="must have 3 columns"):
-        sites([1, 2, 3], [1, 2, 3, 4])
+    for own in [1, 2, 3], [2, 3, 4]:
+        with pytest.raises(ValueError, match="must have 3 columns"):
+            sites(own, [1, 2, 3, 4])
+
+
+def test_a_frames_numbers_are_names_like_any_others():
+    years = named(fg.RBM(np.ones((3, 1))), [2019, 2020, 2021])
+    with pytest.raises(ValueError, match="no column 2020"):
+        codes(years, pd.DataFrame(BITS, columns=[2021, 2022, 2019]))
+    shuffled = named(fg.RBM(np.ones((3, 1))), [2, 0, 1])
+    assert codes(shuffled, pd.DataFrame(BITS)) == BITS[:, [2, 0, 1]].tolist()
+    assert codes(shuffled, BITS) == BITS.tolist()
+
+
+def test_an_unknown_number_does_not_turn_labels_into_codes():
+    model = rbm_for(pd.DataFrame({"kids": ["1", "2", "3+"], "pets": ["3+", "2", "1"]}))
+    assert codes(model, pd.DataFrame({"kids": [1, 2], "pets": [1, 1]})) == [[0, 0], [1, 0]]
+    with pytest.raises(ValueError, match="has 0, which is none"):
+        codes(model, pd.DataFrame({"kids": [1, 2, 0], "pets": [1, 1, 1]}))
+
+
+def test_a_file_of_codes_holds_codes_for_any_model(tmp_path):
+    model = named(fg.Potts(np.zeros((6, 6)), n_states=3), ["p", "q"], [[1, 2, 3]] * 2)
+    (tmp_path / "codes.csv").write_text("q,p\n1,2\n2,2\n")
+    assert codes(model, fg.read_table(tmp_path / "codes.csv", n_states=3)) == [[2, 1], [2, 2]]
+
+
+def test_labels_that_are_one_number_stay_apart(tmp_path):
+    path = tmp_path / "diagnoses.csv"
+    path.write_text("icd,ward\n250.1,a\n250.10,b\n250.1,b\n250.10,a\n")
+    model = rbm_for(fg.read_table(path, categorical=True))
+    assert model.categories[0] == ["250.1", "250.10"]
+    path.write_text("icd,ward\n250.1,a\n250.1,a\n")
+    assert table_in_for(model, path, {}).values.tolist() == [[0, 0], [0, 0]]
+    with pytest.raises(ValueError, match=r"may be any of the categories '250\.1', '250\.10'"):
+        codes(model, fg.read_table(path, categorical=True))
+
+
+@pytest.mark.filterwarnings("ignore::fastgibbs.MixingWarning")
+def test_a_start_and_a_clamp_are_matched_by_name_and_label(tmp_path):
+    model = rbm_for(ORDERS)
+    init = pd.DataFrame({"stars": [2], "id": [7], "note": ["x"], "drink": ["tea"], "z": [0]})
+    clamp = pd.Series({"stars": True, "drink": False})
+    both = {"init": init, "clamp": np.array([True, True])}
+    assert fg.Chains(model, 1, **both).states[0, :2].tolist() == [2, 1]
+    assert fg.minimize(model, **both, seed=0).state[:2].tolist() == [2, 1]
+    states = fg.sample(model, 200, init=init, clamp=clamp, seed=0, store=tmp_path / "run").states
+    assert set(states[..., 1].flat) == {1}
+    assert set(states[..., 0].flat) == {0, 1, 2}
+    marginals = fg.mean_field(model, init=["tea", 2], clamp=clamp).marginals
+    assert marginals[3:7].tolist() == [0, 1, 0, 0]
+
+
+def test_a_note_in_a_dropped_column_is_no_row(tmp_path):
+    path = tmp_path / "survey.csv"
+    path.write_text("id,a,b\np1,0,1\np2,1,\np3,1,1\nSource: a poll,,\n")
+    with pytest.raises(ValueError, match="line 5 has only 'Source: a poll'"):
+        fg.read_table(path, drop_columns=["id"])
+    assert len(fg.read_table(path, drop_columns=["id"], missing=[""])) == 4
+
+
+def test_names_that_are_not_utf8_are_not_kept(tmp_path):
+    path = tmp_path / "survey.csv"
+    path.write_bytes("größe,b\n0,1\n1,1\n".encode("cp1252"))
+    with pytest.warns(RuntimeWarning, match="UTF-8"):
+        table = fg.read_table(path)
+    assert (table.names, table.values.tolist()) == (None, [[0, 1], [1, 1]])
 
 
 @pytest.mark.parametrize(

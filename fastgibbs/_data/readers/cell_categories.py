@@ -39,7 +39,8 @@ def table_of_categories(table: CellTable, options: ReadOptions) -> Table:
         declared = [cell for cell in declared if not options.missing.is_listed(cell)]
         known = options.known_labels(name, index) | set(map(label_key, declared))
         answers = _answers(counts, known, where, options.missing)
-        label_of = {cell: cell for cell in answers} if declared else _labels_of(answers)
+        is_text = any(isinstance(label, str) for label in options.known_categories(name, index))
+        label_of = {cell: cell for cell in answers} if declared else _labels_of(answers, is_text)
         if not known:
             _warn_of_slips(label_of, counts, where)
         labels = declared + in_order(set(label_of.values()) - set(declared))
@@ -88,7 +89,7 @@ def _answers(
     if all(parse_number(cell) is not None for cell in answers):
         return answers
     words = [cell for cell in marks if cell[:1].isalpha() and not missing.is_listed(cell)]
-    if words and missing == MissingMarks():
+    if words:
         warn(
             f"{quote(words[0])} was read as a category of its own, first in {place(words[0])}; "
             f"if it means no answer, give missing=[{quote(words[0])}], and else missing=[]"
@@ -96,13 +97,17 @@ def _answers(
     return answers + words
 
 
-def _labels_of(cells: list[str]) -> dict[str, Label]:
+def _labels_of(cells: list[str], is_text: bool) -> dict[str, Label]:
     """Take a column of numbers as numbers, so that 2 comes before 10, and 2.0 is 2.
 
-    Texts that look the same are one label, however their accents and spaces are encoded.
+    It stays text if it `is_text` to a model, or if it spells one fraction in two ways, as the codes
+    250.1 and 250.10 do. Texts that look the same are one label, however their accents and spaces
+    are encoded.
     """
     numbers = {cell: number for cell in cells if (number := parse_number(cell)) is not None}
-    if len(numbers) == len(cells):
+    fractions = {cell.strip(): number for cell, number in numbers.items() if number % 1}
+    are_distinct = len(set(fractions.values())) == len(fractions)
+    if len(numbers) == len(cells) and are_distinct and not is_text:
         return {cell: as_label(number) for cell, number in numbers.items()}
     return {cell: unicodedata.normalize("NFC", " ".join(cell.split())) for cell in cells}
 

@@ -25,6 +25,8 @@ def number_blocks(table: CellTable, options: ReadOptions) -> Iterator[Block]:
     block_rows = max(_MIN_BLOCK_ROWS, BLOCK_CELLS // len(first[1]))
     sums = np.zeros(len(table.kept))
     n_rows = 0
+    if not table.header:
+        _refuse_note(first, table, options)
     while batch := list(itertools.islice(rows, block_rows)):
         block = parser.parse(batch)
         yield block
@@ -37,6 +39,19 @@ def number_blocks(table: CellTable, options: ReadOptions) -> Iterator[Block]:
     adds_up = n_rows > 3 and (last > 1).sum() > 1 and np.allclose(sums / 2, last, atol=0)
     if adds_up or is_total(cells[0]) or cells[0].strip().lower() in ("mean", "average"):
         raise total_error(line)
+    _refuse_note((line, cells), table, options)
+
+
+def _refuse_note(row: Row, table: CellTable, options: ReadOptions) -> None:
+    """A title or a footer in a column that is dropped would pass for a row with no answers."""
+    line, cells = row
+    has_answers = any(cells[column].strip() for column in table.kept)
+    is_text = options.missing.spelling(cells[0]) is Spelling.TEXT
+    if is_text and not has_answers and "" not in options.missing.words:
+        raise ValueError(
+            f"line {line} has only {quote(cells[0])}, and may be a note or a row with no answers; "
+            "remove it, or keep it with missing=['']"
+        )
 
 
 class _BlockParser:

@@ -18,7 +18,7 @@ from fastgibbs._data.readers.matlab import is_matlab, read_matlab
 from fastgibbs._data.readers.matrix_market import is_matrix_market, read_matrix_market
 from fastgibbs._data.readers.npz import read_npz
 from fastgibbs._data.readers.options import ReadOptions, StateCounts
-from fastgibbs._data.readers.text import Line, read_lines, refuse_options, take_sample
+from fastgibbs._data.readers.text import Line, read_lines, refuse_options, take_sample, warn
 from fastgibbs._data.table import Table
 from fastgibbs._models.columns import Columns
 from fastgibbs._runs.storage.binary import NPY_MAGIC, is_idx, read_idx, read_npy
@@ -232,6 +232,9 @@ def _read_text(lines: Iterator[Line], options: ReadOptions) -> Table:
         return table_of_array(read(lines), options)
     else:
         cells = split_delimited(lines, options)
+    if any("\N{REPLACEMENT CHARACTER}" in name for name in cells.names or ()):
+        warn("the header is not UTF-8 text, so the columns have no names; save the file as UTF-8")
+        cells = cells._replace(header=[])
     if options.categorical:
         return table_of_categories(cells, options)
     return table_of_numbers(number_blocks(cells, options), cells.names, options)

@@ -1,6 +1,7 @@
 """From the numbers in a file to the values that models take: 0/1, -1/+1, probabilities or codes."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -144,7 +145,9 @@ def _table_of_given_codes(
         )
         _refuse(block, wrong, advice)
         parts.append(np.where(np.isnan(values), NO_CODE, values).astype(np.int16))
-    return table_of_codes(np.concatenate(parts), [list(range(count)) for count in counts], names)
+    table = table_of_codes(np.concatenate(parts), [list(range(count)) for count in counts], names)
+    table._columns = replace(table._columns, hold_codes=True)
+    return table
 
 
 def _table_of_levels(blocks: Iterable[Block], names: list[str] | None) -> Table:

@@ -9,7 +9,7 @@ from fastgibbs._checks import check_count, check_number
 from fastgibbs._data.readers.alphabets import check_alphabet
 from fastgibbs._data.readers.cells import Mark, check_missing
 from fastgibbs._data.readers.text import refuse_options
-from fastgibbs._models.columns import Columns, label_key, name_key
+from fastgibbs._models.columns import Columns, Label, label_key, name_key
 from fastgibbs._models.units import check_n_states
 
 StateCounts: TypeAlias = int | Sequence[int] | np.ndarray
@@ -96,11 +96,15 @@ class ReadOptions:
             raise ValueError("drop_columns leaves no column")
         return keep
 
-    def known_labels(self, name: str | None, index: int) -> set[Hashable]:
-        """Return the keys of the model's categories for a column, found by name or by position."""
+    def known_categories(self, name: str | None, index: int) -> Sequence[Label]:
+        """Return the model's categories for a column, found by name or by position."""
         categories = self.known.categories or ()
         place = index if name is None else self.known_places.get(name_key(name), index)
-        return set(map(label_key, categories[place])) if place < len(categories) else set()
+        return categories[place] if place < len(categories) else ()
+
+    def known_labels(self, name: str | None, index: int) -> set[Hashable]:
+        """Return the keys of the `known_categories`."""
+        return set(map(label_key, self.known_categories(name, index)))
 
     def states_of_columns(self, width: int) -> np.ndarray:
         """Return the number of states that `n_states` gives each of a file's columns."""

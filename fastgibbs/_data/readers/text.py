@@ -29,7 +29,7 @@ _GROUPED = re.compile(r'(?:^|;)[ "+-]*([1-9]\d{0,2}\.\d{3})[ "]*(?:;|$)')
 
 def read_lines(stream: IO[bytes], *, keep_tabs: bool = False) -> Iterator[Line]:
     """Yield the lines that are not blank. To a table, one of tabs alone is a row of empty cells."""
-    # Only numbers matter, so a heading in a legacy encoding does no harm.
+    # A title in a legacy encoding does no harm. Readers of names and labels look for the mark.
     with io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace") as text:
         for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE), ""), start=1):
             if number > 1 and line[:2] in ("\0", "\0\n", "\0>"):  # ends an alignment from MMseqs2

@@ -19,6 +19,7 @@ from fastgibbs._learning.minibatch.session import Callback, Session
 from fastgibbs._learning.minibatch.settings import QuadraticDecay, make_settings
 from fastgibbs._models import Model, check_model, parameters
 from fastgibbs._models.categories import warn_if_one_hot
+from fastgibbs._models.cells import cells_of
 from fastgibbs._models.units import check_n_states
 from fastgibbs._runs.storage.store import CHECKPOINT, StorePath, open_store, stored_seed
 
@@ -262,6 +263,7 @@ def _training_table(data: Data, model: Model | None, n_states: Any) -> Table:
 
 def _in_order_of(data: Data, validation: Data) -> Data:
     """Match two data frames whose columns are numbered 0, 1, 2, ..., which count as no names."""
+    data = cells_of(data, "data")._source
     if not (hasattr(data, "iloc") and hasattr(validation, "iloc") and validation.ndim == 2):
         return validation
     are_numbered = set(data.columns) == set(validation.columns) == set(range(data.shape[1]))

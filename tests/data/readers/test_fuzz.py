@@ -26,7 +26,7 @@ JSON_VALUES = [None, True, -1, 0, 3, 2**70, 0.5, float("nan"), "", "DBN", "RBM",
 pytestmark = pytest.mark.filterwarnings(
     "error::RuntimeWarning",
     "ignore:.*invalid escape",
-    "ignore:.*(category of its own|among numbers|kept apart|read as data)",
+    "ignore:.*(category of its own|among numbers|kept apart|read as data|have no names)",
 )
 
 

@@ -94,9 +94,11 @@ def test_a_question_that_nobody_answered_keeps_its_column(table_of):
 @pytest.mark.filterwarnings("error")
 def test_na_among_text_is_a_category_unless_it_is_listed(table_of):
     content = "region,size\nEU,s\nNA,s\nEU,l\n?,l\n"
-    with pytest.warns(RuntimeWarning, match=r"'NA' was read as a category.*line 3.*missing=\['NA'"):
-        assert table_of(content, categorical=True).categories[0] == ["EU", "NA"]
-    for missing, labels in ("NA", ["EU"]), (-99, ["EU", "NA"]), ([], ["?", "EU", "NA"]):
+    for missing in None, -99:
+        with pytest.warns(RuntimeWarning, match=r"'NA' was read as a.*line 3.*missing=\['NA'"):
+            table = table_of(content, categorical=True, missing=missing)
+        assert table.categories[0] == ["EU", "NA"]
+    for missing, labels in ("NA", ["EU"]), ([], ["?", "EU", "NA"]):
         assert table_of(content, categorical=True, missing=missing).categories[0] == labels
 
 

@@ -281,3 +281,13 @@ def test_a_large_model_runs_on_the_rbm_kernels_with_clamps():
 if __name__ == "__main__" and not FIXTURE.exists():
     with suppress(fg.Interrupted):
         fg.fit_dbm(BITS, [3, 2], store=FIXTURE, callback=stop_after(2), seed=7, **FIXTURE_CALL)
+
+
+def test_numbered_columns_of_validation_rows_are_put_in_order():
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame(np.random.default_rng(0).random((300, 3)) < [0.05, 0.5, 0.95])
+    in_order, shuffled = (
+        fg.fit_dbm(frame, [2, 2], validation=rows, epochs=5, seed=0).history["validation"]
+        for rows in (frame, frame[[2, 0, 1]])
+    )
+    np.testing.assert_array_equal(in_order, shuffled)
