@@ -29,12 +29,14 @@ class DBN:
     DBN(layers of 6, 4, 2 units)
     """
 
-    __slots__ = ("_rbms",)
+    __slots__ = ("_converged", "_rbms", "_seed")
 
     def __init__(self, rbms: Iterable[RBM]) -> None:
         if not isinstance(rbms, Iterable):
             raise TypeError(f"rbms must be a list of RBMs, got {type(rbms).__name__}")
         self._rbms = tuple(rbms)
+        self._converged: bool | None = None
+        self._seed: int | None = None
         if not self._rbms:
             raise ValueError("rbms is empty; a DBN needs at least one RBM")
         for level, rbm in enumerate(self._rbms):
@@ -61,6 +63,16 @@ class DBN:
     def categories(self) -> list[list[Any]] | None:
         """For each unit of the bottom layer, the labels of off and on; None if there were none."""
         return self._rbms[0].categories
+
+    @property
+    def converged(self) -> bool | None:
+        """Whether every layer passed the checks of `fit`; None if built by hand or loaded."""
+        return self._converged
+
+    @property
+    def seed(self) -> int | None:
+        """The seed that repeats `fit_dbn`; None if built by hand or loaded."""
+        return self._seed
 
     def transform(self, data: ArrayLike) -> np.ndarray:
         """Return the top layer's features, passing probabilities up from layer to layer.

@@ -19,6 +19,7 @@ from fastgibbs._sampling.schedule import (
 )
 
 _MAX_SWEEPS = 10**10
+_AGREEING_CHAINS = 5
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,11 +34,19 @@ class Annealed:
         The model's energy of each of the states.
     seed : int
         The seed that repeats the run.
+    converged : bool
+        Whether five chains reached the lowest energy: evidence of the minimum, and no proof.
+        False is usual for a large model.
     """
 
     states: np.ndarray = field(repr=False)
     energy: np.ndarray
     seed: int
+
+    @property
+    def converged(self) -> bool:
+        is_lowest = np.isclose(self.energy, self.energy.min(), rtol=1e-12, atol=1e-12)
+        return bool(is_lowest.sum() >= _AGREEING_CHAINS)
 
 
 def anneal(

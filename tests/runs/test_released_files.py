@@ -130,3 +130,19 @@ def test_a_finished_fit_of_an_earlier_release_keeps_even_a_ruined_model(tmp_path
     assert checkpoint.read_bytes() == before
     with pytest.raises(ValueError, match=r"different run.*learning_rate"):
         fg.fit(rows, 20, **options)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::fastgibbs.MixingWarning")
+def test_a_stack_that_drew_its_own_seed_opens_with_it(tmp_path):
+    folder = shutil.copytree(FIXTURES / "fit-dbn-unseeded-1", tmp_path / "stack")
+    rows = [[1, 1, 0], [0, 0, 1]] * 10
+    stack = fg.fit_dbn(rows, [2], epochs=2, weight_decay=0.0, store=folder)
+    assert stack.seed == int((FIXTURES / "fit-dbn-unseeded-1" / "seed").read_text())
+    stored = fg.load(FIXTURES / "fit-dbn-unseeded-1" / "layer-1")
+    np.testing.assert_array_equal(stack.rbms[0].weights, stored.weights)
+
+
+def test_a_model_with_names_and_categories_opens():
+    model = fg.load(FIXTURES / "named-potts-1.fg")
+    assert (model.names, model.categories) == (["drink", 7], [["milk", "tea"], [1, 2.5, "3+"]])
+    assert model.energy(["tea", "3+"]) == -5.0

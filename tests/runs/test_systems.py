@@ -6,6 +6,7 @@ import itertools
 import os
 import shutil
 import stat
+import struct
 import sys
 import threading
 from pathlib import Path
@@ -138,6 +139,19 @@ def test_the_lock_outlasts_a_backup_and_ends_with_its_holder(tmp_path):
             shutil.copy(tmp_path / "lock", tmp_path / "backup")
             with pytest.raises(ValueError, match="another run is writing"), lock():
                 pass
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux had this kind of lock")
+def test_a_writer_of_an_earlier_release_keeps_others_out(tmp_path):
+    import fcntl
+
+    with (tmp_path / "lock").open("ab") as file:
+        fcntl.fcntl(file, fcntl.F_OFD_SETLK, struct.pack("h62x", fcntl.F_WRLCK))
+        with (
+            pytest.raises(ValueError, match="another run is writing"),
+            writer_lock(tmp_path / "lock", tmp_path),
+        ):
+            pass
 
 
 @pytest.mark.parametrize("name", [".DS_Store", "desktop.ini"])

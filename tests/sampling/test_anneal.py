@@ -116,3 +116,11 @@ def test_bad_betas_are_refused(betas):
 @pytest.mark.parametrize(("name", "cut"), [("g05_60.0", 536), ("G11.txt", 564)])
 def test_it_finds_the_best_known_cuts(data_dir, name, cut):
     assert fg.anneal(fg.read_model(data_dir / "maxcut" / name), seed=0).energy.min() == -cut
+
+
+def test_it_has_converged_if_five_chains_agree_on_the_lowest_energy():
+    ring = fg.Ising.lattice(8)
+    assert fg.anneal(ring, n_sweeps=200, seed=0).converged
+    assert not fg.anneal(ring, n_chains=4, n_sweeps=200, seed=0).converged
+    couplings = np.random.default_rng(0).normal(size=(2, 16, 16))
+    assert not fg.anneal(fg.Ising.lattice((16, 16), couplings), n_sweeps=3, seed=0).converged

@@ -135,7 +135,7 @@ class BlocksEngine(CategoricalEngine):
         n_columns = n_terms * model.n_units / model._n_bits
         fetched = min(n_terms, n_chains * n_columns) if n_terms > _CACHED_TERMS else 0
         each = 0.4 * n_edges + 0.03 * n_columns + 0.3 * model._n_bits
-        return (n_chains + 3 & -4) * each + 0.3 * fetched
+        return 4 * -(-n_chains // 4) * each + 0.3 * fetched
 
     def _make_tables(self) -> None:
         super()._make_tables()

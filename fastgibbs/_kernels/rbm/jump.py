@@ -62,7 +62,6 @@ from fastgibbs._kernels.rbm.jump_layers import (
 )
 
 GROUP = ROWS // 2  # chains; each has a falling row and a rising one
-MAX_COMPONENTS = 64
 FALLING, RISING = 0, 1
 
 

@@ -2,14 +2,14 @@
 
 import inspect
 from collections.abc import Iterable, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from fastgibbs._checks import Seed, check_count, resolve_seed
+from fastgibbs._checks import Seed, check_count
 from fastgibbs._data.table import Data
 from fastgibbs._learning.minibatch.dataset import Dataset
 from fastgibbs._learning.minibatch.fit import fit
@@ -19,7 +19,7 @@ from fastgibbs._learning.minibatch.limits import check_weights
 from fastgibbs._learning.minibatch.migration import planned_epochs
 from fastgibbs._learning.minibatch.result import FitResult
 from fastgibbs._learning.minibatch.settings import QuadraticDecay, Settings, make_settings
-from fastgibbs._learning.minibatch.stack import binary_table, fit_layers
+from fastgibbs._learning.minibatch.stack import binary_table, fit_layers, seed_of_stages
 from fastgibbs._models import BoltzmannMachine
 from fastgibbs._models.base import with_columns
 from fastgibbs._models.bipartite import MAX_LAYERS, Layers
@@ -108,8 +108,7 @@ def fit_dbm(
     fit_options |= {"scale_steps": settings.scale_steps, "mode_jumps": settings.mode_jumps}
     if fit_options.get("learning_rate") is None:
         fit_options["learning_rate"] = QuadraticDecay(_RATE * settings.rate(0.0))
-    if store is None or seed is not None:
-        seed = resolve_seed(seed)
+    seed = seed_of_stages(seed, store)
     stack: list[FitResult] = []
     loop = RunLoop(partial=partial(_untrained, stack, sizes, rows, seed))
     with loop, loop.interruptible():
@@ -123,7 +122,7 @@ def fit_dbm(
         fit_options |= _chosen_by_pilots(stack[0], fit_options)
     del rows, loop  # The joint stage packs the rows again, and needs their memory.
     folder = None if store is None else store_path(store) / "joint"
-    return fit(data, model=first, store=folder, seed=seed, **fit_options)
+    return replace(fit(data, model=first, store=folder, seed=seed, **fit_options), seed=seed)
 
 
 def _untrained(

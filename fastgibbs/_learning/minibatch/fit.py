@@ -11,7 +11,12 @@ from fastgibbs._learning.minibatch.dataset import Dataset
 from fastgibbs._learning.minibatch.initial import new_rbm, start_from
 from fastgibbs._learning.minibatch.learners import learner_class
 from fastgibbs._learning.minibatch.methods import Method
-from fastgibbs._learning.minibatch.migration import expected_settings, planned_epochs, resume
+from fastgibbs._learning.minibatch.migration import (
+    expected_settings,
+    planned_epochs,
+    resume,
+    trained_with,
+)
 from fastgibbs._learning.minibatch.result import FitResult
 from fastgibbs._learning.minibatch.scoring import ScoredRows
 from fastgibbs._learning.minibatch.search import PenaltySearch
@@ -243,7 +248,7 @@ def fit(
     identity = expected_settings(store, identity, settings)
     with open_store(store, "fit", identity, lambda: {CHECKPOINT: session.record()}) as opened:
         if (finished := resume(session, opened)) is not None:
-            return session.check(finished)
+            return session.check(finished, trained_with(opened, settings))
         return session.finish(callback, opened, progress)
 
 

@@ -52,6 +52,15 @@ def _is_default_schedule(rates: object) -> bool:
     return rates == [QuadraticDecay(rates[0])(tenth / 10) for tenth in range(10)]
 
 
+def trained_with(store: Store, today: Settings) -> dict[str, Any]:
+    """Return the keywords in which an earlier release's finished fit differs from today's."""
+    keywords: dict[str, Any] = {"scale_steps": False, "mode_jumps": False}
+    rates = store.settings.get("learning_rate")
+    if isinstance(today.learning_rate, QuadraticDecay) and _is_default_schedule(rates):
+        keywords["learning_rate"] = QuadraticDecay(store.settings["learning_rate"][0])
+    return keywords
+
+
 def resume(session: Session, store: Store) -> Model | None:
     """Give a session the checkpoint of any release, to go on from.
 

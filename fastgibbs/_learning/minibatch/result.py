@@ -32,8 +32,9 @@ class FitResult:
         Those of the model. If the data had text or Categorical columns, code k of unit i stands
         for ``categories[i][k]``.
     converged : bool
-        Whether the model has passed the checks of `fit`. It is False if there is a `problem`, and
-        in the unchecked results that a callback or `Interrupted` gets.
+        Whether the model has passed the checks of `fit`. It is False if there is a `problem` or a
+        callback cut the run short, and in the unchecked results that a callback or `Interrupted`
+        gets.
     seed : int
         The seed of the fit, also if none was given.
     """

@@ -99,11 +99,15 @@ class Session:
         ) as loop:
             result, verdict = self._make_runs(callback, loop)
             self._final = verdict.model
-        return _checked(result, verdict)
+        return _checked(result, verdict, is_complete=self.run.n_done == self.run.n_updates)
 
-    def check(self, model: Model) -> FitResult:
-        """Return the result with this model and its checks. Nothing is trained or replaced."""
-        result = replace(self.result(), model=model)
+    def check(self, model: Model, settings: dict[str, Any]) -> FitResult:
+        """Return the result with this model and its checks. Nothing is trained or replaced.
+
+        `settings` are those with which the model was trained, where they differ from this fit's.
+        """
+        result = self.result()
+        result = replace(result, model=model, settings=result.settings | settings)
         return _checked(result, self._judge(result.model, self._trial, may_be_independent=False))
 
     def _make_runs(self, callback: Callback | None, loop: RunLoop) -> tuple[FitResult, Verdict]:
@@ -263,11 +267,11 @@ class Session:
         return with_columns(model, self._first._columns)
 
 
-def _checked(result: FitResult, verdict: Verdict) -> FitResult:
+def _checked(result: FitResult, verdict: Verdict, is_complete: bool = True) -> FitResult:
     """Return the result that the checks leave, and give the caller of `fit` their warning."""
     problem = verdict.problem
     if problem is None:
-        return replace(result, model=verdict.model, converged=True)
+        return replace(result, model=verdict.model, converged=is_complete)
     warnings.warn(problem.message, problem.category, stacklevel=4)
     return replace(result, model=verdict.model, problem=problem.message)
 

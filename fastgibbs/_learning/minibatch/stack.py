@@ -16,6 +16,7 @@ from fastgibbs._models import RBM
 from fastgibbs._runs.interrupt import Interrupted
 from fastgibbs._runs.loop import RunLoop
 from fastgibbs._runs.storage.store import StorePath, store_path
+from fastgibbs._runs.storage.streams import replacing
 
 
 def fit_dbn(
@@ -70,17 +71,44 @@ def fit_dbn(
     if "model" in fit_options:
         raise TypeError("fit_dbn makes its own RBMs; to go on from one, call fit with model=")
     data = binary_table(data, fit_options, "fit_dbn")
-    seed = None if seed is None else resolve_seed(seed)  # with None, each store has its own
+    seed = seed_of_stages(seed, store)
     results: list[FitResult] = []
 
     def stack_so_far() -> DBN | None:
-        return DBN([result.model for result in results]) if results else None
+        return _stack_of(results, seed) if results else None
 
     with RunLoop(partial=stack_so_far) as loop, loop.interruptible():
         fit_layers(
             results, data, sizes, validation=validation, store=store, seed=seed, **fit_options
         )
-    return DBN([result.model for result in results])
+    return _stack_of(results, seed)
+
+
+def _stack_of(results: list[FitResult], seed: int | None) -> DBN:
+    stack = DBN([result.model for result in results])
+    stack._converged = all(result.converged for result in results)
+    stack._seed = seed
+    return stack
+
+
+def seed_of_stages(seed: Seed, store: StorePath | None) -> int | None:
+    """Return the seed from which each stage derives its own. A folder keeps one that is drawn.
+
+    None leaves it to the stores that the folder already has, each of which knows its own seed.
+    """
+    if seed is not None or store is None:
+        return resolve_seed(seed)
+    folder = store_path(store)
+    kept = folder / "seed"
+    if not kept.exists():
+        if (folder / "layer-1").exists() or (folder / "joint").exists():
+            return None
+        folder.mkdir(parents=True, exist_ok=True)
+        with replacing(kept) as file:
+            file.write(str(resolve_seed(None)).encode())
+    if not (text := kept.read_bytes().strip()).isdigit():
+        raise ValueError(f"{kept} is damaged: it must hold the fit's seed, a whole number")
+    return resolve_seed(int(text))
 
 
 def fit_layers(

@@ -199,7 +199,7 @@ class Categories(Coding):
     ) -> np.ndarray:
         of_units = np.split(probabilities, self.starts[1:-1])
         n = len(self.n_states)
-        columns = [rng.choice(len(p), n_rows, p=p) for p in of_units[:n]]
+        columns: list[np.ndarray] = [rng.choice(len(p), n_rows, p=p) for p in of_units[:n]]
         columns += [rng.random(n_rows) < p for p in of_units[n:]]
         return pack(self.to_bits(np.column_stack(columns), "states"))
 

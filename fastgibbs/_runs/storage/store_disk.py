@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -63,6 +64,17 @@ def update_json(path: Path, content: Any) -> None:
         file.write(json.dumps(content, indent=2).encode())
 
 
+def _has_record_lock(file: IO[bytes]) -> bool:
+    """Tell whether a writer of version 0.2 or earlier is at work. Linux hides it from `flock`."""
+    if sys.platform != "linux":
+        return False
+    try:
+        os.lockf(file.fileno(), os.F_TEST, 0)
+    except (BlockingIOError, PermissionError):
+        return True
+    return False
+
+
 @contextmanager
 def writer_lock(path: Path, store: Path) -> Iterator[None]:
     """Hold the file `path` locked, or raise if another writer of `store` does.
@@ -78,7 +90,7 @@ def writer_lock(path: Path, store: Path) -> Iterator[None]:
         _lock_files.add(file)
     try:
         deadline = time.monotonic() + _LOCK_SECONDS
-        while not filelock.lock_descriptor(file.fileno(), blocking=False):
+        while _has_record_lock(file) or not filelock.lock_descriptor(file.fileno(), blocking=False):
             if time.monotonic() > deadline:
                 raise ValueError(
                     f"another run is writing to the store {store}: wait for it, stop it, or choose "

@@ -291,3 +291,25 @@ def test_numbered_columns_of_validation_rows_are_put_in_order():
         for rows in (frame, frame[[2, 0, 1]])
     )
     np.testing.assert_array_equal(in_order, shuffled)
+
+
+STRIPES = [[1, 1, 1, 0, 0, 0], [0, 0, 0, 1, 1, 1]] * 20
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::fastgibbs.MixingWarning")
+def test_the_seed_of_a_stored_stack_repeats_it(tmp_path):
+    dbn = fg.fit_dbn(STRIPES, [3, 2], epochs=3, store=tmp_path / "dbn")
+    again = fg.fit_dbn(STRIPES, [3, 2], epochs=3, seed=dbn.seed)
+    np.testing.assert_array_equal(again.rbms[1].weights, dbn.rbms[1].weights)
+    assert fg.fit_dbn(STRIPES, [3, 2], epochs=3, store=tmp_path / "dbn").seed == dbn.seed
+    assert again.converged is dbn.converged is not None
+    dbm = fg.fit_dbm(STRIPES, [3, 2], epochs=3, store=tmp_path / "dbm")
+    again = fg.fit_dbm(STRIPES, [3, 2], epochs=3, seed=dbm.seed)
+    np.testing.assert_array_equal(again.model.weights.data, dbm.model.weights.data)
+    (tmp_path / "dbm" / "seed").unlink()  # as in the folders of earlier releases
+    assert fg.fit_dbm(STRIPES, [3, 2], epochs=3, store=tmp_path / "dbm").seed is None
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::fastgibbs.MixingWarning")
+def test_a_fit_that_its_callback_cuts_short_has_not_converged():
+    assert not fg.fit(STRIPES, 3, epochs=50, callback=lambda _: True, seed=0).converged
