@@ -83,7 +83,8 @@ def _memory_limit() -> float:
     """
     if sys.platform == "darwin":
         return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    files, limits = [], [math.inf]
+    files = []
+    limits = [math.inf]
     with suppress(OSError, ValueError):
         for line in os.fsdecode(_OWN_CGROUPS.read_bytes()).splitlines():
             _, controllers, group = line.split(":", 2)

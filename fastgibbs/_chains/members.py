@@ -10,7 +10,7 @@ import numpy as np
 from fastgibbs._chains.contracts import Sampler
 from fastgibbs._chains.engines.shared_graph import SharedGraph, graph_key
 from fastgibbs._chains.samplers import resolve_sampler
-from fastgibbs._models import Model, matrix_of
+from fastgibbs._models import Model
 
 # What one more engine adds to each sweep: if it is called for every sweep, and otherwise.
 _PYTHON_NS, _COMPILED_NS = 50e3, 500
@@ -42,8 +42,6 @@ class Members:
     This stands where a snapshot has its model, and gives arrays the size of the largest.
     """
 
-    _keywords = ("largest_matrix",)  # for `matrix_of`
-
     def __init__(
         self, models: Sequence[Model], betas: np.ndarray, n_chains: int, sampler: Sampler | None
     ) -> None:
@@ -58,10 +56,6 @@ class Members:
 
     def __len__(self) -> int:
         return len(self.models)
-
-    @cached_property
-    def largest_matrix(self) -> Any:
-        return max(map(matrix_of, self.models), key=lambda matrix: matrix.size)
 
     @cached_property
     def _n_terms(self) -> int:

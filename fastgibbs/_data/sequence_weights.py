@@ -48,7 +48,8 @@ def sequence_weights(
     >>> fg.sequence_weights([[1, 2, 3, 4, 5], [1, 2, 3, 4, 0], [5, 4, 3, 2, 1]])
     array([0.5, 0.5, 1. ])
     """
-    identity, threads = check_number(identity, "identity", 0), check_threads(threads)
+    identity = check_number(identity, "identity", 0)
+    threads = check_threads(threads)
     if identity > 1:
         raise ValueError(f"identity is a share from 0 to 1, such as 0.8, got {identity:g}")
     shape = cells_of(codes, "codes").shape
@@ -57,7 +58,8 @@ def sequence_weights(
     n_rows, n_sites = shape
     rows = _bit_planes(_letters(as_table(codes, "codes").values))
     limit = n_sites - math.ceil(identity * n_sites * (1 - 1e-7))  # 0.55 * 100 rounds to above 55
-    n_blocks, block_ns = len(rows.planes), 0.2 * BLOCK * rows.planes[0].size
+    n_blocks = len(rows.planes)
+    block_ns = 0.2 * BLOCK * rows.planes[0].size
     counts = np.zeros((2, n_blocks, BLOCK), np.int64)
     n_shifts = n_blocks // 2 + 1
     with RunLoop("weights", "round", n_shifts, progress=progress) as loop:

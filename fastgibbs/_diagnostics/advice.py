@@ -95,7 +95,8 @@ def _unfrustrated(couplings: sparse.csr_array) -> bool:
     """Say whether some state satisfies every bond: no chain of bonds ties a spin to its reverse."""
     from scipy.sparse.csgraph import connected_components
 
-    agree, differ = couplings > 0, couplings < 0
+    agree = couplings > 0
+    differ = couplings < 0
     both_signs = sparse.block_array([[agree, differ], [differ, agree]])
     up, down = np.split(connected_components(both_signs, directed=False)[1], 2)
     return bool((up != down).all())

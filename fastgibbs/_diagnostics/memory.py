@@ -80,7 +80,9 @@ def _follow(run: RecordedRun, chains: np.ndarray) -> tuple[np.ndarray, int] | No
 
     They are earlier draws, if there are enough. Otherwise copies of the chains run on.
     """
-    end, span, thin = run.end, run.span, run.thin
+    end = run.end
+    span = run.span
+    thin = run.thin
     n_sweeps = max((run.burn_in + span.stop * thin) // 3, _N_TIMES)
     n_back = n_sweeps // thin
     if _MIN_TIMES <= n_back < len(span):

@@ -121,7 +121,8 @@ class _CategoricalStarts(ModeStarts):
 
     def ordered_phases(self) -> StatesAndHeld:
         """Return a state for each code, which all units have that allow it."""
-        coding, masks = self._coding, self._coding.state_masks
+        coding = self._coding
+        masks = self._coding.state_masks
         states = [pack(coding.likeliest(coding.unpack_bits(mask) - 0.5)) for mask in masks]
         return np.array(states), np.tile(np.bitwise_or.reduce(masks), (len(masks), 1))
 

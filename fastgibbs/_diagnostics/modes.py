@@ -133,7 +133,8 @@ class ModeSearch:
         found: list[tuple[np.ndarray, float, np.ndarray]] = []
         while len(left) and len(found) < min(MAX_MODES, self._at_once):
             apart = _apart(profiles[left], noises[left])
-            members, left = left[~apart], left[apart]
+            members = left[~apart]
+            left = left[apart]
             noise = min(np.median(noises[members]), _MARGIN + 2 * noises[members[0]])
             alike = profiles[members[noises[members] <= _MARGIN + 2 * noise]]
             centre = alike.mean(axis=(0, 1)).round().astype(np.int16)

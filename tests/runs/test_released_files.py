@@ -128,6 +128,7 @@ def test_a_finished_fit_of_an_earlier_release_keeps_even_a_ruined_model(tmp_path
         result = fg.fit(rows, 20, learning_rate=3.0, **options)
     np.testing.assert_array_equal(result.model.weights, fg.load(store).weights)
     assert checkpoint.read_bytes() == before
+    assert result.settings["scale_steps"] is result.settings["mode_jumps"] is False
     with pytest.raises(ValueError, match=r"different run.*learning_rate"):
         fg.fit(rows, 20, **options)
 

@@ -67,9 +67,13 @@ def ascend_graph(
     Under a cumulative penalty (Tsuruoka, Tsujii and Ananiadou 2009) a weight is the sum of all its
     steps, moved towards 0 by `total_shrink`. So one minibatch's noise cannot lift it from 0.
     """
-    gradient, m, along_offset = units[2], units[3], np.zeros((2, units.shape[1]))
+    gradient = units[2]
+    m = units[3]
+    along_offset = np.zeros((2, units.shape[1]))
     for k in range(ends.shape[1]):
-        i, j, old = ends[0, k], ends[1, k], edges[0, k]
+        i = ends[0, k]
+        j = ends[1, k]
+        old = edges[0, k]
         direction = centered(edges[2, k], m[i], gradient[i], m[j], gradient[j])
         edges[0, k], edges[1, k] = moved_weight(old, edges[1, k], direction, step, 0.0)
         if total_shrink:

@@ -80,7 +80,8 @@ def _computed(draws: Draws, f: Observable, name: str) -> Series:
 
 def _given(draws: Draws, given: Any, name: str) -> Series:
     values = np.asarray(given)
-    n_chains, n_draws = draws.end.n_chains, len(draws.span)
+    n_chains = draws.end.n_chains
+    n_draws = len(draws.span)
     if values.dtype.kind not in "biuf" or not values.ndim:
         raise TypeError(
             f"{name} must be a function of the states, a name or an array of real values, "
