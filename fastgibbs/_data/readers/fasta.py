@@ -47,7 +47,7 @@ class _Record(NamedTuple):
         return f"sequence {quote(self.name)} at line {self.line}"
 
 
-def is_alignment(first_lines: list[Line]) -> bool:
+def is_alignment(first_lines: list[Line], options: ReadOptions | None = None) -> bool:
     """Tell whether a file that starts with these lines is an alignment, and no table's `>50`."""
     if first_lines and _CLUSTAL.match(first_lines[0][1]):
         raise ValueError("this alignment is in Clustal's format; save it as FASTA or Stockholm")
