@@ -42,7 +42,8 @@ def read_table(
     """Read data with its names and categories, from a text table, arrays or an alignment.
 
     The formats are text tables, ARFF, LIBSVM, MatrixMarket, .npy, .npz, MATLAB, MNIST's IDX,
-    FASTA, A2M, A3M and Stockholm. The content decides, not the suffix, and any may be gzipped.
+    FASTA, A2M, A3M, Stockholm and one aligned sequence to a line. The content decides, not the
+    suffix, and any may be gzipped.
     Tables may use commas, semicolons, tabs, bars or spaces, and numbers, TRUE/FALSE, T/F, yes/no
     or y/n. Arrays with more than two axes are taken as images, one to a row.
 
@@ -83,8 +84,8 @@ def read_table(
         The table holds codes from 0 already, of so many states: one number, or one a column.
     alphabet : str, optional
         An alignment's letters in the order of their codes, or "protein", "rna" or "dna". By
-        default it is ``"-ACGU"`` if nine letters in ten are bases, and else
-        ``"-ACDEFGHIKLMNPQRSTVWY"``.
+        default it is ``"-ACGU"`` for nucleotides and ``"-ACDEFGHIKLMNPQRSTVWY"`` for proteins;
+        letters that could be either are refused.
 
     Returns
     -------
@@ -92,9 +93,10 @@ def read_table(
         Every fit and score takes it. Its ``values`` are (row, column): int8 for 0/1 or -1/+1 data
         and for codes (int16 beyond 128 states), and float32 with probabilities or missing cells.
         Its ``names`` are None if the file has none. An alignment's names are ints: the residue
-        numbers of its first sequence, if that has a range such as ``>Q/101-110`` and no gap at a
-        site, and else the columns' numbers in the file, from 1. Code k of column i stands for
-        ``categories[i][k]``. Bits have categories only if some are words, such as yes and no.
+        numbers of its first sequence, if that has a range such as ``>Q/101-110`` which fits its
+        residues, and no gap at a site, and else the columns' numbers in the file, from 1. Code k
+        of column i stands for ``categories[i][k]``. Bits have categories only if some are words,
+        such as yes and no.
 
     Raises
     ------
@@ -217,7 +219,7 @@ def _read_text(lines: Iterator[Line], options: ReadOptions) -> Table:
     """Choose the reader by the file's first lines."""
     top = take_sample(lines, lambda line: line[1].lstrip()[:1] not in "#%;")
     lines = itertools.chain(top, lines)
-    if is_alignment(top):
+    if is_alignment(top, options):
         refuse_options(
             "an alignment", scale=options.scale, threshold=options.threshold, header=options.header
         )

@@ -15,6 +15,7 @@ Row: TypeAlias = tuple[int, list[str]]  # A line's number and its cells.
 MarkedRow: TypeAlias = tuple[int, list[str], bool]  # And whether it starts with # or %.
 _T = TypeVar("_T")
 
+NEW_ENTRY = "\x1c"  # White space that starts the next entry of an MMseqs2 or HH-suite database.
 SAMPLE_LINES = 25
 _MAX_SAMPLE = 10_000
 _MAX_LINE = 1 << 28
@@ -31,9 +32,14 @@ def read_lines(stream: IO[bytes], *, keep_tabs: bool = False) -> Iterator[Line]:
     """Yield the lines that are not blank. To a table, one of tabs alone is a row of empty cells."""
     # A title in a legacy encoding does no harm. Readers of names and labels look for the mark.
     with io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace") as text:
+        has_ended = False
         for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE), ""), start=1):
-            if number > 1 and line[:2] in ("\0", "\0\n", "\0>"):  # ends an alignment from MMseqs2
+            if number > 1 and line[:2] in ("\0", "\0\n", "\0>", "\0#"):  # ends a database's entry
+                has_ended = True
                 line = line[1:] or "\n"
+            if has_ended and line.startswith(">"):
+                has_ended = False
+                line = NEW_ENTRY + line
             if "\0" in line:
                 raise ValueError(
                     "this is neither UTF-8 text nor a binary format that fastgibbs reads; "
