@@ -4,7 +4,7 @@ import io
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -18,9 +18,12 @@ from fastgibbs._cli.networks import network
 from fastgibbs._cli.printing import BAD_INPUT, FAILED, complain
 from fastgibbs._cli.sampling import anneal, sample, summary, verify
 from fastgibbs._command import imports_done
+from fastgibbs._runs.loop import sigterm_as_ctrl_c
 from fastgibbs._version import __version__
 
 _WRONG_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError)
+# Click's, or that of the copy of Click in newer Typers. Typer exports it under no name.
+_UsageError: Any = typer.BadParameter.__base__
 
 app = typer.Typer(
     add_completion=False,
@@ -57,12 +60,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
         sys.stdout.reconfigure(errors="backslashreplace")  # On Windows, a pipe has few letters.
     try:
-        with warnings.catch_warnings():
+        with sigterm_as_ctrl_c(), warnings.catch_warnings():
             warnings.showwarning = _show_warning
             return app(arguments, prog_name="fastgibbs", standalone_mode=False) or 0
     except KeyboardInterrupt:  # before Typer is listening
         return 130
-    except typer.TyperException as error:
+    except _UsageError as error:
         complain("error", error.format_message())
         return BAD_INPUT
     except (ValueError, TypeError) as error:

@@ -1,4 +1,4 @@
-"""The one run loop: progress, Ctrl-C, the time limit and checkpoints of every long call.
+"""The one run loop: progress, signals, the time limit and checkpoints of every long call.
 
 A long call does its work inside a `RunLoop`, in slices of well under a second:
 
@@ -14,18 +14,41 @@ the run must stop. It leaves by an exception, so `advance` also serves as an opt
 
 Calls nest. A function that does part of a call takes the call's loop. A call with a loop of its
 own is part of the outer call's slice, and belongs in `interruptible` unless it is quick.
+
+SIGTERM is taken like Ctrl-C where something outlasts the process: in a loop with a store, and in a
+command. It then ends the process, as it would have.
 """
 
 import math
+import os
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, Literal, Protocol, Self
 
 from fastgibbs._runs.interrupt import Interrupted
 from fastgibbs._runs.progress import Progress
+from fastgibbs._runs.termination import delayed_sigterm
+
+# The main thread's loops in which a signal waits for the end of a slice, the outermost first.
+_waiting: "list[RunLoop]" = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_waiting.clear)
+
+
+def sigterm_as_ctrl_c() -> AbstractContextManager[None]:
+    """Return a block that SIGTERM interrupts, and after which it ends the process."""
+    return delayed_sigterm(_interrupt)
+
+
+def _interrupt() -> None:
+    """Do as a first Ctrl-C does, even in a background job, which ignores SIGINT."""
+    if not _waiting:
+        raise KeyboardInterrupt
+    stored = [loop for loop in _waiting if loop._store is not None]
+    (stored or _waiting)[0].is_interrupted = True
 
 
 class _Store(Protocol):
@@ -85,6 +108,7 @@ class RunLoop:
         self._save = save
         self._is_whole = is_whole
         self._leave = _Leave()
+        self._sigterm = ExitStack()
         self._defers_signal = False
         self._was_cut_safely = False
 
@@ -109,7 +133,7 @@ class RunLoop:
     @contextmanager
     def interruptible(self) -> Iterator[None]:
         """Let Ctrl-C act at once, during slow work that leaves the run whole: a score, say."""
-        was_deferred = self._defers_signal
+        was_deferred = self in _waiting
         try:
             self._release_signal()
             if self.is_interrupted:
@@ -126,6 +150,8 @@ class RunLoop:
         self.bar.open()
         if self._partial is not None or self._save is not None:
             self._defer_signal()
+        if self._store is not None:
+            self._sigterm.enter_context(sigterm_as_ctrl_c())
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
@@ -141,7 +167,8 @@ class RunLoop:
             else:
                 return False
         finally:
-            self._release_signal()
+            with self._sigterm:
+                self._release_signal()
         if self.is_interrupted:
             raise self._interruption() from None
         return True
@@ -163,12 +190,16 @@ class RunLoop:
 
     def _defer_signal(self) -> None:
         """Take over Ctrl-C, unless the program or an outer loop has, or this is another thread."""
-        in_main_thread = threading.current_thread() is threading.main_thread()
-        if in_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        if threading.current_thread() is not threading.main_thread():
+            return
+        _waiting.append(self)
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             signal.signal(signal.SIGINT, self._on_signal)
             self._defers_signal = True
 
     def _release_signal(self) -> None:
+        if self in _waiting:
+            _waiting.remove(self)
         if self._defers_signal:
             self._defers_signal = False
             signal.signal(signal.SIGINT, signal.default_int_handler)

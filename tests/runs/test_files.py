@@ -222,6 +222,8 @@ def test_false_sizes_are_refused_before_memory_is_taken(path):
 
 def test_a_tilde_is_the_home_folder_for_files_as_for_stores(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))  # which Windows reads instead
+    assert os.path.expanduser("~") == str(tmp_path)
     model = fg.RBM([[1.0, 2.0]])
     fg.save(model, "~/m.fg")
     fg.sample(model, 3, store="~/run.zarr")

@@ -1,0 +1,138 @@
+"""SIGTERM: the work is kept, the process ends by the signal, and nothing stays installed."""
+
+import multiprocessing
+import signal
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import fastgibbs as fg
+from fastgibbs._runs import termination
+from fastgibbs._runs.loop import RunLoop, sigterm_as_ctrl_c
+
+NEVER_DUE = SimpleNamespace(due=lambda: False)
+posix = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signals")
+
+# A background job, which ignores SIGINT. The signal comes twice, as it does from `timeout`.
+SCRIPT = """
+import signal, sys
+import fastgibbs as fg
+from fastgibbs._cli import main
+from fastgibbs._runs.loop import RunLoop
+
+def advance(loop, n=1, advance=RunLoop.advance):
+    if loop.bar.done > 50:
+        signal.raise_signal(signal.SIGTERM)
+        signal.raise_signal(signal.SIGTERM)
+    advance(loop, n)
+
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+RunLoop.advance = advance
+fg.save(model := fg.Ising.lattice((2, 3)), "m.fg")
+try:
+    {}
+finally:
+    print("the program went on")
+"""
+
+
+def terminated(call, folder):
+    command = [sys.executable, "-c", SCRIPT.format(call)]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
+    assert (done.returncode, done.stdout) == (-signal.SIGTERM, ""), done.stderr
+
+
+@pytest.fixture(autouse=True)
+def _no_handler_stays():
+    yield
+    assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+
+
+@pytest.fixture
+def events(monkeypatch):
+    found = []
+    monkeypatch.setattr(termination, "_end_process", lambda: found.append("ended"))
+    return found
+
+
+@posix
+def test_a_store_gets_a_last_checkpoint(tmp_path):
+    call = "fg.sample(model, 10**9, burn_in=0, thin=60, n_chains=1, seed=0, store='run', {})"
+    terminated(call.format("observables={'first': lambda s: s[:, 0]}"), tmp_path)
+    stored = fg.load(tmp_path / "run")
+    assert stored.n_draws >= 2
+    again = fg.sample(stored.model, stored.n_draws, burn_in=0, thin=60, n_chains=1, seed=0)
+    assert (stored.packed == again.packed).all()
+
+
+@posix
+def test_a_command_writes_its_partial_output(tmp_path):
+    terminated("main('sample m.fg -n 10 --burn-in 60 --n-chains 1 -o x.npy'.split())", tmp_path)
+    assert np.load(tmp_path / "x.partial.npy").shape[-1] == 6
+
+
+def sigterm():
+    assert signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL
+    signal.raise_signal(signal.SIGTERM)
+
+
+def test_it_waits_for_the_slice_and_the_checkpoint(events):
+    loop = RunLoop(store=NEVER_DUE, save=lambda: events.append("saved"))
+
+    def work():
+        sigterm()
+        events.append("slice")
+        loop.advance()
+        events.append("another slice")
+
+    with pytest.raises(KeyboardInterrupt), RunLoop(partial=lambda: "outer"), loop:
+        work()
+    assert events == ["slice", "saved", "ended"]
+
+
+def test_it_cuts_interruptible_work_short(events):
+    loop = RunLoop(store=NEVER_DUE, save=lambda: events.append("saved"))
+    with pytest.raises(KeyboardInterrupt), loop, loop.interruptible():
+        sigterm()
+    assert events == ["saved", "ended"]
+
+
+def test_a_later_signal_does_not_wait(events, monkeypatch):
+    monkeypatch.setattr(termination, "_ECHO_SECONDS", -1)
+    with termination.delayed_sigterm(lambda: events.append("stopping")):
+        sigterm()
+        sigterm()
+        assert events == ["stopping", "ended"]
+
+
+def test_without_a_store_the_signal_is_left_alone():
+    with RunLoop(partial=lambda: 1, save=lambda: None):
+        assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+
+
+def test_a_programs_own_handler_stays_in_charge(events):
+    def own(*_):
+        events.append("own")
+
+    signal.signal(signal.SIGTERM, own)
+    try:
+        with RunLoop(store=NEVER_DUE, save=lambda: None) as loop:
+            sigterm()
+            loop.advance()
+    finally:
+        after = signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    assert (events, loop.stopped_by, after) == (["own"], "end", own)
+
+
+@posix
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_worker_ends_at_once():
+    fork = multiprocessing.get_context("fork")
+    worker = fork.Process(target=signal.raise_signal, args=[signal.SIGTERM])
+    with sigterm_as_ctrl_c():
+        worker.start()
+        worker.join()
+    assert worker.exitcode == -signal.SIGTERM
