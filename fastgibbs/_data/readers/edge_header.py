@@ -6,14 +6,20 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fastgibbs._data.readers.pairs import whole_numbers
-from fastgibbs._data.readers.text import SAMPLE_LINES, Row, parse_number, quote
+from fastgibbs._data.readers.pairs import pair_rows, whole_numbers
+from fastgibbs._data.readers.text import SAMPLE_LINES, Line, Row, parse_number, quote
 
 _ENDS = re.compile(
     r"(source|target|from|to|src|dst|dest|destination|start|end|head|tail|node|vertex)"
-    r"[ _.]?(node|id)?[ _.]?[12ab]?|[uvij]|(v|n|id)[12]",
+    r"[ _.]?(node)?[ _.]?(id)?[ _.]?[12ab]?|[uvij]|(v|n|id)[12]",
     re.IGNORECASE,
 )
+_WEIGHT = re.compile(
+    r"(weight|wt|wgt|gewicht|poid|peso|value|val|cost|capacity|length|distance|dist|strength|count"
+    r"|freq|frequency|score|rating|similarity|correlation|coupling|bias|sign|amount|flow)s?"
+)
+_PLACEHOLDER = re.compile(r"[a-su-z]|[wjqc]_?(ij|uv)|(v|x|c|col|column|var|field)[ _.]?\d")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
 class EdgeList(NamedTuple):
@@ -37,6 +43,8 @@ def read_edge_header(rows: Iterator[Row], counted: bool | None) -> EdgeList:
         cells = sample[0][1]
         if len(cells) == 2 and whole_numbers(cells) and counted is not False and not first:
             first = sample[0]
+            if width == 3 and header and not _names_ends(header[1]):
+                header = None  # a title of three words
         elif (header and _names_ends(header[1])) or not _is_text(
             cells, width, [cells for _, cells in sample[1:]]
         ):
@@ -52,7 +60,7 @@ def read_edge_header(rows: Iterator[Row], counted: bool | None) -> EdgeList:
         )
     rows = itertools.chain(sample, rows)
     if header is not None:
-        columns = _choose_columns(header)
+        columns = _choose_columns(header, [cells for _, cells in sample])
         most = len(header[1])
         width = len(columns)
         rows = (
@@ -66,6 +74,18 @@ def read_edge_header(rows: Iterator[Row], counted: bool | None) -> EdgeList:
             first = None
         rows = iter(edges)
     return EdgeList(first and _counts(first), width != 2, header is not None, rows)
+
+
+def names_weight(comment: Line | None) -> bool:
+    """Tell whether a comment names two nodes and a weight. Refuse another third column."""
+    for row in pair_rows([(comment[0], comment[1].lstrip("#% \t"))] if comment else []):
+        if len(row[1]) == 3 and _names_ends(row[1]):
+            return len(_choose_columns(row, [])) == 3
+    return False
+
+
+def _is_weight(name: str) -> bool:
+    return any(_WEIGHT.fullmatch(word.lower()) for word in _WORD.findall(name))
 
 
 def _counts(row: Row) -> tuple[int, int]:
@@ -93,7 +113,7 @@ def _is_text(cells: list[str], width: int, below: list[list[str]]) -> bool:
     return all(is_word[:2]) and all(whole_numbers(row[:2]) for row in below)
 
 
-def _choose_columns(header: Row) -> list[int]:
+def _choose_columns(header: Row, below: list[list[str]]) -> list[int]:
     """Return the columns of the two nodes and, if there is one, of the weight."""
     line = header[0]
     names = [name.lower() for name in header[1]]
@@ -101,8 +121,9 @@ def _choose_columns(header: Row) -> list[int]:
     ends = [k for k in columns if _ENDS.fullmatch(names[k])]
     if len(ends) == 2:
         columns = [k for k in columns if names[k] not in ("id", "index", "rownames")]
+        columns = [k for k in columns if k in ends or not _holds_notes(header[1][k], k, below)]
     elif len(columns) <= 3:
-        ends = [k for k in columns if names[k] != "weight"][:2]
+        ends = sorted(sorted(columns, key=lambda k: _is_weight(header[1][k]))[:2])
     others = [k for k in columns if k not in ends]
     weights = [k for k in others if names[k] == "weight"] or others
     if len(ends) != 2 or len(weights) > 1:
@@ -110,7 +131,20 @@ def _choose_columns(header: Row) -> list[int]:
             f"line {line} names {len(names)} columns; keep only the two nodes and the weight, "
             "or call those source, target and weight (a table of data is not a model)"
         )
+    for k in weights:
+        if not (_is_weight(header[1][k]) or _PLACEHOLDER.fullmatch(names[k])):
+            raise ValueError(
+                f"line {line} names a column {quote(header[1][k])}, which may not hold the edges' "
+                "weights; call it weight if it does, and else remove it"
+            )
     return ends + weights
+
+
+def _holds_notes(name: str, column: int, below: list[list[str]]) -> bool:
+    """Tell whether a column has words, such as Gephi's `Undirected`, and no weights."""
+    cells = [row[column] for row in below if column < len(row)]
+    has_numbers = any(letter.isdigit() for cell in cells for letter in cell)
+    return bool(cells) and not has_numbers and not _is_weight(name)
 
 
 def _are_counts(first: Row, edges: list[Row]) -> bool:

@@ -13,6 +13,7 @@ from scipy import sparse
 from fastgibbs._checks import check_count
 from fastgibbs._data.readers.arrays import Matrix
 from fastgibbs._data.readers.bqm import BQM_MAGIC, read_bqm
+from fastgibbs._data.readers.konect import is_konect, read_konect
 from fastgibbs._data.readers.matrix_market import is_matrix_market, read_matrix_market
 from fastgibbs._data.readers.maxcut import read_adjacency, read_dimacs, read_edge_list
 from fastgibbs._data.readers.pairs import Labelled, LoopError, pair_rows, whole_numbers
@@ -50,6 +51,7 @@ def read_model(
     format : str, optional
         What a bare list of numbers or a MatrixMarket matrix stands for. ``"maxcut"`` is a graph;
         ``"gset"`` and ``"edges"`` also say that it starts with, or without, a line of counts.
+        With these, weights that look like years or times are weights.
         ``"biqmac"`` is a symmetric QUBO matrix below such a line. ``"qubo"`` and ``"ising"`` are
         terms ``q x_i x_j`` to be minimized, over 0/1 or -1/+1.
     problem : int, optional
@@ -67,7 +69,8 @@ def read_model(
         a graph, a sparse `Ising` model whose energy is minus the cut. For a QUBO, the model whose
         lowest energy solves it.
     labels : list or None
-        Only with `return_labels`: each unit's name or number in the file, if it has any.
+        Only with `return_labels`: each unit's name or number in the file, if it has any. The
+        nodes of a bipartite KONECT file are "left 1" and so on, and then "right 1" and so on.
 
     Raises
     ------
@@ -118,6 +121,11 @@ def _read_text(
     lines = without_comments(itertools.chain(top, rest))
     if format is None and problem is None and is_uai(top):
         return read_uai(lines), None
+    if is_konect(top):
+        refuse_options("a KONECT file", problem=problem)
+        if format not in ("maxcut", "edges"):
+            refuse_options("a KONECT file", format=format)
+        return read_konect(top, lines)
     statements = list(without_comments(line for line in top if not _C_COMMENT.match(line[1])))
     first = statements[0][1] if statements else ""
     numbers = (cells for _, cells in pair_rows(statements[:25]) if whole_numbers(cells))
@@ -142,7 +150,9 @@ def _read_text(
     if format in ("qubo", "ising"):
         return read_terms(lines, spins=format == "ising")
     counted = {"gset": True, "edges": False}.get(format or "")
-    model, labels = read_edge_list(lines, counted, loops=format is not None)
+    start = next(without_comments(top), (0, ""))[0]
+    comment = max((line for line in top if line[0] < start), default=None)
+    model, labels = read_edge_list(lines, counted, is_graph=format is not None, comment=comment)
     for line, text in top if labels and isinstance(labels[0], str) else ():
         if _TAG.match(text):
             raise ValueError(
@@ -181,7 +191,7 @@ def _read_by_suffix(lines: list[Line], suffix: str, counted: bool) -> Labelled:
             "format='ising' for spins, or format='maxcut' for a graph"
         )
     try:
-        graph = read_edge_list(lines, counted=True, loops=False)
+        graph = read_edge_list(lines, counted=True, is_graph=False)
     except LoopError:
         if suffix != ".sparse":
             raise

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from fastgibbs._data.readers.cells import MISSING_WORDS
-from fastgibbs._data.readers.text import Line, Row, parse_number, quote, split_rows, trimmed
+from fastgibbs._data.readers.text import Line, Row, parse_number, quote, split_rows, trimmed, warn
 from fastgibbs._dbn import DBN
 from fastgibbs._models import Model
 
@@ -21,6 +21,9 @@ Labelled: TypeAlias = tuple[Model | DBN, list[Node] | None]  # a model, and the 
 _MAX_SPARE_NODES = 1_000_000
 _NO_NODE = MISSING_WORDS | {"none", "inf", "-"}  # Among numbers, these are faults and not names.
 _DICTIONARY = re.compile(r"""\{\s*(?:.*['"]weight['"]: *(?:np\.\w+\()?([^,)}]+))?[^{}]*\}\s*$""")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
+_TUPLE = re.compile(r"(?<![^\s,;|])\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)(?![^\s,;|])")
+_LITERALS = re.compile(r"(?:[-+.\d,() ]|'[^']*'|np\.[a-z]+)*")
 
 
 class LoopError(ValueError):
@@ -52,11 +55,7 @@ class Pairs(NamedTuple):
 
 def pair_rows(lines: Iterable[Line]) -> Iterator[Row]:
     """Split lines into cells. Numbers that white space parts are cells whatever the delimiter."""
-    # networkx.write_edgelist ends each line with the edge's attributes, such as {'weight': 2}.
-    plain = (
-        (line, _DICTIONARY.sub(lambda found: found[1] or "1", text) if "}" in text else text)
-        for line, text in lines
-    )
+    plain = ((line, _without_python(line, text)) for line, text in lines)
     for line, cells in split_rows(plain, large_numbers=True):
         cells = trimmed(cells)
         if len(cells) < 3:
@@ -64,6 +63,21 @@ def pair_rows(lines: Iterable[Line]) -> Iterator[Row]:
             if len(words) > len(cells) and all(cells) and None not in map(parse_number, words):
                 cells = words
         yield line, cells
+
+
+def _without_python(line: int, text: str) -> str:
+    """Make cells of what networkx writes: nodes such as (0, 1), and then {'weight': 2}."""
+    n_dictionaries = 0
+    if "}" in text:
+        text, n_dictionaries = _DICTIONARY.subn(lambda found: found[1] or "1", text)
+    if "(" in text and '"' not in text:
+        text = _TUPLE.sub(lambda m: f'"{m[0]}"' if _LITERALS.fullmatch(m[0]) else m[0], text)
+    if n_dictionaries and len(text.split()) > 3 and not set(text) & set(',;|\t"'):
+        raise ValueError(
+            f"line {line} has spaces in a node's name, and between the nodes too; "
+            "write the edges with another delimiter, such as a comma"
+        )
+    return text
 
 
 def whole_numbers(cells: list[str]) -> list[int] | None:
@@ -78,6 +92,8 @@ def read_pairs(rows: Iterable[Row], weighted: bool = True) -> Pairs:
     codes: dict[str, int] = {}
     table = array("q")
     values = array("d")
+    has_decimal_commas = False
+    grouped = None  # the first value that may have a point between its thousands
     for line, cells in rows:
         fits = len(cells) == 2 + weighted and cells[0] and cells[1]
         value = None if not fits else parse_number(cells[2]) if weighted else 1.0
@@ -87,6 +103,15 @@ def read_pairs(rows: Iterable[Row], weighted: bool = True) -> Pairs:
         first = codes.setdefault(normalize("NFC", cells[0]), len(codes))
         table.extend((line, first, codes.setdefault(normalize("NFC", cells[1]), len(codes))))
         values.append(value)
+        if weighted and "," in cells[2]:
+            has_decimal_commas = True
+        elif weighted and cells[2][-4:-3] == "." and not grouped and _GROUPED.fullmatch(cells[2]):
+            grouped = line, cells[2]
+    if grouped and has_decimal_commas:
+        raise ValueError(
+            f"line {grouped[0]} has {grouped[1]}, and other lines have decimal commas; "
+            "save the file without thousands separators"
+        )
     lines, firsts, seconds = np.array(table, np.int64).reshape(-1, 3).T
     return Pairs(lines, firsts, seconds, np.array(values), list(codes))
 
@@ -121,17 +146,18 @@ def numbered(pairs: Pairs, n_nodes: int, start: int | None = None) -> Pairs:
     return _renamed(pairs, units, list(range(start, start + n_nodes)))
 
 
-def labelled(pairs: Pairs) -> Pairs:
+def labelled(pairs: Pairs, unused: bool = True) -> Pairs:
     """Give units to the nodes of a file that does not say how many there are.
 
-    Names take units in order of appearance, and numbers in order of size. Unused numbers get a unit
-    too, so that units follow the numbering, unless they are most of the numbers.
+    Names take units in order of appearance, and numbers in order of size. With `unused`, numbers
+    that are left out get a unit too, so that units follow the numbering, unless they are most.
     """
     if not len(pairs.lines):
         raise ValueError("the file lists no pairs of nodes")
     if any(parse_number(name) is None and name.lower() not in _NO_NODE for name in pairs.names):
         for k in (k for k, name in enumerate(pairs.names) if "\N{REPLACEMENT CHARACTER}" in name):
             raise ValueError(f"line {pairs.line_with(k)} is not UTF-8 text; save the file as UTF-8")
+        _warn_of_slips(pairs.names)
         return pairs
     numbers = []
     for k, name in enumerate(pairs.names):
@@ -143,10 +169,23 @@ def labelled(pairs: Pairs) -> Pairs:
         # A long id has more digits than a float keeps.
         numbers.append(int(name) if name.isdecimal() else whole[0])
     used = sorted(set(numbers))
-    if used[-1] <= 2 * len(used):
+    if unused and used[-1] <= 2 * len(used):
         return numbered(pairs, used[-1] + (used[0] == 0), min(used[0], 1))
     unit_of = {number: unit for unit, number in enumerate(used)}
     return _renamed(pairs, np.array([unit_of[number] for number in numbers]), used)
+
+
+def _warn_of_slips(names: list[str]) -> None:
+    """Warn of the first two names that differ only in case, spaces, width or a last point."""
+    seen: dict[str, str] = {}
+    for name in names:
+        key = "".join(normalize("NFKC", name).casefold().split()).rstrip(".")
+        if (len(key) > 1 or key.isdigit()) and seen.setdefault(key, name) != name:
+            warn(
+                f"the nodes {quote(seen[key])} and {quote(name)} are kept apart; "
+                "spell them alike if they are one"
+            )
+            return
 
 
 def _renamed(pairs: Pairs, units: np.ndarray, names: list[Node]) -> Pairs:
@@ -167,16 +206,25 @@ def each_once(pairs: Pairs, mirrors: bool = True) -> Pairs:
         return pairs
     earlier = order[repeats]
     later = order[repeats + 1]
-    if (
+    is_mirror = (
         mirrors
-        and 2 * len(repeats) == np.count_nonzero(low != high)
-        and (np.diff(repeats) > 1).all()
-        and (pairs.first[earlier] != pairs.first[later]).all()
-        and (pairs.values[earlier] == pairs.values[later]).all()
-    ):
+        & (pairs.first[earlier] != pairs.first[later])
+        & (pairs.values[earlier] == pairs.values[later])
+        & (np.diff(repeats, prepend=-2) > 1)
+    )
+    is_single = low != high
+    is_single[earlier] = False
+    is_single[later] = False
+    if is_mirror.all() and not is_single.any():
         return pairs.where(pairs.first <= pairs.second)
-    a = earlier[0]
-    b = later[0]
+    if is_mirror.all() and is_single.sum() < len(repeats):
+        k = is_single.argmax()
+        raise ValueError(
+            f"line {pairs.lines[k]} joins nodes {pairs.names[low[k]]} and {pairs.names[high[k]]} "
+            "in one direction, and most pairs stand in both; list each pair once, or each twice"
+        )
+    a = earlier[is_mirror.argmin()]
+    b = later[is_mirror.argmin()]
     raise ValueError(
         f"lines {pairs.lines[a]} and {pairs.lines[b]} both join nodes {pairs.names[low[a]]} and "
         f"{pairs.names[high[a]]}; list each pair once, with its whole weight"

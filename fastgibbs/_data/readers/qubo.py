@@ -65,8 +65,11 @@ def read_qbsolv(lines: Iterable[Line]) -> Labelled:
 
 
 def read_terms(lines: Iterable[Line], spins: bool) -> Labelled:
-    """Read lines `i j q`, each a term `q x_i x_j`, or `q x_i` if i is j."""
-    pairs = labelled(read_pairs(_below_titles(lines)))
+    """Read lines `i j q`, each a term `q x_i x_j`, or `q x_i` if i is j.
+
+    As in dimod, only the numbers that occur are variables.
+    """
+    pairs = labelled(read_pairs(_below_titles(lines)), unused=False)
     kind = Ising if spins else BoltzmannMachine
     return kind(*qubo_terms(pairs.matrix(pairs.values))), pairs.names
 

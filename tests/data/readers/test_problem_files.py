@@ -136,6 +136,11 @@ WEIGHTED = {
     "semicolons": "a;b;cost\n0;1;1\n2;1;-2\n0;3;0,5\n;;\n",
     "savetxt": written(lambda file: np.savetxt(file, EDGES)),
     "networkx": written(lambda file: nx.write_edgelist(GRAPH, file)),
+    "named weight first": "Edge length (km),a,b\n1,0,1\n-2,2,1\n0.5,0,3\n",
+    "R": "V1,V2,V3\n0,1,1\n2,1,-2\n0,3,0.5\n",
+    "names in a comment": "# FromNodeId ToNodeId Weight\n0 1 1\n2 1 -2\n0 3 0.5\n",
+    "konect": "% sym signed\n% 3 4 4\n1 2 1 1200000000\n3 2 -2 1200000001\n1 4 0.5 1200000002\n",
+    "konect, repeats": "% sym multisigned\n1 2\n3 2 -1\n2 3 -1\n1 4 0.5\n",
     "dimacs": "c a graph\np edge 4 3\ne 1 2\ne 3 2 -2\ne 1 4 0.5\n",
 }
 UNWEIGHTED = {
@@ -146,6 +151,10 @@ UNWEIGHTED = {
     "networkx": written(lambda file: nx.write_edgelist(nx.Graph(GRAPH.edges), file)),
     "dimacs, counting lines": "p edge 4 6\ne 1 2\ne 2 1\ne 3 2\ne 2 3\ne 1 4\ne 4 1\n",
     "dimacs, counting edges": "p col 4 3\ne 1 2\ne 2 1\ne 3 2\ne 2 3\ne 1 4\ne 4 1\n",
+    "dimacs, loop twice": "p edge 4 8\ne 1 2\ne 2 1\ne 3 2\ne 2 3\ne 1 4\ne 4 1\ne 3 3\ne 3 3\n",
+    "dimacs, counting the loop once": "p edge 4 4\ne 1 2\ne 3 2\ne 1 4\ne 3 3\ne 3 3\n",
+    "konect": "% sym unweighted\n4 1\n1 2\n3 2\n",
+    "notes": "Source,Target,Type\n0,1,Undirected\n2,1,Undirected\n0,3,Undirected\n",
     "pattern": market(nx.to_scipy_sparse_array(GRAPH, range(4)), field="pattern"),
 }
 
@@ -193,6 +202,54 @@ def test_a_first_edge_with_names_like_a_header_is_kept(read):
     assert read("source target\nv w\n", return_labels=True)[1] == ["v", "w"]
 
 
+def test_the_sides_of_a_bipartite_network_are_numbered_apart(read):
+    model, labels = read("% bip unweighted\n1 2\n2 3\n1 3\n", return_labels=True)
+    assert labels == ["left 1", "left 2", "right 2", "right 3"]
+    assert model.energy(SPINS).min() == model.energy([1, 1, -1, -1]) == -3
+    model = read("% bip unweighted\n% 2 1 3\n1 1\n1 3\n")
+    assert model.energy([1, -1, 1, -1]) == -2
+
+
+def test_only_the_variables_of_dimods_text_are_units(read):
+    bqm = dimod.BQM({0: 0.5}, {(0, 2): 1, (2, 4): -2}, 0.0, "SPIN")
+    model, labels = read(coo.dumps(bqm, vartype_header=True), return_labels=True)
+    assert labels == [0, 2, 4]
+    assert (model.energy(SPINS[:, 1:]) == bqm.energies((SPINS[:, 1:], labels))).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"data": False}, {"data": ["weight"]}, {"delimiter": ","}])
+@pytest.mark.parametrize(
+    "graph",
+    [
+        nx.grid_2d_graph(2, 3),
+        nx.cartesian_product(nx.grid_2d_graph(2, 2), nx.path_graph("ab")),
+        nx.Graph([("hub", (0, -1)), ((0, -1), (0.5, 1)), ((0.5, 1), "hub")]),
+    ],
+)
+def test_nodes_may_be_tuples(read, graph, options):
+    weight = 1 if options.get("data") is False else 2.5
+    nx.set_edge_attributes(graph, weight, "weight")
+    content = written(lambda file: nx.write_edgelist(graph, file, **options))
+    model, labels = read(content, return_labels=True)
+    expected = nx.to_numpy_array(nx.relabel_nodes(graph, str), labels)
+    assert (-2 * model.couplings.toarray() == expected).all()
+
+
+def test_weights_that_look_like_years_are_read_when_they_are_called_weights(read):
+    edges = "a b 1990\nb c 2004\n"
+    for model in (
+        read(edges, format="edges"),
+        read("from to weight\n" + edges),
+        read("# from to weight\n" + edges),
+    ):
+        assert model.energy([1, -1, 1]) == -3994
+
+
+def test_names_that_may_be_one_node_get_a_warning(read):
+    with pytest.warns(RuntimeWarning, match="'ann' and 'Ann.' are kept apart"):
+        assert read("ann bo 1\nbo Ann. 1\n").n_units == 3
+
+
 def with_bad_neighbour():
     content = bytearray(qubo_files(Q)["bqm"])
     content[-12:-8] = struct.pack("<i", -(2**30))
@@ -211,6 +268,22 @@ def with_bad_neighbour():
         ("4 6\n1 2\n3 2\n1 4\n", {}, "6 edges, of which 3 follow"),
         ("person,friend\nann,bo\nbo,cy\n", {}, "line 1 may name the columns"),
         ("#ml,ai,2\nai,nlp,1\n", {}, "line 1 may be a comment"),
+        ("source,target,year\na,b,1990\nb,c,2004\n", {}, "line 1 names a column 'year'"),
+        ("a,b,layer\n1,2,1\n2,3,2\n", {}, "line 1 names a column 'layer'"),
+        ("# calls\n# src dst time\n1 2 5\n2 3 9\n", {}, "line 2 names a column 'time'"),
+        ("a b 1990\nb c 2004\n", {}, "1990 at line 1, may hold years"),
+        ("1 2 1082040961\n3 4 1082155839\n", {}, "may hold times"),
+        ("% bip unweighted\n% 3 2 2\n1 1\n2 2\n", {}, "claims 3 edges"),
+        ("% bip unweighted\n% 2 2 2\n1 1\n2 3\n", {}, "line 4 has node 3"),
+        ("% sym unweighted\n1 2 1990\n", {}, "line 2 has a weight"),
+        ("1 2 1\n2 1 1\n2 3 1\n3 2 5\n", {}, "lines 3 and 4 both join"),
+        ("1 2\n2 1\n2 3\n3 2\n3 4\n", {}, "line 5 joins nodes 3 and 4 in one direction"),
+        ("1\t2\t1.500\n2\t3\t0,5\n", {}, "line 1 has 1.500"),
+        (
+            "New York Rome {}\nOslo Bern {}\nBern Riga {}\n",
+            {},
+            "line 1 has spaces in a node's name",
+        ),
         ("a,b,year,cost\n1,2,1999,3\n", {}, "line 1 names 4 columns"),
         ("Möller Müller 1\n".encode("latin-1"), {}, "line 1 is not UTF-8"),
         ("source,target,weight\nann,bo,n/a\ncy,di,1\n", {}, "line 2 is 'ann bo n/a'"),
@@ -239,8 +312,10 @@ def test_refusals_name_the_cause(read, content, options, message):
         read(content, **options)
 
 
-@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:this .sparse file")
-@pytest.mark.parametrize("name", ["a.sparse", "bqp.txt", "qbsolv", "coo", "bqm", "index", "dimacs"])
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:(this .sparse file|.*kept apart)")
+@pytest.mark.parametrize(
+    "name", ["a.sparse", "bqp.txt", "qbsolv", "coo", "bqm", "index", "dimacs", "konect"]
+)
 def test_mutated_files_are_read_or_refused(name, tmp_path):
     content = (qubo_files(Q) | WEIGHTED)[name]
     content = content.encode() if isinstance(content, str) else content
