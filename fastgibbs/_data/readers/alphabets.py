@@ -10,6 +10,8 @@ PROTEIN = "-ACDEFGHIKLMNPQRSTVWY"
 RNA = "-ACGU"
 DNA = "-ACGT"
 _NAMED = {"protein": PROTEIN, "rna": RNA, "dna": DNA}
+_UNCERTAIN_BASES = "BDHKMRSVWY"
+_MIN_LETTERS_TO_JUDGE = 100  # Fewer may lack some letters by chance.
 _LETTERS = re.compile(r"[-*A-Z0-9]+")
 
 
@@ -37,12 +39,35 @@ def alphabet_in(columns: Columns) -> str | None:
 
 
 def alphabet_of_letters(counts: np.ndarray) -> str:
-    """Tell nucleotides from amino acids, given how often each byte occurs in upper case."""
-    bases, amino_acids, others = (
-        counts[list(letters)].sum() for letters in (b"ACGTUN", b"EFILPQ", b"BDHKMRSVWY")
+    """Tell nucleotides from amino acids, given how often each byte occurs in upper case.
+
+    Only E, F, I, L, P and Q belong to proteins alone: the other letters are also IUPAC's codes for
+    uncertain bases. Those count as such where all four bases are common, as they are not in silk.
+    """
+
+    def count(letters: str) -> int:
+        return int(counts[list(letters.encode())].sum())
+
+    each_base = [count(letters) for letters in ("A", "C", "G", "TU")]
+    n_bases = sum(each_base)
+    n_uncertain = count(_UNCERTAIN_BASES)
+    n_amino_acids = count("EFILPQ")
+    total = n_bases + count("N") + n_uncertain + n_amino_acids
+    is_long = total >= _MIN_LETTERS_TO_JUDGE
+    has_all_bases = min(each_base) >= 0.05 * n_bases and count("AG") <= 0.8 * n_bases
+    if n_amino_acids >= 0.01 * total:
+        return PROTEIN
+    if n_bases + count("N") >= 0.9 * total:
+        n_lost = n_uncertain + n_amino_acids + count("N") * is_long
+        if has_all_bases or n_lost <= count("U"):
+            return RNA
+    elif not (is_long and has_all_bases and n_bases >= 2 / 3 * total):
+        return PROTEIN
+    others = [letter for letter in sorted(_UNCERTAIN_BASES + "NEFILPQ") if count(letter)]
+    raise ValueError(
+        f"most letters are A, C, G or T, and the others ({', '.join(others)}) may be amino acids "
+        "or uncertain bases; say which with alphabet='protein', alphabet='dna' or alphabet='rna'"
     )
-    total = bases + amino_acids + others
-    return RNA if bases >= 0.9 * total and amino_acids < 0.01 * total else PROTEIN
 
 
 def alphabet_of_states(n_states: float) -> str:

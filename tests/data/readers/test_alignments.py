@@ -31,7 +31,16 @@ def spelled(codes, labels):
         PLAIN.lower(),
         PLAIN.rstrip(),
         PLAIN + "\0",
-        PLAIN.replace("\n>", "\n\0>"),
+        "#A3M#\n>ss_psipred\nCCHHHC\n>ss_stride\nCEETTC\n>sa_relative\nABBEDA\n" + PLAIN,
+        ">a_consensus\nMKVWLE\n" + PLAIN,
+        "# saved today\n" + STOCKHOLM,
+        STOCKHOLM.replace("RF", "SS_cons").replace(".", "-").replace("1-0", "1.0"),
+        fasta("MKV---LE", "MRVaaWL-", "-KV-gWIE"),
+        fasta("mkV-LE", "MRVWl-", "-KvwIE"),
+        fasta("mkV-LE", "MRVwl-", "-KvwIE"),
+        "\n".join(ROWS),
+        "# one to a line\r\n" + " \r\n".join(ROWS),
+        "MKV-LE\nggMRVaaWL-\n-KVWIEk\n",
         PLAIN.replace("-", "."),
         PLAIN.replace("\n", "\r"),
         "\ufeff" + PLAIN.replace("\n", " \r\n\r\n"),
@@ -74,6 +83,50 @@ def test_the_letters_choose_the_alphabet(read):
     assert spelled(*read(fasta("GAGAGS" * 5), return_categories=True)) == ["GAGAGS" * 5]
 
 
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        (fasta("acGTACGT", "ACGTACgt", "ACGtaCGT"), ["ACGUACGU"] * 3),
+        (fasta("MK--LV", "MKaaLV", "M--gLV"), ["MKLV", "MKLV", "M-LV"]),
+        (fasta("GC--AU", "GCaaAU"), ["GCAU"] * 2),
+        (fasta("GC..AT", "GCaaAT"), ["GCAU"] * 2),
+        (">A_consensus\nMKV\n>B_consensus\nMRV\n>C_consensus\nMKL\n", ["MKV", "MRV", "MKL"]),
+        ("#run 1\n>A_consensus\nMKV\n>B_consensus\nMRV\n", ["MKV", "MRV"]),
+        (">isolate_consensus\nMKV\n>reference\nMRV\n", ["MKV", "MRV"]),
+        (">ss_1\nGGCT\n>sa_2\nACCA\n", ["GGCU", "ACCA"]),
+        (">101\nMKV\n>u\nMRV\n\0>101\nMKV\n>e\nMKL\n\0", ["MKV", "MRV", "MKV", "MKL"]),
+        ("acgt\nac-t\n", ["ACGU", "AC-U"]),
+        (fasta("ACGT" * 30 + "RY"), ["ACGU" * 30 + "--"]),
+    ],
+)
+def test_no_record_vanishes_and_no_site_shifts(read, content, rows):
+    assert spelled(*read(content, return_categories=True)) == rows
+
+
+@pytest.mark.parametrize(
+    "row",
+    ["GAGAGAGAGS" * 3 + "GAGAGAGAGY", "GGAGGN" * 20, "GAGATGAGAGAGAGAGACGS", "ACGTACGTRY" * 20],
+)
+def test_letters_that_fit_both_alphabets_need_the_keyword(read, row):
+    with pytest.raises(ValueError, match="alphabet='protein'"):
+        read(fasta(row))
+    assert spelled(*read(fasta(row), alphabet="protein", return_categories=True)) == [row]
+
+
+def test_lines_of_letters_are_sequences_unless_they_are_words(read):
+    assert read("HP\nPP\n", alphabet="HP").tolist() == [[0, 1], [1, 1]]
+    assert read("MKVLEMKVLE\nMRVLEMK-LE\n", categorical=True).shape == (2, 10)
+    assert read("RED\nTAN\nRED\nTAN\n", categorical=True).tolist() == [[0], [1], [0], [1]]
+    assert read("TRUE\nTRUE\n").tolist() == [[1], [1]]
+    with pytest.raises(ValueError, match="categorical=True"):
+        read("milk\nbeer\nmilk\n")
+
+
+def test_residues_are_numbered_only_by_a_range_that_fits(table_of):
+    assert table_of(">Q/101-104\nMKVL\n").names == [101, 102, 103, 104]
+    assert table_of(">Q/101-110\nMKVL\n").names == [1, 2, 3, 4]
+
+
 def test_sites_can_be_dropped_and_only_annotations_are_skipped(read):
     assert np.array_equal(read(PLAIN, drop_columns=[0, -1]), read(PLAIN)[:, 1:-1])
     assert len(read(PLAIN.replace(">b", ">ss_1"))) == 3
@@ -96,6 +149,13 @@ def test_a_table_whose_first_name_starts_like_a_record_stays_a_table(read, conte
         (fasta("MKVL", "MK1L"), {}, "'s1' at line 3 has '1' at site 3"),
         (fasta("ACGT", "ACNT"), {"alphabet": "ACGT"}, "has 'N' at site 3"),
         (PLAIN.rstrip() + PLAIN, {}, "line 6 has a name after a sequence"),
+        (fasta("acGT", "acGT"), {}, "'s0' at line 1 may mark insertions.*soft mask"),
+        (fasta("AC--GT", "ACaaGT"), {}, "'s1' at line 3 may mark insertions"),
+        (fasta("aAAAA", "AAAAa"), {}, "may mark insertions"),
+        (PLAIN + "\0>d\nMKVWWW\n", {}, "'d' at line 7 starts the alignment of a second query"),
+        (PLAIN + "\0\n#d\n>d\nMKV\n", {}, "second query"),
+        ("# STOCKHOLM 1.0\na MK\na VL\nb MR\nb VL\n//\n", {}, "lines 2 and 3 both.*'a'"),
+        ("MKVLE" * 5 + "\n" + "MKVLE" * 5 + "\nMK\n", {}, "the sequence at line 3 has 2 sites"),
         (STOCKHOLM[:-3], {}, "cut short"),
         (STOCKHOLM * 2, {}, "line 18 is in a second alignment"),
         (STOCKHOLM.replace("c  WIE", "c"), {}, "line 12 must be a name and a sequence"),
