@@ -20,8 +20,9 @@ from fastgibbs._data.readers.pairs import (
     numbered,
     pair_rows,
     read_pairs,
+    whole_numbers,
 )
-from fastgibbs._data.readers.text import Line
+from fastgibbs._data.readers.text import Line, quote
 
 _WITH_REPEATS = "positive", "dynamic", "multisigned", "multiweighted", "multiposweighted"
 _WEIGHTS = "unweighted", "posweighted", "signed", "weighted", *_WITH_REPEATS
@@ -45,6 +46,10 @@ def read_konect(first_lines: list[Line], lines: Iterable[Line]) -> Labelled:
     pairs = read_pairs((k, [*cells, "1"][:3] if len(cells) <= 4 else cells) for k, cells in rows)
     for line in pairs.lines[(pairs.values != 1) & (weights == "unweighted")][:1]:
         raise ValueError(f"line {line} has a weight, but the header says 'unweighted'; correct one")
+    for k in (k for k, name in enumerate(pairs.names) if not whole_numbers([name])):
+        raise ValueError(
+            f"line {pairs.line_with(k)} has node {quote(pairs.names[k])}; expected a number"
+        )
     n_left = n_right = None
     if counts:
         n_edges, n_left, n_right = map(int, counts.groups())

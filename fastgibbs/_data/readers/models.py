@@ -18,7 +18,14 @@ from fastgibbs._data.readers.matrix_market import is_matrix_market, read_matrix_
 from fastgibbs._data.readers.maxcut import read_adjacency, read_dimacs, read_edge_list
 from fastgibbs._data.readers.pairs import Labelled, LoopError, pair_rows, whole_numbers
 from fastgibbs._data.readers.qubo import read_biqmac, read_or_library, read_qbsolv, read_terms
-from fastgibbs._data.readers.text import Line, read_lines, refuse_options, warn, without_comments
+from fastgibbs._data.readers.text import (
+    Line,
+    quote,
+    read_lines,
+    refuse_options,
+    warn,
+    without_comments,
+)
 from fastgibbs._data.readers.uai import is_uai, read_uai
 from fastgibbs._models import BoltzmannMachine, Ising, Model
 from fastgibbs._models.qubo import qubo_terms
@@ -128,6 +135,12 @@ def _read_text(
         return read_konect(top, lines)
     statements = list(without_comments(line for line in top if not _C_COMMENT.match(line[1])))
     first = statements[0][1] if statements else ""
+    for line, text in statements[1:25] if not _PROBLEM.match(first) else ():
+        if _PROBLEM.match(text) or text.strip().upper() in ("MARKOV", "BAYES"):
+            raise ValueError(
+                f"line {line}, {quote(text)}, must start the file; remove line "
+                f"{statements[0][0]} and any others above it, or start them with #"
+            )
     numbers = (cells for _, cells in pair_rows(statements[:25]) if whole_numbers(cells))
     shape = [len(cells) for cells in itertools.islice(numbers, 2)]
     if shape == [1, 2] and format is None:
