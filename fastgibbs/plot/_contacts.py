@@ -48,7 +48,7 @@ def contacts(
     n_pairs : int, optional
         How many pairs to draw; by default as many as there are sites.
     separation : int, default 4
-        Only pairs more than this many sites apart are drawn.
+        Only pairs more than this many residues apart are drawn, going by a model's residue numbers.
     cutoff : float, default 8
         Sites are in contact if their distance is less than this. The default is for angstroms.
     ax : matplotlib.axes.Axes, optional
@@ -73,7 +73,7 @@ def contacts(
     if np.isnan(np.triu(matrix, 1)).any():
         raise ValueError("scores has NaN; give a pair that should not be drawn the score -inf")
     n_sites = len(matrix)
-    pairs = top_pairs(matrix, n_pairs, separation)
+    pairs = top_pairs(matrix, n_pairs, separation, names)
     truth = None if distances is None else _true_contacts(distances, n_sites, cutoff)
 
     ax = new_axes((5.5, 5.8)) if ax is None else ax
