@@ -3,6 +3,7 @@
 The draws arrive in blocks.
 A short series goes to arviz-stats whole. A long one is first reduced to the means of consecutive
 batches: these have the same grand mean, and so the same standard error, in bounded memory.
+Means hide a difference in spread or in the tails, so one draw of each batch stays to be ranked.
 Where each chain is only a few points long, the error comes from the spread between the chains.
 """
 
@@ -22,6 +23,7 @@ MIN_DRAWS = 4  # arviz-stats needs these for R-hat
 # With fewer points in a chain, arviz-stats sums no lag, or too few, and its error is too small.
 _NO_LAGS = 10
 _FEW_LAGS = 64
+_FALSE_ALARMS = 1e-4  # how often chance alone may raise R-hat through the draws that stay
 _CANCELLED = 1e-13  # of a sum of squares: what rounding leaves where nothing varies
 
 
@@ -40,7 +42,8 @@ class Estimate:
     ess
         The number of independent draws that would give that error.
     rhat
-        Split R-hat: near 1 when all chains, and both halves of each, agree.
+        Rank-normalized split R-hat: near 1 when all chains, and both halves of each, agree in
+        location and in spread.
     batch_size : int
         1 if the errors come from single draws, or else the length of the batches whose means
         stood in for them.
@@ -110,16 +113,21 @@ def estimate(
 
 
 class Batches:
-    """Sums over each batch, and of all squares.
+    """Sums over each batch and of all squares, and one draw of each whole batch.
 
-    They are taken about the first value, to keep precision, and in a `unit` near the largest
-    value, so that squares neither overflow nor vanish. As a power of two, it rounds nothing.
+    The sums are taken about the first value, to keep precision, and in a `unit` near the
+    largest value, so that squares neither overflow nor vanish. A power of two rounds nothing.
     """
 
     def __init__(self, n_chains: int, n_draws: int, width: int, batch_size: int) -> None:
         self.size = batch_size
         self.n_draws = 0
         self.sums = np.zeros((n_chains, -(-n_draws // batch_size), width))
+        # At random places in their batches, since a series may have a period.
+        n_picks = n_draws // batch_size if batch_size > 1 else 0
+        places = np.random.default_rng(0).integers(batch_size, size=n_picks)
+        self._picked_draws = batch_size * np.arange(n_picks) + places
+        self.picks = np.zeros((width, n_chains, n_picks))
         self.squares = np.zeros(width)
         self.origin = np.zeros(width)
         self.unit = np.full(width, np.finfo(float).tiny)
@@ -136,6 +144,9 @@ class Batches:
     def add(self, block: np.ndarray) -> np.ndarray:
         """Take in the next (chain, draw, ...) values, and return them."""
         values = block.reshape(len(self.sums), -1, len(self.unit)).astype(float, order="C")
+        ends = self.n_draws, self.n_draws + values.shape[1]
+        here = slice(*np.searchsorted(self._picked_draws, ends))
+        self.picks[..., here] = np.moveaxis(values[:, self._picked_draws[here] - ends[0]], 2, 0)
         self._widen(np.maximum(values.max(axis=(0, 1)), -values.min(axis=(0, 1))))
         values /= self.unit
         if not self.n_draws:
@@ -200,6 +211,8 @@ class Batches:
         # Ranks would take the groups' different spreads for a failure to mix.
         by_rank = self.size == 1 and groups is None
         rhat = _rank_rhat(points) if by_rank else _rhat_of_batches(points, self.size)
+        if self.size > 1 and groups is None:
+            rhat = _raised_by_ranks(rhat, self.picks[k] / self.unit[k], len(self.picks))
         return value, spread * error * self.unit[k], error**-2, rhat
 
 
@@ -222,9 +235,28 @@ def _rank_rhat(draws: np.ndarray) -> float:
     if draws.shape[1] < MIN_DRAWS:
         return np.nan
     # Ranks change nothing where there are two values, and sorting is most of the cost.
-    two_values = np.all((draws == draws.min()) | (draws == draws.max()))
-    method = "split" if two_values else "rank"
+    method = "split" if _has_two_values(draws) else "rank"
     return float(array_stats.rhat(draws, chain_axis=0, draw_axis=1, method=method))
+
+
+def _has_two_values(draws: np.ndarray) -> bool:
+    return bool(np.all((draws == draws.min()) | (draws == draws.max())))
+
+
+def _raised_by_ranks(rhat: float, picks: np.ndarray, n_components: int) -> float:
+    """Return the rank R-hat of some of the draws, if it passes `rhat` by more than its noise.
+
+    For half chains of n independent draws, its square is ``1 + (F - 1) / n`` with Fisher's F.
+    """
+    from scipy.special import fdtri
+
+    n_halves = 2 * max(2, len(picks))
+    n = picks.size // len(picks) // (2 if len(picks) > 1 else 4)
+    if n < 2 or _has_two_values(picks):
+        return rhat
+    by_chance = fdtri(n_halves - 1, n_halves * (n - 1), 1 - _FALSE_ALARMS / n_components)
+    ranked = _rank_rhat(picks)
+    return ranked if ranked**2 > max(1.0, rhat**2) * (1 + (by_chance - 1) / n) else rhat
 
 
 def _rhat_of_batches(means: np.ndarray, batch_size: int) -> float:

@@ -62,6 +62,32 @@ def test_batch_means_give_the_split_rhat_of_the_draws(monkeypatch):
     assert whole(series).rhat == pytest.approx(expected, rel=1e-3)
 
 
+@pytest.mark.parametrize("fault", ["spread", "spread of every other draw", "place in heavy tails"])
+@pytest.mark.parametrize("shape", [(64, 4097), (4, 70_001)])
+def test_rhat_stays_that_of_arviz_as_a_run_grows(shape, fault):
+    from arviz_stats.base import array_stats
+
+    rng = np.random.default_rng(0)
+    if fault == "place in heavy tails":
+        series = rng.standard_cauchy(shape)
+        series[::2] += 3
+    else:
+        series = rng.normal(size=shape)
+        series[::2, :: 1 if fault == "spread" else 2] *= 5
+    result = estimate(np.array_split(series, 7, axis=1), shape)
+    assert (result.batch_size, result.converged) == (2, False)
+    # Half of the draws give R-hat a noise of about 0.001.
+    expected = array_stats.rhat(series, chain_axis=0, draw_axis=1)
+    assert result.rhat == pytest.approx(expected, abs=0.005)
+
+
+def test_a_few_ranked_draws_of_many_components_raise_no_false_alarm(monkeypatch):
+    monkeypatch.setattr(estimate_module, "MAX_VALUES", 1)
+    result = whole(autoregressive(0.0, (32, 200, 100)))
+    assert result.batch_size == 50
+    assert result.rhat.max() < 1.01
+
+
 @pytest.mark.parametrize("scale", [1e-300, 1e-200, 1e-30, 1e30, 1e200, 1e307])
 def test_the_scale_of_a_quantity_does_not_matter(scale):
     series = autoregressive(0.8, (4, 500))
