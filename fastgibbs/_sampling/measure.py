@@ -63,7 +63,7 @@ class Measure:
         self.unit_means = unit_means
         self.pair_means = pair_means
         self._trial = snapshot.arrays["packed"][:, None]
-        self.examples = {name: self._observe(name, self._trial)[0, 0] for name in observables}
+        self.examples = {name: self.observe(name, self._trial)[0, 0] for name in observables}
 
     def _apply(
         self, f: Callable[[Model, np.ndarray], np.ndarray], packed: np.ndarray, label: str
@@ -71,7 +71,8 @@ class Measure:
         """Return `f(model, packed)`, where f depends only on the model's size and values."""
         return f(self.model, packed)
 
-    def _observe(self, name: str, packed: np.ndarray) -> np.ndarray:
+    def observe(self, name: str, packed: np.ndarray) -> np.ndarray:
+        """Return an observable's values for packed draws of all chains."""
         label = f"the observable {name!r}"
         return self._apply(partial(evaluate, self.functions[name], name=label), packed, label)
 
@@ -106,15 +107,15 @@ class Measure:
         return counts.plus(self.model, packed, threads)
 
     def columns(self, block: DrawBlock) -> dict[str, np.ndarray]:
-        """Return each column's values for a block of draws."""
-        columns = {"packed": block.packed} if self.states else {}
+        """Return each column's values for a block of draws, and the states, kept or not."""
+        columns = {"packed": block.packed}
         if block.energy is not None:
             columns["energy"] = block.energy
             columns["magnetization"] = self._apply(_magnetization, block.packed, "magnetization")
         for name in self.functions:
             label = f"the observable {name!r}"
             example = self.examples[name]
-            values = self._observe(name, block.packed)
+            values = self.observe(name, block.packed)
             check_same_shape(example.shape, values.shape[block.packed.ndim - 1 :], label)
             if not np.can_cast(values.dtype, example.dtype):
                 raise TypeError(

@@ -17,6 +17,7 @@ from fastgibbs._runs.executors import Executor, check_executor
 from fastgibbs._runs.storage.store import Record, StorePath, open_store, stored_seed
 from fastgibbs._runs.storage.store_settings import as_json
 from fastgibbs._sampling.measure import Measure, check_observables
+from fastgibbs._sampling.resuming import check_same_functions, with_stored_types
 from fastgibbs._sampling.sinks import MemorySink, StoreSink
 from fastgibbs._sampling.slices import Sampling
 from fastgibbs._sampling.trace import Trace, stored
@@ -70,7 +71,7 @@ def sample(
     clamp : array_like of bool, shape (unit,) or (chain, unit), optional
         The units to hold at their `init` values.
     observables : dict, optional
-        Functions to record by name, each from (n, unit) states to (n, ...) values.
+        Functions to record by name, each from (n, unit) int64 states to (n, ...) values.
     keep_states : bool
         If False, keep only the energy, the magnetization, observables and running means.
     unit_means, pair_means : bool
@@ -155,6 +156,7 @@ def sample(
 
     settings = subject.settings(given, init) | _settings(given, tuned, measure)
     settings = as_json(settings | {"burn_in": burn_in, "thin": thin} | flags)
+    settings = with_stored_types(store, settings)
 
     def first_records() -> dict[str, Record]:
         first = begin()
@@ -167,6 +169,7 @@ def sample(
         ThreadPoolExecutor(1) as writer,
     ):
         origin = stored.read_draws(opened, threads, given)
+        check_same_functions(opened, origin, measure)
         return Sampling(StoreSink(opened, origin, writer), measure, n_draws, progress).run(executor)
 
 

@@ -10,9 +10,9 @@ from fastgibbs._chains import Snapshot
 from fastgibbs._checks import check_memory
 from fastgibbs._runs.storage.store import Record, Store
 from fastgibbs._runs.storage.store_arrays import ArrayLayout, StoredArray
+from fastgibbs._sampling.trace import stored
 from fastgibbs._sampling.trace.counts import Counts
 from fastgibbs._sampling.trace.draws import Draws
-from fastgibbs._sampling.trace.stored import checkpoint, read_draws
 
 
 class MemorySink:
@@ -37,8 +37,8 @@ class MemorySink:
             ) from None
 
     def append(self, columns: Mapping[str, np.ndarray], n: int, counts: Counts | None) -> None:
-        for key, values in columns.items():
-            self._columns[key][:, self.n_draws : self.n_draws + n] = values
+        for key, column in self._columns.items():
+            column[:, self.n_draws : self.n_draws + n] = columns[key]
         self.n_draws += n
         self.counts = counts
 
@@ -73,6 +73,10 @@ class StoreSink:
         self._saved = self.n_draws
         self._arrays = {k: c for k, c in self.origin.columns.items() if isinstance(c, StoredArray)}
         self.bytes_per_draw = sum(array.layout.nbytes(1) for array in self._arrays.values())
+        # Without states, a few draws stay, on which a resume can try its observables.
+        needs_draws = origin.observables and "packed" not in self._arrays
+        self._n_first_draws = stored.n_compared_draws(origin) if needs_draws else 0
+        self._first_draws = stored.read_first_draws(store) if needs_draws else None
         self._chunks: dict[str, np.ndarray] = {}
         for key, array in self._arrays.items():
             filled = self.n_draws % array.layout.chunk[1]
@@ -83,8 +87,12 @@ class StoreSink:
         self._write_shapes(self.n_draws, None)  # A kill may have left them out of step.
 
     def append(self, columns: Mapping[str, np.ndarray], n: int, counts: Counts | None) -> None:
+        for name, key in self.origin.observables.items():
+            self._check_fits(name, columns[key], self._chunks[key].dtype)
+        self._keep_first_draws(columns["packed"])
         full = []
-        for key, values in columns.items():
+        for key in self._arrays:
+            values = columns[key]
             length = self._chunks[key].shape[1]
             used = 0
             while used < n:
@@ -100,6 +108,25 @@ class StoreSink:
         if full:
             self._submit(lambda: self._write_chunks(full))
 
+    def _check_fits(self, name: str, values: np.ndarray, dtype: np.dtype) -> None:
+        """Refuse to wrap. An earlier release gave observables int8, and stored what came of it."""
+        if np.can_cast(values.dtype, dtype):
+            return
+        largest = (np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)).max
+        lowest = -largest if dtype.kind == "f" else -largest - 1
+        beyond = values[np.isfinite(values) & ((values < lowest) | (values > largest))]
+        if beyond.size:
+            raise ValueError(
+                f"the store {self.store.path} holds the observable {name!r} as {dtype}, which has "
+                f"no room for {beyond[0]:g}, so earlier values may be wrong: choose another path"
+            )
+
+    def _keep_first_draws(self, packed: np.ndarray) -> None:
+        kept = packed[:, :0] if self._first_draws is None else self._first_draws
+        if kept.shape[1] == self.n_draws < self._n_first_draws:
+            more = packed[:, : self._n_first_draws - self.n_draws]
+            self._first_draws = np.concatenate([kept, more], axis=1)
+
     def save(self, snapshot: Snapshot) -> None:
         # Later draws land beyond these views, so they need no copy.
         partial = [
@@ -108,7 +135,7 @@ class StoreSink:
             if (filled := self.n_draws % chunk.shape[1]) and self.n_draws > self._saved
         ]
         n_draws = self._saved = self.n_draws
-        record = checkpoint(snapshot, n_draws, self.counts)
+        record = stored.checkpoint(snapshot, n_draws, self.counts, self._first_draws)
 
         def write() -> None:
             self._write_chunks(partial)
@@ -118,7 +145,7 @@ class StoreSink:
 
     def finish(self) -> Draws:
         self.wait()
-        return read_draws(self.store, self.origin.threads, self.origin.end)
+        return stored.read_draws(self.store, self.origin.threads, self.origin.end)
 
     def _submit(self, job: Callable[[], None]) -> None:
         self.wait()

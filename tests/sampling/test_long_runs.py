@@ -87,7 +87,7 @@ def test_without_states_only_the_statistics_are_stored(path):
         ({"observables": None}, r"observables\.head"),
         (
             {"observables": RECORDED["observables"] | {"head": lambda s: s[:, :3]}},
-            r"observables\.head is 'int8\[2\]' in the store and 'int8\[3\]'",
+            r"observables\.head is 'int64\[2\]' in the store and 'int64\[3\]'",
         ),
     ],
 )

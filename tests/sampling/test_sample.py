@@ -56,7 +56,8 @@ def test_statistics_from_packed_bits_equal_those_of_the_states(model, n_chains):
         np.testing.assert_allclose(trace.unit_means, rows.mean(axis=0))
         assert scipy.sparse.issparse(trace.pair_means) == scipy.sparse.issparse(matrix)
         assert abs(trace.pair_means - products).max() < 1e-12
-    np.testing.assert_array_equal(dropped.observables["head"], states[..., :2], strict=True)
+    head = states[..., :2].astype(np.int64)
+    np.testing.assert_array_equal(dropped.observables["head"], head, strict=True)
 
 
 def test_dropped_states_are_explained():

@@ -20,8 +20,9 @@ PASS_YOUR_OWN = "pass a sampler of your own, from a subclass of fastgibbs.extend
 class UserSampler(Sampler, ABC):
     """The base class of your own samplers: define `sweep`, and every driver runs it.
 
-    Attributes without a leading underscore are the sampler's settings. A store keeps them and the
-    name of the class, to tell whether a call resumes its run, and never the code.
+    Attributes without a leading underscore are the sampler's settings. To tell whether a call
+    resumes its run, a store keeps them, the name of the class and the outcome of a few trial
+    sweeps. It never keeps the code.
 
     Notes
     -----
@@ -58,7 +59,7 @@ class UserSampler(Sampler, ABC):
         ----------
         model : RBM, BoltzmannMachine, Ising, Potts or CategoricalRBM
             Under a clamp, the model of the free units alone.
-        states : ndarray of int8, or of int16 past 128 states, shape (chain, unit)
+        states : ndarray of int64, shape (chain, unit)
             In the model's own values. The array is yours to change.
         beta : float
         rng : numpy.random.Generator
@@ -72,7 +73,7 @@ class UserSampler(Sampler, ABC):
 
     def _engines(self, model: Model, total: int) -> list[EngineFactory]:
         block = 64 * math.ceil(total / 4096)  # at most 64 calls a sweep
-        build = partial(FunctionEngine, self.sweep, type(self).__name__, block)
+        build = partial(FunctionEngine, partial(_sweep_in_int64, self), type(self).__name__, block)
         return [EngineFactory("own", build, group_size=block)]
 
     def _describe(self) -> dict[str, Any]:
@@ -85,6 +86,13 @@ class UserSampler(Sampler, ABC):
 
     def __repr__(self) -> str:
         return f"<sampler {type(self).__name__}>"
+
+
+def _sweep_in_int64(
+    sampler: UserSampler, model: Model, states: np.ndarray, beta: float, rng: np.random.Generator
+) -> Any:
+    """Call `sweep` with states whose sums and products do not wrap, as those of int8 would."""
+    return sampler.sweep(model, states.astype(np.int64), beta, rng)
 
 
 def _identify(value: Any) -> Any:

@@ -60,6 +60,10 @@ class Store:
         self._write_seconds = 0.0
         self._last_due = time.monotonic()
 
+    def has(self, name: str) -> bool:
+        """Say whether there is such a record."""
+        return (self.path / _RECORDS / f"{name}.zip").exists()
+
     def read(self, name: str = CHECKPOINT) -> Record:
         """Return a record; its dict has the extra keys "class" and "written_by"."""
         try:
@@ -111,11 +115,14 @@ def damaged(where: Path, cause: object) -> ValueError:
     )
 
 
+def stored_settings(path: StorePath) -> dict[str, Any]:
+    """Return the settings of the store, or none if there is no store yet."""
+    return Store(path).settings if (store_path(path) / "zarr.json").exists() else {}
+
+
 def stored_seed(path: StorePath, seed: Seed) -> int:
     """Resolve a seed; None adopts that of the store, if there is one."""
-    if seed is None and (store_path(path) / "zarr.json").exists():
-        return resolve_seed(Store(path).settings.get("seed"))
-    return resolve_seed(seed)
+    return resolve_seed(stored_settings(path).get("seed") if seed is None else seed)
 
 
 @contextmanager

@@ -12,19 +12,37 @@ Observable: TypeAlias = Callable[[np.ndarray], Any]
 
 # How many unpacked units, or values of a function, are in hand at once.
 BLOCK_VALUES = 2**20
+_WIDE_VALUES = 2**18  # the same in int64, so that they stay in the cache
+_ROUNDING = 1e-5  # of a function that may sum in float32, in an order that depends on the block
 
 
 def evaluate(f: Observable, model: Model, packed: np.ndarray, name: str) -> np.ndarray:
-    """Apply a user's function to (..., byte) packed states, a few unpacked rows at a time."""
+    """Apply a user's function to (..., byte) packed states, a few unpacked rows at a time.
+
+    It gets int64. In int8, products and `einsum` wrap and `exp` has three digits; floats would not
+    serve as indices.
+    """
     rows = packed.reshape(-1, packed.shape[-1])
-    step = max(1, BLOCK_VALUES // model._n_bits)
+    step = max(1, _WIDE_VALUES // model._n_bits)
     parts = [
-        _checked_call(f, unpack(model, rows[start : start + step]), name)
+        _checked_call(f, unpack(model, rows[start : start + step]).astype(np.int64), name)
         for start in range(0, len(rows), step)
     ]
     for part in parts[1:]:
         check_same_shape(parts[0].shape[1:], part.shape[1:], name)
     return np.concatenate(parts).reshape(*packed.shape[:-1], *parts[0].shape[1:])
+
+
+@np.errstate(all="ignore")
+def agree(kept: np.ndarray, values: np.ndarray, n_leading_axes: int) -> np.ndarray:
+    """Say where two evaluations of a function are equal, but for the rounding of floats."""
+    same = kept == values
+    if kept.dtype.kind != "f":
+        return same
+    axes = tuple(range(n_leading_axes))
+    scale = np.abs(kept).max(axes, initial=0, where=np.isfinite(kept)).astype(float)
+    tolerance = scale * max(_ROUNDING, 4 * float(np.finfo(kept.dtype).eps))
+    return same | (abs(kept - values) <= tolerance) | (np.isnan(kept) & np.isnan(values))
 
 
 def check_same_shape(before: tuple[int, ...], now: tuple[int, ...], name: str) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from fastgibbs._chains import Snapshot
 from fastgibbs._chains.batch import Batch
 from fastgibbs._models import Model
@@ -20,6 +22,9 @@ from fastgibbs._sampling.trace.trace import Trace
 KIND = "sample"
 _RUN = "run"
 _MODEL = "model."
+_FIRST_DRAWS = "first_draws"
+_COMPARED_STATES = 1024
+_COMPARED_BYTES = 2**20
 
 
 def first_records(
@@ -40,7 +45,9 @@ def first_records(
     }
 
 
-def checkpoint(snapshot: Snapshot, n_draws: int, counts: Counts | None) -> Record:
+def checkpoint(
+    snapshot: Snapshot, n_draws: int, counts: Counts | None, first_draws: np.ndarray | None = None
+) -> Record:
     """Return the record of chains that have given `n_draws` draws."""
     chains, arrays = snapshot_to_arrays(snapshot)
     arrays = {name: array for name, array in arrays.items() if not name.startswith(_MODEL)}
@@ -48,7 +55,23 @@ def checkpoint(snapshot: Snapshot, n_draws: int, counts: Counts | None) -> Recor
         arrays["counts.units"] = counts.units
         if counts.pairs is not None:
             arrays["counts.pairs"] = counts.pairs
+    if first_draws is not None:
+        arrays[_FIRST_DRAWS] = first_draws
     return {"chains": chains, "n_draws": n_draws}, arrays
+
+
+def n_compared_draws(draws: Draws) -> int:
+    """Return how many draws in a row a resume tries its observables on."""
+    packed = draws.end.arrays["packed"]
+    n_states = len(packed) * max(1, len(draws.end.sampler._kept_rungs))
+    arrays = [column for column in draws.columns.values() if isinstance(column, StoredArray)]
+    n_bytes = n_states * packed.shape[-1] + sum(array.layout.nbytes(1) for array in arrays)
+    return max(1, min(_COMPARED_STATES // n_states, _COMPARED_BYTES // n_bytes))
+
+
+def read_first_draws(store: Store) -> np.ndarray | None:
+    """Return the packed draws that a store without states keeps for that purpose, if it has any."""
+    return store.read()[1].get(_FIRST_DRAWS)
 
 
 def read_draws(store: Store, threads: int | None = None, given: Snapshot | None = None) -> Draws:
