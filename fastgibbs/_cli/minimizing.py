@@ -11,16 +11,19 @@ from typer import Argument, Option
 from fastgibbs import _minimization
 from fastgibbs._cli import options as opt
 from fastgibbs._cli import outputs
+from fastgibbs._cli.constrained import read_constrained
 from fastgibbs._cli.printing import complain, report
 from fastgibbs._cli.sampling import is_cut_problem
 from fastgibbs._data.readers.models import FORMATS, read_model
 from fastgibbs._models import Model
 from fastgibbs._runs.interrupt import Interrupted
+from fastgibbs.interop._cqm import from_cqm
 
 
 def minimize(
     path: Annotated[
-        Path, Argument(metavar="FILE", help="A QUBO file, an edge list, or any other model.")
+        Path,
+        Argument(metavar="FILE", help="A QUBO, an edge list, a .cqm or .lp file, or any model."),
     ],
     output: Annotated[
         Path | None, Option("--output", "-o", help="Write the best state to this .csv or .npy.")
@@ -42,27 +45,37 @@ def minimize(
 ) -> None:
     """Solve a QUBO, find a graph's maximum cut, or search for any model's lowest energy."""
     outputs.check_output(output, [path], outputs.STATE_SUFFIXES)
-    model, labels = _read(path, format, problem)
+    cqm = read_constrained(path)
+    if cqm is None:
+        model, labels = _read(path, format, problem)
+        rows = is_spin = None
+    elif format is not None or problem is not None:
+        raise ValueError(f"{path}: a CQM or LP file takes neither --format nor --problem")
+    else:
+        model, rows, is_spin = from_cqm(cqm)
+        labels = list(cqm.variables)
     limits = opt.given(time_limit=time_limit, n_sweeps=n_sweeps, target=target)
     settings = opt.given(labels=labels, seed=seed, threads=threads, progress=progress)
 
     def finish(best: _minimization.Minimum, file: Path | None) -> None:
+        state = best.state if is_spin is None else np.where(is_spin, 2 * best.state - 1, best.state)
         if file:
-            _write(file, model, labels, best.state)
+            _write(file, model, labels, state)
         facts = {
             "model": repr(model),
             "energy": best.energy,
             "cut": 0.0 - best.energy if is_cut_problem(model) else None,
+            **({} if cqm is None else {"feasible": best.feasible, "violation": best.violation}),
             "reached_target": best.reached_target,
             "found_after_seconds": round(best.history[-1][0], 3),
             "n_sweeps": best.n_sweeps,
             "seed": str(best.seed),
             "output": file,
         }
-        report(facts | ({"state": best.state, "labels": best.labels} if as_json else {}), as_json)
+        report(facts | ({"state": state, "labels": best.labels} if as_json else {}), as_json)
 
     try:
-        finish(_minimization.minimize(model, **limits, **settings), output)
+        finish(_minimization.minimize(model, constraints=rows, **limits, **settings), output)
     except Interrupted as stop:
         finish(stop.result, outputs.after_interrupt(output, None))
         raise

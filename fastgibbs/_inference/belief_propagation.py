@@ -12,6 +12,7 @@ from fastgibbs._inference.messages import message_form
 from fastgibbs._models import Marginals, Model, check_model
 from fastgibbs._models.arrays import Matrix
 from fastgibbs._runs.loop import RunLoop
+from fastgibbs.exact._huge import shrink
 
 _BLOCK_MESSAGES = 2**21  # of the rows that run together
 _KEPT_PAIRS = 2**26  # of all rows together
@@ -92,7 +93,8 @@ def belief_propagation(
     if check_number(damping, "damping", 0.0) >= 1:
         raise ValueError(f"damping must be below 1, got {damping:g}")
     check_memory(100 * model._n_terms, "the messages", "use mean_field, which needs none")
-    form = message_form(model, beta)
+    shrunk = shrink(model, beta, conditions.permit)
+    form = message_form(shrunk.model, beta)
     damping = 0.0 if form.is_forest else float(damping)
 
     n_rows = len(conditions.start)
@@ -115,5 +117,5 @@ def belief_propagation(
                     pairs.append(beliefs.pairs())
             loop.advance(len(own))
     iteration.warn(converged, "belief propagation", "raise damping or max_sweeps, or use sample")
-    results = conditions.shaped(marginals=on, log_z=log_z, converged=converged)
+    results = conditions.shaped(marginals=on, log_z=shrunk.log_z(log_z), converged=converged)
     return Beliefs(**results, pair_marginals=(pairs or None) if conditions.is_batch else pairs[0])

@@ -23,6 +23,10 @@ class Conditions:
     held: np.ndarray  # (row, bit) bool
     is_batch: bool
 
+    def permit(self, bits: np.ndarray, mask: np.ndarray) -> bool:
+        """Tell whether every row's clamp agrees with a state's bits under a mask."""
+        return not ((self.start != bits) & self.held & mask).any()
+
     def shaped(self, **rows: np.ndarray) -> dict[str, Any]:
         """Return results in the shape of the caller's arguments: with a first axis, or without."""
         if self.is_batch:

@@ -14,6 +14,7 @@ from fastgibbs._kernels.inference.mean_field import Units, ascend_means
 from fastgibbs._models import Marginals, Model, PairwiseModel, check_model, check_pairwise
 from fastgibbs._models.marginals import mean_energy
 from fastgibbs._runs.loop import RunLoop
+from fastgibbs.exact._huge import shrink
 
 
 def mean_field(
@@ -75,8 +76,10 @@ def mean_field(
     (16.31, 17.11)
     """
     model = check_model(model)
-    form = mean_field_form(model, check_beta(beta))
+    beta = check_beta(beta)
     conditions = check_conditions(model, init, clamp)
+    shrunk = shrink(model, beta, conditions.permit)
+    form = mean_field_form(shrunk.model, beta)
     iteration = Iteration(tolerance, max_sweeps, threads)
     if n_starts is None:
         n_starts = 8 if init is None or conditions.held.any() else 1
@@ -101,6 +104,8 @@ def mean_field(
             converged[wins] = is_fixed[wins]
             loop.advance()
     iteration.warn(converged, "mean field", "its bound holds, and a higher max_sweeps may raise it")
+    low = model._coding.low
+    log_z -= beta * shrunk.lacking_energy(low + (1 - low) * best)
     results = conditions.shaped(marginals=best, log_z=log_z, converged=converged)
     return Marginals(**results, seed=seed)
 

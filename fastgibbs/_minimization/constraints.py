@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
+from fastgibbs._minimization.rounding import Rows, tolerances, without_big_m
 from fastgibbs._models.arrays import as_numbers, own_csr
 
-_ROUNDING = 1e-12  # times a row's sum of magnitudes
+_LARGE_ROW = 1e6  # a sum of magnitudes
 
 UserConstraints: TypeAlias = Any  # a scipy.optimize.LinearConstraint, several of them, or None
+
+
+@dataclass(frozen=True)
+class RowsWithTolerance:
+    """A `LinearConstraint` from a library that has its own rule for when a row is met."""
+
+    A: sparse.csr_array
+    lb: np.ndarray
+    ub: np.ndarray
+    tolerance: np.ndarray
 
 
 class Constraints(NamedTuple):
@@ -60,27 +72,53 @@ class Constraints(NamedTuple):
         return (self.lower > middle + reach) | (self.upper < middle - reach)
 
 
-def check_constraints(
-    given: UserConstraints, n_units: int, low: int
-) -> tuple[Constraints, list[int]]:
-    """Stack a user's constraints on units of value `low` or 1; also count the rows of each."""
+class CheckedConstraints(NamedTuple):
+    """A user's constraints, stacked."""
+
+    rows: Constraints  # which the same states meet, and which have no big M
+    given: Rows
+    rows_of_each: list[int]
+
+    def violation(self, values: np.ndarray) -> float:
+        """Return the broken rows' distances from their bounds, in the user's own numbers."""
+        least = self.rows.violations(values)
+        if not least.any():
+            return 0.0
+        matrix, lower, upper = self.given
+        sums = matrix @ values
+        return float(np.max([sums - upper, lower - sums, least], axis=0)[least > 0].sum())
+
+
+def check_constraints(given: UserConstraints, n_units: int, low: int) -> CheckedConstraints:
+    """Check and stack a user's constraints on units of value `low` or 1."""
+    stated = given.tolerance if isinstance(given, RowsWithTolerance) else None
     if not isinstance(given, Iterable) or isinstance(given, dict):
         given = () if given is None else [given]
     parts = [_check_one(one, f"constraints[{k}]", n_units) for k, one in enumerate(given)]
-    nothing = sparse.csr_array((0, n_units)), np.empty(0), np.empty(0)
-    matrices, lowers, uppers = zip(nothing, *parts, strict=True)
-    matrix = sparse.vstack(matrices, format="csr")
-    matrix.eliminate_zeros()
+    rows_of_each = [len(lower) for _, lower, _ in parts]
+    if not sum(rows_of_each):
+        nothing = no_constraints(n_units)
+        return CheckedConstraints(nothing, nothing[:3], rows_of_each)
+    matrices, lowers, uppers = zip(*parts, strict=True)
+    stacked = sparse.vstack(matrices, format="csr"), np.concatenate(lowers), np.concatenate(uppers)
+    stacked[0].eliminate_zeros()
+    rows = without_big_m(stacked, low, np.zeros(sum(rows_of_each)) if stated is None else stated)
+    tolerance = tolerances(rows, low) if stated is None else stated
+    checked = Constraints(*rows, tolerance, _scales(rows[0], low))
+    return CheckedConstraints(checked, stacked, rows_of_each)
+
+
+def _scales(matrix: sparse.csr_array, low: int) -> np.ndarray:
+    """Return what a typical flip adds to each row. Large rows get a power of two: it is exact."""
     sizes = abs(matrix).sum(axis=1)
     counts = np.diff(matrix.indptr)
-    scale = np.where(counts, (1 - low) * sizes / np.maximum(counts, 1), 1.0)
-    bounds = np.concatenate(lowers), np.concatenate(uppers)
-    return Constraints(matrix, *bounds, _ROUNDING * sizes, scale), list(map(len, lowers[1:]))
+    scales = np.where(counts, (1 - low) * sizes / np.maximum(counts, 1), 1.0)
+    return np.where(sizes > _LARGE_ROW, np.exp2(np.rint(np.log2(scales))), scales)
 
 
 def no_constraints(n_spins: int) -> Constraints:
     """Return constraints with no rows."""
-    return check_constraints((), n_spins, -1)[0]
+    return Constraints(sparse.csr_array((0, n_spins)), *np.empty((4, 0)))
 
 
 def _check_one(

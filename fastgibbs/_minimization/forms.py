@@ -33,14 +33,29 @@ class SearchForm(ABC):
     """A model and the user's constraints, as the search takes them."""
 
     def __init__(self, model: PairwiseModel, constraints: UserConstraints) -> None:
-        self._model = model
-        self.constraints, self.rows_of_each = check_constraints(
-            constraints, model.n_units, model._coding.low
-        )
+        self._coding = model._coding
+        self.constraints = check_constraints(constraints, model.n_units, model._coding.low)
+
+    def permits(
+        self, spins: np.ndarray, held: np.ndarray, bits: np.ndarray, mask: np.ndarray
+    ) -> bool:
+        """Tell whether the clamp and the constraints surely allow these bits under a mask."""
+        is_held = self._coding.spread(held)
+        if ((bits != (spins > 0)) & is_held & mask).any():
+            return False
+        rows = self.constraints.rows
+        if not mask[rows.matrix.indices].any():
+            return True
+        others = False, True, spins > 0
+        states = (np.where(mask, bits, np.where(is_held, spins > 0, rest)) for rest in others)
+        return any(not rows.violations(np.where(on, 1, self._coding.low)).any() for on in states)
 
     @abstractmethod
-    def free_units(self, spins: np.ndarray, held: np.ndarray) -> FreeUnits:
-        """Return what is left to search, given a spin for each bit and a mask of held units."""
+    def free_units(self, model: PairwiseModel, spins: np.ndarray, held: np.ndarray) -> FreeUnits:
+        """Return what is left to search, given a spin for each bit and a mask of held units.
+
+        `model` is the form's own, or a stand-in for it on the same units.
+        """
 
     @staticmethod
     @abstractmethod
@@ -61,22 +76,22 @@ class SearchForm(ABC):
 class SpinForm(SearchForm):
     """Binary units, as spins."""
 
-    def free_units(self, spins: np.ndarray, held: np.ndarray) -> FreeUnits:
-        problem = self._whole_problem()
+    def free_units(self, model: PairwiseModel, spins: np.ndarray, held: np.ndarray) -> FreeUnits:
+        problem = self._whole_problem(model)
         if not held.any():
             return FreeUnits(problem, spins, np.asarray)
         free = SpinBlocks(problem, spins, np.where(held, -1, np.cumsum(~held) - 1))
         return FreeUnits(free.restricted(), np.ones(free.n_blocks, np.int8), free.expand)
 
-    def _whole_problem(self) -> SpinProblem:
-        matrix, vector, _ = self._model._pairwise()
+    def _whole_problem(self, model: PairwiseModel) -> SpinProblem:
+        matrix, vector, _ = model._pairwise()
         couplings = sparse.csr_array(matrix, copy=True) if sparse.issparse(matrix) else _csr(matrix)
         couplings.eliminate_zeros()
         scale = _unit_scale(couplings, vector)
         couplings.data *= scale
         field = vector * scale
-        constraints = self.constraints
-        if not self._model._coding.low:  # Substitute x = (s + 1) / 2, and multiply by 4.
+        constraints = self.constraints.rows
+        if not self._coding.low:  # Substitute x = (s + 1) / 2, and multiply by 4.
             n = len(field)
             field = 2 * field + couplings @ np.ones(n)
             halves = sparse.eye_array(n, format="csr") / 2
@@ -100,8 +115,8 @@ class CategoricalForm(SearchForm):
             )
         super().__init__(model, constraints)
 
-    def free_units(self, spins: np.ndarray, held: np.ndarray) -> FreeUnits:
-        slots = slots_of(self._model)
+    def free_units(self, model: PairwiseModel, spins: np.ndarray, held: np.ndarray) -> FreeUnits:
+        slots = slots_of(model)
         coding = slots.coding
         scale = _unit_scale(slots.matrix, slots.field)
         problem = CategoricalProblem(slots.matrix * scale, slots.field * scale, coding.n_states)

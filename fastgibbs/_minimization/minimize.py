@@ -1,5 +1,6 @@
 """`minimize`: its arguments, its loop and its warnings."""
 
+import functools
 import math
 import time
 import warnings
@@ -26,6 +27,7 @@ from fastgibbs._minimization.search import search
 from fastgibbs._models import Model, check_model, low_value, unpack_bits, unpack_mask
 from fastgibbs._runs.executors import Executor, check_executor
 from fastgibbs._runs.loop import RunLoop
+from fastgibbs.exact._huge import shrink
 
 NetworkxGraph: TypeAlias = Any
 
@@ -108,8 +110,9 @@ def minimize(
     are serial, and each further eight give work to one more thread or worker, so many pay only in
     long searches.
 
-    A constraint's row is met if it is off by at most 1e-12 times the sum of its coefficients'
-    magnitudes. A QUBO that holds its constraints as penalties works too, at any size of penalty.
+    A constraint's row of whole numbers is compared exactly, also beside a big M. Any other may be
+    off by the rounding of its own numbers, in float32 or float64. A QUBO that holds its constraints
+    as penalties works too, at any size of penalty, and so does a bias of -1e20 for "never".
 
     A graph's units are in the order of its nodes. An edge without a weight counts as 1, parallel
     and opposite edges add up, and loops do not count.
@@ -137,9 +140,10 @@ def minimize(
     names = None if labels is None else check_labels(labels, model.n_units)
     form = search_form(model, constraints)
     spins, held = _first_state(model, init, clamp, seed)
+    stand_in = shrink(model, math.inf, functools.partial(form.permits, spins, held)).model
     spent = time.monotonic() - began
     form.compile_kernels()  # off the clock
-    record = BestSoFar(model, form.constraints, target, began=time.monotonic() - spent)
+    record = BestSoFar(model, stand_in, form.constraints, target, began=time.monotonic() - spent)
 
     with RunLoop(
         "minimizing",
@@ -150,7 +154,7 @@ def minimize(
         partial=lambda: record.result(names, seed) if record.history else None,
     ) as loop:
         record.offer(spins)
-        problem, start, expand = form.free_units(spins, held)
+        problem, start, expand = form.free_units(stand_in, spins, held)
         if time_limit is None and n_sweeps is None:
             sweeps = _default_sweeps(problem) * (1 if target is None else _PATIENCE)
         record.is_confirmed = not problem.n_units
@@ -211,8 +215,8 @@ def _show(loop: RunLoop, record: BestSoFar, share_done: float) -> None:
 
 
 def _why_infeasible(result: Minimum, form: SearchForm, held: np.ndarray, low: int) -> str:
-    rows = form.constraints
-    n_rows = form.rows_of_each
+    rows = form.constraints.rows
+    n_rows = form.constraints.rows_of_each
     lows = np.where(held, result.state, low)
     highs = np.where(held, result.state, 1)
     hopeless = np.flatnonzero(rows.out_of_reach(lows, highs))

@@ -50,6 +50,8 @@ class SpinObjective:
 
 def _limits(constraints: Constraints) -> Limits:
     matrix, lower, upper, tolerance, scale = constraints
+    if len(lower):  # The kernels' sums are scaled and cached, so they round even whole numbers.
+        tolerance = np.maximum(tolerance, np.minimum(1e-12 * abs(matrix).sum(axis=1), 1e-6))
     by_row = as_sparse(matrix)
     by_row = by_row._replace(values=by_row.values / np.repeat(scale, np.diff(by_row.starts)))
     by_unit = as_sparse(matrix.T.tocsr())

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fastgibbs._minimization.constraints import Constraints
+from fastgibbs._minimization.constraints import CheckedConstraints
 from fastgibbs._minimization.problem import Candidate
 from fastgibbs._models import Model, from_bits
 
@@ -80,12 +80,22 @@ def check_labels(labels: Iterable[Hashable], n_units: int) -> list[Hashable]:
 
 
 class BestSoFar:
-    """The best state so far, judged by the user's own model and constraints."""
+    """The best state so far, with the figures of the user's own model and constraints.
+
+    States are ranked by a stand-in for the model, in whose energy no huge term hides the others.
+    """
 
     def __init__(
-        self, model: Model, constraints: Constraints, target: float | None, began: float
+        self,
+        model: Model,
+        stand_in: Model,
+        constraints: CheckedConstraints,
+        target: float | None,
+        began: float,
     ) -> None:
         self._model = model
+        self._stand_in = stand_in
+        self._rank = np.inf, np.inf
         self._constraints = constraints
         self._target = target
         self._began = began
@@ -98,12 +108,16 @@ class BestSoFar:
     def offer(self, spins: np.ndarray) -> None:
         """Keep a state if it is better."""
         state = from_bits(self._model, spins > 0)
-        violation = float(self._constraints.violations(state).sum())
-        energy = float(self._model.energy(state))
-        if self.history and not (violation, energy) < (self.violation, self.energy):
+        violation = self._constraints.violation(state)
+        rank = violation, float(self._stand_in.energy(state))
+        if self.history and not rank < self._rank:
             return
+        energy = rank[1] if self._stand_in is self._model else float(self._model.energy(state))
         if violation < self.violation:
             self.history = []
+        while self.history and self.history[-1][2] <= energy:  # rounding hides the improvement
+            self.history.pop()
+        self._rank = rank
         self.state = state
         self.violation = violation
         self.energy = energy

@@ -6,6 +6,7 @@ from fastgibbs._checks import check_beta
 from fastgibbs._models import Model, check_model
 from fastgibbs.exact._enumeration.digits import limit_text
 from fastgibbs.exact._enumeration.listing import Listing
+from fastgibbs.exact._huge import shrink
 from fastgibbs.exact._sums import sums_of
 
 _MAX_LISTED_UNITS = 26
@@ -32,7 +33,9 @@ def log_partition(model: Model, beta: float = 1.0) -> float:
     >>> round(fg.exact.log_partition(fg.Ising.lattice((4, 4)), beta=0.4), 4)
     14.5611
     """
-    return sums_of(check_model(model), check_beta(beta)).quickest().log_partition()
+    beta = check_beta(beta)
+    shrunk = shrink(check_model(model), beta)
+    return float(shrunk.log_z(sums_of(shrunk.model, beta).quickest().log_partition()))
 
 
 def probabilities(model: Model, beta: float = 1.0) -> np.ndarray:
@@ -68,7 +71,7 @@ def probabilities(model: Model, beta: float = 1.0) -> np.ndarray:
             f"but {model} has {listing.digits.size_text()}; for a pairwise model, marginals and "
             "log_partition reach further"
         )
-    weights = sums_of(model, beta).log_weights()
+    weights = sums_of(shrink(model, beta).model, beta).log_weights()
     weights -= weights.max()
     np.exp(weights, out=weights)
     weights /= weights.sum()
@@ -103,5 +106,5 @@ def marginals(model: Model, beta: float = 1.0) -> np.ndarray:
     beta = check_beta(beta)
     coding = check_model(model)._coding
     on = np.zeros(coding.n_bits)
-    on[coding.allowed] = sums_of(model, beta).quickest().marginals()
+    on[coding.allowed] = sums_of(shrink(model, beta).model, beta).quickest().marginals()
     return np.minimum(on, 1.0)

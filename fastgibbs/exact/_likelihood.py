@@ -1,6 +1,10 @@
 """The exact log-likelihood of data, and its gradient."""
 
-from fastgibbs._data.table import Data, table_blocks, table_for
+from functools import partial
+
+import numpy as np
+
+from fastgibbs._data.table import Data, Table, table_blocks, table_for
 from fastgibbs._models import (
     BoltzmannGradient,
     IsingGradient,
@@ -9,6 +13,7 @@ from fastgibbs._models import (
     RBMGradient,
     check_model,
 )
+from fastgibbs.exact._huge import shrink
 from fastgibbs.exact._sums import sums_of
 
 
@@ -37,10 +42,13 @@ def log_likelihood(model: Model, data: Data) -> Likelihood:
     >>> result.per_row.round(3)
     array([-0.82, -2.82])
     """
-    sums = sums_of(check_model(model))
-    sums.check_size()
-    log_weights = sums.visible_log_weights(table_blocks(table_for(model, data)))
-    per_row = log_weights - sums.quickest().log_partition()
+    sums_of(check_model(model)).check_size()
+    table = table_for(model, data)
+    shrunk = shrink(model, 1.0, partial(_permit, model, table))
+    sums = sums_of(shrunk.model)
+    log_weights = sums.visible_log_weights(table_blocks(table))
+    log_z = sums.quickest().log_partition()
+    per_row = shrunk.log_probabilities(log_weights - log_z, table_blocks(table))
     value = float(per_row.mean())
     return Likelihood(value=value, per_row=per_row, stderr=0.0, conservative=value, method="exact")
 
@@ -71,7 +79,15 @@ def gradient(model: Model, data: Data) -> RBMGradient | BoltzmannGradient | Isin
     >>> fg.exact.gradient(fg.RBM([[0.0], [0.0]]), [[1, 0]]).visible_bias
     array([ 0.5, -0.5])
     """
-    sums = sums_of(check_model(model))
-    sums.check_size()
-    blocks = table_blocks(table_for(model, data))
-    return sums.gradient(model._coding.check_allowed(bits, "data") for bits in blocks)
+    sums_of(check_model(model)).check_size()
+    table = table_for(model, data)
+    sums = sums_of(shrink(model, 1.0, partial(_permit, model, table)).model)
+    return sums.gradient(model._coding.check_allowed(bits, "data") for bits in table_blocks(table))
+
+
+def _permit(model: Model, table: Table, bits: np.ndarray, mask: np.ndarray) -> bool:
+    """Tell whether no row could keep the hidden units from a state's bits under a mask."""
+    n = model._coding.bits_in(model._n_visible)
+    if not mask[n:].any():
+        return True
+    return not any(((rows != bits[:n]) & mask[:n]).any() for rows in table_blocks(table))

@@ -6,16 +6,19 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastgibbs._minimization.constraints import RowsWithTolerance
 from fastgibbs._models import BoltzmannMachine
 
+# dimod takes a constraint as met if it is off by at most ``atol + rtol * abs(rhs)``.
+_ATOL = 1e-8
+_RTOL = 1e-6
 
-def from_cqm(cqm: Any) -> tuple[BoltzmannMachine, Any, np.ndarray]:
+
+def from_cqm(cqm: Any) -> tuple[BoltzmannMachine, RowsWithTolerance, np.ndarray]:
     """Return the objective, one row for each constraint, and which variables are spins.
 
     Unit i is ``cqm.variables[i]``, and is 1 where a spin is +1. There must be a variable.
     """
-    from scipy.optimize import LinearConstraint
-
     kinds = [cqm.vartype(variable).name for variable in cqm.variables]
     for variable, kind in zip(cqm.variables, kinds, strict=True):
         if kind not in ("BINARY", "SPIN"):
@@ -46,7 +49,8 @@ def from_cqm(cqm: Any) -> tuple[BoltzmannMachine, Any, np.ndarray]:
     senses = np.array([constraint.sense.value for constraint in constraints], str)
     lower = np.where(senses == "<=", -np.inf, bounds)
     upper = np.where(senses == ">=", np.inf, bounds)
-    return model, LinearConstraint(matrix @ scale, lower, upper), is_spin
+    tolerance = _ATOL + _RTOL * np.abs([constraint.rhs for constraint in constraints])
+    return model, RowsWithTolerance(matrix @ scale, lower, upper, tolerance), is_spin
 
 
 def _rows(expressions: list[Any], unit: dict[Hashable, int]) -> Any:

@@ -33,6 +33,7 @@ from fastgibbs._models.columns import Columns
 from fastgibbs._models.pairwise_form import check_pairwise
 from fastgibbs._sampling import anneal
 from fastgibbs._sampling.schedule import check_betas, default_betas
+from fastgibbs.exact._huge import shrink
 from fastgibbs.interop._cqm import from_cqm
 
 if TYPE_CHECKING:
@@ -231,6 +232,8 @@ class GibbsSampler(dimod.Sampler, dimod.Initialized):
             num_sweeps = scheduled if scheduled > 1 else _N_SWEEPS
         num_sweeps = check_count(num_sweeps, "num_sweeps", minimum=0)
 
+        if model is not None:
+            model = shrink(model, _hottest(ends, schedule)).model
         betas = None  # the default schedule
         is_default = ends is None and beta_schedule_type == "geometric"
         if ends is None:
@@ -295,7 +298,8 @@ class GibbsSampler(dimod.Sampler, dimod.Initialized):
         Returns
         -------
         dimod.SampleSet
-            Each search's best state, with ``is_feasible`` and ``is_satisfied``.
+            Each search's best state, with ``is_feasible`` and ``is_satisfied``. The search keeps
+            to dimod's rule for those: a constraint may be off by ``1e-8 + 1e-6 * abs(rhs)``.
 
         Examples
         --------
@@ -398,6 +402,12 @@ def _given_betas(
             "give only one of them"
         )
     return own_ends, schedule
+
+
+def _hottest(ends: list[float] | None, schedule: np.ndarray | None) -> float:
+    """Return the least of the given betas that is above 0, or inf if there is none."""
+    betas = np.array(ends or [] if schedule is None else schedule)
+    return float(betas[betas > 0].min(initial=np.inf))
 
 
 def _as_betas(values: Any, name: str) -> np.ndarray:
