@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgibbs._models.columns import Label, label_key, listed
+from fastgibbs._models.columns import Columns, Label, label_key, listed
+from fastgibbs._models.missing_codes import is_blank_mark, suspect_categories
 from fastgibbs._models.units import MAX_STATES
 
 ONE_HOT_ROWS = 256
@@ -76,7 +77,9 @@ def recode(factor: Factor, labels: Sequence[Label], where: str) -> np.ndarray:
             new_codes[old] = by_label[label]
             continue
         key = label_key(label)
-        if key not in keys:
+        if key not in keys and is_blank_mark(label):
+            continue
+        if key not in keys or _are_two_decimals(label, labels[keys.index(key)], keys.count(key)):
             raise UnknownCategoryError(
                 f"{where} has {label!r}, which is none of its categories: {listed(labels)}"
             )
@@ -88,6 +91,23 @@ def recode(factor: Factor, labels: Sequence[Label], where: str) -> np.ndarray:
             )
         new_codes[old] = keys.index(key)
     return new_codes[factor.codes]
+
+
+def _are_two_decimals(label: Label, other: Label, n_alike: int) -> bool:
+    """Tell whether texts with one key are codes that differ, such as 250.1 and 250.10."""
+    texts = {text.strip() for text in (label, other) if isinstance(text, str) and "." in text}
+    return n_alike == 1 and len(texts) == 2 and all(map(_is_number, texts))
+
+
+def refuse_missing_codes(codes: np.ndarray, columns: Columns, name: str) -> None:
+    """Refuse a category such as -99, which probably means no answer. A missing cell is -1."""
+    for value, place in suspect_categories(codes, columns.categories or (), _finite_number):
+        raise ValueError(
+            f"{columns.title(place)} of {name} has {value!r}, which looks like a mark of no "
+            f"answer; if it is one, replace it with NaN, as read_table does under "
+            f"missing={[value]}; if it is a real value, keep it by giving it a name, such as "
+            f"'code {value}'"
+        )
 
 
 def as_codes(codes: np.ndarray, labels: Sequence[Sequence[Label]]) -> np.ndarray:
@@ -141,8 +161,12 @@ def in_order(values: Iterable[Any]) -> list[Any]:
 def _is_categorical(column: Any) -> bool:
     if hasattr(column, "cat"):
         labels = column.cat.categories
-        return not all(_is_number(label) and abs(float(label)) <= 1 for label in labels)
-    return column.dtype.kind in "OSU" and _has_text(column)
+    elif column.dtype.kind in "OSU" and _has_text(column):
+        labels = column
+    else:
+        return False
+    answers = (label for label in labels if not (_is_missing(label) or is_blank_mark(label)))
+    return not all(_is_number(label) and abs(float(label)) <= 1 for label in answers)
 
 
 def _has_text(cells: Iterable[Any]) -> bool:
@@ -155,6 +179,10 @@ def _is_number(cell: Any) -> bool:
     except (TypeError, ValueError):
         return False
     return True
+
+
+def _finite_number(cell: Any) -> float | None:
+    return float(cell) if _is_number(cell) and np.isfinite(float(cell)) else None
 
 
 def _is_missing(cell: Any) -> bool:

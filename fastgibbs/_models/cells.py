@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import singledispatch
+from itertools import filterfalse
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,8 +16,10 @@ from fastgibbs._models.categories import (
     factors_of,
     has_categories,
     recode,
+    refuse_missing_codes,
 )
-from fastgibbs._models.columns import NO_COLUMNS, Columns, Label, label_key
+from fastgibbs._models.columns import BIT_WORDS, NO_COLUMNS, Columns, Label, label_key
+from fastgibbs._models.missing_codes import is_blank_mark
 from fastgibbs._models.units import Coding
 from fastgibbs._models.units.binary import BinaryUnits
 
@@ -121,6 +124,9 @@ def _frame_numbers(frame: Any, name: str) -> np.ndarray:
         try:
             if column.dtype.kind in "cmM":  # pandas would turn these into floats too
                 raise TypeError(f"its type is {column.dtype}")
+            if column.dtype.kind in "OSU":
+                is_blank = np.fromiter(map(is_blank_mark, column), bool, len(column))
+                column = column.astype(object).mask(is_blank)
             block[:, place] = column.to_numpy(dtype=float, na_value=np.nan)
         except (TypeError, ValueError) as error:
             raise TypeError(
@@ -131,10 +137,16 @@ def _frame_numbers(frame: Any, name: str) -> np.ndarray:
 
 
 def encoded(cells: Cells) -> Cells:
-    """Give each different value of a column a code: in sorted order, or a Categorical's own."""
+    """Give each different value of a column a code: in sorted order, or a Categorical's own.
+
+    Text such as a lone point is a missing cell, and a value such as -99 is refused.
+    """
     factors = _factors(cells)
-    categories = [factor.in_order() for factor in factors]
-    return _with_codes(cells, factors, Columns.of(cells._columns.names, categories))
+    categories = [filterfalse(is_blank_mark, factor.in_order()) for factor in factors]
+    columns = Columns.of(cells._columns.names, categories)
+    codes = _codes(cells, factors, columns)
+    refuse_missing_codes(codes, columns, cells._name)
+    return Cells(as_codes(codes, columns.categories or ()), columns, cells._name)
 
 
 def matched(cells: Cells, coding: Coding, columns: Columns, adopt: bool = False) -> Cells:
@@ -200,7 +212,7 @@ def _as_values(coding: Coding, cells: Cells, columns: Columns, adopt: bool) -> C
                 "codes, or a data frame in which column i is pandas.Categorical(column, "
                 "result.categories[i]), where result is that of the fit"
             )
-        cells = encoded(cells)
+        cells = encoded(cells) if adopt else _as_listed(cells)
     counts = [len(labels) for labels in cells._columns.categories or ()]
     if counts != coding.n_values.tolist():
         raise ValueError(
@@ -215,15 +227,26 @@ def _as_values(coding: Coding, cells: Cells, columns: Columns, adopt: bool) -> C
 def _as_bits(coding: BinaryUnits, cells: Cells, columns: Columns, adopt: bool) -> Cells:
     if not _is_labelled(cells) or (cells._holds_bits and not coding.low):
         return cells
-    categories = columns.categories or ((coding.low, 1),) * coding.n_units
+    bits = cells
     try:
-        bits = cells if cells._holds_bits else _by_label(cells, coding, categories)
+        if not cells._holds_bits:
+            categories = columns.categories or tuple(
+                _labels_of_bit(factor, coding.low) for factor in _factors(cells)
+            )
+            bits = _by_label(cells, coding, categories)
     except UnknownCategoryError as error:
         raise ValueError(
             f"{error}. That does not fit the model, which is for binary data"
         ) from None
     values = np.where(bits._source == 0, np.int8(coding.low), bits._source)
-    return Cells(values, Columns(cells._columns.names), cells._name)
+    words = bits._columns.categories if has_text_labels(bits._columns) else None
+    return Cells(values, Columns(cells._columns.names, words), cells._name, holds_bits=True)
+
+
+def _labels_of_bit(factor: Factor, low: int) -> tuple[Label, ...]:
+    """Return a column's words for off and on, such as no and yes, or else the unit's values."""
+    keys = set(map(label_key, factor.labels))
+    return next((pair for pair in BIT_WORDS if keys.intersection(pair)), (low, 1))
 
 
 def has_labels(columns: Columns) -> bool:
@@ -247,6 +270,13 @@ def _is_labelled(cells: Cells) -> bool:
 
 def _lists_its_categories(source: Any) -> bool:
     return hasattr(source, "iloc") and all(hasattr(column, "cat") for _, column in source.items())
+
+
+def _as_listed(cells: Cells) -> Cells:
+    """Return the codes of a frame's own categories, which are those of an earlier fit."""
+    factors = _factors(cells)
+    columns = Columns.of(cells._columns.names, (factor.labels for factor in factors))
+    return _with_codes(cells, factors, columns)
 
 
 def _numbers_by_label(cells: Cells, coding: Coding, columns: Columns) -> Cells:
@@ -283,8 +313,13 @@ def _factors(cells: Cells) -> list[Factor]:
 
 
 def _with_codes(cells: Cells, factors: list[Factor], columns: Columns) -> Cells:
+    codes = _codes(cells, factors, columns)
+    return Cells(as_codes(codes, columns.categories or ()), columns, cells._name)
+
+
+def _codes(cells: Cells, factors: list[Factor], columns: Columns) -> np.ndarray:
     categories = columns.categories or ()
     codes = np.empty(cells.shape, np.int16)
     for place, (factor, labels) in enumerate(zip(factors, categories, strict=True)):
         codes[:, place] = recode(factor, labels, f"{columns.title(place)} of {cells._name}")
-    return Cells(as_codes(codes, categories), columns, cells._name)
+    return codes

@@ -18,15 +18,19 @@ Label: TypeAlias = Any  # whatever a cell of a data frame may hold
 FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
 """How text starts that a spreadsheet would run. Written tables put an apostrophe before it."""
 
+BIT_WORDS = ("false", "true"), ("no", "yes"), ("f", "t"), ("n", "y")
+"""The words for off and on."""
+
 _MOST_LISTED = 12
-_WORDS_FOR_BITS = "true", "false", "yes", "no", "t", "f", "y", "n"
+_WORDS_FOR_BITS = frozenset().union(*BIT_WORDS)
 
 
 @dataclass(frozen=True)
 class Columns:
     """Each column's name, and the label of each of its values. Either may be unknown.
 
-    A binary unit has two labels: for off, and for on.
+    A binary unit has two labels: for off, and for on. `positions` places sites along the sequence,
+    if their names count an alignment's padding too.
     """
 
     names: tuple[Name, ...] | None = None
@@ -34,6 +38,8 @@ class Columns:
     # What a file said of its own columns. A saved model keeps neither.
     are_sites: bool = field(default=False, compare=False)  # of an alignment
     hold_codes: bool = field(default=False, compare=False)  # whatever the model's labels are
+
+    positions: tuple[int, ...] | None = field(default=None, compare=False)
 
     @classmethod
     def of(
@@ -60,11 +66,13 @@ class Columns:
             self,
             names=self.names and tuple(self.names[k] for k in places),
             categories=self.categories and tuple(self.categories[k] for k in places),
+            positions=self.positions and tuple(self.positions[k] for k in places),
         )
 
     def filled_from(self, other: "Columns") -> "Columns":
         """Return these columns, with the other's names or categories where these have none."""
-        return Columns(self.names or other.names, self.categories or other.categories)
+        named = self if self.names else other
+        return Columns(named.names, self.categories or other.categories, positions=named.positions)
 
     def places_in(self, found: "Columns", name: str) -> list[int] | None:
         """Return where each of these columns is among those found in `name`; None for in order.
@@ -91,7 +99,7 @@ class Columns:
 
     def check_units(self, coding: Coding) -> "Columns":
         """Return these columns, if there is one for each unit and a label for each value."""
-        for part in self.names, self.categories:
+        for part in self.names, self.categories, self.positions:
             if part is not None and len(part) != coding.n_units:
                 raise ValueError(f"{len(part)} columns are named for {coding.n_units} units")
         for place, labels in enumerate(self.categories or ()):
@@ -107,6 +115,7 @@ class Columns:
         return {
             "names": self.names and list(map(_as_name, self.names)),
             "categories": self.categories and [list(map(plain_label, c)) for c in self.categories],
+            **({"positions": list(self.positions)} if self.positions else {}),
         }
 
     @classmethod
@@ -123,7 +132,10 @@ class Columns:
             and all(_is_list_of(labels, (str, int, float, bool)) for labels in categories)
         ):
             raise ValueError("the categories of the columns are damaged")
-        return cls.of(names, categories)
+        positions = description.get("positions")
+        if positions is not None and not _is_list_of(positions, (int,)):
+            raise ValueError("the positions of the sites are damaged")
+        return replace(cls.of(names, categories), positions=tuple(positions) if positions else None)
 
 
 NO_COLUMNS = Columns()

@@ -162,8 +162,8 @@ def test_advice_on_missing_cells_can_be_followed(run):
 
     countries = "home,b\n" + "NA,x\nZA,y\n" * 2
     Path("new.csv").write_text(countries)
-    warning = run(f"fit new.csv --categorical {FIT}").err
-    assert 'give --missing NA, and else --missing ""' in warning
+    error = run(f"fit new.csv --categorical {FIT}", code=2).err
+    assert 'give --missing NA; if it is a real value, keep it with --missing ""' in error
     assert read(countries, "NA").categories[0] == ["ZA"]
     assert read(countries, "").categories[0] == ["NA", "ZA"]
     gap = "a,b\nu,x\nu,x\n,\nv,y\nv,y\n"

@@ -254,7 +254,7 @@ def test_names_that_are_not_utf8_are_not_kept(tmp_path):
         [False, True],
         [b"\xff", b"tea"],
         ["1", 1],
-        ["", "\ud800"],
+        ["\0", "\ud800"],
         [2**70, Decimal("1.50")],
         [(1, "a"), (2, "b")],
         pd.to_datetime(["2020-01-01", "2021-02-03"], utc=True),

@@ -1,26 +1,29 @@
 """Weka's ARFF files: declarations of the attributes, then @data and one row on each line.
 
-SciPy reads the declarations. The rows are read as those of any table, because its reader drops
-surplus cells in silence, and takes neither sparse rows nor strings.
+SciPy's reader is not used: it splits quoted values at commas, keeps their escapes, drops surplus
+cells in silence, and takes neither sparse rows nor strings.
 """
 
-import csv
-import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator
 
 from fastgibbs._data.readers.arrays import check_sparse_size
-from fastgibbs._data.readers.cells import is_empty
+from fastgibbs._data.readers.cells import MissingMarks, is_empty
 from fastgibbs._data.readers.delimited import CellTable
 from fastgibbs._data.readers.options import ReadOptions
 from fastgibbs._data.readers.text import Line, Row, quote
+from fastgibbs._models.columns import check_distinct, listed
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*+")
 _CELL = re.compile(rf"(?:^|[,\t])((?:{_QUOTED}|[^,\t])*+)")
-# SciPy takes no text, and only the names and the nominal values are wanted of it.
-_TEXT_TYPE = re.compile(rf"^(@attribute\s+(?:{_QUOTED}|\S+)\s+)(string|date)\b.*", re.IGNORECASE)
+_ATTRIBUTE = re.compile(
+    rf"@attribute\s+(?P<name>{_QUOTED}|[^\s{{]++)\s*"
+    r"(?:{(?P<values>.+)}|(?:numeric|real|integer|string|date)\b.*)",
+    re.IGNORECASE,
+)
+_ESCAPES = {"t": "\t", "n": "\n", "r": "\r"} | {sign: sign for sign in "\\'\"%"}
 
 
 def is_arff(first_lines: list[Line]) -> bool:
@@ -32,13 +35,14 @@ def split_arff(lines: Iterable[Line], options: ReadOptions) -> CellTable:
     """Return the cells of all attributes, with the nominal values that they declare."""
     lines = ((line, text) for line, written in lines if (text := _without_comment(written)))
     header = itertools.takewhile(lambda line: line[1].lower() != "@data", lines)
-    names, nominal = _read_attributes([text for _, text in header])
+    names, nominal = _read_attributes(header)
     rows = _rows(lines, names, nominal)
     first = next(rows, None)
     if first is None:
         raise ValueError("the file has no rows after a line @data")
     kept = options.kept_columns(len(names), names).nonzero()[0].tolist()
-    return CellTable(names, kept, itertools.chain([first], rows), nominal)
+    table = CellTable(names, kept, itertools.chain([first], rows), nominal)
+    return table._replace(rows=_only_declared(table, options.missing))
 
 
 def _without_comment(text: str) -> str:
@@ -47,29 +51,61 @@ def _without_comment(text: str) -> str:
 
 
 def _unquoted(cell: str) -> str:
-    return cell.strip().strip("'\"")
+    cell = cell.strip()
+    if cell[:1] not in "'\"" or not re.fullmatch(_QUOTED, cell):
+        return cell
+    return re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[0]), cell[1:-1])
 
 
-def _read_attributes(header: list[str]) -> tuple[list[str], list[list[str]]]:
+def _read_attributes(header: Iterable[Line]) -> tuple[list[str], list[list[str]]]:
     """Return each attribute's name, and its nominal values if it has any."""
-    from scipy.io import arff
-
-    header = [_TEXT_TYPE.sub(r"\1numeric", text).replace('"', "'") for text in header]
-    limit = csv.field_size_limit()
-    try:
-        _, attributes = arff.loadarff(io.StringIO("\n".join([*header, "@data\n"])))
-    except (arff.ArffError, csv.Error, LookupError, StopIteration, TypeError, ValueError) as error:
-        raise ValueError(f"the ARFF attributes cannot be read ({error})") from None
-    finally:
-        csv.field_size_limit(limit)  # SciPy changes it for the whole process.
-    names = [_unquoted(name) for name in attributes]
-    if not names or not all(names):
+    names = []
+    nominal = []
+    for line, text in header:
+        if not text.lower().startswith("@attribute"):
+            if names:
+                raise _attribute_error(line, text, "expected a line @attribute or @data")
+            continue
+        if not (found := _ATTRIBUTE.fullmatch(text)) or not _unquoted(found["name"]):
+            raise _attribute_error(line, text, "the types are numeric, string, date and {a,b,...}")
+        values = _cells(found["values"].strip()) if found["values"] else []
+        if len(set(values)) < len(values):
+            raise _attribute_error(line, text, "a value is declared twice")
+        names.append(_unquoted(found["name"]))
+        nominal.append(values)
+    if not names:
         raise ValueError("the file needs a line '@attribute NAME TYPE' for each column")
-    return names, [[_unquoted(cell) for cell in attributes[name][1] or ()] for name in attributes]
+    check_distinct(names)
+    return names, nominal
+
+
+def _attribute_error(line: int, text: str, why: str) -> ValueError:
+    return ValueError(f"the ARFF attributes cannot be read: line {line} is {quote(text)}; {why}")
 
 
 def _split(text: str) -> list[str]:
     return _CELL.findall(text) if re.search("['\"\t]", text) else text.split(",")
+
+
+def _cells(text: str) -> list[str]:
+    """Split at commas or tabs outside quotes."""
+    if "\t" in text:
+        text = re.sub(rf"({_QUOTED})|\s*,\s*", lambda found: found[1] or ",", text)
+    return list(map(_unquoted, _split(text)))
+
+
+def _only_declared(table: CellTable, missing: MissingMarks) -> Iterator[Row]:
+    """Yield the rows, and refuse a nominal value that its attribute does not declare."""
+    declared = {k: set(table.declared[k]) for k in table.kept if table.declared[k]}
+    for line, cells in table.rows:
+        for column, values in declared.items():
+            if (cell := cells[column]) not in values and not missing.matches(cell):
+                raise ValueError(
+                    f"{table.place(line, column)} is {quote(cell)}, which is not declared among "
+                    f"{listed(table.declared[column])}; correct it or declare it, or if it means "
+                    f"no answer, give missing=[{quote(cell)}]"
+                )
+        yield line, cells
 
 
 def _rows(lines: Iterable[Line], names: list[str], nominal: list[list[str]]) -> Iterator[Row]:
@@ -82,7 +118,7 @@ def _rows(lines: Iterable[Line], names: list[str], nominal: list[list[str]]) -> 
             n_entries += _fill(cells, line, text)
             check_sparse_size(n_rows, len(names), n_entries)
         else:
-            cells = [_unquoted(cell) for cell in _split(re.sub(r"\s*,\s*", ",", text))]
+            cells = _cells(text)
         if len(cells) != len(names) or is_empty(cells):
             raise ValueError(
                 f"line {line} has {len(cells) * (not is_empty(cells))} values for {len(names)} "
@@ -93,7 +129,7 @@ def _rows(lines: Iterable[Line], names: list[str], nominal: list[list[str]]) -> 
 
 def _fill(cells: list[str], line: int, text: str) -> int:
     """Enter the values of a sparse row such as {0 1, 7 yes}, and return how many there are."""
-    inner = re.sub(r"\s+", " ", text[1:-1]).strip()
+    inner = re.sub(rf"({_QUOTED})|\s+", lambda found: found[1] or " ", text[1:-1]).strip()
     pairs = [entry.strip().partition(" ") for entry in _split(inner)] if inner else []
     given = {
         int(index): _unquoted(cell)

@@ -1,9 +1,10 @@
 """Dense, sparse and record arrays as tables."""
 
 import functools
+import inspect
 import math
-from collections.abc import Iterator
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 import scipy.sparse
@@ -33,6 +34,12 @@ def check_sparse_size(n_rows: int, width: int, n_entries: int) -> None:
             f"which as an array would take {n_rows * width:,} bytes; correct the size, or read "
             "it as a sparse matrix with SciPy or scikit-learn, and pass that to fit"
         )
+
+
+def read_with_scipy(read: Callable[..., Any], stream: IO[bytes]) -> Any:
+    """Call a reader of `scipy.io`. Old ones lack `spmatrix`; from 1.18 they warn without it."""
+    has_keyword = "spmatrix" in inspect.signature(read).parameters
+    return read(stream, spmatrix=False) if has_keyword else read(stream)
 
 
 def choose_key(keys: list[str], key: str | None) -> str:

@@ -1,5 +1,6 @@
 """Cells of text as the codes of categories."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
@@ -10,12 +11,20 @@ import numpy as np
 from fastgibbs._data.readers.cells import MissingMarks, is_empty
 from fastgibbs._data.readers.delimited import CellTable, is_total, total_error
 from fastgibbs._data.readers.ids import id_error, labels_name_the_rows
-from fastgibbs._data.readers.levels import NO_CODE, as_label, missing_error, table_of_codes
+from fastgibbs._data.readers.levels import (
+    NO_CODE,
+    as_label,
+    missing_error,
+    refuse_codes_among_categories,
+    table_of_codes,
+)
 from fastgibbs._data.readers.options import ReadOptions
 from fastgibbs._data.readers.text import Row, parse_number, quote, warn
 from fastgibbs._data.table import Table
 from fastgibbs._models.categories import check_label_count, in_order
 from fastgibbs._models.columns import Label, label_key
+
+_REGIONS = frozenset({"EU", "EMEA", "APAC", "LATAM"})
 
 
 def table_of_categories(table: CellTable, options: ReadOptions) -> Table:
@@ -49,6 +58,8 @@ def table_of_categories(table: CellTable, options: ReadOptions) -> Table:
         code_of |= {cell: labels.index(label) for cell, label in label_of.items()}
         codes[:, index] = [code_of[cell] for cell in cells]
         categories.append(labels)
+    is_declared = [bool(table.declared[column]) for column in table.kept if table.declared]
+    refuse_codes_among_categories(codes, categories, table.names, options, is_declared)
     return table_of_codes(codes, categories, table.names)
 
 
@@ -74,7 +85,7 @@ def _answers(
 ) -> list[str]:
     """Return a column's different cells, but not the missing.
 
-    Among text, a word such as NA may be an answer, like North America, so it must be listed.
+    NA is an answer among regions, and may be one among other codes of two capitals.
     """
     answers: list[str] = []
     marks: list[str] = []
@@ -86,27 +97,35 @@ def _answers(
         (marks if is_missing else answers).append(cell)
     if marks and not missing.is_allowed:
         raise missing_error(place(marks[0]))
-    if all(parse_number(cell) is not None for cell in answers):
+    words = [cell for cell in marks if cell.strip() == "NA" and not missing.is_listed(cell)]
+    if not words:
         return answers
-    words = [cell for cell in marks if cell[:1].isalpha() and not missing.is_listed(cell)]
-    if words:
+    if _REGIONS.intersection(map(str.strip, answers)):
         warn(
-            f"{quote(words[0])} was read as a category of its own, first in {place(words[0])}; "
-            f"if it means no answer, give missing=[{quote(words[0])}], and else missing=[]"
+            f"'NA' was read as a category of its own, first in {place(words[0])}; "
+            "if it means no answer, give missing=['NA'], and else missing=[]"
         )
+    elif answers and all(re.fullmatch("[A-Z]{2}", cell.strip()) for cell in answers):
+        missing.doubt(place(words[0]), ["NA"])
+    else:
+        return answers
     return answers + words
 
 
 def _labels_of(cells: list[str], is_text: bool) -> dict[str, Label]:
     """Take a column of numbers as numbers, so that 2 comes before 10, and 2.0 is 2.
 
-    It stays text if it `is_text` to a model, or if it spells one fraction in two ways, as the codes
+    It stays text if it `is_text` to a model, or if it spells one decimal in two ways, as the codes
     250.1 and 250.10 do. Texts that look the same are one label, however their accents and spaces
     are encoded.
     """
     numbers = {cell: number for cell in cells if (number := parse_number(cell)) is not None}
-    fractions = {cell.strip(): number for cell, number in numbers.items() if number % 1}
-    are_distinct = len(set(fractions.values())) == len(fractions)
+    may_differ = {
+        cell.strip(): number
+        for cell, number in numbers.items()
+        if number % 1 or abs(number) >= 2**53 or re.fullmatch(r"\d+\.\d+", cell.strip())
+    }
+    are_distinct = len(set(may_differ.values())) == len(may_differ)
     if len(numbers) == len(cells) and are_distinct and not is_text:
         return {cell: as_label(number) for cell, number in numbers.items()}
     return {cell: unicodedata.normalize("NFC", " ".join(cell.split())) for cell in cells}

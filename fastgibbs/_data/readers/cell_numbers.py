@@ -131,7 +131,9 @@ class _BlockParser:
         line, cells = row
         text = quote(cells[column])
         advice = f"correct it, or give drop_columns={[*self._options.drop, column]}"
-        if line == self._first_line:
+        if line == self._first_line and self._table.header:
+            advice += f"; for a further row of names, remove it or give skip_lines={line - 1}"
+        elif line == self._first_line:
             advice += f"; for names give header=True, and for a title skip_lines={line}"
         return ValueError(
             f"{self._table.place(line, column)} is {text}, not a plain number or TRUE/FALSE; "

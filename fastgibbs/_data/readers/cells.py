@@ -2,15 +2,16 @@
 
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from typing import NamedTuple, TypeAlias
 
-from fastgibbs._data.readers.text import parse_number
+from fastgibbs._data.readers.text import parse_number, warn
+from fastgibbs._models.missing_codes import BLANK_MARKS
 
 Mark: TypeAlias = str | float
 
-MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "#null!", "?", "."})
+MISSING_WORDS = BLANK_MARKS | {"na", "n/a", "nan", "null"}
 
 
 class Spelling(Enum):
@@ -60,6 +61,26 @@ class MissingMarks(NamedTuple):
     def is_listed(self, cell: str) -> bool:
         """Tell whether the user gave this mark."""
         return self._replace(usual_words=frozenset()).matches(cell)
+
+    def doubt(self, place: str, values: Sequence[Mark]) -> None:
+        """Refuse values that may mean no answer, of which the first stands at this place.
+
+        `missing=[]` makes them values, and so does a list with the blank cell, with a warning.
+        """
+        if not self.is_allowed:
+            return
+        listed = [int(k) if k.is_integer() else k for k in sorted(self.numbers)]
+        marks: list[Mark] = [*listed, *sorted(self.words)]
+        doubt = (
+            f"{place} has {values[0]!r}, which looks like a mark of no answer; "
+            f"if it is one, give missing={list(dict.fromkeys([*marks, *values]))}"
+        )
+        if "" not in self.words:
+            raise ValueError(
+                f"{doubt}; if it is a real value, keep it with missing=[], "
+                f"or with missing={['', *marks]} if other cells are missing"
+            )
+        warn(f"{doubt}; it was read as a value")
 
 
 def check_missing(missing: Mark | Iterable[Mark] | None, categorical: bool) -> MissingMarks:

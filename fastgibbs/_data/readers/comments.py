@@ -44,12 +44,19 @@ def split_comments(
             for column in range(1, width)
             if is_text(cells[column])
         )
-        if not starts_with_text:
-            return fits and is_attached and bool(options.drop) and is_text(name)
-        if is_attached and has_values(cells):
+        has_categories = options.categorical and width > 1 and has_values(cells) and is_text(name)
+        has_categories = has_categories and all(
+            cell.strip() in {other[column].strip() for other in sample[at_top:]}
+            for column, cell in enumerate(cells[1:], start=1)
+        )
+        if not starts_with_text and fits and is_attached and options.drop and is_text(name):
+            return True
+        if not (starts_with_text or has_categories):
+            return False
+        if starts_with_text and is_attached and has_values(cells):
             return True
         is_lone_tag = is_attached and is_empty(cells[1:]) and " " not in name
-        if not at_top and width > 1 and (fits or is_lone_tag):
+        if has_categories or (not at_top and width > 1 and (fits or is_lone_tag)):
             raise ValueError(
                 f"line {line} starts with {quote(cells[0])}, and may be a comment or a row; "
                 "remove the line, or put its first cell in quotes"

@@ -57,10 +57,11 @@ def read_table(
     missing : number, str or list of them, optional
         Marks that mean no answer, such as ``[-99, "refused"]``. Such cells are NaN, and never a
         category. A number matches however it is spelled, and text in any case. A table's blank
-        cells, ?, #N/A, <NA>, #NULL! and a lone point need no listing. Nor do NA, N/A, NaN and NULL,
-        except in a column of text categories: there they are categories unless they are listed,
-        with a warning if `missing` is not given. An empty list says that nothing is missing:
-        blank cells are refused, and so are the other marks unless they can be categories.
+        cells, ?, NA, N/A, #N/A, <NA>, NaN, NULL, #NULL! and a lone point need no listing. Under
+        `threshold` or `categorical`, an unlisted value that looks like such a mark is refused, as
+        -99 or 9 is among answers of 1 and 2. To keep it, list ``""`` with the true marks, or give
+        an empty list. That says that nothing is missing: blank cells are refused, and so are the
+        other marks unless they can be categories.
     scale : float, optional
         Divide by this to get probabilities, such as 255 for grey levels.
     threshold : float, optional
@@ -69,7 +70,8 @@ def read_table(
         Which array of a .npz or MATLAB file to read, if it holds several.
     header : bool, optional
         Whether a table's first row holds names. By default, rows without a value at the top
-        are taken as titles and names, and a first row that could be either is refused.
+        are taken as titles and names, and a first row that could be either is refused. Further
+        rows of names are refused too, except Qualtrics', which are skipped.
     skip_lines : int
         Pass over this many lines at the top of a table.
     drop_columns : list of int or str, optional

@@ -26,6 +26,7 @@ from fastgibbs._data.readers.text import (
 )
 
 _TOP_ROWS = 1000  # Numbers start within so many rows.
+_FENCE = re.compile(r"```\w*\s*")  # around a table that was copied from Markdown
 _ONLY_FIRST_QUOTED = re.compile(r'"[^"]*"[^"]+')
 
 
@@ -50,6 +51,7 @@ class CellTable(NamedTuple):
 
 def split_delimited(lines: Iterator[Line], options: ReadOptions) -> CellTable:
     """Return the cells of a table with delimiters."""
+    lines = (line for line in lines if not _FENCE.fullmatch(line[1]))
     head = list(itertools.islice(lines, SAMPLE_LINES))
     large_numbers = options.takes_any_number and not options.categorical
     marked_rows = split_table(itertools.chain(head, lines), large_numbers=large_numbers)

@@ -1,5 +1,7 @@
-"""Where a table's data starts: after any titles, and at most one row of names."""
+"""Where a table's data starts: after any titles, and the columns' names."""
 
+import itertools
+import re
 from typing import NamedTuple
 
 from fastgibbs._data.readers.cells import is_empty
@@ -8,6 +10,8 @@ from fastgibbs._data.readers.row_roles import Role, RowJudge
 from fastgibbs._data.readers.text import Row, parse_number, quote, trimmed, warn
 
 _FEW_ROWS = 8  # Among so few, a row of data may well have categories that no other has.
+_MOST_HEADERS = 6
+_UNLIKELY = 0.02  # Data is seldom so unlike the other rows, whatever `header` says.
 
 
 class Header(NamedTuple):
@@ -25,6 +29,10 @@ def find_header(rows: list[Row], comments: list[Row], options: ReadOptions) -> H
         raise ValueError("the file has no rows")
     if options.header is False:
         return Header(None, None, filled[0])
+    if (header := _qualtrics_header(rows)) is not None:
+        if header.n_rows > filled[-1]:
+            raise ValueError("the file has no rows below its names")
+        return header
     judge = RowJudge([rows[index][1] for index in filled], options)
     header = Header(None, None, 0)
     for position, index in enumerate(filled):
@@ -33,8 +41,8 @@ def find_header(rows: list[Row], comments: list[Row], options: ReadOptions) -> H
         if header.names is not None:
             # Names that do not span the table were a title, if other names follow.
             if options.header or role is not Role.NAMES or judge.spans(header.names[1], position):
-                if options.categorical and not options.known and judge.is_unlike_all_others(cells):
-                    _doubt_second_header(line, options.header is None and len(filled) > _FEW_ROWS)
+                if options.categorical and not options.known.categories:
+                    _doubt_more_headers([rows[k] for k in filled], judge, position, options.header)
                 return header
         elif role is Role.TITLE:
             header = header._replace(title=rows[index])
@@ -81,10 +89,29 @@ def _check_is_data(first: Row, role: Role, title: Row | None, options: ReadOptio
         )
 
 
-def _doubt_second_header(line: int, refuse: bool) -> None:
-    """Among categories, a second row of names would pass for data."""
-    doubt = f"none of the values in line {line} occurs again"
-    fix = f"if it holds the column names, give skip_lines={line - 1}"
-    if refuse:
-        raise ValueError(f"{doubt}; {fix}, and if it is data, header=True")
+def _doubt_more_headers(rows: list[Row], judge: RowJudge, first: int, header: bool | None) -> None:
+    """Among categories, further rows of names would pass for data. No row is empty."""
+    positions = range(first, min(len(rows) - 1, first + _MOST_HEADERS))
+    chances = list(itertools.takewhile(lambda p: p < 1, map(judge.chance_as_data, positions)))
+    if not chances:
+        return
+    last = first + len(chances) - 1
+    doubt = f"little or nothing of line {rows[first][0]} occurs again"
+    fix = (
+        f"if the data starts after line {rows[last][0]}, remove all but one row of names, "
+        f"or give skip_lines={rows[last - 1][0]} to use the last"
+    )
+    if len(chances) > 1 or chances[0] < _UNLIKELY:
+        raise ValueError(f"{doubt}; {fix}; if it is data, move it further down")
+    if header is None and len(rows) > _FEW_ROWS:
+        raise ValueError(f"{doubt}; {fix}; if it is data, give header=True")
     warn(f"{doubt}, and it was read as data; {fix}")
+
+
+def _qualtrics_header(rows: list[Row]) -> Header | None:
+    """Return the header of an export with rows of names, of questions, and of {"ImportId": ...}."""
+    for index, (_, cells) in enumerate(rows[:_MOST_HEADERS]):
+        if index and any(re.match(r"""\s*{\W*ImportId\b""", cell) for cell in cells):
+            above = [row for row in rows[:index] if not is_empty(row[1])]
+            return Header(None, above[-2:][0], index + 1) if above else None
+    return None

@@ -1,15 +1,17 @@
 """From the numbers in a file to the values that models take: 0/1, -1/+1, probabilities or codes."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fastgibbs._data.readers.options import ReadOptions
+from fastgibbs._data.readers.text import parse_number
 from fastgibbs._data.table import Table
 from fastgibbs._models.categories import as_codes, check_label_count
-from fastgibbs._models.columns import Label, Name
+from fastgibbs._models.columns import Label, Name, label_key
+from fastgibbs._models.missing_codes import CodeFinder, has_form_of_code, suspect_categories
 
 BLOCK_CELLS = 1 << 18
 NO_CODE = -1  # of a missing cell
@@ -28,11 +30,13 @@ def table_of_numbers(
     blocks: Iterable[Block], names: list[str] | None, options: ReadOptions
 ) -> Table:
     """Join blocks into the kind of table that the options ask for."""
-    checked = (_checked(block, options) for block in blocks)
+    checked: Iterable[Block] = (_checked(block, options) for block in blocks)
     if options.categorical:
-        return _table_of_levels(checked, names)
+        return _table_of_levels(checked, names, options)
     if options.n_states is not None:
         return _table_of_given_codes(checked, names, options)
+    if options.threshold is not None and options.missing.is_allowed:
+        checked = _without_codes(checked, names, options)
     return _table_of_bits(checked, names, options)
 
 
@@ -61,6 +65,41 @@ def missing_error(place: str) -> ValueError:
         f"{place} has no value; fill it in, or remove the row or the column: "
         "missing=[] allows no missing cells"
     )
+
+
+def refuse_codes_among_categories(
+    codes: np.ndarray,
+    categories: list[list[Label]],
+    names: list[str] | None,
+    options: ReadOptions,
+    is_declared: Sequence[bool] = (),
+) -> None:
+    """Refuse a label such as -99, unless a model has it or its column `is_declared`."""
+    suspects = [
+        (value, index)
+        for value, index in suspect_categories(codes, categories, lambda x: parse_number(str(x)))
+        if not (is_declared and is_declared[index])
+        and label_key(value) not in options.known_labels(names[index] if names else None, index)
+    ]
+    if suspects:
+        options.missing.doubt(_title(names, suspects[0][1]), [value for value, _ in suspects])
+
+
+def _title(names: list[str] | None, index: int) -> str:
+    return f"column {names[index]!r}" if names else f"column {index + 1} of those that are read"
+
+
+def _without_codes(
+    blocks: Iterable[Block], names: list[str] | None, options: ReadOptions
+) -> Iterator[Block]:
+    """Pass the blocks on, and at the end refuse a number such as -99, which a threshold hides."""
+    finder = None
+    for block in blocks:
+        finder = finder or CodeFinder(block.values.shape[1])
+        finder.add(block.values)
+        yield block
+    if finder and (suspects := finder.suspects()):
+        options.missing.doubt(_title(names, suspects[0].column), [value for value, _ in suspects])
 
 
 def _checked(block: Block, options: ReadOptions) -> Block:
@@ -102,7 +141,8 @@ def _check_bits(block: Block, values: np.ndarray, first_seen: dict[str, str]) ->
         block,
         (values > 1) | ((values < 0) & (values != -1)),
         "values must be 0/1, -1/+1 or probabilities. For grey levels give scale=255 or "
-        "threshold=127; for labels or an index, drop_columns; for a row of names, header=True; "
+        "threshold=127, and for other measurements a threshold such as their median; "
+        "for labels or an index, drop_columns; for a row of names, header=True; "
         "for categories, categorical=True, or n_states=N if they are codes from 0; "
         "for a mark of no answer, missing=[N]",
     )
@@ -126,7 +166,8 @@ def _rescaled(block: Block, options: ReadOptions) -> np.ndarray:
         return np.where(stays, values, bits) if stays.any() else bits.view(np.int8)
     if scale is None:
         return values
-    _refuse(block, (values < 0) | (values > scale), f"scale={scale:g} needs 0 to {scale:g}")
+    advice = f"scale={scale:g} needs 0 to {scale:g}; for a mark of no answer, give missing=[N]"
+    _refuse(block, (values < 0) | (values > scale), advice)
     return values / scale
 
 
@@ -150,7 +191,9 @@ def _table_of_given_codes(
     return table
 
 
-def _table_of_levels(blocks: Iterable[Block], names: list[str] | None) -> Table:
+def _table_of_levels(
+    blocks: Iterable[Block], names: list[str] | None, options: ReadOptions
+) -> Table:
     """Each different number of a column is a category."""
     values = np.concatenate([block.values for block in blocks])
     codes = np.empty(values.shape, np.int16)
@@ -161,11 +204,14 @@ def _table_of_levels(blocks: Iterable[Block], names: list[str] | None) -> Table:
         check_label_count(len(levels), f"column {repr(names[index]) if names else index}")
         codes[:, index] = np.where(is_missing, NO_CODE, np.searchsorted(levels, column))
         categories.append([as_label(level) for level in levels.tolist()])
+    refuse_codes_among_categories(codes, categories, names, options)
     return table_of_codes(codes, categories, names)
 
 
 def _refuse(block: Block, wrong: np.ndarray, advice: str) -> None:
     if wrong.any():
+        if has_form_of_code(value := block.values[wrong][0]):
+            advice = advice.replace("missing=[N]", f"missing=[{value:.10g}]")
         raise ValueError(f"{_describe(block, wrong)}: {advice}")
 
 

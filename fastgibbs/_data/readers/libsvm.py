@@ -1,15 +1,22 @@
 """LIBSVM (SVMlight) files, through scikit-learn: each line is a label, then `index:value` pairs."""
 
 import io
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 
 from fastgibbs._data.readers.arrays import Matrix
-from fastgibbs._data.readers.text import Line, quote
+from fastgibbs._data.readers.text import Line, quote, take_sample
 from fastgibbs._extras import require
 
 _LABELS = re.compile(r"[-+.\deE]+(,[-+.\deE]+)*")
 _PAIR = re.compile(r"(\d+|qid):[^:,;]+")
+# scikit-learn writes "# Column indices are zero-based", and its reader does not look at that.
+_BASE = re.compile(
+    r"\s*#.*\b(?:ind(?:ex|exes|ices)|columns?|features?) (?:are |is |starts? (?:at|from|with) )"
+    r"(zero|one|0|1)\b(?:.based|[.\s]*$)",
+    re.IGNORECASE,
+)
 
 
 def is_libsvm(first_lines: list[Line]) -> bool:
@@ -21,11 +28,18 @@ def is_libsvm(first_lines: list[Line]) -> bool:
 
 
 def read_libsvm(lines: Iterable[Line]) -> Matrix:
-    """Return the features as a sparse matrix. The labels are not data."""
+    """Return the features as a sparse matrix. The labels are not data.
+
+    Indices count from 1, unless there is a 0 or a comment says otherwise.
+    """
     datasets = require("sklearn.datasets", "sklearn")
-    source = _Source(lines)
+    lines = iter(lines)
+    top = take_sample(lines, lambda line: not line[1].lstrip().startswith("#"))
+    bases = (_BASE.match(" ".join(text.split())) for _, text in top)
+    zero_based = next((found[1].lower() in ("zero", "0") for found in bases if found), "auto")
+    source = _Source(itertools.chain(top, lines))
     try:
-        features, _ = datasets.load_svmlight_file(source, multilabel=True)
+        features, _ = datasets.load_svmlight_file(source, multilabel=True, zero_based=zero_based)
     except (ValueError, OverflowError) as error:
         line, text = source.last
         raise ValueError(

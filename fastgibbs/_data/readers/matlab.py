@@ -16,7 +16,7 @@ from typing import IO
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._data.readers.arrays import Matrix, choose_key
+from fastgibbs._data.readers.arrays import Matrix, choose_key, read_with_scipy
 
 _HEADER_BYTES = 128
 _NAME_BYTES = 1024  # The flags, shape and name lie within so many bytes.
@@ -67,7 +67,7 @@ def read_matlab(stream: IO[bytes], key: str | None) -> Matrix:
         b"".join([header, struct.pack(f"{order}II", _MATRIX, len(content)), content])
     )
     try:
-        array = scipy.io.loadmat(checked)[key]
+        array = read_with_scipy(scipy.io.loadmat, checked)[key]
         if sparse.issparse(array):
             array = sparse.coo_array(array)  # This checks the rows.
     except (LookupError, OSError, OverflowError, TypeError, ValueError) as error:

@@ -8,7 +8,7 @@ import io
 import re
 from collections.abc import Iterable
 
-from fastgibbs._data.readers.arrays import Matrix, check_sparse_size
+from fastgibbs._data.readers.arrays import Matrix, check_sparse_size, read_with_scipy
 from fastgibbs._data.readers.text import Line, quote
 
 _BANNER = re.compile(
@@ -76,7 +76,7 @@ def read_matrix_market(lines: Iterable[Line]) -> Matrix:
         )
     check_sparse_size(n_rows, width, n_entries)
     content.seek(0)
-    matrix = scipy.io.mmread(content)
+    matrix = read_with_scipy(scipy.io.mmread, content)
     if is_sparse and symmetry != "general" and matrix.tocsr().nnz < matrix.nnz:
         raise ValueError(f"the matrix is {symmetry}, and a pair is listed twice; list each once")
     return matrix

@@ -1,5 +1,6 @@
 """Whether a row at the top of a table is a title, the columns' names, or data."""
 
+import math
 import statistics
 from collections import Counter
 from enum import Enum, auto
@@ -11,6 +12,8 @@ from fastgibbs._data.readers.ids import has_few_levels, is_id_name, is_long_and_
 from fastgibbs._data.readers.options import ReadOptions
 from fastgibbs._data.readers.text import SAMPLE_LINES, parse_number, trimmed
 from fastgibbs._models.columns import label_key, name_key
+
+_RARE = 1e-4
 
 
 class Role(Enum):
@@ -80,14 +83,29 @@ class RowJudge:
         row_names = {cells[0] for cells in self._rows[first:]} if n_unnamed == 1 else ()
         return n_unnamed == 0 or len(row_names) == len(self._rows) - first
 
-    def is_unlike_all_others(self, row: list[str]) -> bool:
-        """Tell whether several columns repeat a few categories, and a row has none of them."""
-        occurrences = []
-        for cell, counts in zip(row, self._counts, strict=False):
-            n_other_labels = len(counts) - 2  # The name and this row's cell are among them.
-            if 2 * n_other_labels < counts.total() - 1 and not self._options.missing.matches(cell):
-                occurrences.append(counts[cell.strip()])
-        return len(occurrences) > 1 and max(occurrences) == 1
+    def chance_as_data(self, position: int) -> float:
+        """Return how often data would be as new as this row, or 1 if it is like the rows below.
+
+        It is unlike them if several columns repeat a few categories, and it has none of them.
+
+        A row of names may share some cells with the data, such as the option of a box to tick.
+        Then the others must be more than chance makes new.
+        """
+        chances = []  # of a new value, for each column in which the row has one
+        n_judged = 0
+        above = [row for row in self._rows[: position + 1] if len(row) == self._width]
+        for column, (cell, counts) in enumerate(
+            zip(self._rows[position], self._counts, strict=False)
+        ):
+            below = counts - Counter(row[column].strip() for row in above)
+            n_single = list(below.values()).count(1)
+            if 2 * n_single < below.total() and not self._options.missing.matches(cell):
+                n_judged += 1
+                if cell.strip() not in below:
+                    chances.append((n_single + 1) / (below.total() + 1))
+        is_unlikely = 2 * len(chances) >= n_judged and math.prod(chances) < _RARE
+        is_unlike = len(chances) > 1 and (len(chances) == n_judged or is_unlikely)
+        return math.prod(chances) if is_unlike else 1.0
 
     def _has_known_labels(self, row: list[str]) -> bool:
         """Tell whether each cell is a category that the model has for its column."""

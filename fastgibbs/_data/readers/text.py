@@ -24,6 +24,8 @@ _DELIMITERS = "\t;,|"  # A comma comes after those that decimal commas go with.
 _COMMENT = re.compile(r"\s*(#(?![A-Z/0]+[!?]|N/A|[,;\t#]*[,;\t])|%)")
 _QUOTED = re.compile(r'"[^"]*"')
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+# The minus sign, and the full-width signs and digits of East Asian keyboards.
+_TO_ASCII = {0x2212: "-"} | {0xFEE0 + ord(sign): sign for sign in "+-.0123456789"}
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _GROUPED = re.compile(r'(?:^|;)[ "+-]*([1-9]\d{0,2}\.\d{3})[ "]*(?:;|$)')
 
@@ -153,7 +155,9 @@ def trimmed(cells: list[str]) -> list[str]:
 
 def parse_number(cell: str) -> float | None:
     """Return the finite number in a cell, or None. "0,5" is a half, but "1,234" is ambiguous."""
-    cell = cell.strip().replace("\N{MINUS SIGN}", "-")
+    cell = cell.strip()
+    if not cell.isascii():
+        cell = cell.translate(_TO_ASCII)
     if _THOUSANDS.fullmatch(cell):
         return None
     cell = cell.replace(",", ".")

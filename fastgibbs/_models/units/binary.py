@@ -7,6 +7,7 @@ import numpy as np
 
 from fastgibbs._kernels.base.groups import as_words
 from fastgibbs._models.arrays import freeze
+from fastgibbs._models.missing_codes import has_form_of_code
 from fastgibbs._models.units.coding import Coding, count_bits, pack
 
 
@@ -168,19 +169,25 @@ def check_values(array: np.ndarray, name: str, low: int, probabilities: bool = F
     else:
         expected = "0 and 1" if low == 0 else "-1 and +1"
     found = array[~allowed][0]
-    fix = _remedy(float(found), name, low, probabilities)
+    fix = _remedy(float(found), array, name, low, probabilities)
     raise ValueError(f"{name} must hold only {expected}, found {found}; {fix}")
 
 
-def _remedy(found: float, name: str, low: int, probabilities: bool) -> str:
+def _remedy(found: float, array: np.ndarray, name: str, low: int, probabilities: bool) -> str:
     if not np.isfinite(found):
         return "drop or fill in missing values (NaN) and infinities"
+    levels = np.unique(array[np.isfinite(array)]).astype(float)
+    if has_form_of_code(found) and all(abs(k) <= 1 or has_form_of_code(k) for k in levels):
+        return (
+            "if that is a mark of no answer, replace it with NaN, as read_table does under "
+            f"missing=[{found:.10g}]; if it is a real value, apply a threshold"
+        )
     if low == -1:
-        if found == 0:
+        if found == 0 and np.isin(levels, (0, 1)).all():
             return f"convert 0/1 values to spins with np.where({name}, 1, -1)"
         return f"choose a threshold and pass np.where({name} > threshold, 1, -1)"
-    if found < 0:
-        return f"convert -1/+1 values with {name} > 0"
+    if levels[0] < 0:
+        return _remedy_for_signs(levels, name, probabilities)
     if found < 1:
         return f"probabilities have no meaning here, so sample them or threshold with {name} > 0.5"
     scale = f"scale grey levels with {name} / 255, or " if probabilities else ""
@@ -188,3 +195,20 @@ def _remedy(found: float, name: str, low: int, probabilities: bool) -> str:
     if found % 1:
         return grey
     return f"for codes of categories, give n_states to fit, fit_network or Potts; or else {grey}"
+
+
+def _remedy_for_signs(levels: np.ndarray, name: str, probabilities: bool) -> str:
+    """Return advice for values of which some are negative."""
+    if np.isin(levels, (-1, 1)).all():
+        return f"convert -1/+1 values with {name} > 0"
+    if not (levels % 1).any():
+        return (
+            f"apply a threshold, such as {name} > 0, or code each column's values as 0, 1, ... and "
+            "give n_states; if a negative value means no answer, replace it with NaN"
+        )
+    ranks = "rescale each column to lie from 0 to 1, as its ranks do; " if probabilities else ""
+    return (
+        "there are no units for real values, such as standardised ones. Apply a threshold, "
+        f"such as {name} > np.median({name}, axis=0); {ranks}or cut each column into bins, and "
+        "give their codes with n_states"
+    )

@@ -66,7 +66,7 @@ def test_arff_gives_its_own_order_and_arrays_their_numbers(read):
     ("content", "message"),
     [
         (TABLE + "Tea.,2\n", "line 6, column 1 .* 'Tea.', which is kept apart from 'tea'"),
-        (TABLE + "tea,#DIV/0!\n", "line 6, column 2 .* among numbers"),
+        (TABLE + "tea,two\n", "line 6, column 2 .* among numbers"),
     ],
 )
 def test_likely_slips_get_a_warning(read, content, message):
