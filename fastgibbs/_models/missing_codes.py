@@ -32,6 +32,7 @@ _CODES = np.array(
 _APART = 3  # A long code is so many times the size of its column's values.
 _REPEATS = 3  # So many cells with one value are no chance outliers.
 _MANY_ROWS = 20  # So many rows show both ends of a scale.
+_MANY_CELLS = 16  # With so many of -1, a scale would have a -2.
 _FALSE_ALARM = 1e-4
 _BLOCK_CELLS = 2**18
 
@@ -191,9 +192,12 @@ class CodeFinder:
         highs = self._high[columns]
         is_long = self._n_rows >= _MANY_ROWS
         if -code <= reach:
-            is_lopsided = highs > (2 * reach if has_zero and reach > 1 else reach)
-            return columns[is_lopsided & (highs >= 2) & (is_long or (reach == 1 and not has_zero))]
+            # A few cells of -1 among 0, 1 and 2 may be the tail of a scale from -2 to 2.
+            may_be_tail = has_zero and (reach > 1 or n_cells < _MANY_CELLS)
+            is_lopsided = highs > (2 * reach if may_be_tail else reach)
+            return columns[is_lopsided & (is_long or (sizes == {1} and not has_zero))]
         is_alone = code <= -7 and sum(size > reach for size in sizes) == 1
+        is_alone &= is_long or bool((self._low >= 0).all() and (highs < -code).all())
         is_alone &= bool((highs < -code).all()) or not reach
         is_common = is_long and n_cells >= _REPEATS
         return columns if -code > 2 * reach and (is_alone or is_common) else columns[:0]

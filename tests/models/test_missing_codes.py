@@ -87,6 +87,7 @@ ORDINARY = {
     "spins": lambda rng, n: rng.choice([-1, 1], n),
     "votes": lambda rng, n: rng.choice([-1, 0, 1], n, p=[0.05, 0.45, 0.5]),
     "-2 to 2": lambda rng, n: rng.integers(-2, 3, n),
+    "-2 to 2, skewed": lambda rng, n: rng.choice(5, n, p=[0.02, 0.08, 0.2, 0.4, 0.3]) - 2,
     "-2 to 2 without 0": lambda rng, n: rng.choice([-2, -1, 1, 2], n),
     "-3 to 3 in twos": lambda rng, n: rng.choice([-3, -1, 1, 3], n),
     "-10 to 10": lambda rng, n: rng.integers(-10, 11, n),
