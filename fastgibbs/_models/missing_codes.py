@@ -154,7 +154,7 @@ class CodeFinder:
         if of_digits and self._is_beyond_scale(code, of_digits, _FALSE_ALARM):
             return columns
         false_alarm = _FALSE_ALARM / len(self._high)
-        return columns[[self._is_beyond_scale(code, [k], false_alarm) for k in columns]]
+        return columns[[self._is_beyond_scale(code, [int(k)], false_alarm) for k in columns]]
 
     def _is_beyond_scale(self, code: float, columns: list[int], false_alarm: float) -> bool:
         """Were values to thin out smoothly, the gap would hold its share of the cells above it."""

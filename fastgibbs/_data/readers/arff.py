@@ -59,7 +59,7 @@ def _unquoted(cell: str) -> str:
 
 def _read_attributes(header: Iterable[Line]) -> tuple[list[str], list[list[str]]]:
     """Return each attribute's name, and its nominal values if it has any."""
-    names = []
+    names: list[str] = []
     nominal = []
     for line, text in header:
         if not text.lower().startswith("@attribute"):

@@ -34,6 +34,12 @@ def split_comments(
     sample = [cells for cells in sample if len(cells) == width]
     starts_with_text = is_text(sample[-1][0])
 
+    def repeats_below(cells: list[str]) -> bool:
+        return all(
+            cells[column].strip() in {other[column].strip() for other in sample[1:]}
+            for column in range(1, width)
+        )
+
     def is_row(line: int, cells: list[str], at_top: bool) -> bool:
         if len(cells) != width:
             return False
@@ -44,10 +50,12 @@ def split_comments(
             for column in range(1, width)
             if is_text(cells[column])
         )
-        has_categories = options.categorical and width > 1 and has_values(cells) and is_text(name)
-        has_categories = has_categories and all(
-            cell.strip() in {other[column].strip() for other in sample[at_top:]}
-            for column, cell in enumerate(cells[1:], start=1)
+        has_categories = (
+            options.categorical
+            and width > 1
+            and fits
+            and is_text(name)
+            and (not at_top or repeats_below(cells))
         )
         if not starts_with_text and fits and is_attached and options.drop and is_text(name):
             return True
