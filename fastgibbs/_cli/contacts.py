@@ -43,7 +43,7 @@ def contacts(
         int | None, Option(min=1, help="How many pairs; by default as many as there are sites.")
     ] = None,
     separation: Annotated[
-        int, Option(min=0, help="List only pairs more than this many sites apart.")
+        int, Option(min=0, help="List only pairs more than this many residues apart.")
     ] = 4,
     l2: Annotated[float | None, Option("--l2", help="The L2 penalty.")] = None,
     missing: opt.Missing = None,
@@ -56,7 +56,7 @@ def contacts(
 ) -> None:
     """Rank the pairs of an alignment's sites by how likely they are to touch.
 
-    Sites are numbered by the first sequence, if it has a range such as >Q/101-110, or else from 1.
+    Sites are numbered by the first sequence, if it has a range such as >Q/101-110, or by column.
     """
     outputs.check_output(output, [path], (".csv",))
     outputs.check_output(save_model, [path, output])
@@ -72,7 +72,7 @@ def contacts(
         reading = inputs.reading_options(missing=missing, alphabet=alphabet, alignment_only=True)
         data = inputs.table_in(path, reading)
         n_rows, n_sites = data.shape
-        check_separation(separation, n_sites)
+        check_separation(separation, n_sites, data._columns.positions or data.names)
         weights = inputs.row_weights(data, identity, unweighted, threads, progress)
         result = fit_network(
             data, method="pseudolikelihood", row_weights=weights, l2=l2,
@@ -90,7 +90,7 @@ def contacts(
         raise ValueError(f"contacts takes an alignment or a Potts model, and {path} has {model}")
     scores = model.coupling_scores()
     names = model.names or list(range(1, len(scores) + 1))
-    pairs = ranked_pairs(scores, names, n_pairs, separation)
+    pairs = ranked_pairs(scores, names, n_pairs, separation, model._columns.positions)
     if output:
         outputs.write_table(output, Pair._fields, pairs)
     if picture:
@@ -100,10 +100,14 @@ def contacts(
 
 
 def ranked_pairs(
-    scores: np.ndarray, names: list[Any], n_pairs: int | None, separation: int
+    scores: np.ndarray,
+    names: list[Any],
+    n_pairs: int | None,
+    separation: int,
+    positions: tuple[int, ...] | None = None,
 ) -> list[Pair]:
     """Return the best pairs, by the names of their units."""
-    ends = zip(*top_pairs(scores, n_pairs, separation), strict=True)
+    ends = zip(*top_pairs(scores, n_pairs, separation, positions or names), strict=True)
     return [Pair(names[i], names[j], float(scores[i, j])) for i, j in ends]
 
 

@@ -4,6 +4,7 @@ import itertools
 import re
 import string
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from fastgibbs._data.readers.cells import MissingMarks, Spelling
 from fastgibbs._data.readers.levels import NO_CODE, table_of_codes
 from fastgibbs._data.readers.options import ReadOptions
 from fastgibbs._data.readers.records import SEQUENCE, STOCKHOLM, Record, read_records, statements
-from fastgibbs._data.readers.sites import aligned_sites, marked_sites, site_numbers
+from fastgibbs._data.readers.sites import aligned_sites, marked_sites, site_numbers, site_positions
 from fastgibbs._data.readers.text import Line
 from fastgibbs._data.table import Table
 
@@ -64,6 +65,9 @@ def read_alignment(lines: Iterator[Line], options: ReadOptions) -> Table:
         )
     codes = codes.compress(keep, axis=1)
     table = table_of_codes(codes, [list(alphabet) for _ in names], names, is_alignment=True)
+    positions = site_positions(records[0], columns)[keep]
+    if (np.abs(np.diff(names)) > np.diff(positions)).any():
+        table._columns = replace(table._columns, positions=tuple(positions.tolist()))
     return table
 
 

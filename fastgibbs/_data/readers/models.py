@@ -101,6 +101,11 @@ def read_model(
         raise ValueError(f"{path} is a folder; open a store with fastgibbs.load")
     suffix = Path(Path(path).name.lower().removesuffix(".gz")).suffix
     with reading(path) as (stream, start):
+        if start == b"DIMODCQM" or suffix == ".lp":
+            raise ValueError(
+                "this is a constrained problem, which no model holds; solve it with "
+                "`fastgibbs minimize`, or with GibbsSampler().sample_cqm"
+            )
         if start.startswith((ZIP_MAGIC, BQM_MAGIC)):
             refuse_options("a binary file", format=format, problem=problem)
             found = _read_binary(stream, start)

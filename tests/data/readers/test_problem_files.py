@@ -287,6 +287,8 @@ def with_bad_neighbour():
         ("My graph\np edge 2 1\ne 1 2\n", {}, "line 2, 'p edge 2 1', must start the file"),
         ("My network\nMARKOV\n2\n2 2\n0\n", {}, "line 2, 'MARKOV', must start the file"),
         ("% bip unweighted\n1 2,x\n2 3,x\n", {}, "line 2 has node '1 2'"),
+        (dimod.ConstrainedQuadraticModel().to_file().read(), {}, "a constrained problem"),
+        ("Minimize\n obj: x\nEnd\n", {"name": "a.lp"}, "a constrained problem"),
         ("a,b,year,cost\n1,2,1999,3\n", {}, "line 1 names 4 columns"),
         ("Möller Müller 1\n".encode("latin-1"), {}, "line 1 is not UTF-8"),
         ("source,target,weight\nann,bo,n/a\ncy,di,1\n", {}, "line 2 is 'ann bo n/a'"),
