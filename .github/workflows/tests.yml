@@ -45,7 +45,7 @@ jobs:
       - run: python -m pytest -n auto
 
   numba:
-    name: lowest and highest Numba
+    name: lowest and newest dependencies
     runs-on: ubuntu-latest
     timeout-minutes: 45
     steps:

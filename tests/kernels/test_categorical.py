@@ -108,7 +108,8 @@ def test_cuts_threads_and_pieces_change_nothing(kernel):
 @pytest.mark.parametrize("n_units", [1, 63, 64, 65, 600])
 def test_the_kernels_agree_bit_for_bit(n_units):
     rng = np.random.default_rng(n_units)
-    graph = sparse.random_array((n_units, n_units), density=min(1, 12 / n_units), rng=rng)
+    density = min(1, 12 / n_units)
+    graph = sparse.random_array((n_units, n_units), density=density, random_state=rng)
     upper = sparse.kron(sparse.triu(graph, 1), rng.normal(size=(5, 5)))
     model = fg.Potts(sparse.csr_array(upper + upper.T), rng.normal(size=5 * n_units), n_states=5)
     first = start(model, 17, sampler=fg.BlockGibbs(), seed=0)
