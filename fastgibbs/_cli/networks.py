@@ -13,9 +13,11 @@ from fastgibbs._cli import options as opt
 from fastgibbs._cli.contacts import Pair, pair_facts, ranked_pairs
 from fastgibbs._cli.printing import report
 from fastgibbs._learning.networks import Edge, Network, fit_network
-from fastgibbs._learning.networks.network import tail_of
+from fastgibbs._learning.networks.network import PairTests, tail_of
+from fastgibbs._learning.networks.pair_tests import PairTest
 from fastgibbs._learning.posterior import Posterior, posterior
 from fastgibbs._models import Potts
+from fastgibbs._runs.interrupt import Interrupted
 from fastgibbs.plot._contacts import name_sites
 
 
@@ -68,7 +70,7 @@ def network(
 ) -> None:
     """Learn which columns of a table interact, and print the couplings with intervals.
 
-    An alignment or a categorical table gives a Potts model, whose pairs get scores instead.
+    A categorical table gives a Potts model with a test for each pair; an alignment, with a score.
     """
     fitting = opt.given(
         method=method and method.value, graph=graph and graph.value,
@@ -94,22 +96,37 @@ def network(
     weights = inputs.row_weights(data, identity, unweighted, threads, progress)
     common = opt.given(seed=seed, threads=threads, progress=progress)
 
+    def write(
+        result: Network | Posterior, output: Path | None, picture: Path | None
+    ) -> tuple[int, dict[str, Any]]:
+        """Write the files, and return the number of edges and their table."""
+        if isinstance(result, Posterior) or not data.n_states:
+            return _show_edges(result, level, output, picture, as_json)
+        if data.is_alignment:
+            return _show_scores(result, output, picture, as_json)
+        tests = result.test_pairs(data, seed=result.seed or 0, threads=threads)
+        return _show_tests(result, tests, output, picture, as_json)
+
     result: Network | Posterior
     facts: dict[str, Any]
-    if n_draws is None:
-        result = fit_network(data, row_weights=weights, **fitting, **common)
-        facts = {"model": repr(result.model), "errors": result.errors, "approximate": None}
+    try:
+        if n_draws is None:
+            result = fit_network(data, row_weights=weights, **fitting, **common)
+            facts = {"model": repr(result.model), "errors": result.errors, "approximate": None}
+        else:
+            result = posterior(data, n_draws, **opt.given(prior_scale=prior_scale), **common)
+            facts = {"model": repr(result.model(0, 0)), "errors": "posterior"}
+            facts["approximate"] = result.approximate
+    except Interrupted as stop:
         if save_model:
-            _saving.save(result.model, save_model)
-    else:
-        result = posterior(data, n_draws, **opt.given(prior_scale=prior_scale), **common)
-        facts = {"model": repr(result.model(0, 0)), "errors": "posterior"}
-        facts["approximate"] = result.approximate
-    if data.n_states:
-        n_edges, table = _show_scores(cast(Network, result), output, picture, as_json)
-        facts |= inputs.coding_facts(data, weights)
-    else:
-        n_edges, table = _show_edges(result, level, output, picture, as_json)
+            _saving.save(stop.result.model, cast(Path, outputs.after_interrupt(save_model, None)))
+        if (output or not save_model) and (partial := outputs.after_interrupt(output, None)):
+            write(stop.result, partial, None)
+        raise
+    if isinstance(result, Network) and save_model:
+        _saving.save(result.model, save_model)
+    n_edges, table = write(result, output, picture)
+    facts |= inputs.coding_facts(data, weights)
     facts |= {
         "n_rows": len(data),
         "n_edges": n_edges,
@@ -129,7 +146,7 @@ def _show_edges(
     picture: Path | None,
     as_json: bool,
 ) -> tuple[int, dict[str, Any]]:
-    """Write the files, and return the number of edges and their table."""
+    """Show a binary table's couplings, with their intervals."""
     edges = result.edges(level)
     if output:
         outputs.write_table(output, Edge._fields, edges)
@@ -141,7 +158,7 @@ def _show_edges(
 def _show_scores(
     result: Network, output: Path | None, picture: Path | None, as_json: bool
 ) -> tuple[int, dict[str, Any]]:
-    """Do as `_show_edges` does for a Potts model, with a score for each edge."""
+    """Show an alignment's pairs of sites, with their coupling scores."""
     names = result.names
     scores = cast(Potts, result.model).coupling_scores()
     # The correction gives a score to pairs without an edge too, which may be above an edge's.
@@ -150,7 +167,26 @@ def _show_scores(
     if output:
         outputs.write_table(output, Pair._fields, pairs)
     if picture:
-        ax = plot.contacts(scores, separation=0)
-        name_sites(ax, result.model.names)
-        outputs.write_picture(picture, ax)
+        _draw_scores(result, scores, picture)
     return len(pairs), pair_facts(pairs, as_json)
+
+
+def _show_tests(
+    result: Network, tests: PairTests, output: Path | None, picture: Path | None, as_json: bool
+) -> tuple[int, dict[str, Any]]:
+    """Show a categorical table's pairs of columns, with their tests."""
+    if output:
+        outputs.write_table(output, PairTest._fields, tests)
+    if picture:
+        position = {name: k for k, name in enumerate(result.names)}
+        scores = np.full(result.graph.shape, -np.inf)
+        for test in tests:
+            scores[position[test.first], position[test.second]] = test.score
+        _draw_scores(result, np.maximum(scores, scores.T), picture)
+    return len(tests), {"pairs": [t._asdict() for t in tests]} if as_json else {"estimates": tests}
+
+
+def _draw_scores(result: Network, scores: np.ndarray, picture: Path) -> None:
+    ax = plot.contacts(scores, separation=0)
+    name_sites(ax, result.model.names)
+    outputs.write_picture(picture, ax)

@@ -127,8 +127,10 @@ class Potts(Categorical):
         """Return how strongly each two units are coupled. In a protein, the top pairs touch.
 
         Each block of J is centred so that its rows and columns add up to zero, the gauge in which
-        it is smallest. Its Frobenius norm F then gets the average-product correction,
-        ``F - outer(F.sum(1), F.sum(0)) / F.sum()``. Forbidden states are left out.
+        it is smallest. Its Frobenius norm F then gets the average-product correction of plmc:
+        less the product of the two units' mean norms, over the mean norm of all pairs. Forbidden
+        states are left out. The correction suits alignments; for the columns of a survey, use
+        `Network.test_pairs`.
 
         Returns
         -------
@@ -139,7 +141,7 @@ class Potts(Categorical):
         --------
         >>> import fastgibbs as fg
         >>> fg.Potts.lattice(4, 3).coupling_scores()[0].round(2)
-        array([ 0.  ,  0.71, -0.71,  0.71])
+        array([ 0.  ,  0.47, -0.94,  0.47])
         """
         n_units = self.n_units
         allowed = self._units.allowed
@@ -155,7 +157,7 @@ class Potts(Categorical):
         norms = np.sqrt(np.where(centred > 1e-14 * squares, centred, 0))  # less is rounding
         norms = (norms + norms.T) / 2
         if total := norms.sum():
-            norms -= np.outer(norms.sum(axis=1), norms.sum(axis=1)) / total
+            norms -= np.outer(norms.sum(axis=1), norms.sum(axis=1)) / (total - total / n_units)
         np.fill_diagonal(norms, 0)
         return norms
 

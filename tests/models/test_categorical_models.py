@@ -104,8 +104,14 @@ def test_coupling_scores_are_corrected_norms_of_centred_blocks(is_sparse):
     for i, j in np.ndindex(4, 4):
         block = couplings[np.ix_(parts[i], parts[j])]
         norms[i, j] = np.linalg.norm(block - block.mean(0) - block.mean(1)[:, None] + block.mean())
-    expected = (norms - np.outer(norms.sum(1), norms.sum(0)) / norms.sum()) * (1 - np.eye(4))
+    means = norms.sum(1) / 3
+    expected = (norms - np.outer(means, means) / means.mean()) * (1 - np.eye(4))
     np.testing.assert_allclose(model.coupling_scores(), expected, atol=1e-12)
+
+
+def test_equally_coupled_sites_score_zero():
+    model = fg.Potts(np.kron(1 - np.eye(5), np.eye(3)), n_states=3)
+    np.testing.assert_allclose(model.coupling_scores(), 0, atol=1e-12)
 
 
 def test_independent_units_are_drawn_with_their_probabilities():

@@ -44,6 +44,17 @@ def estimable_edges(
     return edges & (rows.seen > 0), notes
 
 
+def describe_unbounded(index: ParameterIndex, edges: np.ndarray, names: list[str]) -> str:
+    """Return the warning about a mask of edges that only the penalty keeps finite, or ""."""
+    if not edges.any():
+        return ""
+    return (
+        "the rows are fitted ever better as these couplings grow together: "
+        f"{name_pairs(names, index.first[edges], index.second[edges])}. The data put no bound on "
+        "such a coupling: its size and its error come from the penalty"
+    )
+
+
 def describe_undetermined(
     index: ParameterIndex, undetermined: np.ndarray, names: list[str]
 ) -> list[str]:

@@ -9,6 +9,8 @@ import numpy as np
 
 from fastgibbs._learning.networks.counting import blocks, plane_products, planes_of, unpacked
 from fastgibbs._learning.networks.index import ParameterIndex
+from fastgibbs._learning.networks.leverage import inflation, is_short, row_scores
+from fastgibbs._learning.networks.linear import quadratic_forms
 from fastgibbs._learning.networks.problem import NetworkProblem
 from fastgibbs._learning.networks.simulation import Completer
 
@@ -16,6 +18,11 @@ MAX_PARAMETERS = 2600  # of a full covariance matrix: all pairs of 71 binary uni
 JITTER = 1e-9  # makes a parameter that nothing determines show as a huge error
 _DRAWS_PER_PARAMETER = 100  # of the model; the inverse of their covariance is then 1% too large
 _COMPLETIONS_PER_PARAMETER = 30  # for the information that missing cells have lost
+
+
+def matrix_bytes(index: ParameterIndex) -> int:
+    """Return the memory that the errors take, beyond a few vectors of parameters."""
+    return 48 * index.size**2 if index.size <= MAX_PARAMETERS else 0
 
 
 def covariance_of(index: ParameterIndex, rows: np.ndarray, threads: int | None) -> np.ndarray:
@@ -66,10 +73,7 @@ def sandwich_variances(
     def scores_of(x: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """Return (parameter, row) scores of (row, bit) numbers, and add to the slope."""
         x = np.ascontiguousarray(x.T)
-        residuals = residuals_of(x, counts, slope)
-        scores = residuals[index.i] * x[index.j] + residuals[index.j] * x[index.i]
-        scores[:n_bits] = residuals
-        return scores
+        return row_scores(index, x, residuals_of(x, counts, slope))
 
     for block in blocks(len(completer.complete), index.size):
         rows = completer.complete.take(block)
@@ -83,10 +87,14 @@ def sandwich_variances(
         # Two halves of the copies, so that their noise is not squared.
         first, second = (half.mean(axis=0) for half in np.array_split(scores, 2))
         spread += (first.T * counts) @ second
-    influence, plain = problem.invert(slope)
+    inverse = problem.invert(slope)
+    variances = quadratic_forms(problem.user_parameters(inverse), spread)
+    if is_short(problem):
+        rows = completer.completed_once(index.model(theta))
+        variances *= inflation(problem, rows, residuals_of, inverse)
     # Where a regression fits perfectly, its scores vanish and the sandwich claims certainty. No
     # variance is truly below the one that it would have if the regressions were independent.
-    return np.maximum(((influence @ spread) * influence).sum(axis=1), plain / 2)
+    return np.maximum(variances, problem.user_variances(inverse) / 2)
 
 
 def _completions(

@@ -13,7 +13,11 @@ from fastgibbs._data.table import Data, first_rows
 from fastgibbs._diagnostics import MixingWarning
 from fastgibbs._learning.networks.binary import BinaryProblem
 from fastgibbs._learning.networks.binary.selection import select
-from fastgibbs._learning.networks.degenerate import describe_undetermined, estimable_edges
+from fastgibbs._learning.networks.degenerate import (
+    describe_unbounded,
+    describe_undetermined,
+    estimable_edges,
+)
 from fastgibbs._learning.networks.index import check_graph
 from fastgibbs._learning.networks.methods import NO_VARIANCES, Solution, choose_solver
 from fastgibbs._learning.networks.network import Network
@@ -78,8 +82,9 @@ def fit_network(
         By default just enough to keep every estimate finite: that of a normal prior with spread 3
         on the weights of the 0/1 model. A Potts model's prior narrows as the model grows: `l2`
         times the total weight of the rows is ``c * (n_states - 1) * (neighbours of a unit)``, and
-        at least 1/9, where c is 0.03 for the pseudolikelihood and 0.002 for the likelihood.
-        If all weights are below 1, this total counts the largest as 1.
+        at least 1/9. c is 0.002 for the likelihood. For the pseudolikelihood it is 0.01, which
+        about cancels its overfitting, and up to 0.03 in a large model with many rare states, such
+        as a protein family's. If all weights are below 1, this total counts the largest as 1.
     row_weights : array_like, shape (n_rows,), optional
         How many observations each row stands for: a weight of 2 is the same row twice.
     n_states : int or sequence of int, optional
@@ -89,7 +94,8 @@ def fit_network(
         The names of the columns; by default the data's own, or else their positions.
     ebic_gamma : float, default 1
         Under "select", an edge must lower the deviance by ``log(n_rows) + 2 * ebic_gamma *
-        log(n_pairs)``. Lower values find weaker edges, and more false ones.
+        log(n_pairs)``. Lower values find weaker edges, and more false ones. IsingFit has
+        ``log(n_units - 1)`` and 0.25, for each column's regression alone.
     exact : bool, optional
         Whether the likelihood is summed or sampled. Sums are possible up to 26 binary units, and
         for a Potts model while its states times its units and edges are at most 2**26.
@@ -102,13 +108,15 @@ def fit_network(
     Returns
     -------
     Network
-        ``model``, ``stderr``, ``converged``, ``names``, and the table ``edges()``.
+        ``model``, ``stderr``, ``converged``, ``names``, and the table ``edges()`` or, for a Potts
+        model, ``test_pairs(data)``.
 
     Warns
     -----
     UserWarning
-        If a column is constant, or a pair of columns never shows one of its combinations. In a
-        Potts model that is usual, and gets a warning only if there is no penalty.
+        If a column is constant, or only the penalty keeps some couplings finite, as when a pair of
+        columns never shows one of its combinations. In a Potts model that is usual, and gets a
+        warning only if there is no penalty.
     MixingWarning
         If the fit has not converged.
 
@@ -128,7 +136,8 @@ def fit_network(
     have settled to about an eighth of a standard error and the moments match within the data's
     noise. If the model has several phases it turns to tempering, which is much slower. A fit whose
     maximum lies at infinity has not converged. A pseudolikelihood fit need not have the data's
-    moments.
+    moments. Where row weights add up to more than 32,768 and more than the number of rows, a
+    sampled fit aims at the precision of the larger of those. Its errors then include its own noise.
 
     A Potts model's sampled likelihood takes many small steps with persistent Gibbs chains, and has
     no tempering. It has converged when its parameters have settled, and new chains from random
@@ -138,6 +147,7 @@ def fit_network(
     parameters, or where the pseudolikelihood's rows times squared parameters pass 2e11, they are
     "conditional": each comes from the logistic regressions of its two units. Those assume that the
     model is right, are rough for a column with few ones, and are too small with many missing cells.
+    In a table with fewer than 50 rows for each neighbour of a unit, errors allow for overfitting.
 
     Examples
     --------
@@ -212,10 +222,9 @@ def fit_network(
                 solution = solve(problem, solution.theta, seed)
         else:
             solution = solve(problem, problem.independent(), seed)
+        notes.append(_describe_unbounded(problem, solution, names, method, bool(lasso or l2), seed))
     latest.clear()  # It is part of a cycle, which would keep large arrays alive.
 
-    used = problem.used_edges(solution.theta)
-    notes.append(problem.describe_empty_cells(names, used, penalized=bool(lasso or l2)))
     for note in filter(None, notes):
         warnings.warn(note, stacklevel=2)
     if doubts := _all_doubts(problem, solution, names):
@@ -237,9 +246,25 @@ def _check_selectable(problem: NetworkProblem) -> BinaryProblem:
     if not isinstance(problem, BinaryProblem):
         raise ValueError(
             "graph='select' is for binary units only; fit all pairs, rank them by "
-            "model.coupling_scores(), and pass the best as a boolean graph"
+            "test_pairs(data), and pass the best as a boolean graph"
         )
     return problem
+
+
+def _describe_unbounded(
+    problem: NetworkProblem,
+    solution: Solution,
+    names: list[str],
+    method: str,
+    penalized: bool,
+    seed: int,
+) -> str:
+    """Return the warning about couplings that only a penalty or a prior keeps finite, or ""."""
+    note = problem.describe_empty_cells(names, problem.used_edges(solution.theta), penalized)
+    if note or not penalized:  # Without a penalty they run off, and the fit has not converged.
+        return note
+    edges = problem.unbounded_edges(solution.theta, solution.variances, method, seed)
+    return describe_unbounded(problem.index, edges, names)
 
 
 def _all_doubts(problem: NetworkProblem, solution: Solution, names: list[str]) -> list[str]:

@@ -7,10 +7,15 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from fastgibbs._learning.networks import errors
-from fastgibbs._learning.networks.optimizer import TIGHT, maximize
+from fastgibbs._learning.networks.leverage import with_overfit
+from fastgibbs._learning.networks.optimizer import LOOSE, TIGHT, maximize
 from fastgibbs._learning.networks.problem import NetworkProblem
-from fastgibbs._learning.networks.simulation import Completer
-from fastgibbs._learning.networks.stochastic import StochasticFit
+from fastgibbs._learning.networks.simulation import GIBBS_THEN_TEMPERING, Completer, SamplerChoices
+from fastgibbs._learning.networks.stochastic import (
+    StochasticFit,
+    excess_weight,
+    with_sampling_error,
+)
 from fastgibbs._learning.networks.summed import SummedLikelihood, use_sums
 
 NO_VARIANCES = np.zeros(0)
@@ -41,9 +46,12 @@ def choose_solver(problem: NetworkProblem, method: str, exact: object) -> Solver
 
 def by_pseudolikelihood(problem: NetworkProblem, start: np.ndarray, seed: int) -> Solution:
     """Maximize the pseudolikelihood, with missing cells sampled."""
+    excess = excess_weight(problem.rows) if problem.rows.incomplete.any() else 1.0
+    problem = problem.lightened(excess)
     theta, doubts, completer = pseudolikelihood_estimate(problem, start, seed)
     sandwich = partial(errors.sandwich_variances, completer=completer)
     variances, kind = _variances(problem, theta, "sandwich", sandwich, completer)
+    variances = with_sampling_error(variances, excess)
     return Solution(theta, variances, kind, doubts, sampled=bool(completer.chains))
 
 
@@ -56,7 +64,7 @@ def by_summed_likelihood(problem: NetworkProblem, start: np.ndarray, seed: int) 
         own = likelihood
         if support is not problem:
             own = SummedLikelihood(support.rows, support.index, support.threads)
-        return support.invert(own.information(kept_theta))[1]
+        return support.user_variances(support.invert(own.information(kept_theta)))
 
     variances, kind = _variances(problem, theta, "fisher", fisher, None)
     return Solution(theta, variances, kind, _doubts_unless(reached), sampled=False)
@@ -64,16 +72,18 @@ def by_summed_likelihood(problem: NetworkProblem, start: np.ndarray, seed: int) 
 
 def by_sampled_likelihood(problem: NetworkProblem, start: np.ndarray, seed: int) -> Solution:
     """Match the moments of sampled rows to the data's."""
+    excess = excess_weight(problem.rows)
+    problem = problem.lightened(excess)
     likelihood = problem.sampled_likelihood(seed)
     theta, doubts = likelihood.fit(start)
 
     def fisher(support: NetworkProblem, kept_theta: np.ndarray) -> np.ndarray:
         draw = partial(likelihood.draw, theta)
         information = errors.sampled_information(support, kept_theta, draw, likelihood.completer)
-        return support.invert(information)[1]
+        return support.user_variances(support.invert(information))
 
     variances, kind = _variances(problem, theta, "fisher", fisher, likelihood.completer)
-    return Solution(theta, variances, kind, doubts, sampled=True)
+    return Solution(theta, with_sampling_error(variances, excess), kind, doubts, sampled=True)
 
 
 def pseudolikelihood_estimate(
@@ -85,6 +95,18 @@ def pseudolikelihood_estimate(
         return *stochastic.run(start), stochastic.completer
     theta, reached = maximize_pseudolikelihood(problem, start)
     return theta, _doubts_unless(reached), stochastic.completer
+
+
+def rough_estimate(
+    problem: NetworkProblem,
+    start: np.ndarray,
+    seed: int,
+    samplers: SamplerChoices = GIBBS_THEN_TEMPERING,
+) -> np.ndarray:
+    """Return parameters near the maximum of the pseudolikelihood."""
+    if not problem.rows.incomplete.any():
+        return maximize_pseudolikelihood(problem, start, LOOSE)[0]
+    return StochasticFit(problem, seed, samplers).run(start, n_windows=3)[0]
 
 
 def maximize_pseudolikelihood(
@@ -120,5 +142,5 @@ def _variances(
     if found is None:
         return NO_VARIANCES, "none"
     variances = np.zeros(len(theta))
-    variances[kept] = np.where(found >= 0, found, np.inf)
+    variances[kept] = with_overfit(support, theta[kept], np.where(found >= 0, found, np.inf), kind)
     return variances, kind

@@ -6,8 +6,12 @@ from statistics import NormalDist
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fastgibbs._checks import check_number
+from fastgibbs._checks import Seed, check_number, check_threads, resolve_seed
+from fastgibbs._data.table import Data
+from fastgibbs._learning.networks.pair_tests import PairTest, pair_tests
+from fastgibbs._learning.networks.rows import new_rows
 from fastgibbs._models import BoltzmannMachine, Ising, Potts, matrix_of
 from fastgibbs._models.columns import Label
 from fastgibbs._models.units.binary import BinaryUnits
@@ -33,9 +37,17 @@ class Edges(list[Edge]):
         return as_table(Edge._fields, self, "edges")
 
 
+class PairTests(list[PairTest]):
+    """A list of `PairTest`, the smallest p-values first, which prints as a table."""
+
+    def __repr__(self) -> str:
+        rows = [(*test[:4], str(test.df), f"{test.p_value:.2g}") for test in self]
+        return as_table(PairTest._fields, rows, "pairs")
+
+
 def as_table(fields: Sequence[str], pairs: Sequence[Sequence[Any]], kind: str) -> str:
     """Return the first rows of two names and some numbers, in aligned columns."""
-    rows = [fields, *((*map(str, p[:2]), *(f"{x:.3f}" for x in p[2:])) for p in pairs[:_SHOWN])]
+    rows = [fields, *((*map(str, p[:2]), *map(_as_text, p[2:])) for p in pairs[:_SHOWN])]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [
         "  ".join([*map(str.ljust, row[:2], widths), *map(str.rjust, row[2:], widths[2:])])
@@ -43,6 +55,10 @@ def as_table(fields: Sequence[str], pairs: Sequence[Sequence[Any]], kind: str) -
     ]
     more = [f"the first {_SHOWN} of {len(pairs):,} {kind}"] if len(pairs) > _SHOWN else []
     return "\n".join(lines + more)
+
+
+def _as_text(number: float | str) -> str:
+    return number if isinstance(number, str) else f"{number:.3f}"
 
 
 def edge_table(names: Sequence[str], i: np.ndarray, j: np.ndarray, *numbers: np.ndarray) -> Edges:
@@ -135,7 +151,7 @@ class Network:
         Raises
         ------
         ValueError
-            For a Potts model, whose edges `Potts.coupling_scores` ranks.
+            For a Potts model, whose edges `test_pairs` tests.
 
         Examples
         --------
@@ -148,10 +164,54 @@ class Network:
         if not isinstance(self.model._coding, BinaryUnits):
             raise ValueError(
                 "an edge of a Potts model is a block of couplings, with no one estimate or "
-                "interval; rank the pairs by model.coupling_scores()"
+                "interval; use test_pairs(data) for a survey, or model.coupling_scores() for an "
+                "alignment"
             )
         z = -NormalDist().inv_cdf(tail_of(level))
         i, j = np.nonzero(np.triu(self.graph))
         value = matrix_of(self.model)[i, j]
         error = self.stderr[0][i, j]
         return edge_table(self.names, i, j, value, error, value - z * error, value + z * error)
+
+    def test_pairs(
+        self,
+        data: Data,
+        *,
+        row_weights: ArrayLike | None = None,
+        seed: Seed = None,
+        threads: int | None = None,
+    ) -> PairTests:
+        """Test each edge of a Potts model: are its columns independent, given all the others?
+
+        Parameters
+        ----------
+        data, row_weights
+            Those that were fitted. With fewer than three rows for each state of the other columns,
+            a test holds fixed only those that are most strongly coupled to its pair.
+        seed : int, SeedSequence or Generator, optional
+            For missing cells. A pair's test takes the rows that have both its cells, and any other
+            missing cell is drawn from the model.
+        threads : int, optional
+
+        Returns
+        -------
+        list of named tuples ``(first, second, score, chi_squared, df, p_value)``
+            The smallest p-values come first, and `score` is ``-log10(p_value)``. Each p-value is
+            for its pair alone. The list prints as a table, and ``pandas.DataFrame`` takes it.
+
+        Examples
+        --------
+        >>> import fastgibbs as fg
+        >>> chain = fg.Potts.lattice(3, n_states=3, periodic=False)
+        >>> codes = fg.sample(chain, 1, n_chains=1000, burn_in=50, seed=0).states[:, 0]
+        >>> tests = fg.fit_network(codes, n_states=3).test_pairs(codes)
+        >>> sorted((test.first, test.second) for test in tests if test.p_value < 0.001)
+        [('0', '1'), ('1', '2')]
+        """
+        model = self.model
+        if not isinstance(model, Potts):
+            raise ValueError("an edge between binary columns is one number; see edges()")
+        rows = new_rows(model._coding, model._columns, data, row_weights).informative()
+        seed = resolve_seed(seed)
+        threads = check_threads(threads)
+        return PairTests(pair_tests(model, self.graph, self.names, rows, seed, threads))

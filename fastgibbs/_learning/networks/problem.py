@@ -18,8 +18,8 @@ _UNDETERMINED = 10.0  # a standard error of such a weight
 # From parameters to a log-likelihood, summed over the rows, and its gradient.
 Objective: TypeAlias = Callable[[np.ndarray], tuple[Any, np.ndarray]]
 
-# From (bit, row) numbers and the rows' counts to half of x - p. It adds to a matrix of curvatures.
-Residuals: TypeAlias = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+# From (bit, row) numbers and the rows' counts to half of x - p. It adds to any curvatures.
+Residuals: TypeAlias = Callable[[np.ndarray, np.ndarray, np.ndarray | None], np.ndarray]
 
 
 class Whitener:
@@ -89,6 +89,14 @@ class NetworkProblem(ABC, Generic[Index]):
         ridge = index.fill(self.weak_ridge * self.rows.lacks_value, of_edges, self.ridge.dtype)
         lasso = index.is_edge * (total * l1 / self.weight_per_coupling) if l1 else self.lasso
         return replace(self, ridge=ridge, lasso=lasso)
+
+    def lightened(self, factor: float) -> Self:
+        """Return a problem with the same maximum, whose rows count for `factor` times less."""
+        if factor == 1:
+            return self
+        rows = replace(self.rows, counts=self.rows.counts / factor)
+        lasso = self.lasso / factor if self.has_lasso else self.lasso
+        return replace(self, rows=rows, ridge=self.ridge / factor, lasso=lasso)
 
     def report(self, theta: np.ndarray) -> None:
         """Announce the best parameters so far, which an interrupted fit hands out."""
@@ -192,8 +200,16 @@ class NetworkProblem(ABC, Generic[Index]):
         """Tell whether "fisher" or "sandwich" errors are computed, if the matrices are small."""
 
     @abstractmethod
-    def invert(self, information: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return how the user's parameters follow the score, and the information's variances."""
+    def invert(self, information: np.ndarray) -> np.ndarray:
+        """Return the inverse of the information plus the ridge."""
+
+    def user_parameters(self, theta: np.ndarray) -> np.ndarray:
+        """Return a vector of parameters, or columns of them, in the data's own values."""
+        return theta
+
+    def user_variances(self, covariance: np.ndarray) -> np.ndarray:
+        """Return the variances of the user's parameters."""
+        return self.user_parameters(self.user_parameters(covariance).T).diagonal().copy()
 
     @abstractmethod
     def residuals(self, theta: np.ndarray) -> Residuals:
@@ -212,6 +228,12 @@ class NetworkProblem(ABC, Generic[Index]):
     @abstractmethod
     def describe_empty_cells(self, names: list[str], used: np.ndarray, penalized: bool) -> str:
         """Return the warning about `used` edges that the data put no bound on, or ""."""
+
+    def unbounded_edges(
+        self, theta: np.ndarray, variances: np.ndarray, method: str, seed: int
+    ) -> np.ndarray:
+        """Tell which edges only the penalty keeps finite, where that deserves a warning."""
+        return np.zeros(self.index.n_edges, bool)
 
     @abstractmethod
     def user_model(self, theta: np.ndarray) -> NetworkModel:

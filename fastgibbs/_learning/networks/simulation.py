@@ -1,6 +1,7 @@
 """Rows drawn by the library's samplers: from the model, or given the cells that were seen."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
@@ -139,6 +140,13 @@ class Completer:
         on = np.vstack([self.complete.on, copies])
         counts = np.append(self.complete.counts, counts)
         return CountedRows(on, np.zeros_like(on), counts, self.complete.coding)
+
+    def completed_once(self, model: Model) -> CountedRows:
+        """Return the complete rows, and then one completion of each other row."""
+        if not self.chains:
+            return self.complete
+        on = self.copies(model)[-1]
+        return self.complete.followed_by(replace(self.incomplete, on=on, missing=np.zeros_like(on)))
 
     def sums_less(self, drawn: np.ndarray, model: Model, threads: int | None) -> np.ndarray:
         """Return the sum of ``count * x x'`` over such rows, less what `drawn` rows predict."""

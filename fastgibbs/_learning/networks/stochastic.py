@@ -12,6 +12,7 @@ from fastgibbs._checks import derive_seed
 from fastgibbs._learning.networks.index import Index
 from fastgibbs._learning.networks.optimizer import LOOSE, maximize
 from fastgibbs._learning.networks.problem import NetworkProblem, Objective
+from fastgibbs._learning.networks.rows import CountedRows
 from fastgibbs._learning.networks.simulation import GIBBS_THEN_TEMPERING, Completer, SamplerChoices
 
 N_COPIES = 8  # the completions of each incomplete row that a step takes
@@ -19,6 +20,20 @@ MAX_DRAWN_ROWS = 2**21  # from a model at once
 _SETTLED = 0.05  # the mean square of that difference; the result's own is about a third of it
 _N_WINDOWS = 7
 _MAX_UNMIXED_WINDOWS = 3
+_RESOLVED_ROWS = 2**15  # Row weights alone never ask for the precision of more rows than these.
+
+
+def excess_weight(rows: CountedRows) -> float:
+    """Return by what factor the rows weigh more than a sampled fit should resolve."""
+    return max(1.0, rows.total / max(len(rows), _RESOLVED_ROWS))
+
+
+def with_sampling_error(variances: np.ndarray, excess: float) -> np.ndarray:
+    """Return the variances of a fit, given those of the problem `lightened` by `excess`.
+
+    The data's share falls with their weight, and that of the fit's own random numbers stays.
+    """
+    return variances * (1 + _SETTLED / 3 * (excess - 1)) / excess
 
 
 class StochasticFit(Generic[Index]):

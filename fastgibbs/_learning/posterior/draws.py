@@ -51,6 +51,7 @@ class Posterior:
     approximate: bool = field(kw_only=True)
     inner_sweeps: int | None = field(kw_only=True)
     seed: int = field(kw_only=True)
+    _weight_per_coupling: int = field(default=1, kw_only=True)  # 4 if the data were spins
 
     def __repr__(self) -> str:
         return (
@@ -145,7 +146,10 @@ class Posterior:
         return result
 
     def edges(self, level: float = 0.95) -> Edges:
-        """List the weights with their posterior means, spreads and central intervals.
+        """List the edges with their posterior means, spreads and central intervals.
+
+        They are on the scale of `Network.edges`: weights for 0/1 data, and for -1/+1 data the
+        couplings of the `Ising` model, which are a quarter of `weights`.
 
         Parameters
         ----------
@@ -168,7 +172,7 @@ class Posterior:
             raise ValueError("an RBM has no edges between columns; see summary() and weights")
         index = self._index
         tail = tail_of(level)
-        x = self._theta.reshape(-1, index.size)[:, index.n_units :]
+        x = self._theta.reshape(-1, index.size)[:, index.n_units :] / self._weight_per_coupling
         low, high = np.quantile(x, [tail, 1 - tail], axis=0).reshape(2, -1)
         return edge_table(self.names, index.first, index.second, x.mean(0), x.std(0), low, high)
 

@@ -8,17 +8,28 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fastgibbs._learning.networks.linear import inverse_root
 from fastgibbs._learning.networks.summed import SummedLikelihood
 from fastgibbs._learning.posterior.prior import Prior
 
 _ACCEPTANCE = 0.9
+MAX_PRINCIPAL_AXES = 1024
 _MAX_LEAPS = 128
 _DIVERGENCE = 1000.0  # an error in the energy
 _MAX_DIVERGENT = 0.02  # share of the draws
 
 
 def whitening(information: np.ndarray, prior_scale: float) -> np.ndarray:
-    """Return, as rows, the principal axes of the normal approximation times their spreads."""
+    """Return, as rows, axes along which the normal approximation is a standard normal.
+
+    They are its principal axes, if those are quick to find.
+    """
+    shift = prior_scale**-2
+    while len(information) > MAX_PRINCIPAL_AXES:
+        try:
+            return inverse_root(information, shift)
+        except np.linalg.LinAlgError:  # Short of a mode, some curvatures may be negative.
+            shift *= 4
     values, vectors = np.linalg.eigh(information)
     return (vectors / np.sqrt(np.maximum(values, 0) + prior_scale**-2)).T
 
@@ -106,12 +117,17 @@ class Hamiltonian:
         if (n := n_moves // 2) >= 10:
             # The covariance of the forces is the mean curvature. A few moves show it only roughly.
             trust = n / (n + 5 * z.shape[2])
-            bend = trust * (force.mT @ force) / n + (1 - trust) * np.eye(z.shape[2])
-            root = np.linalg.cholesky(bend)
-            self._axes = np.linalg.solve(root, self._axes)
+            # The curvature is (1 - trust) * I, and more along the few directions of the forces.
+            _, sizes, directions = np.linalg.svd(force, full_matrices=False)
+            least = (1 - trust) ** 0.5
+            roots = np.sqrt(least**2 + trust * sizes**2 / n)[..., None]
+            along = (1 / roots - 1 / least) * (directions @ self._axes)
+            self._axes = directions.mT @ along + self._axes / least
+            z = z - z.mean(axis=1)[:, None]
+            z = least * z + (z @ directions.mT) @ ((roots - least) * directions)
             # A trajectory should cross the widest direction. Chance alone widens one by this much.
             chance = n**0.5 + z.shape[2] ** 0.5
-            widest = np.linalg.matrix_norm((z - z.mean(axis=1)[:, None]) @ root, ord=2) / chance
+            widest = np.linalg.matrix_norm(z, ord=2) / chance
             self._length *= max(1.0, widest.max())
             self._log_p, self._force = self._evaluate(self._theta)
         self._tune_step(n_moves - n_moves // 6 - n, tick)

@@ -19,7 +19,7 @@ from fastgibbs._learning.networks.binary import BinaryProblem
 from fastgibbs._learning.networks.binary.newton import NewtonLikelihood
 from fastgibbs._learning.networks.errors import covariance_of
 from fastgibbs._learning.networks.simulation import Completer, SamplerChoices, free_chains
-from fastgibbs._learning.posterior.hamiltonian import whitening
+from fastgibbs._learning.posterior.hamiltonian import MAX_PRINCIPAL_AXES, whitening
 from fastgibbs._learning.posterior.prior import Prior
 
 _STEP = 0.4  # in posterior standard deviations
@@ -77,6 +77,10 @@ class Langevin:
         ]
         self._modes, self._axes = map(np.array, zip(*found, strict=True))
         n_rows = int(np.clip(_N_COPIES * rows.total, _MIN_ROWS, _MAX_ROWS))
+        # The gradient's noise has the covariance of the information, which is diagonal only on the
+        # principal axes. With noise like the prior's beside it, it is so on any whitened axes.
+        is_principal = problem.index.size <= MAX_PRINCIPAL_AXES
+        self._added_noise = 0.0 if is_principal else (rows.total / n_rows) ** 0.5 / prior.scale
         self._inner = [
             (
                 free_chains(rows, n_rows, samplers, derive_seed(seed, f"rows {k}"), threads),
@@ -114,6 +118,8 @@ class Langevin:
         for theta, gradient, (free, completer) in zip(thetas, gradients, self._inner, strict=True):
             model = index.model(theta)
             gradient += index.flat(completer.sums_less(free.draw(model)[0], model, 1))
+        if self._added_noise:
+            gradients += self._rng.normal(0, self._added_noise, gradients.shape)
         return (self._axes @ gradients[..., None])[..., 0]
 
     def _check_inner_chains(self) -> None:

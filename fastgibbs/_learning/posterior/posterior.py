@@ -10,6 +10,7 @@ from fastgibbs._chains.contracts import Sampler
 from fastgibbs._checks import (
     Seed,
     check_count,
+    check_memory,
     check_number,
     check_threads,
     derive_seed,
@@ -170,6 +171,7 @@ def posterior(
             approximate=chains.approximate,
             inner_sweeps=chains.inner_sweeps,
             seed=seed,
+            _weight_per_coupling=(1 - table._coding.low) ** 2,
         )
 
     def so_far() -> Posterior | None:
@@ -227,3 +229,7 @@ def _check_size(index: PairIndex, n_sets_of_axes: int, n_draws: int) -> None:
             f"the draws would take {8 * n_draws * index.size:,} bytes, and the limit is "
             f"{8 * _MAX_DRAWN:,}; ask for fewer"
         )
+    n_bytes = 8 * (n_draws * index.size + (2 * n_sets_of_axes + 2) * index.size**2)
+    check_memory(
+        n_bytes, f"a posterior of {index.size:,} parameters", "ask for fewer draws or columns"
+    )

@@ -14,6 +14,8 @@ import pytest
 import fastgibbs as fg
 from fastgibbs._cli import main
 from tests.learning.networks import naive
+from tests.learning.networks.test_intervals import chain
+from tests.learning.networks.test_tables_and_interrupts import press_ctrl_c
 
 NAMES = ["=1+1", r"$\bad$", "a, b", "Größe"]
 THETA = np.array([-1.0, -1.0, -1.0, -1.0, 2.0, 0.0, 0.0, 0.0, 0.0, 2.0])
@@ -86,3 +88,25 @@ def test_the_example_on_the_adhd_survey(data_dir, monkeypatch, capsys):
     output = run_example(data_dir / "survey/adhd.csv", 30, monkeypatch, capsys)
     assert "of its 153 intervals" in output
     assert ["fidget", "motor"] in [line.split()[:2] for line in output.splitlines()]
+
+
+def test_a_weak_link_of_a_survey_ranks_above_the_pairs_of_a_coin(capsys):
+    frame = pd.DataFrame(chain(3000, [2, 0.4, 2, 0], 3), columns=[*"abcd", "coin"])
+    frame.assign(group=1).to_csv("table.csv", index=False)
+    pairs = json.loads(run(capsys, "--categorical --json --picture pairs.png"))["pairs"]
+    assert (pairs[2]["first"], pairs[2]["second"], pairs[2]["df"]) == ("b", "c", 4)
+    assert pairs[2]["p_value"] < 1e-6
+    assert pairs[3]["p_value"] > 1e-3
+    assert "p_value" in run(capsys, "--categorical")
+
+
+@pytest.mark.parametrize(
+    ("options", "after"), [("-n 500000", 3000), ("--save-model m.fg", 4), ("--categorical", 4)]
+)
+def test_ctrl_c_keeps_the_edges_so_far(options, after, monkeypatch):
+    pd.DataFrame(ROWS[:, :3]).dropna().to_csv("few.csv", index=False, header=list("abc"))
+    press_ctrl_c(monkeypatch, after)
+    assert main(["network", "few.csv", "-o", "e.csv", "--seed", "0", *options.split()]) == 130
+    assert len(pd.read_csv("e.partial.csv")) == 3
+    assert not Path("e.csv").exists()
+    assert Path("m.partial.fg").exists() == ("m.fg" in options)

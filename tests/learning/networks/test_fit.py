@@ -205,7 +205,8 @@ def test_a_maximum_at_infinity_is_not_called_converged(way):
     rows = ROWS[ROWS[:, :3].sum(axis=1) % 3 != 0]  # yet every pair shows all four combinations
     with pytest.warns(fg.MixingWarning, match="do not determine the parameters of '0' and '1'"):
         assert not fit(rows, l2=0, **way).converged
-    assert fit(rows, **way).converged
+    with pytest.warns(UserWarning, match="grow together: '0' and '1'"):
+        assert fit(rows, **way).converged
 
 
 @WAYS

@@ -32,15 +32,6 @@ def to_user_coding(problem: NetworkProblem[PairIndex]) -> sparse.csr_array:
     return sparse.csr_array((np.where(columns < index.n_units, 0.5, 0.25), (rows, columns)))
 
 
-def invert(
-    problem: NetworkProblem[PairIndex], information: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return how the user's parameters follow the score, and the information's own variances."""
-    to_user = to_user_coding(problem)
-    influence = to_user @ np.linalg.inv(information + np.diag(problem.ridge + JITTER))
-    return influence, to_user.multiply(influence).sum(axis=1)
-
-
 def logistic_residuals(index: PairIndex, theta: np.ndarray) -> Residuals:
     """Return the part of the sandwich that each unit's own regression gives."""
     from scipy.special import expit
@@ -48,8 +39,10 @@ def logistic_residuals(index: PairIndex, theta: np.ndarray) -> Residuals:
     weights, bias = index.split(theta)
     regressions = index.by_unit()
 
-    def residuals(x: np.ndarray, counts: np.ndarray, slope: np.ndarray) -> np.ndarray:
+    def residuals(x: np.ndarray, counts: np.ndarray, slope: np.ndarray | None) -> np.ndarray:
         p = expit(weights @ x + bias[:, None])
+        if slope is None:
+            return (x - p) / 2
         roots = np.sqrt(p * (1 - p) * counts / 2)
         for unit, (parameters, others) in enumerate(regressions):
             design = x[others] * roots[unit]

@@ -8,7 +8,7 @@ from fastgibbs._chains import packed_energy
 from fastgibbs._checks import derive_seed
 from fastgibbs._learning.networks.counting import pair_sums, unpacked
 from fastgibbs._learning.networks.index import PairIndex
-from fastgibbs._learning.networks.methods import maximize_pseudolikelihood
+from fastgibbs._learning.networks.methods import rough_estimate
 from fastgibbs._learning.networks.optimizer import LOOSE, maximize
 from fastgibbs._learning.networks.problem import NetworkProblem, Objective, ignore
 from fastgibbs._learning.networks.simulation import (
@@ -51,10 +51,7 @@ class NewtonLikelihood(StochasticFit[PairIndex]):
 
     def rough_estimate(self, start: np.ndarray) -> np.ndarray:
         """Return parameters near the maximum of the pseudolikelihood."""
-        if not self.problem.rows.incomplete.any():
-            return maximize_pseudolikelihood(self.problem, start, LOOSE)[0]
-        stochastic = StochasticFit(self.problem, derive_seed(self._seed, "rough"), self._samplers)
-        return stochastic.run(start, n_windows=3)[0]
+        return rough_estimate(self.problem, start, derive_seed(self._seed, "rough"), self._samplers)
 
     def draw(self, theta: np.ndarray, n_rows: float) -> np.ndarray:
         """Return about so many (row, byte) states of the model."""

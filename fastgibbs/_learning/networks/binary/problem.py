@@ -6,14 +6,18 @@ from typing import Self
 
 import numpy as np
 
+from fastgibbs._checks import check_memory
 from fastgibbs._learning.networks.binary import errors
 from fastgibbs._learning.networks.binary.newton import NewtonLikelihood
 from fastgibbs._learning.networks.binary.pseudolikelihood import (
     Pseudolikelihood,
     RegressionWhitener,
 )
+from fastgibbs._learning.networks.binary.separation import unbounded_edges
 from fastgibbs._learning.networks.degenerate import MAX_NAMED, listing
+from fastgibbs._learning.networks.errors import JITTER, matrix_bytes
 from fastgibbs._learning.networks.index import PairIndex
+from fastgibbs._learning.networks.linear import inverse_of
 from fastgibbs._learning.networks.network import (
     BoltzmannErrors,
     IsingErrors,
@@ -34,6 +38,8 @@ from fastgibbs._models import BoltzmannMachine, Ising
 _SUMMED_UNITS = 22  # a fit of so many takes a few seconds
 _SUMMED_TERMS = 2**25
 _MAX_SANDWICH_WORK = 2e11  # rows x parameters^2: a few seconds
+_PARAMETER_BYTES = 400  # most of which are the optimizer's
+_PAIR_BYTES = 100
 _DENSE = 0.45  # parameters over units^2, from which nearly all pairs are edges
 
 
@@ -44,6 +50,9 @@ class BinaryProblem(NetworkProblem[PairIndex]):
     @classmethod
     def of(cls, rows: CountedRows, edges: np.ndarray, l1: float, threads: int | None) -> Self:
         index = PairIndex.of(edges)
+        n_bytes = _PARAMETER_BYTES * index.size + _PAIR_BYTES * index.n_units**2
+        n_bytes += matrix_bytes(index)
+        check_memory(n_bytes, f"a fit of {index.size:,} parameters", "fit fewer columns")
         return cls(rows, index, np.zeros(index.size), np.zeros(index.size), threads)
 
     def keep(self, chosen: np.ndarray) -> Self:
@@ -115,8 +124,8 @@ class BinaryProblem(NetworkProblem[PairIndex]):
         is_quick = len(self.rows) * self.index.size**2 <= _MAX_SANDWICH_WORK
         return errors == "fisher" or is_quick or bool(self.rows.incomplete.any())
 
-    def invert(self, information: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return errors.invert(self, information)
+    def invert(self, information: np.ndarray) -> np.ndarray:
+        return inverse_of(information + np.diag(self.ridge + JITTER))
 
     def residuals(self, theta: np.ndarray) -> Residuals:
         return errors.logistic_residuals(self.index, theta)
@@ -149,8 +158,12 @@ class BinaryProblem(NetworkProblem[PairIndex]):
         a, b = (1 if on else self.rows.coding.low for on in np.argwhere(cells == 0)[0])
         return f"no row has {a} in column {names[i]!r} together with {b} in column {names[j]!r}"
 
+    def unbounded_edges(
+        self, theta: np.ndarray, variances: np.ndarray, method: str, seed: int
+    ) -> np.ndarray:
+        return unbounded_edges(self, theta, variances, method, seed)
+
     def user_parameters(self, theta: np.ndarray) -> np.ndarray:
-        """Return the parameters of the model in the data's own values."""
         return errors.to_user_coding(self) @ theta
 
     def user_model(self, theta: np.ndarray) -> NetworkModel:

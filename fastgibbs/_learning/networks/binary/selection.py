@@ -21,6 +21,7 @@ from fastgibbs._learning.networks.methods import (
 )
 from fastgibbs._learning.networks.optimizer import LOOSE, maximize
 from fastgibbs._learning.networks.rows import CountedRows
+from fastgibbs._learning.networks.stochastic import excess_weight
 
 _RATIO = 0.7  # of one penalty to the last
 _PATIENCE = 2  # larger graphs to try after the best
@@ -93,9 +94,12 @@ def _completed(problem: BinaryProblem, seed: int) -> CountedRows:
     """Return the rows, with any missing cells drawn from a fit of all edges."""
     if not problem.rows.incomplete.any():
         return problem.rows
+    excess = excess_weight(problem.rows)
+    problem = problem.lightened(excess)
     start = problem.independent()
     dense, _, completer = pseudolikelihood_estimate(problem, start, derive_seed(seed, "dense"))
-    return completer.completed(problem.index.model(dense))
+    rows = completer.completed(problem.index.model(dense))
+    return replace(rows, counts=rows.counts * excess)
 
 
 def _prune(

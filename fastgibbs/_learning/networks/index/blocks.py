@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy import sparse
 
 from fastgibbs._kernels.learning import blocks as kernels
 from fastgibbs._learning.networks.index.base import ParameterIndex
@@ -100,14 +99,6 @@ class BlockIndex(ParameterIndex):
     def centre_blocks(self, theta: np.ndarray) -> None:
         """Give each row and column of each block a sum of 0."""
         self._on_blocks(kernels.to_zero_sum, theta)
-
-    def zero_sum_basis(self) -> sparse.csr_array:
-        """Return orthonormal columns that span the parameters with such sums."""
-        from scipy.linalg import helmert
-
-        bases = [helmert(q).T for q in self.coding.n_states]
-        pairs = [np.kron(bases[i], bases[j]) for i, j in zip(self.first, self.second, strict=True)]
-        return sparse.csr_array(sparse.block_diag([*bases, *pairs]))
 
     def split(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         matrix = np.zeros((self.n_bits, self.n_bits))

@@ -13,7 +13,9 @@ import numpy as np
 from fastgibbs._chains import Ensemble, resume, start
 from fastgibbs._checks import derive_seed
 from fastgibbs._diagnostics.forgetting import MAX_REMEMBERED, remembered_share
+from fastgibbs._learning.networks.counting import spread_evenly
 from fastgibbs._learning.networks.index import BlockIndex
+from fastgibbs._learning.networks.methods import rough_estimate
 from fastgibbs._learning.networks.problem import NetworkProblem, Objective
 from fastgibbs._learning.networks.rows import codes_of
 from fastgibbs._learning.networks.stochastic import MAX_DRAWN_ROWS, StochasticFit
@@ -37,12 +39,22 @@ _MISMATCH = 0.25  # the mean square that a check allows, in standard errors of t
 
 
 class PersistentLikelihood(StochasticFit[BlockIndex]):
-    """Stochastic gradient ascent, whose windows of steps `StochasticFit` averages."""
+    """Stochastic gradient ascent, whose windows of steps `StochasticFit` averages.
+
+    Small steps hardly move strong couplings apart from their neighbours'. So where there is a
+    `rough` problem, whose pseudolikelihood the rows determine, they start from its maximum.
+    """
 
     n_checks = 4
 
-    def __init__(self, problem: NetworkProblem[BlockIndex], seed: int) -> None:
+    def __init__(
+        self,
+        problem: NetworkProblem[BlockIndex],
+        seed: int,
+        rough: NetworkProblem[BlockIndex] | None,
+    ) -> None:
         super().__init__(problem, seed)
+        self._rough = rough
         rows = problem.rows
         index = problem.index
         dtype = problem.ridge.dtype
@@ -68,6 +80,11 @@ class PersistentLikelihood(StochasticFit[BlockIndex]):
 
     def fit(self, start: np.ndarray) -> tuple[np.ndarray, list[str]]:
         """Return the parameters, and the reasons to doubt them."""
+        if self._rough is not None:
+            start = rough_estimate(self._rough, start, derive_seed(self._seed, "rough"))
+            rows = self.problem.rows
+            chosen = rows.take(spread_evenly(rows.counts, self._codes.shape[1]))
+            self._codes = np.where(chosen.holes(), self._codes, chosen.codes)
         return self.run(start)
 
     def first_window(self) -> int:

@@ -8,9 +8,10 @@ import numpy as np
 
 from fastgibbs._checks import check_memory
 from fastgibbs._learning.networks.degenerate import name_pairs
-from fastgibbs._learning.networks.errors import JITTER
+from fastgibbs._learning.networks.errors import JITTER, MAX_PARAMETERS, matrix_bytes
 from fastgibbs._learning.networks.index import BlockIndex
 from fastgibbs._learning.networks.lbfgs import history_length
+from fastgibbs._learning.networks.linear import inverse_of
 from fastgibbs._learning.networks.network import IsingErrors
 from fastgibbs._learning.networks.potts.persistent import PersistentLikelihood
 from fastgibbs._learning.networks.potts.pseudolikelihood import (
@@ -26,6 +27,10 @@ from fastgibbs._models.units import MAX_STATES
 # weaker prior to have the data's correlations, but one much below this lets the model learn single
 # rows, in which its chains stick.
 _RIDGE_PER_INPUT = {"pseudolikelihood": 0.03, "likelihood": 0.002}
+# The pseudolikelihood's couplings come out too large. In simulations, this about cancels that.
+_UNBIASED_RIDGE = 0.01
+# Where a typical state has more rows than this for each such coupling, the data take over.
+_FEW_ROWS_PER_INPUT = 0.5
 _SINGLE_PRECISION = 2**15  # the number of parameters from which they are float32
 _SUMMED_TERMS = 2**22
 
@@ -47,16 +52,29 @@ class PottsProblem(NetworkProblem[BlockIndex]):
         index = BlockIndex(cast(Categories, rows.coding), edges, threads)
         is_single = index.size >= _SINGLE_PRECISION and not l1
         per_parameter = 4 * (10 + 2 * history_length(index.size)) if is_single else 400
-        n_bytes = per_parameter * index.size + 16 * index.n_bits**2
+        n_bytes = per_parameter * index.size + 16 * index.n_bits**2 + matrix_bytes(index)
         check_memory(n_bytes, f"a fit of {index.size:,} parameters", "fit fewer columns or states")
         zeros = np.broadcast_to(np.float32(0) if is_single else np.float64(0), index.size)
         return cls(rows, index, zeros, zeros, threads, weight_unit=weight_unit)
 
     def default_l2(self, method: str) -> float:
+        per_input = _RIDGE_PER_INPUT[method]
+        if method == "pseudolikelihood":
+            per_input = max(per_input * self._scarcity() ** 2, _UNBIASED_RIDGE)
+        return max(per_input * self._n_inputs(), WEAK_PRIOR**-2) / self.rows.total
+
+    def _n_inputs(self) -> float:
+        """Return the mean number of free couplings into a state's field."""
         free_states = self.index.coding.n_states - 1
         n_inputs = free_states[self.index.first].sum() + free_states[self.index.second].sum()
-        ridge = _RIDGE_PER_INPUT[method] * float(n_inputs / self.index.n_units)
-        return max(ridge, WEAK_PRIOR**-2) / self.rows.total
+        return float(n_inputs / self.index.n_units)
+
+    def _scarcity(self) -> float:
+        """Return 1 for a large model most of whose states are rare, and less as rows abound."""
+        if self.index.size <= MAX_PARAMETERS:  # Its intervals need estimates that are not shrunk.
+            return 0.0
+        rows_per_state = self.rows.total * float(np.median(self.rows.means))
+        return min(1.0, _FEW_ROWS_PER_INPUT * self._n_inputs() / rows_per_state)
 
     def has_empty_cell(self) -> np.ndarray:
         codes = self.rows.codes
@@ -102,17 +120,32 @@ class PottsProblem(NetworkProblem[BlockIndex]):
         return partial(PottsPseudolikelihood(rows, self.threads), self.index)
 
     def sampled_likelihood(self, seed: int) -> PersistentLikelihood:
-        return PersistentLikelihood(self, seed)
+        if self.has_lasso or self._scarcity() == 1:
+            return PersistentLikelihood(self, seed, None)
+        least_ridge = self.default_l2("pseudolikelihood") * self.rows.total
+        ridge = np.where(self.index.is_edge, np.maximum(self.ridge, least_ridge), self.ridge)
+        return PersistentLikelihood(self, seed, replace(self, ridge=ridge))
 
     def affords(self, errors: str) -> bool:
         """Under a lasso, the gauge itself depends on the data."""
         return not self.has_lasso
 
-    def invert(self, information: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        basis = self.index.zero_sum_basis()
-        inner = basis.T @ (information + np.diag(self.ridge + JITTER)) @ basis
-        influence = basis @ np.linalg.inv(inner) @ basis.T
-        return influence, influence.diagonal().copy()
+    def invert(self, information: np.ndarray) -> np.ndarray:
+        """Invert among the parameters whose sums are 0. The others get a curvature, and lose it."""
+        inner = self._to_zero_sum(information + np.diag(self.ridge + JITTER))
+        gauge = np.eye(len(inner)) - self._to_zero_sum(np.eye(len(inner)))
+        inner += gauge * inner.diagonal().mean()
+        del gauge
+        return self._to_zero_sum(inverse_of(inner))
+
+    def _to_zero_sum(self, matrix: np.ndarray) -> np.ndarray:
+        """Centre the rows and columns of a matrix over all parameters, which is overwritten."""
+        for _ in range(2):
+            matrix = np.ascontiguousarray(matrix.T)
+            for row in matrix:
+                self.index.centre_fields(row)
+                self.index.centre_blocks(row)
+        return matrix
 
     def residuals(self, theta: np.ndarray) -> Residuals:
         return softmax_residuals(self.index, theta)

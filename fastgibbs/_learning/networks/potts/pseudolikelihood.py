@@ -59,8 +59,10 @@ def softmax_residuals(index: BlockIndex, theta: np.ndarray) -> Residuals:
         own = np.where(is_first, index.i, index.j)[parameters]
         regressions.append((parameters, own, index.i[parameters] + index.j[parameters] - own))
 
-    def residuals(x: np.ndarray, counts: np.ndarray, slope: np.ndarray) -> np.ndarray:
+    def residuals(x: np.ndarray, counts: np.ndarray, slope: np.ndarray | None) -> np.ndarray:
         p = coding.softmax(x.T @ couplings + field)[0].T
+        if slope is None:
+            return (x - p) / 2
         for parameters, own, others in regressions:
             inputs = np.where((own == others)[:, None], 1.0, x[others]) * np.sqrt(counts / 2)
             design = inputs * p[own]

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from fastgibbs._learning.networks import linear
+from fastgibbs._learning.posterior import hamiltonian
+
+MATRIX = np.random.default_rng(0).normal(size=(23, 23))
+
+
+@pytest.fixture(autouse=True)
+def _slices_of_five_rows(monkeypatch):
+    monkeypatch.setattr(linear, "_SLICE_PRODUCTS", 5 * 23**2)
+
+
+def test_slices_give_what_one_call_would():
+    positive = MATRIX @ MATRIX.T
+    root = np.linalg.cholesky(positive + np.eye(23))
+    np.testing.assert_allclose(linear.inverse_of(MATRIX), np.linalg.inv(MATRIX), atol=1e-10)
+    np.testing.assert_allclose(linear.inverse_root(positive, 1.0) @ root, np.eye(23), atol=1e-10)
+    expected = (MATRIX @ positive @ MATRIX.T).diagonal()
+    np.testing.assert_allclose(linear.quadratic_forms(MATRIX, positive), expected)
+
+
+def test_a_large_posterior_is_whitened_without_eigenvectors(monkeypatch):
+    monkeypatch.setattr(hamiltonian, "MAX_PRINCIPAL_AXES", 0)
+    monkeypatch.delattr(np.linalg, "eigh")
+    axes = hamiltonian.whitening(MATRIX @ MATRIX.T, 0.5)
+    precision = MATRIX @ MATRIX.T + 4 * np.eye(23)
+    np.testing.assert_allclose(axes @ precision @ axes.T, np.eye(23), atol=1e-10)
+    assert np.isfinite(hamiltonian.whitening(MATRIX + MATRIX.T, 1.0)).all()
