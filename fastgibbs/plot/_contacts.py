@@ -58,9 +58,10 @@ def contacts(
     >>> import fastgibbs as fg
     >>> ax = fg.plot.contacts(fg.Potts.lattice((6, 6), 3))
     """
-    names = None
+    names = numbers = None
     if isinstance(scores, Potts):
         names = scores.names
+        numbers = scores._columns.positions or names
         scores = scores.coupling_scores()
     elif isinstance(scores, Model) or hasattr(scores, "model"):
         raise TypeError(
@@ -73,7 +74,7 @@ def contacts(
     if np.isnan(np.triu(matrix, 1)).any():
         raise ValueError("scores has NaN; give a pair that should not be drawn the score -inf")
     n_sites = len(matrix)
-    pairs = top_pairs(matrix, n_pairs, separation, names)
+    pairs = top_pairs(matrix, n_pairs, separation, numbers)
     truth = None if distances is None else _true_contacts(distances, n_sites, cutoff)
 
     ax = new_axes((5.5, 5.8)) if ax is None else ax
