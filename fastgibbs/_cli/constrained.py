@@ -30,7 +30,7 @@ _DAMAGE = (
 
 def read_constrained(path: Path) -> Any:
     """Return the constrained model in a CQM or an LP file, and None for any other file."""
-    if path.expanduser().is_dir():
+    if not path.expanduser().is_file():  # A look into a pipe would use up its content.
         return None
     with reading(path) as (stream, start):
         content = stream.read(_FIRST_BYTES)

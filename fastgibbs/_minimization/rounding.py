@@ -14,7 +14,8 @@ Rows = tuple[sparse.csr_array, np.ndarray, np.ndarray]  # a matrix, its lower an
 
 def without_big_m(rows: Rows, low: int, margin: np.ndarray) -> Rows:
     """Return rows that the same states meet, to within `margin`, with any big M made small."""
-    matrix, lower, upper = (part.copy() for part in rows)
+    matrix = rows[0].copy()
+    lower, upper = np.array(rows[1:])
     if not low:
         _cap_switches(matrix, np.where(np.isneginf(lower), upper, -np.inf))
         matrix.data *= -1

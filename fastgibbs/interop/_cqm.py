@@ -15,13 +15,14 @@ _RTOL = 1e-6
 
 
 def from_cqm(cqm: Any) -> tuple[BoltzmannMachine, RowsWithTolerance, np.ndarray]:
-    """Return the objective, one row for each constraint, and which variables are spins.
+    """Return the objective, a row for each constraint and fixed bit, and which are spins.
 
     Unit i is ``cqm.variables[i]``, and is 1 where a spin is +1. There must be a variable.
     """
     kinds = [cqm.vartype(variable).name for variable in cqm.variables]
-    for variable, kind in zip(cqm.variables, kinds, strict=True):
-        if kind not in ("BINARY", "SPIN"):
+    least, most = np.array([(cqm.lower_bound(v), cqm.upper_bound(v)) for v in cqm.variables]).T
+    for variable, kind, is_bit in zip(cqm.variables, kinds, (least > -1) & (most < 2), strict=True):
+        if kind not in ("BINARY", "SPIN") and not (kind == "INTEGER" and is_bit):
             raise ValueError(f"variable {variable!r} is {kind}, and each must be BINARY or SPIN")
     unit = {variable: k for k, variable in enumerate(cqm.variables)}
     # Each variable's value is scale * unit + shift.
@@ -50,7 +51,14 @@ def from_cqm(cqm: Any) -> tuple[BoltzmannMachine, RowsWithTolerance, np.ndarray]
     lower = np.where(senses == "<=", -np.inf, bounds)
     upper = np.where(senses == ">=", np.inf, bounds)
     tolerance = _ATOL + _RTOL * np.abs([constraint.rhs for constraint in constraints])
-    return model, RowsWithTolerance(matrix @ scale, lower, upper, tolerance), is_spin
+    fixed = np.flatnonzero(~is_spin & ((least > 0) | (most < 1)))  # as by an LP file's bounds
+    rows = RowsWithTolerance(
+        sparse.vstack([matrix @ scale, sparse.eye_array(n, format="csr")[fixed]], format="csr"),
+        np.append(lower, least[fixed]),
+        np.append(upper, most[fixed]),
+        np.append(tolerance, np.zeros(len(fixed))),
+    )
+    return model, rows, is_spin
 
 
 def _rows(expressions: list[Any], unit: dict[Hashable, int]) -> Any:

@@ -283,7 +283,7 @@ class GibbsSampler(dimod.Sampler, dimod.Initialized):
         Parameters
         ----------
         cqm : dimod.ConstrainedQuadraticModel
-            With BINARY and SPIN variables, and hard linear constraints.
+            With BINARY and SPIN variables, or integers from 0 to 1, and hard linear constraints.
         time_limit : float, optional
             The seconds for all reads together.
         num_reads : int, default 1

@@ -163,6 +163,16 @@ def test_the_command_solves_the_files_of_dimod(dimod, name, tmp_path, capsys):
     assert str(path) in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("section", ["Binary", "General"])
+def test_the_bounds_of_an_lp_file_hold(dimod, section, tmp_path, capsys):
+    path = tmp_path / "a.lp"
+    bounds = "Bounds\n x = 1\n 0 <= y <= 1\n"
+    path.write_text(f"Maximize\n obj: 3 y - 2 x\n{bounds}{section}\n x y\nEnd\n", encoding="utf-8")
+    assert main(["minimize", str(path), "--json"]) == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert (facts["state"], facts["energy"]) == ([1, 1], -1)
+
+
 def test_the_command_names_what_it_lacks(dimod, tmp_path, capsys, monkeypatch):
     path = tmp_path / "a.lp"
     path.write_text(dimod.lp.dumps(knapsack(dimod, dimod.Integer("n"))), encoding="utf-8")
