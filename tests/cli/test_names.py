@@ -119,6 +119,22 @@ def test_an_alignment_keeps_its_letters_and_residue_numbers(facts):
     assert set(Path("draws.fasta").read_text()) & set("TU") == {"T"}
 
 
+@pytest.mark.parametrize(
+    ("content", "pairs"),
+    [
+        (">Q/101-108\nmkVLaaWY\n>b\n..VI..WF\n", [(103, 107), (103, 108), (104, 108)]),
+        (">Q\nV...LWYK\n>b\nVaaaIWFR\n", [(1, 8)]),
+    ],
+)
+def test_separation_counts_residues_and_no_padding(facts, content, pairs):
+    Path("a.a2m").write_text(content)
+    for source in "a.a2m --save-model m.fg", "m.fg":
+        found = facts(f"contacts {source} --separation 3 --n-pairs 99")["pairs"]
+        assert sorted((pair["first"], pair["second"]) for pair in found) == pairs
+    (marks,) = fg.plot.contacts(fg.load("m.fg"), separation=3, n_pairs=99).collections
+    assert len(marks.get_offsets()) == 2 * len(pairs)
+
+
 def test_best_states_and_marginals_have_names(run, facts):
     facts(f"fit orders.csv --categorical {FIT}")
     model = fg.load("m.fg")

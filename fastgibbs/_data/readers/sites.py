@@ -121,7 +121,7 @@ def _in_columns(rows: list[bytes], is_site: np.ndarray) -> Sites:
 def _columns_with(rows: list[bytes], letters: bytes) -> np.ndarray:
     """Return a mask of the columns in which some row has one of these letters."""
     marks = b"".join(rows).translate(bytes(byte in letters for byte in range(256)))
-    return np.frombuffer(marks, bool).reshape(len(rows), -1).any(axis=0)
+    return np.asarray(np.frombuffer(marks, bool).reshape(len(rows), -1).any(axis=0))
 
 
 def _may_be_masked_dna(letters: bytes) -> bool:
