@@ -14,13 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgibbs._checks import check_memory
-from fastgibbs._learning.networks.counting import unpacked
+from fastgibbs._learning.networks.counting import blocks, unpacked
 from fastgibbs._learning.networks.linear import inverse_root
 from fastgibbs._learning.networks.rows import CountedRows
 from fastgibbs._learning.networks.simulation import GIBBS_THEN_TEMPERING, Completer
 from fastgibbs._models import Coding, Potts
 
 _ROWS_PER_INPUT = 3
+_MAX_COVARIANCE = 400  # degrees of freedom
 _CLEAR = 4.0  # a block's strength over its noise. Many noisy blocks would overfit the residuals.
 _JITTER = 1e-10  # of a matrix's trace, since columns may be copies of each other
 _OBSERVED_SHARE = 1 / 3  # of a variance; it makes the statistic a deviance to third order
@@ -63,7 +64,15 @@ class _Residuals(NamedTuple):
     """Of one column, for all its states but the last."""
 
     values: np.ndarray  # (state, row)
-    covariances: np.ndarray  # (state, state, row)
+    p: np.ndarray  # (state, row)
+    root: np.ndarray  # the Cholesky factor of the sum of the values' products
+    rescale: np.ndarray  # makes the covariances that p implies add up to that sum
+
+    def covariances(self, rows: slice) -> np.ndarray:
+        """Return the (state, state, row) covariances."""
+        p = self.p[:, rows]
+        implied = p * (np.eye(len(p))[..., None] - p[:, None])
+        return self.rescale @ np.tensordot(self.rescale, implied, 1)
 
 
 class _Regressions:
@@ -102,15 +111,9 @@ class _Regressions:
             return 0.0, 0
         others = [self._bits[k] for k in self._others(i, j)]
         first, second = self._residuals([self._bits[i], self._bits[j]], others)
-        sums = ((first.values * counts) @ second.values.T).ravel()
-        products = (first.values[:, None] * second.values).reshape(len(sums), -1)
-        observed = (products * counts) @ products.T
-        expected = np.tensordot(first.covariances * counts, second.covariances, (2, 2))
-        expected = expected.transpose(0, 2, 1, 3).reshape(observed.shape)
-        spread = expected + _OBSERVED_SHARE * (observed - expected)
-        whitened = inverse_root(spread, _JITTER * (spread.trace() + 1)) @ sums
+        statistic = _statistic(first, second, counts)
         n_inputs = 1 + sum(len(bits) - 1 for bits in others)
-        return float(whitened @ whitened) * (1 - n_inputs / self._n_rows), len(sums)
+        return statistic * (1 - n_inputs / self._n_rows), int(self._n_free[i] * self._n_free[j])
 
     def _others(self, i: int, j: int) -> np.ndarray:
         """Return the columns that a pair's test holds fixed."""
@@ -141,13 +144,28 @@ class _Regressions:
                 values -= cho_solve(factor, design @ (values * counts).T).T @ design
             # The model says in which rows the residuals are large, and they say how large in all.
             p = p[:-1]
-            covariances = p * (np.eye(len(p))[..., None] - p[:, None])
             values = values[:-1]
-            wanted = (values * counts) @ values.T
             jitter = _JITTER * counts.sum()
-            rescale = np.linalg.cholesky(wanted + jitter * np.eye(len(p)))
-            rescale = rescale @ inverse_root(covariances @ counts, jitter)
-            yield _Residuals(values, rescale @ np.tensordot(rescale, covariances, 1))
+            root = np.linalg.cholesky((values * counts) @ values.T + jitter * np.eye(len(p)))
+            implied = np.diag(p @ counts) - (p * counts) @ p.T
+            yield _Residuals(values, p, root, root @ inverse_root(implied, jitter))
+
+
+def _statistic(first: _Residuals, second: _Residuals, counts: np.ndarray) -> float:
+    """Return the squared length of the sums of products, in units of their covariance."""
+    sums = (first.values * counts) @ second.values.T
+    if sums.size > _MAX_COVARIANCE:  # Take all rows to vary alike, as Pearson's statistic does.
+        whitened = np.linalg.solve(second.root, np.linalg.solve(first.root, sums).T)
+        return float(np.square(whitened).sum() * counts.sum())
+    spread = np.zeros((sums.size, sums.size))
+    for rows in blocks(len(counts), max(sums.shape) ** 2):
+        products = (first.values[:, None, rows] * second.values[:, rows]).reshape(sums.size, -1)
+        spread += _OBSERVED_SHARE * (products * counts[rows]) @ products.T
+        weighted = first.covariances(rows) * counts[rows]
+        expected = np.tensordot(weighted, second.covariances(rows), (2, 2))
+        spread += (1 - _OBSERVED_SHARE) * expected.transpose(0, 2, 1, 3).reshape(spread.shape)
+    whitened = inverse_root(spread, _JITTER * (spread.trace() + 1)) @ sums.ravel()
+    return float(whitened @ whitened)
 
 
 def _block_variances(couplings: np.ndarray, means: np.ndarray, coding: Coding) -> np.ndarray:

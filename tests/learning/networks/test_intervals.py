@@ -79,6 +79,19 @@ def test_a_pair_test_of_two_columns_is_close_to_the_deviance():
         fg.fit_network(cells[:2] + cells[3:5]).test_pairs(cells)
 
 
+def test_pairs_of_many_states_of_copies_and_of_unseen_states_are_tested():
+    rng = np.random.default_rng(0)
+    codes = rng.integers([30, 30, 3, 1], size=(2000, 4))[:, [0, 1, 2, 2, 3]]
+    with pytest.warns(UserWarning, match="constant: '4'"):
+        net = fg.fit_network(codes, n_states=[30, 30, 3, 5, 2], **PSEUDO)
+    copies, *others = net.test_pairs(codes)
+    assert (copies[:2], copies.df) == (("2", "3"), 4)
+    assert copies.p_value < 1e-100 < 1e-3 < min(test.p_value for test in others)
+    (many,) = (test for test in others if test.df == 29**2)
+    right = stats.chi2_contingency(stats.contingency.crosstab(*codes.T[:2]).count)
+    assert many.chi_squared == pytest.approx(right.statistic, rel=0.05)
+
+
 def test_a_fit_and_a_posterior_list_spins_on_one_scale():
     bits = naive.draw(np.array([-1.0, -1.0, 2.5]), 2, 2000, np.random.default_rng(0))
     for rows in bits, 2 * bits - 1:

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+import fastgibbs as fg
 from fastgibbs._learning.networks import linear
-from fastgibbs._learning.posterior import hamiltonian
+from fastgibbs._learning.posterior import hamiltonian, langevin
 
 MATRIX = np.random.default_rng(0).normal(size=(23, 23))
 
@@ -28,3 +29,15 @@ def test_a_large_posterior_is_whitened_without_eigenvectors(monkeypatch):
     precision = MATRIX @ MATRIX.T + 4 * np.eye(23)
     np.testing.assert_allclose(axes @ precision @ axes.T, np.eye(23), atol=1e-10)
     assert np.isfinite(hamiltonian.whitening(MATRIX + MATRIX.T, 1.0)).all()
+
+
+@pytest.mark.filterwarnings("ignore::fastgibbs.MixingWarning")
+def test_auxiliary_data_give_the_right_spread_on_such_axes(monkeypatch):
+    rows = [[0, 0, 1], [1, 1, 0], [1, 1, 1], [0, 0, 0]] * 10
+    right = fg.posterior(rows, 400, burn_in=60, seed=0)
+    for module in hamiltonian, langevin:
+        monkeypatch.setattr(module, "MAX_PRINCIPAL_AXES", 0)
+    found = fg.posterior(rows, 200, burn_in=20, exact=False, seed=0)
+    for ours, theirs in zip(sorted(found.edges()), sorted(right.edges()), strict=True):
+        assert ours.estimate == pytest.approx(theirs.estimate, abs=0.3 * theirs.stderr)
+        assert ours.stderr == pytest.approx(theirs.stderr, rel=0.2)
