@@ -147,3 +147,8 @@ def test_a_model_with_names_and_categories_opens():
     model = fg.load(FIXTURES / "named-potts-1.fg")
     assert (model.names, model.categories) == (["drink", 7], [["milk", "tea"], [1, 2.5, "3+"]])
     assert model.energy(["tea", "3+"]) == -5.0
+
+
+def test_a_model_of_a_padded_alignment_opens_with_its_sites_places():
+    model = fg.load(FIXTURES / "sites-potts-1.fg")
+    assert (model.names, model._columns.positions) == ([1, 2, 6], (1, 2, 3))

@@ -22,6 +22,7 @@ _MAX_SPARE_NODES = 1_000_000
 _NO_NODE = MISSING_WORDS | {"none", "inf", "-"}  # Among numbers, these are faults and not names.
 _DICTIONARY = re.compile(r"""\{\s*(?:.*['"]weight['"]: *(?:np\.\w+\()?([^,)}]+))?[^{}]*\}\s*$""")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
+_WIDE_TUPLE = re.compile(r"\uff08([-\d., ]+)\uff09")  # in full-width brackets
 _TUPLE = re.compile(r"(?<![^\s,;|])\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)(?![^\s,;|])")
 _LITERALS = re.compile(r"(?:[-+.\d,() ]|'[^']*'|np\.[a-z]+)*")
 
@@ -70,6 +71,8 @@ def _without_python(line: int, text: str) -> str:
     n_dictionaries = 0
     if "}" in text:
         text, n_dictionaries = _DICTIONARY.subn(lambda found: found[1] or "1", text)
+    if not text.isascii():
+        text = _WIDE_TUPLE.sub(r"(\1)", text)
     if "(" in text and '"' not in text:
         text = _TUPLE.sub(lambda m: f'"{m[0]}"' if _LITERALS.fullmatch(m[0]) else m[0], text)
     if n_dictionaries and len(text.split()) > 3 and not set(text) & set(',;|\t"'):

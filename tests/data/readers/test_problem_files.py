@@ -326,3 +326,8 @@ def test_mutated_files_are_read_or_refused(name, tmp_path):
     content = content.encode() if isinstance(content, str) else content
     for model in attempts(fg.read_model, tmp_path / name, lambda rng: mutated(content, rng)):
         assert model.n_units > 0
+
+
+def test_a_first_edge_in_full_width_brackets_is_no_title(read):
+    content = "\uff080, 0\uff09 \uff081, 0\uff09 {}\n(0, 0) (0, 1) {}\n(0, 1) (1, 0) {}\n"
+    assert repr(read(content)) == "Ising(n_units=3, 3 edges)"
