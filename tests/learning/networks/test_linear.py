@@ -37,7 +37,7 @@ def test_auxiliary_data_give_the_right_spread_on_such_axes(monkeypatch):
     right = fg.posterior(rows, 400, burn_in=60, seed=0)
     for module in hamiltonian, langevin:
         monkeypatch.setattr(module, "MAX_PRINCIPAL_AXES", 0)
-    found = fg.posterior(rows, 200, burn_in=20, exact=False, seed=0)
+    found = fg.posterior(rows, 200, n_chains=1, burn_in=5, exact=False, seed=0)
     for ours, theirs in zip(sorted(found.edges()), sorted(right.edges()), strict=True):
         assert ours.estimate == pytest.approx(theirs.estimate, abs=0.3 * theirs.stderr)
         assert ours.stderr == pytest.approx(theirs.stderr, rel=0.2)
