@@ -15,6 +15,8 @@ Of a finished run, which `recorded.py` describes:
 
 Of a model:
     forgetting.py    How many sweeps does a chain need to forget its start?
+    hysteresis.py    Does it matter where its chains start?
+    images.py        Which of its modes are images of each other?
     modes.py         Which modes has it, and what do they weigh at least?
     mode_starts.py   From which states might a chain find another mode?
 

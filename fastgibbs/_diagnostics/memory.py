@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastgibbs._chains import resume
-from fastgibbs._diagnostics.recorded import RecordedRun
+from fastgibbs._diagnostics.recorded import RecordedRun, comparable_chains
 
 _MAX_CHAINS = 2048  # that are looked at
 _MAX_BITS = 2048
@@ -25,7 +25,7 @@ _FROZEN = 0.9  # of the variance lies between the chains: what a memory of the w
 
 def lasting_memory(run: RecordedRun) -> str | None:
     """Return the doubt, as a phrase, if chains that have one target stay apart."""
-    chains = _comparable_chains(run)
+    chains = comparable_chains(run)[:_MAX_CHAINS]
     if len(chains) < 2 or not run.span:
         return None
     model = run.end.model
@@ -48,19 +48,12 @@ def lasting_memory(run: RecordedRun) -> str | None:
 
 def can_test_memory(run: RecordedRun) -> bool:
     """Say whether `lasting_memory` can tell, however few the draws."""
-    return run.has_states and len(_comparable_chains(run)) > 1 and _can_run_on(run)
+    return run.has_states and len(comparable_chains(run)) > 1 and _can_run_on(run)
 
 
 def _can_run_on(run: RecordedRun) -> bool:
     """A user's sampler may be slow, and a store does not hold its code."""
     return not any(part._is_users for part in run.end.sampler._parts())
-
-
-def _comparable_chains(run: RecordedRun) -> np.ndarray:
-    """Return the largest set of chains that have the same clamps."""
-    if (groups := run.groups) is None:
-        return np.arange(min(run.end.n_chains, _MAX_CHAINS))
-    return np.flatnonzero(groups == np.bincount(groups).argmax())[:_MAX_CHAINS]
 
 
 def _some_bits(packed: np.ndarray, bits: np.ndarray) -> np.ndarray:

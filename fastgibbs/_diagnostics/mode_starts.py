@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-from fastgibbs._models import Categories, Coding, PairwiseModel, pack
+from fastgibbs._models import Categories, Coding, PairwiseModel, TwoLayerModel, pack
 from fastgibbs._models.arrays import Matrix, product
 from fastgibbs._models.scales import field_moments
 from fastgibbs._models.units.binary import BinaryUnits
@@ -143,6 +143,43 @@ def _(
 
 
 mode_starts.register(Categories, _CategoricalStarts)
+
+
+@singledispatch
+def far_starts(model: PairwiseModel, quenched: np.ndarray) -> np.ndarray:
+    """Return five packed starts that cost next to nothing, given three quenched states.
+
+    The last two have all units alike.
+    """
+    return _far_starts_of_units(model._coding, model, quenched)
+
+
+@far_starts.register
+def _(model: TwoLayerModel, quenched: np.ndarray) -> np.ndarray:
+    # A sweep forgets h, so one start has the v that suits the reverse of a quenched h.
+    starts = _far_starts_of_units(model._coding, model, quenched)
+    rbm = model._over_bits
+    hidden = ~model._coding.unpack_bits(quenched[0])[rbm.n_visible :]
+    fields = rbm.visible_bias + rbm.weights.sum(axis=1, where=hidden)
+    starts[1] = pack(model._coding.likeliest(np.concatenate([fields, hidden - 0.5])))
+    return starts
+
+
+@singledispatch
+def _far_starts_of_units(coding: Coding, model: PairwiseModel, quenched: np.ndarray) -> np.ndarray:
+    raise TypeError(f"there is no search for the modes of {model}")
+
+
+@_far_starts_of_units.register
+def _(coding: BinaryUnits, model: PairwiseModel, quenched: np.ndarray) -> np.ndarray:
+    all_on = pack(coding.allowed)
+    return np.array([quenched[0], quenched[1] ^ all_on, quenched[0] ^ all_on, 0 * all_on, all_on])
+
+
+@_far_starts_of_units.register
+def _(coding: Categories, model: PairwiseModel, quenched: np.ndarray) -> np.ndarray:
+    alike = coding.varied_starts(model._pairwise()[1], np.random.default_rng(0))
+    return np.array([*quenched, *(pack(coding.likeliest(next(alike) - 0.5)) for _ in range(2))])
 
 
 def _scaled(rows: np.ndarray) -> np.ndarray:

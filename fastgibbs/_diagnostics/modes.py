@@ -14,6 +14,7 @@ import numpy as np
 
 from fastgibbs._chains import packed_energy, resume, start_gibbs
 from fastgibbs._checks import derive_seed
+from fastgibbs._diagnostics.images import Images
 from fastgibbs._diagnostics.mode_starts import ModeStarts, StatesAndHeld, mode_starts
 from fastgibbs._models import Model, check_pairwise, pack, unpack_bits
 from fastgibbs._models.arrays import Matrix
@@ -26,6 +27,11 @@ _HELD_SWEEPS = 3
 _MAX_ROUNDS = 8
 _MAX_VALUES = 2**22  # chains x units that are in hand at once
 _MEAN_FIELD_STEPS = 3
+# A model that is larger than these is searched with fewer chains.
+_FULL_BITS = 4096
+_FULL_TERMS = 2**21
+_MOST_STARTS = 64
+_FEWEST_STARTS = 8
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,10 @@ class Modes:
 
     def __len__(self) -> int:
         return len(self.bounds)
+
+    def some(self, mask: np.ndarray) -> "Modes":
+        """Return the modes that a mask picks."""
+        return Modes(self.centres[mask], self.radii[mask], self.log_odds[mask], self.bounds[mask])
 
     def contain(self, profiles: np.ndarray) -> np.ndarray:
         """Say which chains spent the first half of their draws in one of these modes."""
@@ -56,17 +66,38 @@ class Modes:
 
 
 class ModeSearch:
-    """Short chains at `beta`. Those from far-fetched starts get `burn_in` sweeps to settle."""
+    """Short chains at `beta`. Those from far-fetched starts get `burn_in` sweeps to settle.
+
+    Without `images`, each image of a mode is a mode of its own.
+    """
 
     def __init__(
-        self, model: Model, beta: float, burn_in: int, seed: int, threads: int | None
+        self,
+        model: Model,
+        beta: float,
+        burn_in: int,
+        seed: int,
+        threads: int | None,
+        images: Images | None = None,
     ) -> None:
         self.model = check_pairwise(model, "the search for modes")
         self.beta = beta
         self.threads = threads
         self._burn_in = burn_in
         self._rng = np.random.default_rng(derive_seed(seed, "modes"))
-        self._at_once = max(8, _MAX_VALUES // model._n_bits)
+        self._images = images or Images()
+        self.at_once = max(8, _MAX_VALUES // model._n_bits)
+        self.allow_modes(MAX_MODES)
+
+    @property
+    def n_starts(self) -> int:
+        """How many chains a round may have, if the search is to cost less than a run."""
+        size = max(1.0, self.model._n_bits / _FULL_BITS, self.model._n_terms / _FULL_TERMS)
+        return max(_FEWEST_STARTS, int(_MOST_STARTS / size))
+
+    def allow_modes(self, n_modes: int) -> None:
+        """Keep so many modes, if memory allows."""
+        self.max_modes = min(n_modes, self.at_once)
 
     @cached_property
     def _form(self) -> tuple[Matrix, np.ndarray, float]:
@@ -81,7 +112,7 @@ class ModeSearch:
 
         Given a packed mask, the chains first settle: with those units held, and then all free.
         """
-        parts = _parts(len(packed), max(64, self._at_once))
+        parts = _parts(len(packed), max(64, self.at_once))
         runs = (self._draws(packed[p], None if held is None else held[p]) for p in parts)
         return np.concatenate([self._profiles(draws) for draws in runs])
 
@@ -94,6 +125,9 @@ class ModeSearch:
         profiles = self._profiles(draws)
         energies = packed_energy(self.model, draws, self.threads)
         entropy = self.model._coding.independent(self._log_odds(profiles))[1]
+        # The means of few draws have too little entropy (Miller and Madow).
+        n_varied = (profiles.any(axis=(0, 1)) & (profiles < _HALF).any(axis=(0, 1))).sum()
+        entropy += n_varied / (2 * energies.size)
         return profiles, float(entropy - self.beta * energies.mean())
 
     def _draws(self, packed: np.ndarray, held: np.ndarray | None) -> np.ndarray:
@@ -113,25 +147,32 @@ class ModeSearch:
         profiles = np.zeros((len(draws), 2, self.model._n_bits), np.uint8)
         for k in range(2 * _HALF):
             profiles[:, k // _HALF] += unpack_bits(self.model, draws[:, k])
-        return profiles
+        return self._images.folded(profiles)
+
+    def energies(self, profiles: np.ndarray) -> np.ndarray:
+        """Return the energy of independent units that have each chain's means."""
+        low = self.model._coding.low
+        means = (profiles[p].mean(axis=1) / _HALF for p in _parts(len(profiles), self.at_once))
+        return np.concatenate([mean_energy(self._form, low + (1 - low) * m)[0] for m in means])
 
     def label(self, modes: Modes, packed: np.ndarray) -> np.ndarray:
         """Return the mode of each state, or ``len(modes)`` if a chain from it is in none."""
         labels = np.empty(len(packed), int)
-        for part in _parts(len(packed), max(64, self._at_once)):
+        for part in _parts(len(packed), max(64, self.at_once)):
             nearest = modes.nearest(unpack_bits(self.model, packed[part]))
             labels[part] = np.where(modes.contain(self.profiles(packed[part])), nearest, len(modes))
         return labels
 
     def group(self, profiles: np.ndarray) -> Modes:
-        """Sort chains into modes, and return the best `MAX_MODES`."""
-        parts = _parts(len(profiles), self._at_once)
+        """Sort chains into modes, and return the best `max_modes`."""
+        profiles = self._images.completed(profiles, _HALF)
+        parts = _parts(len(profiles), self.at_once)
         bounds = np.concatenate([self._bound(self._log_odds(profiles[p, None]))[0] for p in parts])
         noises = _distance(profiles[:, 0].astype(np.int16), profiles[:, 1])
         # A chain that changes its mode on the way is a poor example of either.
         left = np.argsort(noises / _MARGIN - bounds, kind="stable")
         found: list[tuple[np.ndarray, float, np.ndarray]] = []
-        while len(left) and len(found) < min(MAX_MODES, self._at_once):
+        while len(left) and len(found) < self.max_modes:
             apart = _apart(profiles[left], noises[left])
             members = left[~apart]
             left = left[apart]
@@ -144,11 +185,18 @@ class ModeSearch:
         order = np.argsort(-bound, kind="stable")
         return Modes(centres[order], radii[order], fitted[order], bound[order])
 
-    def explore(self, profiles: np.ndarray, n_starts: int, log_z: float = -np.inf) -> Modes:
-        """Look for more modes near those of these chains, while that adds to the known `log_z`."""
-        n_starts = min(n_starts, self._at_once)
+    def explore(
+        self, profiles: np.ndarray, n_starts: int, log_z: float = -np.inf, exhaustive: bool = False
+    ) -> Modes:
+        """Look for more modes near those of these chains, while that adds to the known `log_z`.
+
+        An `exhaustive` search is of no use once its list is full, and stops there.
+        """
+        n_starts = min(n_starts, self.at_once)
         modes = self.group(profiles)
         for _ in range(_MAX_ROUNDS):
+            if exhaustive and len(modes) == self.max_modes:
+                break
             before = np.logaddexp.reduce(modes.bounds)
             states, held = self._starts(modes, n_starts)
             found = self.profiles(pack(states), pack(held))
@@ -198,6 +246,18 @@ class ModeSearch:
         low = self.model._coding.low
         energy, fields = mean_energy(self._form, low + (1 - low) * on)
         return entropy - self.beta * energy, self.beta * (1 - low) * fields
+
+
+def are_alone(profiles: np.ndarray) -> np.ndarray:
+    """Say which chains are in a mode that no other chain is in."""
+    noises = _distance(profiles[:, 0].astype(np.int16), profiles[:, 1])
+    alone = np.zeros(len(profiles), bool)
+    left = np.argsort(noises, kind="stable")
+    while len(left):
+        apart = _apart(profiles[left], noises[left])
+        alone[left[0]] = apart[1:].all()
+        left = left[apart]
+    return alone
 
 
 def _parts(n: int, step: int) -> list[slice]:

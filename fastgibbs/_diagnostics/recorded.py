@@ -47,3 +47,10 @@ class RecordedRun(Protocol):
 
     def blocks(self, key: str, width: int = 1) -> Iterator[np.ndarray]:
         """Yield a column in blocks that stay small at `width` values for each state."""
+
+
+def comparable_chains(run: RecordedRun) -> np.ndarray:
+    """Return the largest set of chains that have the same clamps."""
+    if (groups := run.groups) is None:
+        return np.arange(run.end.n_chains)
+    return np.flatnonzero(groups == np.bincount(groups).argmax())

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from numpy.typing import ArrayLike
 from fastgibbs._chains.batch import start_batch
 from fastgibbs._chains.engines.batch import gathered, narrowed
 from fastgibbs._chains.members import Members
-from fastgibbs._checks import check_beta, check_count
+from fastgibbs._checks import check_beta, check_count, derive_seed
 from fastgibbs._models import Model, check_model
 from fastgibbs._runs.storage.store_settings import as_json, fingerprint
 from fastgibbs._sampling.measure import Measure
+from fastgibbs._sampling.phases import phases_of_many
 from fastgibbs._sampling.sample import Subject, describe_model, sample
 from fastgibbs._sampling.trace import Trace
 from fastgibbs._sampling.trace.batch import KIND, member_counts, member_traces
@@ -171,6 +173,14 @@ class _Many(Subject):
 
     def tuned(self, given: Any, names: tuple[str, ...], threads: int | None) -> Any:
         return given.tuned(names, threads)
+
+    def in_phases(self, given: Any, threads: int | None) -> Any:
+        packed = given.arrays["packed"].copy()
+        for k, phases in phases_of_many(self._models, self._betas, threads).items():
+            seed = derive_seed(given.seed, f"model {k}")
+            starts = phases.starts(self._models[k], given.model.n_chains, seed)
+            packed[given.model.rows([k]), : starts.shape[1]] = starts
+        return replace(given, arrays=given.arrays | {"packed": packed})
 
     def settings(self, given: Any, init: Any) -> dict[str, Any]:
         described = {model: as_json(describe_model(model)) for model in set(self._models)}

@@ -17,6 +17,7 @@ from fastgibbs._runs.executors import Executor, check_executor
 from fastgibbs._runs.storage.store import Record, StorePath, open_store, stored_seed
 from fastgibbs._runs.storage.store_settings import as_json
 from fastgibbs._sampling.measure import Measure, check_observables
+from fastgibbs._sampling.phases import phases_of
 from fastgibbs._sampling.resuming import check_same_functions, with_stored_types
 from fastgibbs._sampling.sinks import MemorySink, StoreSink
 from fastgibbs._sampling.slices import Sampling
@@ -66,8 +67,10 @@ def sample(
         The inverse temperature.
     init : array_like, shape (unit,) or (chain, unit), optional
         Where the chains start, in the model's own values; by default, uniformly at random, or at
-        the proposals of a `ModeJump`. For an RBM the visible part is enough. From a result of
-        `mean_field` or `belief_propagation`, each chain draws a start of its own.
+        the proposals of a `ModeJump`. Given no `sampler` either, a model with phases that chains
+        do not leave has its chains started in them, by their weights. For an RBM the visible part
+        is enough. From a result of `mean_field` or `belief_propagation`, each chain draws a start
+        of its own.
     clamp : array_like of bool, shape (unit,) or (chain, unit), optional
         The units to hold at their `init` values.
     observables : dict, optional
@@ -145,6 +148,8 @@ def sample(
     )
 
     def begin() -> Snapshot:
+        if sampler is None and init is None:
+            return subject.in_phases(given, threads)
         return subject.tuned(given, tuned, threads) if tuned else given
 
     if store is None:
@@ -189,6 +194,13 @@ class Subject:
     def tuned(self, given: Snapshot, names: tuple[str, ...], threads: int | None) -> Snapshot:
         """Have a pilot run choose these settings of the sampler."""
         return replace(given, sampler=given.sampler._tuned(given, threads))
+
+    def in_phases(self, given: Snapshot, threads: int | None) -> Snapshot:
+        """Start the chains in the model's phases, by their weights, if it has several."""
+        if not (phases := phases_of(given.model, given.beta, threads)):
+            return given
+        packed = phases.starts(given.model, given.n_chains, given.seed)
+        return replace(given, arrays=given.arrays | {"packed": packed})
 
     def settings(self, given: Snapshot, init: Any) -> dict[str, Any]:
         """Return its part of what must be the same when a store is resumed."""

@@ -41,6 +41,8 @@ class Sampling:
         if sink.n_draws >= self._n_draws:
             return self._measure.result(origin.window(range(self._n_draws)))
         failure: Any = None
+        # A second Ctrl-C leaves no time to save, and a tempered trace reports its chains' swaps.
+        saves_each_slice = sink.store is None and origin.end.sampler._has_replicas
         with RunLoop(
             "sampling",
             "sweep",
@@ -59,6 +61,8 @@ class Sampling:
                     before = runner.sweeps_done
                     if (block := runner.run(*self._next_slice(runner))) is not None:
                         self._keep(block)
+                    if saves_each_slice:
+                        sink.save(runner.snapshot())
                     loop.advance(runner.sweeps_done - before)
             except RoundFailed as failed:
                 failure = failed.error

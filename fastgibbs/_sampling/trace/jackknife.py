@@ -6,7 +6,7 @@ error. They are judged like any other series, so batches need not outlast the au
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,15 +14,21 @@ import numpy as np
 
 from fastgibbs._diagnostics.estimate import Batches, Estimate, estimate
 from fastgibbs._diagnostics.mixing import doubts
+from fastgibbs._sampling.trace.balance import spanning
 from fastgibbs._sampling.trace.expectations import Series
 
 _MAX_BATCHES = 2048  # each costs one call of the function
 
 
 def estimate_derived(
-    f: Callable[..., Any], series: Mapping[str, Series]
+    f: Callable[..., Any],
+    series: Mapping[str, Series],
+    rivals: Callable[[str, Estimate], list[np.ndarray]] = lambda name, mean: [],
 ) -> tuple[Estimate, list[str]]:
-    """Estimate f of the means. Its ESS and R-hat are the worst of those of the series."""
+    """Estimate f of the means. Its ESS and R-hat are the worst of those of the series.
+
+    `rivals` gives other values that a series' mean may have. The error reaches f of those.
+    """
     rows = {name: each.shape[0] for name, each in series.items()}
     if len(set(rows.values())) > 1:
         raise ValueError(
@@ -62,7 +68,18 @@ def estimate_derived(
         worst(np.fmax, "rhat"),
         batches.size,
     )
-    return result, found
+    together = zip(*(rivals(name, mean) for name, mean in means.items()), strict=True)
+    return spanning(result, [_at_rival(f, means, row, value) for row in together]), found
+
+
+def _at_rival(
+    f: Callable[..., Any], names: Iterable[str], means: Sequence[np.ndarray], value: np.ndarray
+) -> np.ndarray:
+    """Return f of rival means, which is unknown if one of them is."""
+    if not all(np.isfinite(mean).all() for mean in means):
+        return np.full(value.shape, np.nan)
+    with np.errstate(all="ignore"):
+        return _call(f, {name: np.asarray(m)[()] for name, m in zip(names, means, strict=True)})
 
 
 def _call(f: Callable[..., Any], means: dict[str, Any]) -> np.ndarray:

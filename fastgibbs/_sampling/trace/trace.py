@@ -15,14 +15,14 @@ from fastgibbs._checks import check_count
 from fastgibbs._diagnostics.advice import remedies
 from fastgibbs._diagnostics.estimate import MIN_DRAWS, Estimate
 from fastgibbs._diagnostics.memory import can_test_memory, lasting_memory
-from fastgibbs._diagnostics.missed_modes import run_doubts
 from fastgibbs._diagnostics.mixing import mixing_warning
 from fastgibbs._diagnostics.symmetry import symmetry_of
 from fastgibbs._models import Model, check_pairwise, unpack
 from fastgibbs._sampling.trace.arviz_export import to_arviz
+from fastgibbs._sampling.trace.balance import Balance, WatchedSeries
 from fastgibbs._sampling.trace.counts import Counts
 from fastgibbs._sampling.trace.draws import Draws, Observables
-from fastgibbs._sampling.trace.expectations import Series, as_series, column_keys
+from fastgibbs._sampling.trace.expectations import as_series, column_keys
 from fastgibbs._sampling.trace.jackknife import estimate_derived
 from fastgibbs._sampling.trace.statistics import Observable
 from fastgibbs._sampling.trace.summary import Summary
@@ -46,6 +46,7 @@ class Trace:
 
     def __init__(self, draws: Draws) -> None:
         self._draws = draws
+        self._balance = Balance(draws)
         self._states_checked = threading.Event()  # which a trace shares with its windows
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -201,7 +202,7 @@ class Trace:
         Parameters
         ----------
         f : callable, str or array_like
-            A function from (n, unit) states to (n, ...) values, which is called on blocks
+            A function from (n, unit) int64 states to (n, ...) values, which is called on blocks
             of draws; or "energy", "magnetization" or the name of a recorded observable; or the
             values themselves, as (chain, draw, ...) or, like `overlap`, as (pair, draw, ...).
 
@@ -214,17 +215,17 @@ class Trace:
         With under 10 draws a chain, or under 64 and more chains than draws, the error comes from
         the spread of the chains' means. A single chain counts as two halves. Past 262,144 draws in
         all, or 4,194,304 values, means of batches stand in for the draws, so that memory is
-        bounded, and R-hat is not rank-normalized.
+        bounded.
 
         Chains with different clamped values have different targets. ``value`` is then the mean over
         all of them, and the error, ESS and R-hat count only the variation within each group of
         equal clamps.
 
-        A trace's first estimate searches for modes that the chains missed. It sets bounds against
-        each other, so it is silent where those are loose, as near a critical point. Without kept
-        states it knows only where the chains ended. It is skipped past 4,096 units or 2**21 stored
-        weights, if clamps differ between chains, for a model that has no pairwise form, and for an
-        `Ising` model without a field whose chains took both signs.
+        A trace's first estimate sets the chains against the weights of the model's phases, and
+        searches for modes that they missed. The error is widened to reach the mean under those
+        weights, or that in a missed mode. There the energy, the magnetization and a function can be
+        evaluated; the error of an array or a recorded observable is infinite. Where clamps differ,
+        the search is made for the commonest. A model that has no pairwise form has no search.
 
         Examples
         --------
@@ -276,8 +277,9 @@ class Trace:
             raise TypeError(f"f must be a function of the means, got {type(f).__name__}")
         if not series:
             raise TypeError("name the series whose means f takes: derived(lambda e: e, e='energy')")
-        checked = {name: self._series(given, name) for name, given in series.items()}
-        result, found = estimate_derived(f, checked)
+        watched = {name: self._series(given, name) for name, given in series.items()}
+        checked = {name: each.series for name, each in watched.items()}
+        result, found = estimate_derived(f, checked, lambda name, mean: watched[name].rivals(mean))
         self._warn(found, [result])
         return self._with_verdict(result, found)
 
@@ -352,13 +354,13 @@ class Trace:
     def _tempered(self) -> bool:
         return "swaps" in self._draws.end.arrays
 
-    def _series(self, given: Any, name: str) -> Series:
+    def _series(self, given: Any, name: str) -> WatchedSeries:
         self._require_draws()
-        return as_series(self._draws, given, name)
+        return self._balance.watch(as_series(self._draws, given, name), given)
 
-    @cached_property
+    @property
     def _run_doubts(self) -> list[str]:
-        return run_doubts(self._draws)
+        return self._balance.doubts
 
     @cached_property
     def _state_doubts(self) -> list[str]:
