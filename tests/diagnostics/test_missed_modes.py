@@ -31,7 +31,7 @@ MISSED = "no chain visited a mode"
     ],
 )
 def test_chains_that_all_miss_the_heavier_phase_warn(options):
-    trace = fg.sample(TWO_PHASES, 300, seed=0, **options)
+    trace = fg.sample(TWO_PHASES, 300, seed=0, **{"sampler": fg.BlockGibbs()} | options)
     assert trace.magnetization.max() < 0.5
     for use in (trace.summary, lambda: trace.derived(lambda e: e, e=trace.energy)):
         with pytest.warns(fg.MixingWarning, match=f"{MISSED}.* (99|100)% of the probability"):
