@@ -37,13 +37,14 @@ _N_RUNS = 64
 _FIRST_STAGES = 8
 _SWEEPS_A_STAGE = 2
 _NEGLIGIBLE = 10.0  # nats below the heaviest phase
-_PRECISE = 0.03  # nats
+_PRECISE = 0.2  # nats: an interval that needs no narrowing
+_SETTLED = 0.02  # of the probability
 _SIGMAS = 3
 _COLLAPSED = 0.1  # the variance of a log weight that a few runs carry
 _SKEW = 0.08  # of the gap between the two directions of a path: how far their midpoint may be off
 _BUDGET = 2e10  # of AIS, in multiply-adds of one run: a few seconds
 _REBUILD_COST = 100  # of a stage's new engine, in sweeps of one run
-_STAGE_COST = 2e6  # of a stage's Python, in multiply-adds
+_STAGE_COST = 2e7  # of a stage's Python, in multiply-adds
 _MIN_BUDGET = 200  # stages that a model of any size may spend: about as long as its burn-in
 
 
@@ -188,12 +189,15 @@ class _Weighing:
 
     def phases(self) -> Phases:
         self._narrow()
+        return Phases(self._examples, *self._shares(), self._modes)
+
+    def _shares(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each mode's share of the probability, and by how much it may be off."""
         best, low, high = (x + self._log_counts for x in (self._best, self._low, self._high))
         shares = np.exp(best - np.logaddexp.reduce(best))
         least = _shares_against(low, high)
         most = _shares_against(high, low)
-        doubts = np.maximum(most - shares, shares - least)
-        return Phases(self._examples, shares, doubts, self._modes)
+        return shares, np.maximum(most - shares, shares - least)
 
     def _narrow(self) -> None:
         """Anneal into the modes that are in doubt, along ever longer paths, within a budget."""
@@ -207,9 +211,9 @@ class _Weighing:
                     stages_left -= n_stages
                     self._anneal(k, n_stages)
             chosen = self._contenders()
-            chosen = chosen[(self._high - self._low)[chosen] > 2 * _SIGMAS * _PRECISE]
+            chosen = chosen[(self._high - self._low)[chosen] > _PRECISE]
             affordable = stages_left // max(1, len(chosen))
-            if affordable <= n_stages:
+            if affordable <= n_stages or self._shares()[1].max() < _SETTLED:
                 return
             n_stages = min(4 * n_stages, affordable)
 

@@ -14,6 +14,7 @@ from fastgibbs._checks import Seed, check_count, check_threads, resolve_seed
 from fastgibbs._models import Marginals, Model, check_pairwise, parameters, to_bits
 from fastgibbs._models.states import matched_states
 from fastgibbs._runs.executors import Executor, check_executor
+from fastgibbs._runs.interrupt import Interrupted
 from fastgibbs._runs.storage.store import Record, StorePath, open_store, stored_seed
 from fastgibbs._runs.storage.store_settings import as_json
 from fastgibbs._sampling.measure import Measure, check_observables
@@ -152,12 +153,18 @@ def sample(
             return subject.in_phases(given, threads)
         return subject.tuned(given, tuned, threads) if tuned else given
 
-    if store is None:
-        first = begin()
+    def in_memory(first: Snapshot) -> MemorySink:
         counts = measure.no_counts(first)
         origin = Draws(first, burn_in, thin, {}, measure.keys, counts, range(0), threads)
-        sink = MemorySink(origin, measure.layouts(first, n_draws), n_draws)
-        return Sampling(sink, measure, n_draws, progress).run(executor)
+        return MemorySink(origin, measure.layouts(first, n_draws), n_draws)
+
+    if store is None:
+        try:
+            first = begin()
+        except KeyboardInterrupt:
+            empty = measure.result(in_memory(given).finish())
+            raise Interrupted(empty, "stopped before the first sweep, with no draws") from None
+        return Sampling(in_memory(first), measure, n_draws, progress).run(executor)
 
     settings = subject.settings(given, init) | _settings(given, tuned, measure)
     settings = as_json(settings | {"burn_in": burn_in, "thin": thin} | flags)
