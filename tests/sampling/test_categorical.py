@@ -162,7 +162,8 @@ def test_two_states_agree_with_the_ising_twin():
 
 def test_chains_stuck_in_the_disordered_phase_are_reported():
     # With 8 states the ordered phase takes over at beta 4.54, and the other is stable up to 8.
-    trace = fg.sample(all_equal_pairs(250, 8), 200, n_chains=4, burn_in=20, beta=4.7, seed=0)
+    options = {"n_chains": 4, "burn_in": 20, "beta": 4.7, "sampler": fg.SystematicScan()}
+    trace = fg.sample(all_equal_pairs(250, 8), 200, seed=0, **options)
     assert trace.magnetization.max() < 0.4
     with pytest.warns(fg.MixingWarning, match="no chain visited a mode"):
         trace.expectation("energy")

@@ -60,7 +60,7 @@ def test_each_phase_gets_its_share_of_the_chains_whatever_the_signs(log_odds):
 
 
 def test_the_images_of_a_phase_add_to_its_weight():
-    model, truth = potts_clique(50, 12, 5.35 / 50)
+    model, truth = potts_clique(70, 12, 5.3 / 70)
     energies = fg.sample(model, 20, n_chains=128, burn_in=20, seed=0).energy.mean(axis=1)
     assert energies.mean() == pytest.approx(truth, abs=0.05 * np.ptp(energies))
     assert 0.2 < np.mean(energies < energies.mean()) < 0.9
