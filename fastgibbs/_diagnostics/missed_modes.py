@@ -12,6 +12,7 @@ from fastgibbs._diagnostics.modes import ModeSearch
 from fastgibbs._diagnostics.recorded import RecordedRun, comparable_chains
 from fastgibbs._diagnostics.symmetry import symmetry_of
 from fastgibbs._models import Model, PairwiseModel, pack, unpack, unpack_bits
+from fastgibbs.exact._huge import shrink
 
 MIN_SHARE = 0.02  # of the probability, in a mode that is worth a warning
 _FALSE_ALARM_RATE = 1e-3
@@ -75,6 +76,7 @@ def _(model: PairwiseModel, run: RecordedRun) -> MissedMode | None:
         return None
     free_units = model._coding.of_units(free)
     part = model if free.all() else model._given(free_units, unpack(model, own[0]))
+    part = shrink(part, run.beta).model
     search = ModeSearch(part, run.beta, _SEARCH_BURN_IN, run.end.seed, run.threads)
     n_starts = search.n_starts
     picked = own[np.arange(n_starts) * len(own) // n_starts]

@@ -26,6 +26,7 @@ from fastgibbs._diagnostics.weights import Mass
 from fastgibbs._inference.ais.paths import ModePath
 from fastgibbs._models import Model, PairwiseModel, pack, unpack_bits
 from fastgibbs._runs.loop import RunLoop
+from fastgibbs.exact._huge import shrink
 
 _SETTLING_SWEEPS = 64
 _N_RANDOM = 32  # starts of the search
@@ -85,8 +86,9 @@ def phases_of(model: Model, beta: float, threads: int | None) -> Phases | None:
         return None
     known = _known.setdefault(model, {})
     if beta not in known:
-        split = find_splits([model], np.array([beta]), threads)[0]
-        known[beta] = None if split is None else _find_phases(model, beta, split, threads)
+        alike = shrink(model, beta).model  # Huge terms would swallow the phases' weights.
+        split = find_splits([alike], np.array([beta]), threads)[0]
+        known[beta] = None if split is None else _find_phases(alike, beta, split, threads)
     return known[beta]
 
 
@@ -97,7 +99,8 @@ def phases_of_many(
     numbers = [k for k, model in enumerate(models) if _may_have_phases(model, betas[k])]
     if not numbers:
         return {}
-    splits = find_splits([models[k] for k in numbers], betas[numbers], threads)
+    alike = [shrink(models[k], float(betas[k])).model for k in numbers]
+    splits = find_splits(alike, betas[numbers], threads)
     suspects = [k for k, split in zip(numbers, splits, strict=True) if split is not None]
     found = {k: phases_of(models[k], float(betas[k]), threads) for k in suspects}
     return {k: phases for k, phases in found.items() if phases}

@@ -1,5 +1,7 @@
 """By default chains start in each phase by its weight. Otherwise the error spans the phases."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -7,6 +9,8 @@ from scipy.special import softmax
 import fastgibbs as fg
 from fastgibbs._sampling.phases import phases_of
 from fastgibbs._sampling.sample import Subject
+from tests.huge_terms import planted, values_of
+from tests.huge_terms import truth as exact_sums
 from tests.inference.likelihood.families import (
     clique_terms,
     flipped,
@@ -139,6 +143,19 @@ def test_no_model_is_too_large_for_the_search_for_missed_modes():
     clamp = np.arange(4200) == 100
     trace = fg.sample(model, 10, init=np.zeros(4200), clamp=clamp, burn_in=10, seed=0)
     assert any("no chain visited" in doubt for doubt in trace._run_doubts)
+
+
+@pytest.mark.parametrize(
+    ("kind", "case"), [("bits", "a penalty"), ("spins", "attracting"), ("codes", "the least float")]
+)
+def test_huge_terms_do_not_swallow_the_weights(kind, case):
+    model = planted(kind, case)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", fg.PrecisionWarning)
+        warnings.simplefilter("ignore", fg.MixingWarning)
+        states = fg.sample(model, 200, burn_in=20, seed=0).states.reshape(-1, model.n_units)
+    means = (values_of(model, states) > 0).mean(axis=0)
+    np.testing.assert_allclose(means, exact_sums(model)[2], atol=0.04)
 
 
 def test_a_second_interrupt_keeps_the_swaps_so_far():
