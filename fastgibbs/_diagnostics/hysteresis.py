@@ -16,7 +16,7 @@ from fastgibbs._chains.engines.batch import narrowed
 from fastgibbs._chains.members import Members
 from fastgibbs._chains.samplers import gibbs_sampler
 from fastgibbs._diagnostics.mode_starts import far_starts
-from fastgibbs._models import Model
+from fastgibbs._models import Model, check_pairwise
 
 _N_RANDOM = 3  # the first chains; the others have the `far_starts`
 _N_CHAINS = 8
@@ -74,7 +74,7 @@ def find_splits(
             return found
         if not differ.all():
             chains = _resumed([models[k] for k in left], betas[left], ends, spacing, threads)
-    for k, own in zip(left, ends, strict=True):
+    for k, own in zip(left.tolist(), ends, strict=True):
         found[k] = Split(narrowed(own, models[k]._n_bits), is_ordering=False)
     return found
 
@@ -93,7 +93,8 @@ def _started(models: Sequence[Model], betas: np.ndarray, threads: int | None) ->
     chains.engine.set_betas(chains.beta)
     quenched = chains.packed().reshape(states.shape)
     for own, cold, model in zip(views, quenched, models, strict=True):
-        own[_N_RANDOM:] = far_starts(model, narrowed(cold[:3], model._n_bits))
+        pairwise = check_pairwise(model, "the search for phases")
+        own[_N_RANDOM:] = far_starts(pairwise, narrowed(cold[:3], model._n_bits))
     chains.set_packed(states.reshape(-1, width))
     chains.advance(_SETTLING_SWEEPS)
     return chains

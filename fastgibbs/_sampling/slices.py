@@ -5,13 +5,19 @@ next, and a run can stop and resume anywhere: in burn-in, or between two draws.
 """
 
 import time
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from fastgibbs._chains import Snapshot, packed_energy
+from fastgibbs._models import PairwiseModel
 from fastgibbs._runs.executors import Executor
 from fastgibbs._runs.loop import RunLoop
 from fastgibbs._sampling.measure import DrawBlock, Measure
 from fastgibbs._sampling.runners import LocalRunner, RoundFailed, SpreadRunner
 from fastgibbs._sampling.sinks import MemorySink, StoreSink
+from fastgibbs.exact._huge import shrink
 
 _MEASURE_SECONDS = 0.2  # that a slice may spend on the user's functions
 
@@ -28,6 +34,8 @@ class Sampling:
         self._n_draws = n_draws
         self._n_kept = 0
         self._progress = progress
+        self._moved = _without_overflow(origin.end)
+        self._has_stand_in = self._moved is not origin.end
         self._runner: LocalRunner | SpreadRunner | None = None
         self._draw_bytes = max(
             sink.bytes_per_draw, sum(array.nbytes for array in origin.end.arrays.values())
@@ -74,7 +82,7 @@ class Sampling:
         return result
 
     def _make_runner(self, executor: Executor | None, loop: RunLoop) -> LocalRunner | SpreadRunner:
-        task = self._origin.end, self._measure.built_in, self._origin.threads
+        task = self._moved, self._measure.built_in and not self._has_stand_in, self._origin.threads
         return LocalRunner(*task) if executor is None else SpreadRunner(*task, executor, loop)
 
     def _next_slice(self, runner: LocalRunner | SpreadRunner) -> tuple[int, int]:
@@ -92,6 +100,9 @@ class Sampling:
     def _keep(self, block: DrawBlock) -> None:
         began = time.perf_counter()
         n_draws = block.packed.shape[1]
+        if self._has_stand_in and self._measure.built_in:
+            energy = packed_energy(self._origin.end.model, block.packed, self._origin.threads)
+            block = DrawBlock(block.packed, energy)
         columns = self._measure.columns(block)
         counts = self._sink.counts
         if counts is not None:
@@ -102,7 +113,7 @@ class Sampling:
 
     def _save(self, is_last: bool) -> None:
         if self._runner is not None:
-            self._sink.save(self._runner.snapshot())
+            self._sink.save(replace(self._runner.snapshot(), model=self._origin.end.model))
         if is_last:
             self._sink.wait()
 
@@ -113,3 +124,15 @@ class Sampling:
 
     def _describe(self) -> str:
         return f"stopped after {self._n_kept:,} of {self._n_draws:,} draws, which are in .result"
+
+
+def _without_overflow(chains: Snapshot) -> Snapshot:
+    """Put plain chains on a model with the same distribution, if its terms overflow float32."""
+    parts = chains.sampler._parts()
+    if "clamp" in chains.arrays or any(p._has_replicas or p._is_users for p in parts):
+        return chains
+    model = chains.model
+    if not isinstance(model, PairwiseModel) or (alike := shrink(model, chains.beta).model) is model:
+        return chains
+    largest = max(abs(terms).max() for terms in model._pairwise()[:2])
+    return replace(chains, model=alike) if largest > float(np.finfo(np.float32).max) else chains

@@ -153,7 +153,9 @@ def test_huge_terms_do_not_swallow_the_weights(kind, case):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", fg.PrecisionWarning)
         warnings.simplefilter("ignore", fg.MixingWarning)
-        states = fg.sample(model, 200, burn_in=20, seed=0).states.reshape(-1, model.n_units)
+        trace = fg.sample(model, 200, burn_in=20, seed=0)
+        states = trace.states.reshape(-1, model.n_units)
+    assert trace.model is model
     means = (values_of(model, states) > 0).mean(axis=0)
     np.testing.assert_allclose(means, exact_sums(model)[2], atol=0.04)
 
