@@ -17,7 +17,7 @@ from fastgibbs._inference.ais.planning import (
     hints_from_rows,
     make_plan,
 )
-from fastgibbs._inference.ais.sizes import RunSize, check_run_size, grow
+from fastgibbs._inference.ais.sizes import TARGET_STDERR, RunSize, check_run_size, grow
 from fastgibbs._inference.mean_field import mean_field_form
 from fastgibbs._models import Marginals, Model, check_pairwise
 from fastgibbs._runs.loop import RunLoop
@@ -138,7 +138,7 @@ def ais(
         hints = hints_from_marginals(model, init)
     seed = resolve_seed(seed)
     with RunLoop("AIS", "step", progress=progress) as loop:
-        log_z, doubts, _ = run_ais(model, beta, hints, size, seed, threads, loop)
+        log_z, doubts, *_ = run_ais(model, beta, hints, size, seed, threads, loop)
     if init is not None:
         gap = mean_field_form(model, beta).bound(init.marginals[None])[0] - log_z.value
         if gap > 4 * log_z.stderr + 1e-5:
@@ -154,6 +154,7 @@ class AISOutcome(NamedTuple):
     log_z: LogPartition
     doubts: list[str]
     plan: Plan
+    log_weight_variance: float  # of those runs
 
 
 def run_ais(
@@ -164,6 +165,7 @@ def run_ais(
     seed: int,
     threads: int | None,
     loop: RunLoop,
+    good_stderr: float = TARGET_STDERR,
 ) -> AISOutcome:
     """Plan, run and check AIS, and do so once more if a larger size is needed and affordable."""
     attempt_seed = seed
@@ -177,7 +179,7 @@ def run_ais(
         mass, doubt = check_modes(
             model, beta, plan, log_weights, runs.packed(), hints.rows, attempt_seed, steps
         )
-        if (larger := grow(size, model, mass.variance)) is None:
+        if (larger := grow(size, model, mass.variance, good_stderr)) is None:
             break
         size = larger
         attempt_seed = derive_seed(attempt_seed, "again")
@@ -209,7 +211,7 @@ def run_ais(
         converged=not doubts,
         seed=seed,
     )
-    return AISOutcome(log_z, doubts, plan)
+    return AISOutcome(log_z, doubts, plan, float(log_weights.var()))
 
 
 def warn_of(doubts: list[str]) -> None:

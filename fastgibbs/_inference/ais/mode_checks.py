@@ -28,6 +28,8 @@ _SMALL = np.log(2e-3)  # as a share of Z, for which the pilot is precise enough
 _FEWEST_STEPS = 256  # into a mode; several times the sweeps that decide a label
 _MAX_STRAY_VARIANCE = 0.3  # more means that one or two runs, heavy by chance, carry the mass
 _LEFT_OUT = 1e-4  # nats, for negligible modes and for rounding, where all else is more precise
+_FAR_SHORT = 5.0  # nats, by which the main path must miss Z for the search to be repeated
+_SAME_BOUND = 1.0  # nats, by which the bounds of two searches may differ
 _PILOT_RUNS = 64
 _QUICK_RUNS = 32  # of the quick pass along the main path that starts the search for modes
 _QUICK_STRIDE = 50  # the main runs' steps for each of that pass
@@ -105,7 +107,16 @@ def check_modes(
     for k in range(n_tried):
         if max(_at_best(own[k].mass(k)), modes.bounds[k]) > top + _SMALL:
             own[k] = into(k, n_runs, n_steps, min(128, n_steps // 8), "mode")
-    return _combine(main, own, modes)
+    checked = _combine(main, own, modes)
+    shortfall = checked.mass.log - whole.log
+    if len(modes) >= MAX_MODES and shortfall > _FAR_SHORT and checked.doubt <= MAX_DOUBT:
+        # All rests on the search. In a glass each one ends elsewhere, short of the best mode.
+        profiles = _first_profiles(search, plan, rows, derive_seed(seed, "second search"))
+        loop.bar.total += quick_steps(n_steps)
+        gain = search.explore(profiles, n_starts, whole.log).bounds[0] - modes.bounds[0]
+        if abs(gain) > _SAME_BOUND:
+            return checked._replace(doubt=max(shortfall, float(abs(gain))))
+    return checked
 
 
 def quick_steps(n_steps: int) -> int:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from fastgibbs._checks import check_count
 from fastgibbs._models import Model
 
-_TARGET_STDERR = 0.025  # of the default size
+TARGET_STDERR = 0.025  # of the default size
 _BUDGET = 2e11  # about 20 s, in multiply-adds
+_QUICK_BUDGET = 3e10
 _MAX_GROWTH = 100
 
 
@@ -28,15 +29,34 @@ def check_run_size(n_runs: int | None, n_steps: int | None) -> RunSize:
     )
 
 
-def grow(size: RunSize, model: Model, variance: float) -> RunSize | None:
+def _work(size: RunSize, model: Model) -> float:
+    return model._sweep_cost * size.n_runs * size.n_steps
+
+
+def is_quick(size: RunSize, model: Model) -> bool:
+    """Say whether an attempt takes no more than a few seconds."""
+    return _work(size, model) <= _QUICK_BUDGET
+
+
+def most_steps(size: RunSize, model: Model) -> float:
+    """Return the steps of the longest runs that `grow` could ask for."""
+    return size.n_steps * min(max(1.0, _BUDGET / _work(size, model)), _MAX_GROWTH)
+
+
+def grow(
+    size: RunSize, model: Model, variance: float, good_stderr: float = TARGET_STDERR
+) -> RunSize | None:
     """Return a second, larger size, if the first left too much variance and more is affordable.
 
     Steps come first, until about a fifth of the runs would be effective. The rest goes into runs,
-    because where clusters of units freeze, further steps hardly narrow the weights.
+    because where clusters of units freeze, further steps hardly narrow the weights. An error below
+    `good_stderr` is sought only as far as that is quick.
     """
     n_runs, n_steps, may_grow = size
-    affordable = _BUDGET / (model._sweep_cost * n_runs * n_steps)
-    growth = min(variance / _TARGET_STDERR**2, affordable, _MAX_GROWTH)
+    work = _work(size, model)
+    needed = min(variance / good_stderr**2, _BUDGET / work)
+    welcome = min(variance / TARGET_STDERR**2, _QUICK_BUDGET / work)
+    growth = min(max(needed, welcome), _MAX_GROWTH)
     if not (may_grow and growth >= 2):
         return None
     longer = min(growth, max(1.0, n_runs * variance / 4))

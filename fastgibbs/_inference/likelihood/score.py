@@ -11,6 +11,7 @@ from fastgibbs._inference.ais.estimate import run_ais, warn_of
 from fastgibbs._inference.ais.planning import Plan, hints_from_rows
 from fastgibbs._inference.ais.sizes import check_run_size
 from fastgibbs._inference.likelihood.deep import variational_bound
+from fastgibbs._inference.likelihood.effort import default_ais
 from fastgibbs._inference.likelihood.hidden_checks import HiddenSums, check_sums
 from fastgibbs._inference.likelihood.hidden_sums import (
     anneal_hidden,
@@ -22,6 +23,7 @@ from fastgibbs._runs.loop import RunLoop
 from fastgibbs.exact._sums import likelihood_cost
 
 MAX_EXACT_TERMS = 2**30  # terms of an exact sum: some seconds
+_REVERSE_RUNS = 32  # by default: a mean of log-weights needs fewer than a mean of weights
 
 
 def log_likelihood(
@@ -38,7 +40,7 @@ def log_likelihood(
 
     The answer is exact if Z has at most 2**30 terms, as with 30 units or a 784x20 RBM. Otherwise
     `ais` estimates and checks log Z. What it misses flatters the model, so reverse AIS (Burda,
-    Grosse and Salakhutdinov 2015) also runs from `n_runs` of the rows, and gives a figure that
+    Grosse and Salakhutdinov 2015) also runs from some of the rows, and gives a figure that
     tends to be too low. If the two are far apart, raise `n_steps`.
 
     Parameters
@@ -49,7 +51,10 @@ def log_likelihood(
         forbidden state scores ``-inf``. Missing values are refused. If the data and the model
         have names, columns are matched by name.
     n_runs, n_steps : int, optional
-        The number of runs in each direction, and the sweeps of each. The defaults are as in `ais`.
+        The number of runs in each direction, and the sweeps of each. Given neither, 128 runs of
+        20,000 sweeps go forward, and 32 in reverse. More work follows if the error is above 0.1,
+        or if it is quick. A large model first gets a pilot of 1,000 sweeps, and nothing more if
+        that shows it to be ruined or too rugged for AIS.
     seed : int, SeedSequence or Generator, optional
     threads : int, optional
         A limit on the threads of AIS. It has no bearing on the result.
@@ -107,9 +112,15 @@ def log_likelihood(
     hints = hints_from_rows(model, table_blocks(table))
     rng = np.random.default_rng(derive_seed(seed, "rows"))
     possible = rng.permutation(np.flatnonzero(hidden.values > -np.inf))
-    rows = _pick(table, np.resize(possible, size.n_runs if len(possible) else 0))
+    n_reverse = _REVERSE_RUNS if size.may_grow else size.n_runs
+    rows = _pick(table, np.resize(possible, n_reverse if len(possible) else 0))
     with RunLoop("AIS", "step", progress=progress) as loop:
-        log_z, doubts, plan = run_ais(model, 1.0, hints, size, seed, threads, loop)
+        if size.may_grow:
+            mean_log_sum = hidden.values[possible].mean() if len(possible) else -np.inf
+            outcome = default_ais(model, hints, mean_log_sum, size, seed, threads, loop)
+        else:
+            outcome = run_ais(model, 1.0, hints, size, seed, threads, loop)
+        log_z, doubts, plan, _ = outcome
         loop.bar.total += log_z.n_steps
         upper = _reverse(model, plan, rows, hidden_steps, seed) if len(rows) else log_z.value
     doubts += hidden.doubts

@@ -1,0 +1,69 @@
+"""The default effort of a likelihood, and the verdicts that cut it short."""
+
+import numpy as np
+import pytest
+
+import fastgibbs as fg
+from fastgibbs._inference.ais import sizes
+from fastgibbs._inference.ais.planning import Hints
+from fastgibbs._inference.ais.sizes import check_run_size, grow
+from fastgibbs._inference.likelihood import effort, score
+from fastgibbs._runs.loop import RunLoop
+
+DEFAULT = check_run_size(None, None)
+
+
+@pytest.fixture
+def attempts(monkeypatch):
+    """Treat every model as a large one, and note the steps of each attempt."""
+    steps = []
+
+    def run_ais(model, beta, hints, size, *rest, run_ais=effort.run_ais):
+        steps.append(size.n_steps)
+        return run_ais(model, beta, hints, size, *rest)
+
+    monkeypatch.setattr(effort, "run_ais", run_ais)
+    monkeypatch.setattr(score, "MAX_EXACT_TERMS", 0)
+    monkeypatch.setattr(sizes, "_QUICK_BUDGET", 0)
+    monkeypatch.setattr(sizes, "_BUDGET", 0)
+    return steps
+
+
+def glass():
+    weights = 20 * np.random.default_rng(0).normal(size=(300, 100))
+    return fg.RBM(weights, -weights.sum(axis=1) / 2, -weights.sum(axis=0) / 2)
+
+
+def test_a_good_error_is_narrowed_only_where_that_is_quick():
+    small, digits = fg.Ising.lattice((5, 5)), fg.RBM(np.zeros((784, 100)))
+    assert grow(DEFAULT, digits, 0.06**2, good_stderr=0.1) is None
+    assert grow(DEFAULT, digits, 0.3**2, good_stderr=0.1).n_steps > 20_000
+    assert grow(DEFAULT, small, 0.04**2, good_stderr=0.1) == grow(DEFAULT, small, 0.04**2)
+
+
+def test_a_sound_model_gets_the_long_runs_even_on_foreign_rows(attempts):
+    model = fg.RBM(0.3 * np.random.default_rng(0).normal(size=(12, 4)), np.full(12, -3.0))
+    rows = np.ones((3, 12), int)
+    result = fg.log_likelihood(model, rows, seed=0)
+    assert (attempts, result.converged) == ([1000, 20_000], True)
+    assert abs(result.value - fg.exact.log_likelihood(model, rows).value) < 4.5 * result.stderr
+
+
+def test_a_ruined_model_gets_a_verdict_from_the_pilot(attempts):
+    rows = np.random.default_rng(1).integers(2, size=(20, 300))
+    with pytest.warns(fg.MixingWarning, match="uniform guess gives -208.*that fit has failed"):
+        result = fg.log_likelihood(glass(), rows, seed=0)
+    assert (attempts, result.converged) == ([1000], False)
+
+
+def test_a_rugged_model_gets_one_too_however_likely_the_rows(attempts):
+    outcome = effort.default_ais(glass(), Hints(), np.inf, DEFAULT, 0, None, RunLoop())
+    assert (attempts, outcome.log_z.converged) == ([1000], False)
+    assert "too rugged for AIS" in outcome.doubts[0]
+
+
+@pytest.mark.filterwarnings("ignore::fastgibbs.MixingWarning")
+def test_the_error_on_a_glass_covers_the_spread_between_seeds():
+    results = [fg.ais(glass(), n_steps=300, seed=seed) for seed in range(3)]
+    highest = max(result.value for result in results)
+    assert all(highest - result.value < 3 * result.stderr for result in results)
