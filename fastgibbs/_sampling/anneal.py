@@ -1,14 +1,15 @@
 """Simulated annealing."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastgibbs._chains import Ensemble, packed_energy, resume, start
+from fastgibbs._chains import Ensemble, Snapshot, packed_energy, resume, start
 from fastgibbs._chains.samplers import Sampler, gibbs_sampler
 from fastgibbs._checks import Seed, check_count, check_threads
-from fastgibbs._models import Model, check_model, check_pairwise, unpack
+from fastgibbs._models import Model, check_model, check_pairwise, unpack, unpack_bits
 from fastgibbs._runs.loop import RunLoop
 from fastgibbs._sampling.schedule import (
     check_betas,
@@ -17,6 +18,7 @@ from fastgibbs._sampling.schedule import (
     default_sweeps,
     stages,
 )
+from fastgibbs.exact._huge import shrink
 
 _MAX_SWEEPS = 10**10
 _AGREEING_CHAINS = 5
@@ -122,12 +124,13 @@ def anneal(
     n_sweeps = check_count(n_sweeps, "n_sweeps", 1, _MAX_SWEEPS)
     sampler = gibbs_sampler(model) if sampler is None else sampler
     first = start(model, n_chains, sampler=sampler, init=init, clamp=clamp, beta=0.0, seed=seed)
+    first = _without_huge_terms(first, schedule)
     chains = resume(first, threads)
     best = _Best(model, chains, threads)
     with RunLoop("annealing", "sweep", n_sweeps, progress=progress, partial=best.result) as loop:
         if schedule is None:
             with loop.interruptible():
-                schedule = default_betas(model, count_stages(n_sweeps), threads, first)
+                schedule = default_betas(first.model, count_stages(n_sweeps), threads, first)
         for stage in stages(schedule, n_sweeps, chains.sweeps_per_slice, by_stage=betas is None):
             best.update()
             for beta, count in stage:
@@ -135,6 +138,16 @@ def anneal(
                 chains.advance(count)
                 loop.advance(count)
     return best.result()
+
+
+def _without_huge_terms(first: Snapshot, schedule: np.ndarray | None) -> Snapshot:
+    """Return the chains on a stand-in for the model, in which no term swallows the others."""
+    model = first.model
+    clamp = first.arrays.get("clamp", np.zeros_like(first.arrays["packed"][:1]))
+    held = unpack_bits(model, np.bitwise_or.reduce(clamp))
+    beta = math.inf if schedule is None else schedule[schedule > 0].min(initial=math.inf)
+    shrunk = shrink(model, float(beta), lambda _, mask: not (mask & held).any())
+    return replace(first, model=shrunk.model)
 
 
 class _Best:

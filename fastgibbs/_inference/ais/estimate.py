@@ -21,6 +21,7 @@ from fastgibbs._inference.ais.sizes import TARGET_STDERR, RunSize, check_run_siz
 from fastgibbs._inference.mean_field import mean_field_form
 from fastgibbs._models import Marginals, Model, check_pairwise
 from fastgibbs._runs.loop import RunLoop
+from fastgibbs.exact._huge import shrink
 
 _FEW_STEPS = 100  # shorter runs explore so little that the checks cannot vouch for them
 
@@ -137,6 +138,8 @@ def ais(
     elif init is not None:
         hints = hints_from_marginals(model, init)
     seed = resolve_seed(seed)
+    shrunk = shrink(model, beta)
+    model = shrunk.model
     with RunLoop("AIS", "step", progress=progress) as loop:
         log_z, doubts, *_ = run_ais(model, beta, hints, size, seed, threads, loop)
     if init is not None:
@@ -145,7 +148,7 @@ def ais(
             doubts.append(f"log Z came out {gap:.2g} below the mean-field bound; raise n_steps")
             log_z = replace(log_z, stderr=gap, converged=False)
     warn_of(doubts)
-    return log_z
+    return replace(log_z, value=float(shrunk.log_z(log_z.value)))
 
 
 class AISOutcome(NamedTuple):

@@ -20,6 +20,7 @@ from fastgibbs._inference.likelihood.hidden_sums import (
 )
 from fastgibbs._models import Likelihood, Model, check_model, check_pairwise, pack
 from fastgibbs._runs.loop import RunLoop
+from fastgibbs.exact._huge import shrink
 from fastgibbs.exact._sums import likelihood_cost
 
 MAX_EXACT_TERMS = 2**30  # terms of an exact sum: some seconds
@@ -107,6 +108,8 @@ def log_likelihood(
         )  # fmt: skip
         return replace(bound.given(of_rows), seed=seed)
 
+    shrunk = shrink(model, 1.0)
+    model = shrunk.model
     hidden_steps = max(100, size.n_steps // 100)  # given a row, hidden units mix more easily
     hidden = _sum_hidden(model, table, hidden_steps, seed, threads, progress)
     hints = hints_from_rows(model, table_blocks(table))
@@ -125,13 +128,13 @@ def log_likelihood(
         upper = _reverse(model, plan, rows, hidden_steps, seed) if len(rows) else log_z.value
     doubts += hidden.doubts
     warn_of(doubts)
-    per_row = hidden.values - log_z.value
+    per_row = shrunk.log_probabilities(hidden.values - log_z.value, table_blocks(table))
     value = float(per_row.mean())
     return Likelihood(
         value=value,
         per_row=per_row,
         stderr=float(np.hypot(log_z.stderr, hidden.stderr)),
-        conservative=min(value, float(hidden.values.mean() - upper)),
+        conservative=value - max(0.0, upper - log_z.value),
         method="ais",
         converged=not doubts,
         seed=seed,
