@@ -189,7 +189,7 @@ def test_xarray_opens_a_store_that_is_still_in_burn_in(path):
     assert assert_xarray_sees(path, fg.sample(small_rbm(), 2, seed=0)) == 0
 
 
-@pytest.mark.filterwarnings("ignore::zarr.errors.ZarrUserWarning")
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
 def test_a_longer_run_renews_consolidated_metadata_and_keeps_a_users_notes(path):
     fg.sample(small_rbm(), 3, store=path, **OPTIONS)
     zarr.open_group(path, mode="r+").attrs["note"] = "mine"
