@@ -12,7 +12,7 @@ Observable: TypeAlias = Callable[[np.ndarray], Any]
 
 # How many unpacked units, or values of a function, are in hand at once.
 BLOCK_VALUES = 2**20
-_WIDE_VALUES = 2**18  # the same in int64, so that they stay in the cache
+_WIDE_VALUES = 2**16  # the same in int64, so that they stay in the cache
 _ROUNDING = 1e-5  # of a function that may sum in float32, in an order that depends on the block
 
 
@@ -23,7 +23,7 @@ def evaluate(f: Observable, model: Model, packed: np.ndarray, name: str) -> np.n
     serve as indices.
     """
     rows = packed.reshape(-1, packed.shape[-1])
-    step = max(1, _WIDE_VALUES // model._n_bits)
+    step = max(1, min(_WIDE_VALUES // model.n_units, BLOCK_VALUES // model._n_bits))
     parts = [
         _checked_call(f, unpack(model, rows[start : start + step]).astype(np.int64), name)
         for start in range(0, len(rows), step)
