@@ -63,7 +63,7 @@ def find_splits(
         if before is not None:
             closing, steady = _trends(before, energies)
             ordering = differ & has_gap & closing & steady
-            for k in np.flatnonzero(ordering & is_symmetric[left]):
+            for k in np.flatnonzero(ordering & is_symmetric[left]).tolist():
                 own = narrowed(ends[k, -_N_ALIKE:], models[left[k]]._n_bits)
                 found[left[k]] = Split(own, is_ordering=True)
             differ &= ~(has_gap & closing) | (steady & ~is_symmetric[left])

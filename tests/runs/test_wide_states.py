@@ -32,18 +32,6 @@ def test_codes_serve_as_indices_and_in_products():
     assert pair.value == pytest.approx(np.mean(20 * first + second))
 
 
-def test_a_users_sampler_gets_the_same_type():
-    seen = []
-
-    class Watch(fg.extend.Sampler):
-        def sweep(self, model, states, beta, rng):
-            seen.extend(bonds(states))
-            return states
-
-    fg.Chains(fg.Ising.lattice((16, 16)), 2, sampler=Watch(), init=np.ones(256)).advance(1)
-    assert seen == [1, 1]
-
-
 def test_the_wide_states_take_bounded_memory():
     trace = fg.sample(fg.Ising.lattice((64, 64)), 100, burn_in=0, beta=0.1, seed=0)
     trace.window(-4).expectation(lambda s: s[:, 0])  # imports

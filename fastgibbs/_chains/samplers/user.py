@@ -59,8 +59,9 @@ class UserSampler(Sampler, ABC):
         ----------
         model : RBM, BoltzmannMachine, Ising, Potts or CategoricalRBM
             Under a clamp, the model of the free units alone.
-        states : ndarray of int64, shape (chain, unit)
-            In the model's own values. The array is yours to change.
+        states : ndarray of int8, or of int16 past 128 states, shape (chain, unit)
+            In the model's own values. The array is yours to change. Widen it before you add
+            up products of states, which would wrap.
         beta : float
         rng : numpy.random.Generator
             Draw from it alone, and keep nothing between calls: then a seed repeats the run.
@@ -73,7 +74,7 @@ class UserSampler(Sampler, ABC):
 
     def _engines(self, model: Model, total: int) -> list[EngineFactory]:
         block = 64 * math.ceil(total / 4096)  # at most 64 calls a sweep
-        build = partial(FunctionEngine, partial(_sweep_in_int64, self), type(self).__name__, block)
+        build = partial(FunctionEngine, self.sweep, type(self).__name__, block)
         return [EngineFactory("own", build, group_size=block)]
 
     def _describe(self) -> dict[str, Any]:
@@ -86,13 +87,6 @@ class UserSampler(Sampler, ABC):
 
     def __repr__(self) -> str:
         return f"<sampler {type(self).__name__}>"
-
-
-def _sweep_in_int64(
-    sampler: UserSampler, model: Model, states: np.ndarray, beta: float, rng: np.random.Generator
-) -> Any:
-    """Call `sweep` with states whose sums and products do not wrap, as those of int8 would."""
-    return sampler.sweep(model, states.astype(np.int64), beta, rng)
 
 
 def _identify(value: Any) -> Any:
