@@ -1,5 +1,7 @@
 """Every model with every sampler in every driver gives a right answer or a clear error."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -169,12 +171,22 @@ def test_a_belief_net_is_no_energy_model(call):
         call(fg.DBN([MODELS["rbm"]]))
 
 
+HUGE_ISING = fg.Ising(1e200 * (1 - np.eye(3)))
+HUGE_POTTS = categorical.random_potts([2, 3], scale=1e200)
+
+
+def tempered(model):
+    return fg.sample(model, 1, sampler=fg.Tempering())
+
+
+def test_ais_takes_huge_weights_that_can_be_shrunk():
+    assert fg.ais(HUGE_ISING, seed=0).value == pytest.approx(3e200)
+
+
 @pytest.mark.filterwarnings("ignore::fastgibbs.PrecisionWarning")
 @pytest.mark.parametrize(
-    "model", [fg.Ising(1e200 * (1 - np.eye(3))), categorical.random_potts([2, 3], scale=1e200)]
-)
-@pytest.mark.parametrize(
-    "call", [fg.ais, fg.anneal, lambda model: fg.sample(model, 1, sampler=fg.Tempering())]
+    ("call", "model"),
+    [(fg.ais, HUGE_POTTS), *itertools.product([fg.anneal, tempered], [HUGE_ISING, HUGE_POTTS])],
 )
 def test_no_temperatures_are_chosen_for_weights_whose_squares_overflow(call, model):
     with pytest.raises(ValueError, match="scale the model down"):

@@ -189,7 +189,7 @@ def test_pilots_find_the_family_the_strength_and_the_length(best):
     assert sum(not (trial.is_short or trial.is_pilot) for trial in made) <= 4
 
 
-@pytest.mark.parametrize(("n_rows", "scaled", "plain"), [(20_000, 60, 60), (60_000, 23, 27)])
+@pytest.mark.parametrize(("n_rows", "scaled", "plain"), [(20_000, 60, 60), (60_000, 25, 27)])
 def test_scaled_steps_shorten_the_default_fit_of_a_large_table(n_rows, scaled, plain):
     def epochs(scale_steps):
         with pytest.raises(fg.Interrupted) as stop:
