@@ -57,7 +57,15 @@ def principal_components(
 
 def _axes(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the eigenvalues of the columns' inner products that count, and their vectors."""
-    squares, vectors = np.linalg.eigh(matmul(columns.T, columns).astype(np.float64))
+    from scipy.linalg.lapack import dsyev
+
+    if not columns.shape[1]:
+        return np.zeros(0), np.zeros((0, 0))
+    # With its least workspace this wakes no BLAS threads. Those of `eigh` would go on spinning for
+    # a tenth of a second, on the cores that the kernels need.
+    squares, vectors, status = dsyev(matmul(columns.T, columns).astype(np.float64), lower=1)
+    if status:
+        raise np.linalg.LinAlgError("the principal components did not converge")
     kept = np.flatnonzero(squares > _NEGLIGIBLE * squares.max(initial=_NEGLIGIBLE))[::-1]
     return squares[kept], vectors[:, kept]
 
