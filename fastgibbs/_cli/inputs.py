@@ -103,7 +103,7 @@ def table_in_like(path: Path, reading: dict[str, Any], coding: Coding, columns: 
             codes = read_codes()
         except ValueError:
             raise error from None
-        if codes.is_alignment:  # Its letters are labels, whatever their number.
+        if codes._is_alignment:  # Its letters are labels, whatever their number.
             raise
         return codes
 
@@ -121,7 +121,7 @@ def row_weights(
     progress: bool | None,
 ) -> np.ndarray | None:
     """Return the weights of an alignment's sequences. A table's rows have none."""
-    if not data.is_alignment or unweighted:
+    if not data._is_alignment or unweighted:
         refuse_flags("--unweighted" if unweighted else "a table", identity=identity)
         return None
     return sequence_weights(data, **given(identity=identity), threads=threads, progress=progress)
@@ -133,8 +133,8 @@ def coding_facts(data: Table, weights: np.ndarray | None) -> dict[str, Any]:
         return {}
     categories = data.categories if has_labels(data._columns) else None
     return {
-        "alphabet": "".join(categories[0]) if data.is_alignment and categories else None,
-        "categories": None if data.is_alignment else categories,
+        "alphabet": "".join(categories[0]) if data._is_alignment and categories else None,
+        "categories": None if data._is_alignment else categories,
         "effective_rows": None if weights is None else round(weights.sum(), 1),
     }
 

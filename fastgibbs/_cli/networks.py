@@ -102,7 +102,7 @@ def network(
         """Write the files, and return the number of edges and their table."""
         if isinstance(result, Posterior) or not data.n_states:
             return _show_edges(result, level, output, picture, as_json)
-        if data.is_alignment:
+        if data._is_alignment:
             return _show_scores(result, output, picture, as_json)
         tests = result.test_pairs(data, seed=result.seed or 0, threads=threads)
         return _show_tests(result, tests, output, picture, as_json)

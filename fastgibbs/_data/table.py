@@ -45,8 +45,6 @@ class Table(Cells):
         Value k of column i stands for ``categories[i][k]``.
     n_states : list of int, or None
         How many states each column has, if the values are codes.
-    is_alignment : bool
-        Whether the rows are aligned sequences.
     """
 
     def __init__(
@@ -59,7 +57,7 @@ class Table(Cells):
         is_alignment: bool = False,
     ) -> None:
         super().__init__(values, replace(Columns.of(names, categories), are_sites=is_alignment))
-        self.is_alignment = is_alignment
+        self._is_alignment = is_alignment
         self._coding: Coding = Bits(self.shape[1])
         if n_states is not None:  # A column with no cell has no category, and one state.
             self._coding = Categories(check_n_states(np.maximum(n_states, 1), self.shape[1]))
@@ -90,7 +88,7 @@ class Table(Cells):
         return np.array(self.values, dtype=dtype, copy=copy)
 
     def __repr__(self) -> str:
-        kind = "sites" if self.is_alignment else "columns"
+        kind = "sites" if self._is_alignment else "columns"
         return f"<Table of {len(self):,} rows and {self.shape[1]:,} {kind}>"
 
 
@@ -168,7 +166,7 @@ def first_rows(table: Table) -> np.ndarray:
 
 
 def _table(cells: Cells, coding: Coding, data: Data) -> Table:
-    table = Table(cells._source, is_alignment=isinstance(data, Table) and data.is_alignment)
+    table = Table(cells._source, is_alignment=isinstance(data, Table) and data._is_alignment)
     table._columns = cells._columns
     table._name = cells._name
     table._coding = coding

@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastgibbs._models.centres import Centres
-from fastgibbs._models.columns import Columns
+from fastgibbs._models.columns import NO_COLUMNS, Columns
 from fastgibbs._models.data import map_rows
 from fastgibbs._models.units import Bits, Coding
 from fastgibbs._models.units.binary import BinaryUnits
 
-_NO_COLUMNS = Columns()
 AnyModel = TypeVar("AnyModel", bound="Model")
 
 STORED_CLASSES: dict[str, type[Model]] = {}
@@ -135,7 +134,7 @@ class Model(ABC):
     @property
     def _columns(self) -> Columns:
         """The names and categories of the visible units."""
-        return getattr(self, "_own_columns", _NO_COLUMNS)
+        return getattr(self, "_own_columns", NO_COLUMNS)
 
     @property
     def _has_free_energy(self) -> bool:

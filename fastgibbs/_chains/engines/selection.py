@@ -20,29 +20,12 @@ from fastgibbs._chains.engines.rbm import RBMEngine
 from fastgibbs._chains.engines.scan import Order, ScanEngine
 from fastgibbs._chains.engines.shared_graph import SharedGraph, has_only_signs
 from fastgibbs._chains.engines.single_site import SCAN_ENGINES, WideEngine
-from fastgibbs._models import RBM, CategoricalRBM, Model, TwoLayerModel
+from fastgibbs._models import RBM, CategoricalRBM, Model
 from fastgibbs._models.categorical import Categorical
 from fastgibbs._models.pairwise import GraphModel
 
 _USUAL_FLIPS = 0.3  # the share of updates that are taken to change their unit
 _FROZEN_NS = 7.0  # the most that an update may take when none does; cached fields always pass
-
-
-@singledispatch
-def layer_engines(model: Model, total: int) -> list[EngineFactory]:
-    """Return the engines that draw a whole layer at once, if the model has layers."""
-    return layered_engines(model)
-
-
-@layer_engines.register
-def _rbm_engines(model: RBM, total: int) -> list[EngineFactory]:
-    return [EngineFactory("rbm", RBMEngine, chain_bytes=4.5 * (model.n_units + 128))]
-
-
-@layer_engines.register
-def _categorical_rbm_engines(model: CategoricalRBM, total: int) -> list[EngineFactory]:
-    build = partial(CategoricalRBMEngine, total=total)
-    return [EngineFactory("rbm", build, chain_bytes=4.5 * (model._n_bits + 128))]
 
 
 @singledispatch
@@ -53,10 +36,18 @@ def block_engines(model: Model, total: int) -> list[EngineFactory]:
         classes = colour_classes(model)
         return ordered_scan(classes), [len(sites) for sites in classes]
 
-    return scan_engines(model, total, order, in_classes=True) + layer_engines(model, total)
+    return scan_engines(model, total, order, in_classes=True) + layered_engines(model)
 
 
-block_engines.register(TwoLayerModel, layer_engines)
+@block_engines.register
+def _rbm_engines(model: RBM, total: int) -> list[EngineFactory]:
+    return [EngineFactory("rbm", RBMEngine, chain_bytes=4.5 * (model.n_units + 128))]
+
+
+@block_engines.register
+def _categorical_rbm_engines(model: CategoricalRBM, total: int) -> list[EngineFactory]:
+    build = partial(CategoricalRBMEngine, total=total)
+    return [EngineFactory("rbm", build, chain_bytes=4.5 * (model._n_bits + 128))]
 
 
 @singledispatch

@@ -62,7 +62,7 @@ def centres_for(model: Model, examples: Examples) -> Centres:
     group then goes to the bits that the value turns on.
     """
     codes, shares = _values_and_shares(examples)
-    coding = model._coding.leading(model._n_visible)
+    coding = model._visible_coding
     cells = matched(Cells(codes, examples.columns, "examples"), coding, model._columns)
     check_shape(cells, coding.n_units)
     bits = coding.to_inputs(cells._source, "examples", probabilities=True)
